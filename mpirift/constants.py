@@ -1,0 +1,8 @@
+"""Physical constants, with LAL's values."""
+
+SPEED_OF_LIGHT = 299792458.0  # m/s
+ASTRONOMICAL_UNIT = 149597870700.0 / SPEED_OF_LIGHT  # s
+ARM_LENGTH = 2.5e9 / SPEED_OF_LIGHT  # s
+SOLAR_MASS = 4.925490947641267e-06  # s
+DAY = 86400.0  # s
+YEAR = 31558149.7635456  # sidereal, s

@@ -1,0 +1,1 @@
+"""The workers' step: overlaps with the data, and the marginal likelihood."""

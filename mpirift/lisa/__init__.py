@@ -1,0 +1,1 @@
+"""The instrument: orbits, frames, response and noise."""

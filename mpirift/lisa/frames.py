@@ -1,0 +1,82 @@
+"""Directions and times in the barycentre's ecliptic frame and in the frame that turns with LISA."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mpirift.arrays import Real
+from mpirift.lisa.orbits import Orbits
+
+
+def direction(longitude: ArrayLike, latitude: ArrayLike) -> Real:
+    """Return unit vectors towards the source, with one more axis: xyz."""
+    across = np.cos(latitude)
+    return np.stack(np.broadcast_arrays(across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)), -1)
+
+
+def angles(direction_x: Real) -> tuple[Real, Real]:
+    """Invert `direction`: return the longitude in [0, 2 pi) and the latitude."""
+    x, y, z = np.moveaxis(direction_x, -1, 0)
+    return np.arctan2(y, x) % (2 * np.pi), np.arctan2(z, np.hypot(x, y))
+
+
+def polarisation_basis(longitude: ArrayLike, latitude: ArrayLike) -> tuple[Real, Real]:
+    """Return LDC's vectors u (west) and v (north) across the line of sight; psi turns u towards v."""
+    west = direction(np.subtract(longitude, np.pi / 2), np.zeros_like(latitude, dtype=float))
+    return west, direction(longitude, np.add(latitude, np.pi / 2))
+
+
+def rotate_angles(rotation_xx: Real, longitude: ArrayLike, latitude: ArrayLike,
+                  psi: ArrayLike = 0.0) -> tuple[Real, Real, Real]:
+    """Return (longitude, latitude, psi) in the frame whose axes are the rows of `rotation_xx`.
+
+    The rotation may have leading axes, one matrix for each source. psi comes back in [0, pi).
+    """
+    def rotate(vector_x: Real) -> Real:
+        return np.einsum("...ij,...j->...i", rotation_xx, vector_x)
+
+    new_longitude, new_latitude = angles(rotate(direction(longitude, latitude)))
+    old_west = rotate(polarisation_basis(longitude, latitude)[0])
+    west, north = polarisation_basis(new_longitude, new_latitude)
+    turn = np.arctan2((old_west * north).sum(-1), (old_west * west).sum(-1))
+    return new_longitude, new_latitude, (psi + turn) % np.pi
+
+
+def lisa_axes(orbits: Orbits, times: ArrayLike) -> Real:
+    """Return the LISA frame's x, y and z axes as the rows of a matrix, for each of `times`.
+
+    z is normal to the constellation, on the ecliptic's north side, and x points from spacecraft 1 to the centre.
+    """
+    position_sx = orbits.positions(times)
+    first, second, third = np.moveaxis(position_sx - position_sx.mean(axis=-2, keepdims=True), -2, 0)
+    normal = np.cross(second - first, third - first)
+    z = normal * np.sign(normal[..., 2:]) / np.linalg.norm(normal, axis=-1, keepdims=True)
+    x = -first / np.linalg.norm(first, axis=-1, keepdims=True)
+    return np.stack([x, np.cross(z, x), z], axis=-2)
+
+
+def coalescence_time(orbits: Orbits, lisa_time: ArrayLike, longitude: ArrayLike, latitude: ArrayLike) -> Real:
+    """Return when a wavefront passes the barycentre, given when it passes the constellation's centre."""
+    return lisa_time + (direction(longitude, latitude) * orbits.centre(lisa_time)).sum(-1)
+
+
+def lisa_time(orbits: Orbits, barycentre_time: ArrayLike, longitude: ArrayLike, latitude: ArrayLike) -> Real:
+    """Invert `coalescence_time`."""
+    time = np.asarray(barycentre_time, dtype=float)
+    for _ in range(4):  # each pass gains the orbital speed, 1e-4
+        time = time + (barycentre_time - coalescence_time(orbits, time, longitude, latitude))
+    return time
+
+
+def sky_images(longitude: float, latitude: float) -> Real:
+    """Return the eight LISA-frame (longitude, latitude) that a short, slow signal cannot tell apart.
+
+    The first four are the given position turned by quarter turns, and the last four their reflections.
+    """
+    return np.array([((longitude + k * np.pi / 2) % (2 * np.pi), sign * latitude)
+                     for sign in (1, -1) for k in range(4)])
+
+
+def sky_mode(longitude: Real, latitude: Real, best_longitude: float, best_latitude: float) -> np.ndarray:
+    """Return which of the best position's `sky_images` shares an octant with each LISA-frame position."""
+    quarter_turns = np.round((longitude - best_longitude) / (np.pi / 2)).astype(int) % 4
+    return quarter_turns + 4 * ((latitude < 0) != (best_latitude < 0))

@@ -1,0 +1,194 @@
+"""LISA's time- and frequency-dependent response in the TDI channels A, E and T.
+
+Each frequency of a mode meets the constellation where it is at that frequency's time t(f). A link
+from spacecraft i to j, along n and of length L, records
+
+    y = (n.h.n) / (2 (1 - k.n)) * [exp(-2 pi i f (L + k.p_i)) - exp(-2 pi i f k.p_j)],
+
+and TDI combines the six links with the delays of the three arms, which may differ.
+
+Frequencies are handled in tiles of `TILE`. A tile is a flat array of rows of that length: with offsets
+known at compile time, the loop over it vectorises.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mpirift.arrays import Complex, Real
+from mpirift.jit import helper, kernel
+from mpirift.lisa.orbits import Orbits, equal_arm_orbits, interpolate_orbits
+from mpirift.phasors import phasor, scaled
+
+CHANNELS = ("A", "E", "T")
+AET_FROM_XYZ = np.array([[-1, 0, 1], [1, -2, 1], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])
+
+TILE = 32
+#: A geometry tile's rows: frequency; the centre, then each spacecraft relative to it (12); their velocities (12).
+GEOMETRY_ROWS = 25
+#: A response tile's rows: channel, then plus or cross, then real or imaginary part.
+RESPONSE_ROWS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Instrument:
+    """The orbits, and the TDI generation: 1.5 or 2."""
+
+    orbits: Orbits = field(default_factory=equal_arm_orbits)
+    tdi: float = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """The constellation at each frequency of each mode, for a merger that reaches its centre at one time.
+
+    It holds for every sky position: the response moves it by the light time to the barycentre.
+    """
+
+    geometry: Real  # (mode, tile, GEOMETRY_ROWS * TILE)
+    centre_x: Real  # at the merger
+    second_generation: bool
+
+    @classmethod
+    def of(cls, instrument: Instrument, f: Real, time_mf: Real, lisa_time: float) -> "Track":
+        """Follow modes that pass the frequencies `f` at `time_mf` after their merger at `lisa_time`."""
+        if time_mf.ndim != 2 or time_mf.shape[1:] != f.shape:
+            raise ValueError(f"need a time for each mode and frequency, got {time_mf.shape} for {f.shape}")
+        centre_x = instrument.orbits.centre(lisa_time)
+        geometry = _geometry(instrument.orbits.table, np.array(f), np.ascontiguousarray(time_mf + lisa_time), centre_x)
+        return cls(geometry, centre_x, instrument.tdi == 2)
+
+
+def channel_spectra(track: Track, strain_mf: Complex, weight_mp: Complex, longitude: float, latitude: float) -> Complex:
+    """Return the A, E and T spectra of modes that enter plus and cross with `weight_mp`.
+
+    Time counts from the merger's arrival at the centre of the constellation.
+    """
+    n_modes, n_tiles, _ = track.geometry.shape
+    if strain_mf.shape[0] != n_modes or weight_mp.shape != (n_modes, 2) or -(-strain_mf.shape[1] // TILE) != n_tiles:
+        raise ValueError("the modes do not match their track")
+    return _channel_spectra(track.geometry, track.centre_x, track.second_generation, np.ascontiguousarray(strain_mf),
+                            np.ascontiguousarray(weight_mp), float(longitude), float(latitude))
+
+
+@kernel
+def _geometry(table: tuple[float, float, Real, Real, bool], f: Real, time_mf: Real, centre_x: Real) -> Real:
+    n_tiles = -(-f.size // TILE)
+    geometry, state = np.empty((time_mf.shape[0], n_tiles, GEOMETRY_ROWS * TILE)), np.empty(18)
+    for m in range(time_mf.shape[0]):
+        for padded in range(n_tiles * TILE):
+            n, tile, i = min(padded, f.size - 1), padded // TILE, padded % TILE
+            interpolate_orbits(table, time_mf[m, n], state)
+            geometry[m, tile, i] = f[n]
+            for rate in range(2):
+                for x in range(3):
+                    row, first = 1 + 12 * rate + x, 9 * rate + x
+                    centre = (state[first] + state[first + 3] + state[first + 6]) / 3
+                    geometry[m, tile, row * TILE + i] = centre if rate else centre - centre_x[x]
+                    for s in range(3):
+                        geometry[m, tile, (row + 3 + 3 * s) * TILE + i] = state[first + 3 * s] - centre
+    return geometry
+
+
+Vector = tuple[float, float, float]
+
+
+@helper
+def _dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@helper
+def _place(geometry: Real, index: int, lead: float, axes: tuple[Vector, Vector, Vector]) -> Vector:
+    """Return a position, `lead` seconds on, along the propagation and polarisation axes."""
+    position = (geometry[index] + lead * geometry[index + 12 * TILE],
+                geometry[index + TILE] + lead * geometry[index + 13 * TILE],
+                geometry[index + 2 * TILE] + lead * geometry[index + 14 * TILE])
+    return _dot(axes[0], position), _dot(axes[1], position), _dot(axes[2], position)
+
+
+@helper
+def _arm(f: float, a: Vector, b: Vector, wave_a: complex,
+         wave_b: complex) -> tuple[complex, complex, complex, float, float]:
+    """Return an arm's round-trip delay, its round trips ending at a and at b, and its plus and cross patterns."""
+    along, u, v = b[0] - a[0], b[1] - a[1], b[2] - a[2]
+    across = u * u + v * v
+    length = np.sqrt(along * along + across)
+    delay = phasor(-f * length)
+    # (n.h.n) / (1 -+ k.n) = (1 +- k.n) cos or sin of twice the arm's azimuth, which stays finite along k.
+    cosine, norm = along / length, 0.5 / (across + 1e-300)
+    outward, back = scaled(delay * wave_a - wave_b, 1 + cosine), scaled(delay * wave_b - wave_a, 1 - cosine)
+    return delay * delay, back + delay * outward, outward + delay * back, (u * u - v * v) * norm, 2 * u * v * norm
+
+
+@helper
+def _michelson(first: complex, first_echo: complex, second: complex, second_echo: complex, strain: complex,
+               second_generation: float) -> tuple[complex, complex]:
+    """Return the two arms' terms of one of X, Y and Z."""
+    strain = strain * (1 - scaled(first_echo * second_echo, second_generation))
+    return (1 - second_echo) * first * strain, (1 - first_echo) * second * strain
+
+
+@helper
+def _store(out: Real, index: int, x: complex, y: complex, z: complex) -> None:
+    a, e, t = scaled(z - x, 0.5**0.5), scaled(x - y - y + z, 6**-0.5), scaled(x + y + z, 3**-0.5)
+    out[index], out[index + TILE] = a.real, a.imag
+    out[index + 4 * TILE], out[index + 5 * TILE] = e.real, e.imag
+    out[index + 8 * TILE], out[index + 9 * TILE] = t.real, t.imag
+
+
+@kernel
+def respond(geometry: Real, centre_x: Real, second_generation: bool, strain_f: Complex, longitude: float,
+            latitude: float, response: Real) -> None:
+    """Fill `response` (tile, RESPONSE_ROWS * TILE) with one mode's strain times the transfer function at psi = 0."""
+    cos_lon, sin_lon, cos_lat, sin_lat = np.cos(longitude), np.sin(longitude), np.cos(latitude), np.sin(latitude)
+    axes = ((-cos_lat * cos_lon, -cos_lat * sin_lon, -sin_lat), (sin_lon, -cos_lon, 0.0),
+            (-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat))
+    # LDC's convention reads the orbits at the barycentre's time, this much later than the arrival.
+    lead = -_dot(axes[0], (centre_x[0], centre_x[1], centre_x[2]))
+    generation, strain_rows = 1.0 if second_generation else 0.0, np.empty(2 * TILE)
+    for tile in range(geometry.shape[0]):
+        rows, out = geometry[tile], response[tile]
+        for i in range(TILE):
+            value = strain_f[tile * TILE + i] if tile * TILE + i < strain_f.size else 0j
+            strain_rows[i], strain_rows[TILE + i] = value.real, value.imag
+        for i in range(TILE):
+            f = rows[i]
+            doppler = phasor(-f * _place(rows, TILE + i, lead, axes)[0])
+            strain = complex(strain_rows[i], strain_rows[TILE + i]) * doppler
+            p1 = _place(rows, 4 * TILE + i, lead, axes)
+            p2 = _place(rows, 7 * TILE + i, lead, axes)
+            p3 = _place(rows, 10 * TILE + i, lead, axes)
+            wave_1, wave_2, wave_3 = phasor(-f * p1[0]), phasor(-f * p2[0]), phasor(-f * p3[0])
+            echo_12, trip_12, trip_21, plus_12, cross_12 = _arm(f, p1, p2, wave_1, wave_2)
+            echo_23, trip_23, trip_32, plus_23, cross_23 = _arm(f, p2, p3, wave_2, wave_3)
+            echo_31, trip_31, trip_13, plus_31, cross_31 = _arm(f, p3, p1, wave_3, wave_1)
+            x_31, x_12 = _michelson(trip_13, echo_31, trip_12, echo_12, strain, generation)
+            y_12, y_23 = _michelson(trip_21, echo_12, trip_23, echo_23, strain, generation)
+            z_23, z_31 = _michelson(trip_32, echo_23, trip_31, echo_31, strain, generation)
+            _store(out, i, scaled(x_31, plus_31) - scaled(x_12, plus_12),
+                   scaled(y_12, plus_12) - scaled(y_23, plus_23), scaled(z_23, plus_23) - scaled(z_31, plus_31))
+            _store(out, 2 * TILE + i, scaled(x_31, cross_31) - scaled(x_12, cross_12),
+                   scaled(y_12, cross_12) - scaled(y_23, cross_23), scaled(z_23, cross_23) - scaled(z_31, cross_31))
+
+
+@helper
+def response_at(tile: Real, c: int, p: int, i: int) -> complex:
+    """Read channel c and polarisation p at place i of a response tile."""
+    return complex(tile[(4 * c + 2 * p) * TILE + i], tile[(4 * c + 2 * p + 1) * TILE + i])
+
+
+@kernel
+def _channel_spectra(geometry: Real, centre_x: Real, second_generation: bool, strain_mf: Complex, weight_mp: Complex,
+                     longitude: float, latitude: float) -> Complex:
+    n_modes, n_f = strain_mf.shape
+    strain_cf, response = np.zeros((3, n_f), np.complex128), np.empty((geometry.shape[1], RESPONSE_ROWS * TILE))
+    for m in range(n_modes):
+        respond(geometry[m], centre_x, second_generation, strain_mf[m], longitude, latitude, response)
+        for tile in range(response.shape[0]):
+            rows = response[tile]
+            for c in range(3):
+                for i in range(min(TILE, n_f - tile * TILE)):
+                    strain_cf[c, tile * TILE + i] += (weight_mp[m, 0] * response_at(rows, c, 0, i)
+                                                      + weight_mp[m, 1] * response_at(rows, c, 1, i))
+    return strain_cf

@@ -1,0 +1,1 @@
+"""Waveform models, in one convention of time and phase."""

@@ -1,0 +1,71 @@
+"""What the rest of the program asks of a waveform model: modes and their times at given frequencies.
+
+A mode listed as (l, m), m > 0, stands for the spectrum of h_{l,-m}, which lies at positive frequencies
+under numpy's sign of the Fourier transform, at 1 Mpc and in 1/Hz. Time zero is where f^2 |h22| peaks.
+There the (2,2) mode's stationary phase, arg h + 2 pi f t(f), is zero, and mode m has turned with it by
+m/2 times as much. That leaves the odd modes a common sign, which every model takes from IMRPhenomXHM.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from mpirift.arrays import Complex, Real
+from mpirift.harmonics import Mode
+from mpirift.parameters import Binary
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The part of a signal that will be asked for: above `f_min` (Hz), and at most `duration` (s) before merger."""
+
+    f_min: float
+    duration: float
+
+
+class Waveform(Protocol):
+    """One binary's modes. It can be sent between ranks, and is small."""
+
+    @property
+    def f_max(self) -> float:
+        """The frequency (Hz) above which every mode is zero."""
+
+    def spectra(self, f: Real) -> Complex:
+        """Return the modes, shape (mode, frequency), at ascending positive frequencies. May raise WaveformError."""
+
+    def times(self, f: Real) -> Real:
+        """Return when each mode passes each frequency, in seconds after merger: finite, even where a mode is zero."""
+
+
+@dataclass(frozen=True)
+class Validity:
+    """Where a model may be used. A range whose ends are equal holds that parameter fixed."""
+
+    mass_ratio: Range = (0.05, 1.0)
+    spin_1z: Range = (-0.99, 0.99)
+    spin_2z: Range = (-0.99, 0.99)
+    #: Further intrinsic parameters. Each becomes a dimension of the grid, with a uniform prior.
+    extra: Mapping[str, Range] = field(default_factory=dict)
+    #: Those of `extra` whose range is one period.
+    periodic: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Model(ABC):
+    """A waveform model with its modes chosen; (2,2) is the first. It can be sent between ranks."""
+
+    name: str
+    modes: tuple[Mode, ...]
+    validity: Validity = field(default_factory=Validity, kw_only=True)
+    #: Whether a waveform costs many times a marginal likelihood. Each is then made once and used for many skies.
+    costly: bool = field(default=False, kw_only=True)
+
+    @abstractmethod
+    def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> Waveform:
+        """Return the binary's waveform, or raise WaveformError. A costly model does all its work here.
+
+        With `exact`, as in the audit, the model takes no shortcut that could hide an error.
+        """

@@ -1,0 +1,64 @@
+"""Find the origin of time and phase that all models share: the peak of f^2 |h22|."""
+
+import numpy as np
+
+from mpirift.arrays import Complex, Real
+from mpirift.jit import kernel
+from mpirift.phasors import phasor
+
+#: The frequencies, times the total mass, at which the (2,2) mode is probed for its peak.
+PROBE = np.linspace(0.04, 0.15, 111)
+#: The probe's phase is unwrapped from this index, where it must be known without a multiple of 2 pi.
+ANCHOR = 40
+
+# Probes used below and above the highest. The Phenom amplitudes have a kink just below the peak.
+_BELOW, _ABOVE = 1, 4
+_POLYNOMIAL_FROM_VALUES = np.linalg.inv(np.vander(np.arange(-_BELOW, _ABOVE + 1.0), increasing=True))
+
+
+@kernel
+def find_origin(probe_f: Complex, time_scale: float) -> tuple[float, float]:
+    """Return the time (s) and stationary phase at the peak, from the (2,2) mode at `PROBE / time_scale`.
+
+    Neighbouring probes must differ by less than pi in phase, so the peak must lie within 400 M of time zero.
+    """
+    top, largest = _BELOW, 0.0
+    for i in range(_BELOW, PROBE.size - _ABOVE):
+        height = PROBE[i] ** 4 * (probe_f[i].real ** 2 + probe_f[i].imag ** 2)
+        if height > largest:
+            top, largest = i, height
+    n_terms, first = _BELOW + _ABOVE + 1, top - _BELOW
+    i, phase = ANCHOR, np.angle(probe_f[ANCHOR])
+    ln_height, angle = np.zeros(n_terms), np.zeros(n_terms)
+    for j in range(n_terms):
+        while i != first + j:
+            neighbour = i + 1 if i < first + j else i - 1
+            phase += np.angle(probe_f[neighbour] * probe_f[i].conjugate())
+            i = neighbour
+        value = np.log(PROBE[i] ** 2 * abs(probe_f[i]))
+        for power in range(n_terms):
+            ln_height[power] += _POLYNOMIAL_FROM_VALUES[power, j] * value
+            angle[power] += _POLYNOMIAL_FROM_VALUES[power, j] * phase
+    u = 0.0
+    for _ in range(5):
+        slope, bend = 0.0, 0.0
+        for power in range(n_terms - 1, 0, -1):
+            slope, bend = slope * u + power * ln_height[power], bend * u + slope
+        if bend < 0:
+            u = min(max(u - slope / bend, -1.0), 1.0)
+    phase, slope = 0.0, 0.0
+    for power in range(n_terms - 1, -1, -1):
+        phase, slope = phase * u + angle[power], slope * u + phase
+    step = PROBE[1] - PROBE[0]
+    return -slope / (2 * np.pi * step) * time_scale, phase - slope * (PROBE[top] / step + u)
+
+
+@kernel
+def move_origin(raw_f: Complex, f: Real, f_max: float, time: float, factor: complex, out_f: Complex) -> bool:
+    """Write `factor` times a spectrum, with `time` as its new zero and cut at `f_max`. Return whether it is finite."""
+    total = 0.0
+    for i in range(out_f.size):
+        value = raw_f[i] * factor * phasor(f[i] * time)
+        out_f[i] = complex(value.real if f[i] < f_max else 0.0, value.imag if f[i] < f_max else 0.0)
+        total += out_f[i].real + out_f[i].imag
+    return np.isfinite(total)
