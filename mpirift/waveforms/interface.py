@@ -62,6 +62,13 @@ class Model(ABC):
     validity: Validity = field(default_factory=Validity, kw_only=True)
     #: Whether a waveform costs many times a marginal likelihood. Each is then made once and used for many skies.
     costly: bool = field(default=False, kw_only=True)
+    #: A hash of the user's file that defines the model, if one does.
+    digest: str = field(default="", kw_only=True)
+
+    @property
+    def identity(self) -> str:
+        """Text that differs between models whose waveforms differ, wherever their files lie."""
+        return " ".join((self.name, *(f"{ell}{m}" for ell, m in self.modes), self.digest)).strip()
 
     @abstractmethod
     def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> Waveform:
