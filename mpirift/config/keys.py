@@ -1,0 +1,102 @@
+"""How a section declares its keys, and how text becomes a section and a section text.
+
+A section is a frozen dataclass. Each field made by `key` is one key of the file. A field made by `extra_keys`
+collects the keys that only a waveform model can know. `__post_init__` checks keys against each other.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from mpirift.config.values import as_text, suggestion
+
+
+class BadKey(ValueError):
+    """A key's value cannot be used. The reader adds the file and the section."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(f"{key}: {cause}")
+        self.key, self.cause = key, cause
+
+
+@dataclass(frozen=True)
+class _Key:
+    parse: Callable[..., Any]
+    write: Callable[[Any], str]
+    identity: bool
+    in_folder: bool
+
+
+def key(parse: Callable[..., Any], default: Any = None, *, write: Callable[[Any], str] = as_text,
+        identity: bool = True, in_folder: bool = False) -> Any:
+    """Declare a key.
+
+    `parse` takes the text and, with `in_folder`, the config's folder too; `write` inverts it. Without `identity`,
+    the key may change between a run and its resumption.
+    """
+    return field(default=default, metadata={"key": _Key(parse, write, identity, in_folder)})
+
+
+def extra_keys(parse: Callable[[str], Any]) -> Any:
+    """Declare the field `extra`: a dict of the keys that the section does not know."""
+    return field(default_factory=dict, metadata={"extra": parse})
+
+
+def key_names(section: Any) -> list[str]:
+    """Return the keys of a section or of its class."""
+    return [item.name for item in fields(section) if "key" in item.metadata]
+
+
+def unknown_key(name: str, known: list[str]) -> BadKey:
+    """Return the error for a key that is not among `known`."""
+    return BadKey(name, f"unknown key{suggestion(name, known) or '; the keys are ' + ', '.join(known)}")
+
+
+def parse_section(kind: type, texts: Mapping[str, str], folder: Path) -> Any:
+    """Return the section of class `kind` that `texts` describe, or raise BadKey."""
+    metadata, known = {item.name: item.metadata for item in fields(kind)}, key_names(kind)
+    values: dict[str, Any] = {}
+    for name, text in texts.items():
+        if name in known:
+            spec = metadata[name]["key"]
+            if not text:
+                raise BadKey(name, "has no value; give one, or remove the line to take the default")
+            try:
+                values[name] = spec.parse(text, folder) if spec.in_folder else spec.parse(text)
+            except ValueError as error:
+                raise BadKey(name, str(error)) from None
+        elif "extra" in metadata:
+            try:
+                values.setdefault("extra", {})[name] = metadata["extra"]["extra"](text)
+            except ValueError as error:
+                hint = suggestion(name, known) or f", and no value for a model's own parameter: {error}"
+                raise BadKey(name, f"unknown key{hint}") from None
+        else:
+            raise unknown_key(name, known)
+    try:
+        return kind(**values)
+    except BadKey as error:
+        # A key that seems to be missing is more likely misspelt.
+        for name in values.get("extra", ()):
+            if error.key not in values and suggestion(name, [error.key]):
+                raise unknown_key(name, known) from None
+        raise
+
+
+def section_texts(section: Any, identity: bool = False) -> Iterator[tuple[str, str | None]]:
+    """Yield each key and its text, or None where it is unset.
+
+    With `identity`, only the keys that change the result, and no paths: a file counts by its content.
+    """
+    for item in fields(section):
+        value = getattr(section, item.name)
+        if "extra" in item.metadata:
+            yield from ((name, as_text(value[name])) for name in sorted(value))
+        elif (spec := item.metadata.get("key")) and (spec.identity or not identity):
+            if value is None or value == ():
+                yield item.name, None
+            elif identity and isinstance(value[0] if isinstance(value, tuple) else value, Path):
+                yield item.name, "a file"
+            else:
+                yield item.name, spec.write(value)

@@ -1,0 +1,157 @@
+"""The kinds of value that a key can take. Each parser turns text into a value, or raises ValueError with the cause."""
+
+import math
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+from pathlib import Path
+
+from mpirift.constants import DAY, YEAR
+
+Range = tuple[float, float]
+
+_SECONDS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": DAY, "day": DAY, "days": DAY, "yr": YEAR, "year": YEAR,
+            "years": YEAR}
+
+
+def words(text: str) -> list[str]:
+    """Split a list at commas or spaces. Brackets round it are allowed."""
+    return text.strip("[]() ").replace(",", " ").split()
+
+
+def number(text: str) -> float:
+    """A finite number."""
+    try:
+        value = float(text.replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        hint = " (write decimals with a point, and no thousands separator)" if re.search(r"\d,\d", text) else ""
+        raise ValueError(f"expected one number, got {text!r}{hint}") from None
+    if not math.isfinite(value):
+        raise ValueError(f"expected a finite number, got {text!r}")
+    return value
+
+
+def positive(text: str) -> float:
+    """A number above zero."""
+    if (value := number(text)) <= 0:
+        raise ValueError(f"must be above zero, got {text}")
+    return value
+
+
+def between(low: float, high: float, unit: str = "") -> Callable[[str], float]:
+    """A number from `low` to `high`."""
+    def parse(text: str) -> float:
+        if not low <= (value := number(text)) <= high:
+            raise ValueError(f"must lie between {low:g} and {high:g}{unit and ' '}{unit}, got {text}")
+        return value
+
+    return parse
+
+
+def whole(least: int) -> Callable[[str], int]:
+    """A whole number, `least` or more. 2e4 is one."""
+    def parse(text: str) -> int:
+        if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+            raise ValueError(f"{text!r} is ambiguous: write a whole number with no separator")
+        value = int(text) if text.isdecimal() else number(text)
+        if value != int(value) or value < least:
+            raise ValueError(f"expected a whole number, {least} or more, got {text}")
+        return int(value)
+
+    return parse
+
+
+def seconds(text: str) -> float:
+    """A time in seconds, or with a unit: s, min, h, d or yr."""
+    if match := re.fullmatch(rf"(.*[\d.])\s*({'|'.join(_SECONDS)})", text.lower()):
+        return number(match[1]) * _SECONDS[match[2]]
+    return number(text)
+
+
+def duration(text: str) -> float:
+    """A time above zero: as `seconds`, or as HH:MM:SS or D-HH:MM:SS."""
+    if match := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d)", text):
+        value = sum(int(part or 0) * unit for part, unit in zip(match.groups(), (DAY, 3600, 60, 1), strict=True))
+    elif ":" in text:
+        raise ValueError(f"expected seconds, HH:MM:SS or D-HH:MM:SS, got {text!r}")
+    else:
+        value = seconds(text)
+    if value <= 0:
+        raise ValueError(f"must be above zero, got {text}")
+    return value
+
+
+def span(parse_end: Callable[[str], float]) -> Callable[[str], Range]:
+    """`low, high`, or one number for both."""
+    def parse(text: str) -> Range:
+        ends = words(text)
+        if len(ends) not in (1, 2):
+            raise ValueError(f"expected 'low, high', or one number to hold it fixed, got {text!r}")
+        low, high = parse_end(ends[0]), parse_end(ends[-1])
+        if low > high:
+            raise ValueError(f"the lower bound comes first, got {text!r}")
+        return low, high
+
+    return parse
+
+
+def flag(text: str) -> bool:
+    """Yes or no."""
+    return choice("yes", "no", "true", "false", "on", "off", "1", "0")(text) in ("yes", "true", "on", "1")
+
+
+def choice(*options: str) -> Callable[[str], str]:
+    """One of `options`, in any letter case."""
+    by_folded = {option.lower(): option for option in options}
+
+    def parse(text: str) -> str:
+        if (folded := re.sub(r"[ -]+", "_", text.lower())) not in by_folded:
+            raise ValueError(f"{text!r} is not one of {', '.join(options)}{suggestion(text, options)}")
+        return by_folded[folded]
+
+    return parse
+
+
+def choices(*options: str) -> Callable[[str], tuple[str, ...]]:
+    """One or more of `options`. They come back in the order of `options`."""
+    def parse(text: str) -> tuple[str, ...]:
+        if not (chosen := [choice(*options)(word) for word in words(text)]):
+            raise ValueError(f"expected one or more of {', '.join(options)}")
+        return tuple(option for option in options if option in chosen)
+
+    return parse
+
+
+def input_path(text: str, folder: Path) -> Path:
+    """A file or folder to read. A relative one starts at the config's `folder`."""
+    return folder / Path(text).expanduser()
+
+
+def output_path(text: str) -> Path:
+    """A file or folder to write. A relative one starts at the working folder."""
+    return Path(text).expanduser().absolute()
+
+
+def suggestion(word: str, known: tuple[str, ...] | list[str]) -> str:
+    """Return "; did you mean ...?" for the nearest of `known`, or nothing if none is near."""
+    by_folded = {name.lower(): name for name in known}
+    nearest = get_close_matches(word.lower(), by_folded, n=1)
+    return f"; did you mean {by_folded[nearest[0]]}?" if nearest else ""
+
+
+def as_text(value: object) -> str:
+    """Return the text that parses back to `value`."""
+    if isinstance(value, tuple):
+        return ", ".join(map(as_text, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+# The source parameters' limits, which several sections share.
+mass = between(1e2, 1e10, "solar masses")
+spin = between(-1, 1)
+distance = between(1, 1e7, "Mpc")
+latitude = between(-1.5708, 1.5708, "radians")
+inclination = between(0, 3.1416, "radians")
+angle = between(-12.6, 12.6, "radians")

@@ -1,0 +1,35 @@
+"""[waveform]: the template's model and modes. Injections take the same two keys."""
+
+import re
+from dataclasses import dataclass
+
+from mpirift.config.keys import key
+
+Modes = tuple[tuple[int, int], ...]
+
+
+def parse_modes(text: str) -> Modes:
+    """Read `22, 21, 33` or `(2,2), (2,1)`. (2,2) comes first, and the rest by l and falling m."""
+    pair = r"(\d)[\s,]*(-?\d)"
+    if not re.fullmatch(rf"(?:[\s,()\[\]]*{pair})+[\s,()\[\]]*", text):
+        raise ValueError(f"expected modes such as '22, 21, 33', got {text!r}")
+    modes = {(int(ell), int(m)) for ell, m in re.findall(pair, text)}
+    for ell, m in modes:
+        if not 0 < m <= ell or ell < 2:
+            raise ValueError(f"({ell},{m}) is not a mode with l >= 2 and 0 < m <= l; each brings its mirror mode along")
+    if (2, 2) not in modes:
+        raise ValueError("the modes must include 22, which sets the origin of time and phase")
+    return tuple(sorted(modes, key=lambda mode: (mode[0], -mode[1])))
+
+
+def write_modes(modes: Modes) -> str:
+    """Invert `parse_modes`."""
+    return ", ".join(f"{ell}{m}" for ell, m in modes)
+
+
+@dataclass(frozen=True)
+class WaveformSection:
+    """Without `modes`, all that the model has."""
+
+    model: str = key(str, "IMRPhenomXHM")
+    modes: Modes | None = key(parse_modes, write=write_modes)
