@@ -1,0 +1,1 @@
+"""The data: files, injections, noise estimates, and the windowed spectra that the likelihood sums over."""

@@ -1,0 +1,67 @@
+"""What a file format tells the reader: where the samples are, and what is known of the instrument."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mpirift.arrays import Real
+from mpirift.data.series import Grid
+from mpirift.errors import InputError
+from mpirift.lisa.noise import Psd
+from mpirift.lisa.orbits import Orbits
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """One series of a file, not yet read."""
+
+    grid: Grid
+    #: Returns some rows as (row, column): t if there are four columns, then three channels. NaN marks a gap.
+    read: Callable[[slice], Real]
+    #: "XYZ" or "AET".
+    channels: str = "XYZ"
+    #: The factor that gives fractional frequency.
+    scale: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    """What a file says of its origin. None stands for what it does not say."""
+
+    format: str
+    tdi: float | None = None
+    orbits: Orbits | None = None
+    #: Why the user must name the orbits, if equal arms are known to be wrong.
+    needs_orbits: str = ""
+    #: The instrument's noise model, and the file's own estimate of its noise.
+    noise_model: str = "SciRDv1"
+    psd: Psd | None = None
+    #: Whether T follows our response and noise models. Other simulators' T does not, at low frequencies.
+    ideal_t: bool = False
+    #: The lowest frequency (Hz) at which the signals are whole.
+    f_min: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """An open file. The first of its `series` is the default."""
+
+    facts: Facts
+    series: dict[str, Samples]
+
+
+def timed_samples(path: Path, read: Callable[[slice], Real], size: int, channels: str) -> Samples:
+    """Return samples whose first column is time. The reader checks later that each time lies on the grid."""
+    if size < 16:
+        raise InputError(f"{path}: {size} samples are too few")
+    head_t, last = read(slice(0, 16))[:, 0], read(slice(size - 1, size))[0, 0]
+    step, typical = float(last - head_t[0]) / (size - 1), float(np.median(np.diff(head_t)))
+    if not typical > 0:
+        raise InputError(f"{path}: the first column must be time in seconds, rising evenly; it begins "
+                         f"{head_t[0]:.12g}, {head_t[1]:.12g}, {head_t[2]:.12g}. Were the times saved with too few digits?")
+    # With rows missing, the ends give no true step. The first rows' step lets the check find the first missing one.
+    if not abs(step - typical) < (0.02 if np.ptp(np.diff(head_t)) > 1e-6 * typical else 0.5 / size + 1e-7) * typical:
+        step = typical
+    return Samples(Grid(float(head_t[0]), step, size), read, channels)

@@ -1,0 +1,52 @@
+"""Noise in the samples: simulating it, and telling whether a file's samples hold any."""
+
+import numpy as np
+
+from mpirift.config import Config
+from mpirift.data.formats.layout import Facts
+from mpirift.data.psd_tables import configured_table
+from mpirift.data.series import Series, fast_length
+from mpirift.data.welch import noise_levels
+from mpirift.lisa.noise import NoiseModel, Psd
+from mpirift.lisa.response import Instrument
+
+#: Below this frequency (Hz) no noise is simulated. The models diverge towards zero.
+_LOWEST = 1e-6
+
+
+def simulated_psd(config: Config, facts: Facts, instrument: Instrument, f_max: float) -> Psd:
+    """Return the PSD that simulated noise follows."""
+    settings = config.noise
+    if settings.simulate is None and isinstance(settings.psd, tuple):
+        return configured_table(config, instrument, f_max)[0]
+    named = settings.psd if isinstance(settings.psd, str) and settings.psd != "welch" else None
+    return NoiseModel(settings.simulate or named or facts.noise_model, settings.confusion_years, instrument.tdi)
+
+
+def add_noise(series: Series, psd: Psd, seed: int) -> None:
+    """Add stationary Gaussian noise, independent between the channels, in place."""
+    grid = series.grid
+    n_fft = fast_length(grid.size)
+    f = np.fft.rfftfreq(n_fft, grid.step)
+    first = int(np.searchsorted(f, _LOWEST))
+    deviation_cf = np.sqrt(psd(f[first:]) * (n_fft / (4 * grid.step)))
+    random = np.random.default_rng([seed, *b"noise"])
+    for strain_t, deviation_f in zip(series.strain_ct, deviation_cf, strict=True):
+        strain_f = random.standard_normal(2 * f.size).view(complex)
+        strain_f[:first] = 0
+        strain_f[first:] *= deviation_f
+        strain_t += np.fft.irfft(strain_f, n_fft)[:grid.size]
+
+
+def holds_noise(config: Config, series: Series, tdi: float) -> bool:
+    """Return whether a file's samples hold noise. Refuse noise that shows them to be in other units or another TDI."""
+    levels = noise_levels(series, NoiseModel(tdi=tdi))
+    if levels.min() > 1e6:
+        raise config.error("data", "file", f"the samples have {levels.min():.1e} times the power of LISA's noise; "
+                                           "they must be TDI in fractional frequency, not in Hz or radians")
+    other = 3.5 - tdi
+    # The generations differ by 4 sin^2(4 pi f L): 50 times at 0.7 mHz, while every model is within 4 times of another.
+    if config.data.tdi is None and levels.size > 2 and not 1 / 8 < levels[0] < 8:
+        if (abs(np.log(noise_levels(series, NoiseModel(tdi=other)) + 1e-300)) < np.log(8)).all():
+            raise config.error("data", "tdi", f"the noise looks like that of TDI {other:g}; say which the file holds")
+    return bool(levels.min() > 1e-3)

@@ -1,0 +1,118 @@
+"""The data of a run, with their instrument and noise, from which stretches are cut for the likelihood."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from hashlib import sha256
+
+import numpy as np
+
+from mpirift.config import Config
+from mpirift.data import render
+from mpirift.data.acquire import acquire
+from mpirift.data.psd import choose_noise
+from mpirift.data.series import Series, fast_length
+from mpirift.data.sources import add_signal, describe
+from mpirift.data.spectrum import Spectrum
+from mpirift.data.window import Window
+from mpirift.errors import InputError
+from mpirift.lisa.ephemeris import arm_spread
+from mpirift.lisa.noise import Psd, near_null
+from mpirift.lisa.response import CHANNELS, Instrument
+from mpirift.parameters import Source
+from mpirift.waveforms.interface import Model, Reach
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """Only rank 0 holds one. Times are in seconds of mission time, and frequencies in Hz."""
+
+    series: Series
+    instrument: Instrument
+    psd: Psd
+    f_min: float
+    f_max: float
+    channels: tuple[str, ...]
+    #: The sources that were injected, or that a catalogue lists, by name.
+    truths: Mapping[str, Source]
+    #: Changes when the samples, the instrument or the PSD do, and not with the machine.
+    digest: str
+    #: Whether the samples hold noise, and not only signals.
+    noisy: bool = True
+
+    @property
+    def start_time(self) -> float:
+        """The time of the first sample."""
+        return self.series.grid.start
+
+    @property
+    def end_time(self) -> float:
+        """One step after the last sample."""
+        return self.series.grid.end
+
+    @property
+    def sample_interval(self) -> float:
+        """The time between samples."""
+        return self.series.grid.step
+
+    @property
+    def segments(self) -> list[tuple[float, float]]:
+        """The times of the first and last sample of each stretch between gaps."""
+        return [(self.series.grid.time(first), self.series.grid.time(last - 1)) for first, last in self.series.segments]
+
+    def reach(self, t_first: float, epoch: float) -> Reach:
+        """Return how much of a `best_fit`'s waveform `spectrum` asks for."""
+        return render.reach(self.f_min, epoch - max(self.start_time, t_first - 0.1 * (epoch - t_first) - 2 / self.f_min))
+
+    def spectrum(self, t_first: float, t_last: float, epoch: float, f_min: float | None = None,
+                 f_max: float | None = None, best_fit: render.Signal | None = None) -> Spectrum:
+        """Return the spectrum of [t_first, t_last], for a merger at `epoch`, in the band or a part of it.
+
+        Tapers lie outside the stretch where the data go on. Templates take the window as gain(t(f)), which is
+        inexact for a short taper. Given a `best_fit`, the data take on that same error, and the two cancel.
+        """
+        grid, tdi = self.series.grid, self.instrument.tdi
+        f_low, f_high = max(f_min or 0.0, self.f_min), min(f_max or np.inf, self.f_max)
+        # The noise of T and of TDI 2 falls steeply to low frequencies, where a short taper would bury it in leakage.
+        shortest = max(400.0 if "T" in self.channels or tdi == 2 else 60.0, 8 * grid.step)
+        window = Window.over(self.segments, t_first, t_last, epoch, shortest, leisure=2 / f_low)
+        if not window.corners.size:
+            raise InputError(f"there are no data between {t_first:.10g} and {t_last:.10g} s: they run from "
+                             f"{self.start_time:.10g} to {self.end_time:.10g} s, with {len(self.series.gaps)} gaps")
+        first, last = grid.index(window.start), grid.index(window.end)
+        padded = grid.part(first, first + fast_length(last - first))
+        duration = padded.size * padded.step
+        bins = slice(int(np.ceil(f_low * duration)), min(int(f_high * duration) + 1, padded.size // 2))
+        if bins.stop - bins.start < 2:
+            raise InputError(f"{duration:.6g} s of data resolve no frequencies between {f_low:g} and {f_high:g} Hz")
+
+        f, used = np.arange(bins.start, bins.stop) / duration, np.isin(CHANNELS, self.channels)
+        n_channels = 3 if used[2] else 2
+        strain_cf = np.zeros((3, f.size), complex)
+        strain_cf[:n_channels] = render.transform(self.series.strain_ct[:n_channels, first:last], padded, window, bins,
+                                                  epoch)
+        if best_fit is not None:
+            error_cf = render.window_error(best_fit, epoch, window, padded, bins, self.f_min)
+            strain_cf[:n_channels, :error_cf.shape[1]] += error_cf[:n_channels]
+        notched = near_null(f, tdi, arm_spread(self.instrument.orbits), 0.2 / window.taper_lengths.min())
+        weight_cf = np.divide(4 / duration, self.psd(f), out=np.zeros((3, f.size)), where=used[:, None] & ~notched)
+        return Spectrum(f, strain_cf, weight_cf, epoch, window, self.noisy)
+
+    def subtract(self, model: Model, sources: Iterable[Source]) -> "Observation":
+        """Return a copy with the signals of `sources` removed. May raise WaveformError."""
+        series, digest = replace(self.series, strain_ct=self.series.strain_ct.copy()), self.digest
+        for source in sources:
+            add_signal(series, self.instrument, model, source, self.f_min, factor=-1.0)
+            digest = sha256(f"{digest} less {describe(model, source)}".encode()).hexdigest()
+        return replace(self, series=series, digest=digest)
+
+
+def load_observation(config: Config, model: Model) -> Observation:
+    """Read or simulate the data, add the injections, and settle the PSD, the band and the channels.
+
+    `model` makes the injections that name none of their own.
+    """
+    data = acquire(config, model)
+    psd, channels = choose_noise(config, data)
+    digest = sha256(f"{data.identity} {psd.identity}".encode()).hexdigest()
+    return Observation(data.series, data.instrument, psd, config.data.f_min, data.f_max, channels, data.truths, digest,
+                       data.noisy)

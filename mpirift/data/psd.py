@@ -1,0 +1,88 @@
+"""Which PSD weights the likelihood, and which channels it can be trusted for."""
+
+import logging
+from dataclasses import dataclass
+
+from mpirift.config import Config
+from mpirift.data.acquire import Data
+from mpirift.data.noise import simulated_psd
+from mpirift.data.psd_tables import configured_table
+from mpirift.data.recording import read_recording
+from mpirift.data.welch import noise_levels, welch_psd
+from mpirift.errors import InputError
+from mpirift.lisa.ephemeris import arm_spread
+from mpirift.lisa.noise import NoiseModel, Psd
+from mpirift.lisa.response import CHANNELS
+
+logger = logging.getLogger("mpirift")
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A PSD, its name for the log, and whether it says anything of T."""
+
+    psd: Psd
+    name: str
+    has_t: bool = True
+
+
+def choose_noise(config: Config, data: Data) -> tuple[Psd, tuple[str, ...]]:
+    """Return the PSD and the channels: those of the configuration, or else those that suit the data."""
+    noise = _noise(config, data)
+    equal_arms = arm_spread(data.instrument.orbits) == 0
+    # At low frequencies T is a small difference of large terms. Arms that differ by a part in 1e4 swamp its signal
+    # and its noise, so by default it counts only where it was made by our own equal-arm response.
+    channels = config.data.channels or (CHANNELS if data.facts.ideal_t and equal_arms and noise.has_t else CHANNELS[:2])
+    if "T" in channels and not noise.has_t:
+        raise config.error("data", "channels", "the table in [noise] psd has no column for T")
+    if "T" in channels and not equal_arms and isinstance(noise.psd, NoiseModel):
+        raise config.error("data", "channels", f"the arms are unequal, and {noise.psd.name} describes the noise of T "
+                                               "only for equal ones; leave T out, or give a measured PSD")
+    logger.info("Noise: %s; channels %s from %g to %g Hz", noise.name, ", ".join(channels), config.data.f_min, data.f_max)
+    return noise.psd, channels
+
+
+def _noise(config: Config, data: Data) -> Noise:
+    settings, facts = config.noise, data.facts
+    if isinstance(settings.psd, tuple):
+        psd, has_t = configured_table(config, data.instrument, data.f_max)
+        return Noise(psd, ", ".join(path.name for path in settings.psd), has_t)
+    if settings.psd == "welch":
+        return _welch(config, data)
+    if settings.psd is not None:
+        psd = NoiseModel(settings.psd, settings.confusion_years, data.instrument.tdi)
+    elif config.data.noise == "gaussian" or settings.confusion_years:
+        psd = simulated_psd(config, facts, data.instrument, data.f_max)
+    elif data.noisy and not isinstance(facts.psd, NoiseModel):
+        return _welch(config, data)
+    else:
+        psd = facts.psd or NoiseModel(facts.noise_model, 0.0, data.instrument.tdi)
+    return Noise(psd, psd.identity if isinstance(psd, NoiseModel) else "the file's own estimate")
+
+
+def _welch(config: Config, data: Data) -> Noise:
+    settings, tdi = config.noise, data.instrument.tdi
+    series, identity, noisy, origin = data.series, data.identity, data.noisy, "the data"
+    if settings.file is not None or settings.series:
+        if (path := settings.file or config.data.file) is None:
+            raise config.error("noise", "series", "names series of a file, but there is no file")
+        try:
+            recording = read_recording(path, settings.series)
+        except InputError as error:
+            raise config.error("noise", "file", str(error)) from None
+        series, identity, origin = recording.series, recording.digest, path.name
+        noisy = noise_levels(series, NoiseModel(tdi=tdi)).min() > 1e-3
+        if recording.facts.tdi not in (None, tdi):
+            raise config.error("noise", "file", f"it holds TDI {recording.facts.tdi:g}, and the data TDI {tdi:g}")
+        if data.f_max > 0.5 / series.grid.step * (1 + 1e-9):
+            raise config.error("noise", "file", f"its Nyquist frequency, {0.5 / series.grid.step:g} Hz, lies below "
+                                                f"f_max = {data.f_max:g} Hz")
+    if not noisy:
+        raise config.error("noise", "psd", f"there is no noise to measure in {origin}; name a model such as SciRDv1, "
+                                           "or a noisy file or series")
+    try:
+        psd = welch_psd(series, NoiseModel("SciRDv1", 0.0, tdi), config.data.f_min, data.f_max,
+                        arm_spread(data.instrument.orbits), f"Welch {identity} {config.data.f_min:g} {data.f_max:g}")
+    except ValueError as error:
+        raise config.error("noise", "psd", f"{error}; name a model such as SciRDv1, or raise f_min") from None
+    return Noise(psd, f"Welch estimate from {origin}")

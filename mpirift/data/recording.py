@@ -1,0 +1,91 @@
+"""Reading a stretch of a data file into A, E and T, block by block."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+
+from mpirift.arrays import Real
+from mpirift.config.values import suggestion
+from mpirift.data.formats import open_layout
+from mpirift.data.formats.layout import Facts, Layout, Samples
+from mpirift.data.series import MAX_SAMPLES, Grid, Run, Series, runs
+from mpirift.errors import InputError
+from mpirift.lisa.response import AET_FROM_XYZ
+
+#: Rows read at once, so that they stay in the processor's cache.
+_BLOCK = 1 << 15
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """A file's samples, what it says of them, and a hash of those that were read."""
+
+    series: Series
+    facts: Facts
+    digest: str
+
+
+def read_recording(path: Path, added: tuple[str, ...] = (), subtracted: tuple[str, ...] = (),
+                   choose_rows: Callable[[Grid], Run] = lambda grid: (0, grid.size)) -> Recording:
+    """Read the sum of the series `added`, or the file's main one, less those `subtracted`."""
+    with open_layout(path) as layout:
+        terms = [(1.0, samples) for samples in _named(path, layout, added)]
+        terms += [(-1.0, samples) for samples in (_named(path, layout, subtracted) if subtracted else ())]
+        whole = terms[0][1].grid
+        if any(samples.grid != whole for _, samples in terms):
+            raise InputError(f"{path}: the series to be combined do not share their times")
+        first, last = choose_rows(whole)
+        if last - first > MAX_SAMPLES:
+            raise InputError(f"{path}: {last - first} samples exceed the limit of {MAX_SAMPLES}; select a stretch "
+                             "with start_time and end_time")
+        grid, strain_ct, gaps = whole.part(first, last), np.empty((3, last - first)), []
+        digest = sha256(f"{grid} {[(sign * samples.scale, samples.channels) for sign, samples in terms]}".encode())
+        for start in range(0, grid.size, _BLOCK):
+            block_ct = strain_ct[:, start:start + _BLOCK]
+            rows = slice(first + start, first + start + block_ct.shape[1])
+            for i, (sign, samples) in enumerate(terms):
+                values = np.ascontiguousarray(samples.read(rows), dtype=float)
+                if values.shape[1] == 4:
+                    _check_times(path, values[:, 0], whole, rows)
+                digest.update(_fingerprint(values))
+                mixing = sign * samples.scale * (AET_FROM_XYZ if samples.channels == "XYZ" else np.eye(3))
+                with np.errstate(invalid="ignore"):
+                    if i:
+                        block_ct += mixing @ values[:, -3:].T
+                    else:
+                        np.matmul(mixing, values[:, -3:].T, out=block_ct)
+            if not np.isfinite(block_ct).all():
+                missing_t = ~np.isfinite(block_ct).all(axis=0)
+                block_ct[:, missing_t] = 0
+                gaps += runs(missing_t, start)
+    return Recording(Series(grid, strain_ct).with_gaps(gaps), layout.facts, digest.hexdigest())
+
+
+def _named(path: Path, layout: Layout, names: tuple[str, ...]) -> list[Samples]:
+    known = list(layout.series)
+    chosen = []
+    for name in [name.removeprefix("sky/") for name in names] or known[:1]:
+        if name in known:
+            chosen.append(name)
+        elif name == "sky" and (parts := [part for part in ("mbhb", "vgb", "dgb", "igb") if part in known]):
+            chosen += parts
+        else:
+            raise InputError(f"{path} has no series {name!r}; it has {', '.join(known)}{suggestion(name, known)}")
+    return [layout.series[name] for name in dict.fromkeys(chosen)]
+
+
+def _check_times(path: Path, times: Real, grid: Grid, rows: slice) -> None:
+    expected = grid.times(rows)
+    if not (on_grid := abs(times - expected) <= 0.01 * grid.step).all():
+        i = int(on_grid.argmin())
+        raise InputError(f"{path}: the times are uneven: sample {rows.start + i} is at {times[i]:.12g} s, where a step "
+                         f"of {grid.step:.12g} s puts it at {expected[i]:.12g} s. Keep a gap's rows, and fill them "
+                         "with NaN")
+
+
+def _fingerprint(values: Real) -> bytes:
+    """Return few bytes that change when any value does. Hashing all would take as long as reading them."""
+    return values.view(np.uint64).sum().tobytes() + values[::61].tobytes()

@@ -1,0 +1,75 @@
+"""Whether what the best fit leaves of the data looks like the noise that the PSD describes."""
+
+from typing import Any
+
+import numpy as np
+
+from mpirift.arrays import Complex, Real
+from mpirift.data.spectrum import Spectrum
+from mpirift.lisa.response import CHANNELS
+
+#: A variance is flagged when it is this factor from 1, and this many standard errors beyond that.
+#: A PSD that is off by 20% changes error bars by 10%.
+_TOLERANCE, _SIGMAS = 1.2, 4.5
+#: Independent values that a band should hold.
+_FEWEST_VALUES = 200
+
+
+def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
+    """Return the check's result, ready for JSON. `best_fit_cf` has the spectrum's gain and epoch.
+
+    noise_free     whether the data hold only signals
+    residual_snr   the SNR of the residual; in noisy data, of its excess over the expected noise
+    variance       the whitened variance of each channel, 1 if the PSD fits
+    bands          the same by band: channel, f_min, f_max, variance, its standard error, and whether it fits
+    messages       a sentence for each fault; none if all is well
+    """
+    f, window = spectrum.f, spectrum.gain
+    power_cf = spectrum.weight_cf * abs(spectrum.strain_cf - best_fit_cf) ** 2
+    # A window lowers the power in a bin, and correlates neighbouring bins.
+    expected = 2 * (f[1] - f[0]) * window.integral(2)
+    values_per_bin = (f[1] - f[0]) * window.integral(2) ** 2 / window.integral(4)
+    bands, variance, messages = [], {}, []
+    for channel, power_f, weight_f in zip(CHANNELS, power_cf, spectrum.weight_cf, strict=True):
+        if not (used := weight_f > 0).any():
+            continue
+        used_f, whitened_f = f[used], power_f[used] / expected
+        whole, *parts = ({"channel": channel, **_band(used_f[bins], whitened_f[bins], values_per_bin, spectrum.noisy)}
+                         for bins in (slice(None), *_octaves(used_f, round(_FEWEST_VALUES / values_per_bin))))
+        bands += parts
+        variance[channel] = whole["variance"]
+        if misfits := [band for band in parts if not band["fits"]] or [whole] * (not whole["fits"]):
+            messages.append(_psd_message(channel, misfits))
+    excess = power_cf.sum() - spectrum.noisy * expected * np.count_nonzero(spectrum.weight_cf)
+    residual_snr = float(np.sqrt(max(excess, 0.0)))
+    # A posterior sample misses the peak by an SNR of about 3, and other simulators differ from ours by 0.1%.
+    if not spectrum.noisy and residual_snr > 6 + 0.002 * np.sqrt(np.sum(spectrum.weight_cf * abs(best_fit_cf) ** 2)):
+        messages.append(f"The data are noise-free, yet the best fit leaves a residual of SNR {residual_snr:.1f}. They "
+                        "hold another signal, or one that [waveform] model, or [data] orbits and tdi, do not describe.")
+    return {"noise_free": not spectrum.noisy, "residual_snr": residual_snr, "variance": variance, "bands": bands,
+            "messages": messages}
+
+
+def _octaves(f: Real, fewest_bins: int) -> list[slice]:
+    """Split the bins into bands of an octave, or wider where that would hold too few."""
+    edges = [0]
+    while (edge := max(int(np.searchsorted(f, 2 * f[edges[-1]])), edges[-1] + fewest_bins)) + fewest_bins <= f.size:
+        edges.append(edge)
+    return list(map(slice, edges, [*edges[1:], f.size]))
+
+
+def _band(f: Real, whitened_f: Real, values_per_bin: float, noisy: bool) -> dict[str, Any]:
+    variance, error = float(whitened_f.mean()), float((f.size * values_per_bin) ** -0.5)
+    limit = _TOLERANCE * np.exp(min(_SIGMAS * error, 50))
+    return {"f_min": float(f[0]), "f_max": float(f[-1]), "variance": variance, "error": error,
+            "fits": bool(not noisy or 1 / limit < variance < limit)}
+
+
+def _psd_message(channel: str, misfits: list[dict[str, Any]]) -> str:
+    worst = max(misfits, key=lambda band: max(band["variance"], 1 / (band["variance"] + 1e-300)))
+    others = f" ({len(misfits) - 1} more of its bands are off too)" if len(misfits) > 1 else ""
+    cause = ("The error bars are too narrow, unless this is another signal or a glitch" if worst["variance"] > 1
+             else "The error bars are too wide")
+    return (f"The PSD does not fit channel {channel}: from {1e3 * worst['f_min']:.3g} to {1e3 * worst['f_max']:.3g} mHz "
+            f"the residual has {worst['variance']:.3g} times its power{others}. {cause}; "
+            "check [noise] psd and confusion_years, or measure the noise with psd = welch.")

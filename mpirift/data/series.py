@@ -1,0 +1,86 @@
+"""Evenly sampled A, E and T, with their gaps."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpirift.arrays import Boolean, Real
+
+#: The most samples per channel that a run holds: 20 years at 2.5 s, in 6 GB.
+MAX_SAMPLES = 260_000_000
+
+#: The index of a run's first sample, and of the one after its last.
+Run = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The times of `size` samples."""
+
+    start: float
+    step: float
+    size: int
+
+    @property
+    def end(self) -> float:
+        """One step after the last sample."""
+        return self.time(self.size)
+
+    def time(self, index: int) -> float:
+        """Return the time of a sample."""
+        return self.start + self.step * index
+
+    def times(self, rows: slice) -> Real:
+        """Return the times of some samples."""
+        return self.start + self.step * np.arange(*rows.indices(self.size))
+
+    def index(self, time: float) -> int:
+        """Return the first sample at or after `time`, between 0 and `size`."""
+        return int(np.clip(np.ceil((time - self.start) / self.step - 1e-6), 0, self.size))
+
+    def part(self, first: int, last: int) -> "Grid":
+        """Return the grid of samples `first` up to `last`."""
+        return Grid(self.time(first), self.step, last - first)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """TDI in fractional frequency. The samples in `gaps`, which are sorted and apart, are finite and mean nothing."""
+
+    grid: Grid
+    strain_ct: Real
+    gaps: tuple[Run, ...] = ()
+
+    @property
+    def segments(self) -> list[Run]:
+        """The runs of samples between the gaps."""
+        edges = [0, *(edge for gap in self.gaps for edge in gap), self.grid.size]
+        return [(first, last) for first, last in zip(edges[::2], edges[1::2], strict=True) if last > first]
+
+    def with_gaps(self, gaps: Iterable[Run]) -> "Series":
+        """Return the same samples with more gaps, which may overlap."""
+        merged: list[Run] = []
+        for first, last in sorted((*self.gaps, *gaps)):
+            if merged and first <= merged[-1][1]:
+                merged[-1] = merged[-1][0], max(last, merged[-1][1])
+            elif last > first:
+                merged.append((first, last))
+        return replace(self, gaps=tuple(merged))
+
+
+def runs(mask_t: Boolean, offset: int = 0) -> list[Run]:
+    """Return the runs where `mask_t` holds, counted from `offset`."""
+    if not mask_t.any():
+        return []
+    edges = (np.flatnonzero(np.diff(mask_t, prepend=False, append=False)) + offset).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def fast_length(n: int) -> int:
+    """Return an even length, at most 7% above `n`, whose Fourier transform is quick.
+
+    scipy.fft has such a function, but takes longer to import than a run spends on transforms.
+    """
+    odd_parts = (1, 3, 5, 9, 15, 25, 27, 45, 75, 81, 125, 135, 225)
+    return min(odd << max((-(-n // odd) - 1).bit_length(), 1) for odd in odd_parts)

@@ -1,0 +1,112 @@
+"""The sources that a configuration names, and their signals in the data."""
+
+import logging
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from mpirift.arrays import Complex, Real
+from mpirift.config import Config
+from mpirift.config.injection import InjectionSection, TruthSection
+from mpirift.data import render
+from mpirift.data.catalogue import read_sources
+from mpirift.data.series import Series
+from mpirift.errors import InputError, WaveformError
+from mpirift.lisa import frames
+from mpirift.lisa.response import Instrument
+from mpirift.parameters import SOURCE_PARAMETERS, Binary, Source
+from mpirift.signals import arrival_time, signal_spectra
+from mpirift.waveforms.interface import Model
+from mpirift.waveforms.registry import load_model
+
+logger = logging.getLogger("mpirift")
+
+
+def add_signal(series: Series, instrument: Instrument, model: Model, source: Source, f_min: float,
+               factor: float = 1.0) -> None:
+    """Add `factor` times a source's signal to the samples, in place. May raise WaveformError."""
+    merger = arrival_time(instrument, source)
+    waveform = model.generate(Binary.of(source, tuple(model.validity.extra)),
+                              render.reach(f_min, merger - series.grid.start), exact=True)
+
+    def signal(f: Real, gain: Callable[[Real], Real], epoch: float) -> Complex:
+        return signal_spectra(waveform, model.modes, source, instrument, f, gain, epoch)
+
+    strain_ct = render.render(signal, merger, series.grid, f_min)
+    strain_ct *= factor
+    series.strain_ct[:, :strain_ct.shape[1]] += strain_ct
+
+
+def describe(model: Model, source: Source) -> str:
+    """Return text that differs between signals that differ, but not with a machine's rounding."""
+    return " ".join((model.identity, *(f"{name}={source[name]:.11g}" for name in sorted(source))))
+
+
+def section_sources(config: Config, name: str, section: TruthSection, instrument: Instrument,
+                    extra: dict[str, float]) -> dict[str, Source]:
+    """Return the sources of the section called `name`: one, or several rows of a catalogue."""
+    label = name.removeprefix("injection.")
+    listed: dict[str, Source] = {label: {}}
+    if section.catalogue is not None:
+        try:
+            listed = read_sources(section.catalogue, section.row)
+        except InputError as error:
+            raise config.error(name, "catalogue", str(error)) from None
+        listed = {label if len(listed) == 1 else f"{label}.{row}": source for row, source in listed.items()}
+    given = {key: value for key in SOURCE_PARAMETERS if (value := getattr(section, key)) is not None}
+    sources: dict[str, Source] = {}
+    for label, row in listed.items():
+        source = {**row, **given, **extra}
+        if section.lisa_time is not None:
+            source["coalescence_time"] = float(frames.coalescence_time(
+                instrument.orbits, section.lisa_time, source["ecliptic_longitude"], source["ecliptic_latitude"]))
+        if source["mass_1"] < source["mass_2"]:
+            raise config.error(name, "mass_1", "must be the heavier body")
+        for angle, period in (("ecliptic_longitude", 2 * np.pi), ("phase", 2 * np.pi), ("psi", np.pi)):
+            source[angle] %= period
+        sources[label] = {key: source[key] for key in (*SOURCE_PARAMETERS, *extra)}
+    return sources
+
+
+def injections(config: Config, template: Model, instrument: Instrument) -> Iterator[tuple[str, str, Model, Source]]:
+    """Yield each injection's section, name, model and parameters, checked against the model's range."""
+    for name, section in config.injections.items():
+        model = _injection_model(config, name, section, template)
+        extra = config.check_extra(name, model.validity.extra)
+        for key in model.validity.extra.keys() - extra.keys():
+            raise config.error(name, key, f"is missing; {model.name} needs it")
+        for label, source in section_sources(config, name, section, instrument, extra).items():
+            _check_range(config, name, model, source)
+            yield name, label, model, source
+
+
+def inject(config: Config, section: str, series: Series, instrument: Instrument, model: Model, source: Source) -> None:
+    """Add one injection to the samples, in place."""
+    merger, grid = arrival_time(instrument, source), series.grid
+    if merger < grid.start:
+        logger.warning("[%s] merges at %.10g s, before the data begin at %.10g s", section, merger, grid.start)
+    try:
+        add_signal(series, instrument, model, source, config.data.f_min)
+    except WaveformError as error:
+        raise config.error(section, "", str(error)) from None
+
+
+def _injection_model(config: Config, name: str, section: InjectionSection, template: Model) -> Model:
+    if section.model is None and section.modes is None:
+        return template
+    try:
+        return load_model(section.model or config.waveform.model, section.modes, config.path.parent)
+    except InputError as error:
+        raise config.error(name, "model" if section.modes is None else "model or modes", str(error)) from None
+
+
+def _check_range(config: Config, name: str, model: Model, source: Source) -> None:
+    validity, values = model.validity, {**source, "mass_ratio": source["mass_2"] / source["mass_1"]}
+    ranges = {"mass_ratio": validity.mass_ratio, "spin_1z": validity.spin_1z, "spin_2z": validity.spin_2z,
+              **validity.extra}
+    for key, (low, high) in ranges.items():
+        # A model at one point, such as a numerical waveform, is matched to the digits that users type.
+        slack = 1e-3 if low == high else 1e-12
+        if key not in validity.periodic and not low - slack <= values[key] <= high + slack:
+            raise config.error(name, "mass_2" if key == "mass_ratio" else key,
+                               f"{key} = {values[key]:g} lies outside {low:g} to {high:g}, where {model.name} holds")

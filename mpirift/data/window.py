@@ -1,0 +1,82 @@
+"""The window that cuts a stretch out of the data and closes smoothly over every gap."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mpirift.arrays import Real
+from mpirift.data.series import Grid
+
+
+def ramp(x: ArrayLike) -> Real:
+    """Rise from 0 at x = 0 to 1 at x = 1, with two continuous derivatives: leaked power falls as f^-8."""
+    x = np.array(np.clip(x, 0.0, 1.0))
+    rising = (x > 0) & (x < 1)
+    x[rising] -= np.sin(2 * np.pi * x[rising]) / (2 * np.pi)
+    return x
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """A gain between 0 and 1 at each mission time.
+
+    Each row of `corners` is one piece: when it starts to rise, reaches 1, starts to fall and reaches 0.
+    """
+
+    corners: Real
+
+    @classmethod
+    def over(cls, segments: Iterable[tuple[float, float]], t_first: float, t_last: float, merger: float,
+             shortest: float, leisure: float) -> "Window":
+        """Cover [t_first, t_last] as far as the `segments` of good data allow.
+
+        No taper is below `shortest`. One that lies outside the stretch costs no signal, and takes `leisure` or more.
+        """
+        def inside(edge: float, length: float) -> float:
+            # A chirp stays near one frequency for a time that grows as the root of the time to merger.
+            to_merger = abs(edge - merger)
+            return max(shortest, min(to_merger / 4, 30 * np.sqrt(to_merger), length / 8))
+
+        before, after = (max(shortest, leisure, abs(edge - merger) / 10) for edge in (t_first, t_last))
+        corners = []
+        for first, last in segments:
+            if first >= t_last or last <= t_first or last - first < 2 * shortest:
+                continue
+            start, end = max(first, t_first - before), min(last, t_last + after)
+            top = max(t_first, start + inside(first, last - first)) if start == first else t_first
+            brink = min(t_last, end - inside(last, last - first)) if end == last else t_last
+            if top > brink:
+                top = brink = start + (end - start) * (top - start) / (top - start + end - brink)
+            corners.append((start, top, brink, end))
+        return cls(np.array(corners, dtype=float).reshape(-1, 4))
+
+    def __call__(self, times: ArrayLike) -> Real:
+        return ramp(np.interp(times, self.corners.ravel(), np.tile([0.0, 1.0, 1.0, 0.0], len(self.corners))))
+
+    @property
+    def start(self) -> float:
+        """The time before which the gain is zero."""
+        return float(self.corners[0, 0])
+
+    @property
+    def end(self) -> float:
+        """The time after which the gain is zero."""
+        return float(self.corners[-1, 3])
+
+    @property
+    def taper_lengths(self) -> Real:
+        """The length of each rise and fall, in order."""
+        return np.diff(self.corners.reshape(-1, 2))[:, 0]
+
+    def integral(self, power: int) -> float:
+        """Return the integral over time of the gain to a `power`, in seconds."""
+        mean_on_taper = np.mean(ramp(np.linspace(0.005, 0.995, 100)) ** power)
+        return float((self.corners[:, 2] - self.corners[:, 1]).sum() + mean_on_taper * self.taper_lengths.sum())
+
+    def apply(self, strain_t: Real, grid: Grid) -> None:
+        """Multiply samples on `grid`, along the last axis, by the gain. The flat parts are not touched."""
+        edges = [0, *(grid.index(time) for time in self.corners[:, 1:3].ravel()), grid.size]
+        for rows in map(slice, edges[::2], edges[1::2]):
+            strain_t[..., rows] *= self(grid.times(rows))

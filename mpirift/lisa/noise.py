@@ -1,0 +1,93 @@
+"""LISA's noise in A, E and T: LDC's equal-arm models, the Galaxy's confusion, and the TDI nulls.
+
+A PSD is one-sided, in fractional frequency squared per Hz, with shape (channel, frequency).
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from mpirift.arrays import Boolean, Real
+from mpirift.constants import ARM_LENGTH, SPEED_OF_LIGHT
+
+#: Metrology noise (m/sqrt Hz), the frequency (Hz) below which it rises, and acceleration noise (m/s^2/sqrt Hz).
+_LEVELS = {
+    "SciRDv1": (15e-12, 2e-3, 3e-15),
+    "sangria": (7.9e-12, 2e-3, 2.4e-15),
+    "spritz": (7.9e-12, 0.0, 2.4e-15),
+}
+
+
+class Psd(Protocol):
+    """The noise of the three channels. It can be sent between ranks."""
+
+    @property
+    def identity(self) -> str:
+        """Text that differs between PSDs that differ."""
+
+    def __call__(self, f: Real) -> Real:
+        """Return the PSD at positive frequencies (Hz)."""
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    """An instrument's noise, plus the confusion that is left after `confusion_years` of observation."""
+
+    name: str = "SciRDv1"
+    confusion_years: float = 0.0
+    tdi: float = 1.5
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name}, {self.confusion_years:g} years of confusion, TDI {self.tdi:g}"
+
+    def __call__(self, f: Real) -> Real:
+        metrology, knee, acceleration = _LEVELS[self.name]
+        square = f * f
+        rate_squared = (2 * np.pi) ** 2 * square
+        optical = (metrology / SPEED_OF_LIGHT) ** 2 * (1 + knee**4 / square**2) * rate_squared
+        test_mass = ((acceleration / SPEED_OF_LIGHT) ** 2 * (1 + 4e-4**2 / square) * (1 + square**2 / 8e-3**4)
+                     / rate_squared)
+        # 1 - cos x, without the cancellation that would spoil T at low frequencies.
+        versine = 2 * np.sin(np.pi * ARM_LENGTH * f) ** 2
+        cosine, sine_squared = 1 - versine, versine * (2 - versine)
+        a = 8 * ((2 + cosine) * optical + 4 * (1 + cosine + cosine**2) * test_mass)
+        if self.confusion_years:
+            # The Galaxy adds G to X and -G/2 to XY, so 1.5 G to A and E and nothing to T.
+            a += 6 * ARM_LENGTH**2 * rate_squared * _confusion(f, self.confusion_years)
+        t = 16 * versine * (optical + 2 * versine * test_mass)
+        common = sine_squared if self.tdi == 1.5 else 16 * (sine_squared * cosine) ** 2
+        return np.array([a, a, t]) * common
+
+
+@dataclass(frozen=True, eq=False)
+class TabulatedPsd:
+    """A PSD known at knots. Its ratio to a model is interpolated, so that the nulls need not be resolved."""
+
+    reference: NoiseModel
+    f_k: Real
+    ratio_ck: Real
+    identity: str
+
+    def __call__(self, f: Real) -> Real:
+        ln_f, ln_knots = np.log(f), np.log(self.f_k)
+        return self.reference(f) * np.exp([np.interp(ln_f, ln_knots, row) for row in np.log(self.ratio_ck)])
+
+
+def _confusion(f: Real, years: float) -> Real:
+    """Return LDC's fit to the strain PSD of the Galaxy, once binaries above SNR 7 are removed."""
+    f_1, f_knee = 10**-2.70408439 * years**-0.223499956, 10**-2.37822436 * years**-0.360976122
+    cut = 0.5 * (1 - np.tanh((f - f_knee) / 4.81078093e-4))
+    return 1.28265531e-44 * f ** (-7 / 3) * np.exp(-((f / f_1) ** 1.629667)) * cut
+
+
+def near_null(f: Real, tdi: float, arm_spread: float = 0.0, least_width: float = 0.0) -> Boolean:
+    """Return which frequencies lie in a notch about a null of TDI, where signal and noise both vanish.
+
+    Leakage fills a null, and unequal arms move it: `arm_spread` is their largest relative departure from 2.5e9 m,
+    and `least_width` the smallest half-width of a notch, in Hz.
+    """
+    spacing = 1 / ((2 if tdi == 1.5 else 4) * ARM_LENGTH)
+    null = np.maximum(np.round(f / spacing), 1) * spacing
+    return abs(f - null) < np.maximum((0.002 + 4 * arm_spread) * null, least_width)
