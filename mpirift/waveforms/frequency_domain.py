@@ -1,4 +1,4 @@
-"""The adapter for models that give their modes at any list of frequencies, and do so cheaply."""
+"""The adapter for models that give their modes at any list of frequencies."""
 
 import cmath
 from collections.abc import Callable, Sequence
@@ -10,8 +10,11 @@ from mpirift.arrays import Complex, Real
 from mpirift.errors import WaveformError
 from mpirift.harmonics import Mode
 from mpirift.parameters import Binary
-from mpirift.waveforms.interface import Model, Reach
+from mpirift.waveforms.chirp import Chirp, excess_phase
+from mpirift.waveforms.interface import Model, Reach, Waveform
 from mpirift.waveforms.origin import ANCHOR, PROBE, find_origin, move_origin
+from mpirift.waveforms.signs import generated_modes, inspiral_amplitudes, sign_factors
+from mpirift.waveforms.tabulated import TabulatedWaveform
 
 #: (binary, modes, frequencies, reference frequency) -> one spectrum per mode, with the model's own origins.
 RawModes = Callable[[Binary, Sequence[Mode], Real, float], Sequence[Complex]]
@@ -21,18 +24,26 @@ _HALF_STEP = 1e-10
 #: Longer lists of frequencies get their times by interpolation between this many.
 _MAX_TIMES = 1024
 
+# Frequencies times the total mass: a pair that tells the merger's time within 1e7 M, and a path from the
+# inspiral to the anchor of the probe.
+_PAIR = np.array([0.05, 0.05 + 5e-8])
+_PATH = np.geomspace(0.008, PROBE[ANCHOR], 160)
+
 
 @dataclass(frozen=True)
 class FrequencyDomainModel(Model):
-    """A model given by `raw_modes`, which is zero above `cutoff` / (total mass)."""
+    """A model given by `raw_modes`, which is zero above `cutoff` / (total mass). A costly one is tabulated."""
 
     raw_modes: RawModes
     cutoff: float
     #: Whether `raw_modes` takes frequencies in any order. One call then finds the origin too.
     any_order: bool = False
+    #: Whether it merges near time zero, with IMRPhenomXHM's signs and its phase reference. Else all are measured.
+    native: bool = False
 
-    def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> "FrequencyDomainWaveform":
-        return FrequencyDomainWaveform(self, binary)
+    def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> Waveform:
+        waveform = FrequencyDomainWaveform(self, binary)
+        return TabulatedWaveform.of(waveform, self.modes, binary, reach, exact) if self.costly else waveform
 
 
 class FrequencyDomainWaveform:
@@ -40,33 +51,72 @@ class FrequencyDomainWaveform:
 
     def __init__(self, model: FrequencyDomainModel, binary: Binary) -> None:
         self._model, self._binary = model, binary
-        self._origin: tuple[float, float] | None = None
+        self._time: float = 0.0
+        self._factors: Sequence[complex] = ()
         self.f_max = model.cutoff / binary.time_scale
+
+    def _failure(self, cause: object) -> WaveformError:
+        return WaveformError(f"{self._model.name} failed at {self._binary}: {cause}")
 
     def _raw(self, modes: Sequence[Mode], f: Real) -> Sequence[Complex]:
         try:
             return self._model.raw_modes(self._binary, modes, f, PROBE[ANCHOR] / self._binary.time_scale)
-        except RuntimeError as error:
-            raise WaveformError(f"{self._model.name} failed at {self._binary}: {error}") from error
+        except (WaveformError, RuntimeError) as error:
+            raise self._failure(error) from error
 
     def spectra(self, f: Real) -> Complex:
-        modes, time_scale = self._model.modes, self._binary.time_scale
-        if f[0] >= self.f_max:
+        modes = self._model.modes
+        if f.size == 0 or f[0] >= self.f_max:
             return np.zeros((len(modes), f.size), complex)
-        if self._origin is not None:
+        if self._factors:
             raw = self._raw(modes, f)
-        elif self._model.any_order:
-            raw = self._raw(modes, np.concatenate((f, PROBE / time_scale)))
-            self._origin = find_origin(raw[0][f.size:], time_scale)
         else:
-            raw = self._raw(modes, f)
-            self._origin = find_origin(self._raw(modes[:1], PROBE / time_scale)[0], time_scale)
-        time, phase = self._origin
+            raw = self._first_native_call(f) if self._model.native else self._first_call(f)
         strain_mf = np.empty((len(modes), f.size), complex)
-        for i, (_, m) in enumerate(modes):
-            if not move_origin(raw[i], f, self.f_max, time, cmath.exp(-0.5j * m * phase), strain_mf[i]):
-                raise WaveformError(f"{self._model.name} is not finite at {self._binary}")
+        for i in range(len(modes)):
+            if not move_origin(raw[i], f, self.f_max, self._time, self._factors[i], strain_mf[i]):
+                raise self._failure("the waveform is not finite")
         return strain_mf
+
+    def _first_native_call(self, f: Real) -> Sequence[Complex]:
+        """Return the raw modes, and find their origin."""
+        modes, time_scale = self._model.modes, self._binary.time_scale
+        if self._model.any_order:
+            raw = self._raw(modes, np.concatenate((f, PROBE / time_scale)))
+            probe_f = raw[0][f.size:]
+        else:
+            raw, probe_f = self._raw(modes, f), self._raw(modes[:1], PROBE / time_scale)[0]
+        self._time, phase = find_origin(probe_f, time_scale)
+        self._factors = [cmath.exp(-0.5j * m * phase) for _, m in modes]
+        return raw
+
+    def _first_call(self, f: Real) -> Sequence[Complex]:
+        """Return the raw modes, and find their origin and signs, all from one call."""
+        modes, time_scale = generated_modes(self._model), self._binary.time_scale
+        half_m = np.array([m / 2 for _, m in modes])
+        extras = (_PAIR, PROBE, _PATH, half_m * _PATH[0])
+        asked, place = np.unique(np.concatenate((f, *(extra / time_scale for extra in extras))), return_inverse=True)
+        raw_mf = np.take(self._raw(modes, asked), place, axis=1)
+        _, pair, probe, path, inspiral = np.split(raw_mf, np.cumsum([f.size, *map(len, extras[:-1])]), axis=1)
+        if not np.all(np.isfinite(raw_mf[:, f.size:])):
+            raise self._failure("the waveform is not finite")
+        rough = -np.angle(pair[0, 1] * pair[0, 0].conj()) / (2 * np.pi * (_PAIR[1] - _PAIR[0]))
+        probe_f, path_f, inspiral_m = (values * np.exp(2j * np.pi * rough * extra) for values, extra in zip(
+            (probe[0], path[0], inspiral.diagonal()), extras[1:], strict=True))
+        time, phase = find_origin(probe_f, 1.0)
+        if not np.isfinite(time + phase):
+            raise self._failure("the waveform has no merger")
+        chirp = Chirp.of(self._binary)
+        phase_f = excess_phase(chirp, _PATH, path_f) + chirp.phase(_PATH)
+        if phase_f[1] < phase_f[0]:
+            raise self._failure("the inspiral follows the merger under numpy's sign of the Fourier transform; "
+                                "conjugate the modes")
+        # Each mode's spectrum gains pi/4 at its stationary point.
+        measured_m = inspiral_m * np.exp(-1j * (half_m * (phase_f[0] - np.pi / 4) + np.pi / 4))
+        overlap_m = measured_m * inspiral_amplitudes(modes, self._binary, np.cbrt(np.pi * _PATH[0])).conj()
+        self._time = (rough + time) * time_scale
+        self._factors = (np.exp(-1j * half_m * phase) * sign_factors(modes, overlap_m)).tolist()
+        return list(np.ascontiguousarray(raw_mf[:, :f.size]))
 
     def times(self, f: Real) -> Real:
         if f.size <= _MAX_TIMES:

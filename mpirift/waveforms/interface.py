@@ -17,6 +17,9 @@ from mpirift.parameters import Binary
 
 Range = tuple[float, float]
 
+#: How closely a value must match one that a model holds fixed.
+FIXED_TOLERANCE = 1e-3
+
 
 @dataclass(frozen=True)
 class Reach:
@@ -52,6 +55,18 @@ class Validity:
     #: Those of `extra` whose range is one period.
     periodic: tuple[str, ...] = ()
 
+    def violation(self, binary: Binary) -> str | None:
+        """Say which of the binary's parameters is out of range, if any is."""
+        values = {"mass_ratio": binary.mass_2 / binary.mass_1, "spin_1z": binary.spin_1z, "spin_2z": binary.spin_2z,
+                  **binary.extra}
+        ranges = {"mass_ratio": self.mass_ratio, "spin_1z": self.spin_1z, "spin_2z": self.spin_2z, **self.extra}
+        for name, (low, high) in ranges.items():
+            if low == high and not abs(values[name] - low) <= FIXED_TOLERANCE:
+                return f"{name} is {values[name]:.6g}, but the model holds it at {low:.6g}"
+            if low < high and name not in self.periodic and not low - 1e-12 <= values[name] <= high + 1e-12:
+                return f"{name} is {values[name]:.6g}, outside the model's range of {low:.6g} to {high:.6g}"
+        return None
+
 
 @dataclass(frozen=True)
 class Model(ABC):
@@ -62,6 +77,8 @@ class Model(ABC):
     validity: Validity = field(default_factory=Validity, kw_only=True)
     #: Whether a waveform costs many times a marginal likelihood. Each is then made once and used for many skies.
     costly: bool = field(default=False, kw_only=True)
+    #: The model's modes that were not chosen. Some may still be generated, to find the signs of the others.
+    unused_modes: tuple[Mode, ...] = field(default=(), kw_only=True)
     #: A hash of the user's file that defines the model, if one does.
     digest: str = field(default="", kw_only=True)
 

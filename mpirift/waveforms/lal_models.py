@@ -1,0 +1,125 @@
+"""LALSimulation's models, each as a `frequency_domain.RawModes` or a `time_domain.RawSeries`."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import lal
+import lalsimulation
+import numpy as np
+
+from mpirift.arrays import Complex, Real
+from mpirift.errors import InputError, WaveformError
+from mpirift.harmonics import Mode
+from mpirift.parameters import Binary
+from mpirift.waveforms.chirp import Chirp
+from mpirift.waveforms.series import Samples
+
+MEGAPARSEC = 1e6 * lal.PC_SI
+PHENOM_THM_MODES = ((2, 2), (2, 1), (3, 3), (4, 4), (5, 5))
+
+_PHENOM_D_DISTANCE = MEGAPARSEC * (5 / (16 * np.pi)) ** 0.5
+# LAL's IMRPhenomHM labels its modes +m, and these factors make them the -m modes.
+_PHENOM_HM_FACTORS = {(2, 2): -1, (2, 1): 1j, (3, 3): 1j, (3, 2): 1, (4, 4): 1, (4, 3): -1j}
+
+
+def lal_binary(binary: Binary) -> tuple[float, float, float, float]:
+    """Return the masses in kg, and the spins."""
+    return binary.mass_1 * lal.MSUN_SI, binary.mass_2 * lal.MSUN_SI, binary.spin_1z, binary.spin_2z
+
+
+def strain_scale(binary: Binary) -> float:
+    """Return the total mass over 1 Mpc, which turns r h / M into strain."""
+    return binary.time_scale * lal.C_SI / MEGAPARSEC
+
+
+def phenom_d(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
+    """IMRPhenomD, which LAL returns as the mode times sqrt(5 / 16 pi): a shorter distance undoes that."""
+    return [lalsimulation.SimIMRPhenomDFrequencySequence(f, 0.0, f_ref, *lal_binary(binary), _PHENOM_D_DISTANCE, None,
+                                                         lalsimulation.NoNRT_V).data.data]
+
+
+def phenom_xhm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
+    """IMRPhenomXHM, whose (2,2) mode is IMRPhenomXAS. The one-mode call uses no multibanding."""
+    if f.size == 1:  # LAL complains of a list whose first and last entries are equal
+        return [mode[:1] for mode in phenom_xhm(binary, modes, f * [1, 2], f_ref)]
+    source = lal_binary(binary)
+    return [lalsimulation.SimIMRPhenomXHMFrequencySequenceOneMode(f, *source, ell, -m, MEGAPARSEC, 0.0, f_ref,
+                                                                  None).data.data for ell, m in modes]
+
+
+def phenom_hm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
+    """IMRPhenomHM. Its modes are dephased in proportion to the reference frequency, so that is all but zero."""
+    mass_1, mass_2, spin_1z, spin_2z = lal_binary(binary)
+    vector = lal.CreateREAL8Vector(f.size)
+    vector.data = f
+    linked = lalsimulation.SimIMRPhenomHMGethlmModes(vector, mass_1, mass_2, 0.0, 0.0, spin_1z, 0.0, 0.0, spin_2z,
+                                                     0.0, 0.0, 1e-6 / binary.time_scale, _choice_of(modes))
+    scale = strain_scale(binary) * binary.time_scale
+    return [_PHENOM_HM_FACTORS[mode] * scale * strain for mode, strain in zip(modes, _pick(linked, modes), strict=True)]
+
+
+def seobnr_v4hm_rom(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
+    """SEOBNRv4HM_ROM, which gives all five of its modes."""
+    linked = lalsimulation.SimIMRSEOBNRv4HMROMFrequencySequence_Modes(
+        f, 0.0, f_ref, MEGAPARSEC, 0.0, *lal_binary(binary), -1, 5, lal.CreateDict())
+    return _pick(linked, [(ell, -m) for ell, m in modes])
+
+
+def seobnr_v5hm_rom(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
+    """SEOBNRv5HM_ROM, which gives all seven of its modes."""
+    linked = lalsimulation.SimIMRSEOBNRv5HMROMFrequencySequence_Modes(
+        f, 0.0, f_ref, MEGAPARSEC, 0.0, *lal_binary(binary), -1, 7, lal.CreateDict(), lalsimulation.NoNRT_V)
+    return _pick(linked, [(ell, -m) for ell, m in modes])
+
+
+@dataclass(frozen=True)
+class TimeDomainModes:
+    """Any approximant that `SimInspiralChooseTDModes` takes, and which can start at `f_lowest` / (total mass)."""
+
+    approximant: str
+    f_lowest: float = 0.0
+
+    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
+        f_start = Chirp.of(binary).frequency_at_least(lead)
+        if f_start < self.f_lowest:
+            raise WaveformError(f"the model starts at {self.f_lowest / binary.time_scale:.3g} Hz, but the data need "
+                                f"{f_start / binary.time_scale:.3g} Hz; shorten the data or raise f_min")
+        f_start /= binary.time_scale
+        mass_1, mass_2, spin_1z, spin_2z = lal_binary(binary)
+        linked = lalsimulation.SimInspiralChooseTDModes(
+            0.0, step * binary.time_scale, mass_1, mass_2, 0.0, 0.0, spin_1z, 0.0, 0.0, spin_2z, f_start, f_start,
+            MEGAPARSEC, _choice_of(modes), max(ell for ell, _ in modes), getattr(lalsimulation, self.approximant))
+        return Samples.of(modes, step, _pick(linked, modes))
+
+
+def require_data_file(model: str, name: str) -> None:
+    """Raise InputError unless LAL will find the data file. LAL itself looks only once in a process's life."""
+    import h5py
+
+    folders = [".", *filter(None, os.environ.get("LAL_DATA_PATH", "").split(":")),
+               Path(sys.prefix, "share", "lalsimulation")]
+    path = next((path for folder in folders if (path := Path(folder, name)).is_file()), None)
+    if path is None or not h5py.is_hdf5(path):
+        cause = "which was not found" if path is None else f"but {path} is not an HDF5 file (a Git LFS pointer?)"
+        raise InputError(f"{model} needs the data file {name}, {cause}. Download it from "
+                         "https://zenodo.org/records/14999310 into a folder that every node can read, and name that "
+                         "folder in the environment variable LAL_DATA_PATH")
+
+
+def _choice_of(modes: Sequence[Mode]) -> Any:
+    array, settings = lalsimulation.SimInspiralCreateModeArray(), lal.CreateDict()
+    for ell, m in modes:
+        lalsimulation.SimInspiralModeArrayActivateMode(array, ell, m)
+    lalsimulation.SimInspiralWaveformParamsInsertModeArray(settings, array)
+    return settings
+
+
+def _pick(linked: Any, modes: Sequence[Mode]) -> list[Complex]:
+    strains = {}
+    while linked is not None:
+        strains[linked.l, linked.m], linked = linked.mode.data.data, linked.next
+    return [strains[mode] for mode in modes]

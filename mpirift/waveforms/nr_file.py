@@ -1,0 +1,119 @@
+"""A numerical-relativity waveform in the LVCNR format (Schmidt, Harry and Pfeiffer, arXiv:1703.01076).
+
+The file is read here and not by LAL, which crashes on an incomplete one. A simulation is too short for most
+LISA signals, so IMRPhenomTHM supplies the inspiral before it.
+"""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import h5py
+import numpy as np
+from scipy.interpolate import BSpline, make_interp_spline
+
+from mpirift.arrays import Complex, Real
+from mpirift.errors import InputError, WaveformError
+from mpirift.harmonics import Mode
+from mpirift.parameters import Binary
+from mpirift.waveforms.interface import Validity
+from mpirift.waveforms.lal_models import PHENOM_THM_MODES, TimeDomainModes, strain_scale
+from mpirift.waveforms.series import Curves, Samples, Series
+from mpirift.waveforms.time_domain import TimeDomainModel, join_edge
+from mpirift.waveforms.transform import Edge
+
+# A simulation with more than this of either is precessing, or eccentric.
+_MAX_TILT, _MAX_ECCENTRICITY = 5e-3, 5e-3
+# Times the total mass: the shortest inspiral that leaves room for a join, and the shortest ringdown.
+_MIN_INSPIRAL, _MIN_RINGDOWN = 1000.0, 50.0
+
+
+@dataclass(frozen=True)
+class _Simulation:
+    """Splines of each mode's amplitude (r h / M) and phase. It is a `RawSeries`, at any total mass."""
+
+    splines: dict[Mode, tuple[BSpline, BSpline]] = field(compare=False, repr=False)
+    first: float
+    peak: float
+    last: float
+
+    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Curves:
+        def evaluate(t: Real) -> Sequence[Complex]:
+            return [strain_scale(binary) * amplitude(t + self.peak) * np.exp(1j * phase(t + self.peak))
+                    for amplitude, phase in (self.splines[mode] for mode in modes)]
+
+        return Curves(modes, self.first - self.peak, self.last - self.peak, evaluate)
+
+
+@dataclass(frozen=True)
+class SimulationModel(TimeDomainModel):
+    """One simulation, whose only free intrinsic parameter is the total mass."""
+
+    def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[Series, Edge | None]:
+        if violation := self.validity.violation(binary):
+            raise WaveformError(violation)
+        series = self.raw_series(binary, modes, self.step, lead)
+        # Joining as soon as the lead reaches the edge keeps the waveform continuous in the total mass.
+        join = join_edge(binary, -series.first)
+        return series, None if self.eccentric or -lead > join.inner else join
+
+    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
+        total, ratio = binary.mass_1 + binary.mass_2, self.validity.mass_ratio[0]
+        simulated = Binary(total / (1 + ratio), total / (1 + ratio) * ratio, self.validity.spin_1z[0],
+                           self.validity.spin_2z[0])
+        shared = tuple(mode for mode in modes if mode in PHENOM_THM_MODES)
+        strains = dict(zip(shared, TimeDomainModes("IMRPhenomTHM")(simulated, shared, step, lead).strains, strict=True))
+        absent = np.zeros_like(strains[2, 2])
+        return Samples.of(modes, step, [strains.get(mode, absent) for mode in modes])
+
+
+def load_simulation(path: Path) -> SimulationModel:
+    """Return the model of the file's simulation, with every mode of m > 0 that it holds."""
+    try:
+        with path.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+        with h5py.File(path) as file:
+            validity, simulation = _read_binary(file), _read_modes(file)
+            # Some files hold text here, such as "<1e-4".
+            eccentricity = file.attrs.get("eccentricity")
+    except (OSError, KeyError, ValueError, TypeError) as error:
+        raise InputError(f"cannot use {path} as a numerical-relativity waveform in the LVCNR format: "
+                         + (error.args[0] if isinstance(error, KeyError) else str(error))) from error
+    return SimulationModel("NR", tuple(simulation.splines), simulation, validity=validity, costly=True, digest=digest,
+                           eccentric=isinstance(eccentricity, float) and bool(eccentricity > _MAX_ECCENTRICITY))
+
+
+def _read_binary(file: h5py.File) -> Validity:
+    spin_1, spin_2, axis = (np.array([float(file.attrs[name + x]) for x in "xyz"]) for name in ("spin1", "spin2", "LNhat"))
+    if max(np.hypot(*vector[:2]) for vector in (spin_1, spin_2, axis)) > _MAX_TILT or not axis[2] > 0:
+        raise ValueError("the spins and the orbital angular momentum must lie along z; precession is not supported")
+    eta = float(file.attrs["eta"])
+    if not (0 < eta < 0.25 + 1e-6 and abs(spin_1[2]) <= 1 and abs(spin_2[2]) <= 1):
+        raise ValueError(f"eta = {eta} and the spins {spin_1[2]}, {spin_2[2]} are not those of a binary")
+    delta = np.sqrt(max(1 - 4 * eta, 0))
+    if file.attrs.get("mass1", 1.0) < file.attrs.get("mass2", 0.0) and delta > 1e-3:
+        spin_1, spin_2 = spin_2, spin_1
+    ratio = float((1 - delta) / (1 + delta))
+    return Validity((ratio, ratio), (float(spin_1[2]),) * 2, (float(spin_2[2]),) * 2)
+
+
+def _read_modes(file: h5py.File) -> _Simulation:
+    found = {(int(match[1]), int(match[2])) for name in file if (match := re.fullmatch(r"amp_l(\d+)_m([1-9]\d*)", name))}
+    splines = {(ell, m): (_spline(file[f"amp_l{ell}_m{m}"]), _spline(file[f"phase_l{ell}_m{m}"]))
+               for ell, m in sorted(found | {(2, 2)}, key=lambda mode: (mode[0], -mode[1]))}
+    every = [spline for pair in splines.values() for spline in pair]
+    first, last = max(spline.t[0] for spline in every), min(spline.t[-1] for spline in every)
+    t = np.arange(max(first, last - 5000), last)
+    peak = t[np.argmax(splines[2, 2][0](t))]
+    if peak - first < _MIN_INSPIRAL or last - peak < _MIN_RINGDOWN:
+        raise ValueError(f"it runs from {peak - first:.0f} M before the peak to {last - peak:.0f} M after, and at least "
+                         f"{_MIN_INSPIRAL:.0f} M and {_MIN_RINGDOWN:.0f} M are needed")
+    return _Simulation(splines, float(first), float(peak), float(last))
+
+
+def _spline(group: h5py.Group) -> BSpline:
+    """The knots were chosen for a spline of the degree that the file states."""
+    t = group["X"][:]
+    return make_interp_spline(t, group["Y"][:], min(int(group["deg"][()]) if "deg" in group else 5, t.size - 1))

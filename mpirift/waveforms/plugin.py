@@ -1,0 +1,178 @@
+"""The user's own model: a function marked with `frequency_domain` or `time_domain`. See docs/models.md."""
+
+import hashlib
+import importlib
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mpirift.arrays import Complex, Real
+from mpirift.errors import InputError, WaveformError
+from mpirift.harmonics import Mode
+from mpirift.parameters import SOURCE_PARAMETERS, Binary
+from mpirift.waveforms.chirp import Chirp
+from mpirift.waveforms.frequency_domain import FrequencyDomainModel
+from mpirift.waveforms.interface import Model, Range, Validity
+from mpirift.waveforms.origin import PROBE
+from mpirift.waveforms.series import Curves, Samples, Series
+from mpirift.waveforms.time_domain import TimeDomainModel
+
+Function = TypeVar("Function", bound=Callable)
+
+_MARK = "mpirift_model"
+# Names that settings and results already use.
+_TAKEN = {*SOURCE_PARAMETERS, "chirp_mass", "mass_ratio", "symmetric_mass_ratio", "chi_eff", "lisa_time",
+          "log_likelihood", "model", "modes", "time_window", "distance", "spins", "sky", "fixed", "catalogue", "row",
+          "run"}
+
+
+def frequency_domain(*, modes: Iterable[Mode] = ((2, 2),), cutoff: float = 0.3, costly: bool = True,
+                     **validity: Any) -> Callable[[Function], Function]:
+    """Mark `function(binary, f)`, which returns {(l, m): spectrum of h_{l,-m} at 1 Mpc}, for ascending f in Hz.
+
+    The spectra end at `cutoff` / (total mass). Other keywords are the fields of `Validity`.
+    """
+    if not cutoff > PROBE[-1]:
+        raise ValueError(f"the cutoff, a frequency times the total mass, must lie above the ringdown at {PROBE[-1]}")
+    return _marker(lambda plugin, **common: FrequencyDomainModel(
+        raw_modes=plugin.spectra, cutoff=cutoff, costly=costly, **common), modes, validity)
+
+
+def time_domain(*, modes: Iterable[Mode] = ((2, 2),), any_step: bool = False, eccentric: bool = False,
+                **validity: Any) -> Callable[[Function], Function]:
+    """Mark `function(binary, step, f_start)`, which returns times (s) and {(l, m): h_lm at 1 Mpc}.
+
+    The (2,2) mode must start at `f_start` (Hz) or below. Other keywords are the fields of `Validity`.
+    """
+    return _marker(lambda plugin, **common: TimeDomainModel(
+        raw_series=plugin.series, any_step=any_step, eccentric=eccentric, costly=True, **common), modes, validity)
+
+
+def _marker(build: Callable[..., Model], modes: Iterable[Mode],
+            ranges: Mapping[str, Any]) -> Callable[[Function], Function]:
+    listed = tuple((int(ell), int(m)) for ell, m in modes)
+    if (2, 2) not in listed or not all(ell >= 2 and 0 < m <= ell for ell, m in listed):
+        raise ValueError(f"modes must be pairs (l, m) with l >= 2 and 0 < m <= l, (2, 2) among them; got {listed}")
+    validity = _checked(Validity(**ranges))
+
+    def mark(function: Function) -> Function:
+        setattr(function, _MARK, partial(build, modes=tuple(dict.fromkeys(((2, 2), *listed))), validity=validity))
+        return function
+
+    return mark
+
+
+def _checked(validity: Validity) -> Validity:
+    def within(name: str, bounds: Range, lowest: float = -np.inf, highest: float = np.inf) -> Range:
+        low, high = map(float, bounds)
+        if not (lowest <= low <= high <= highest and np.isfinite(high - low)):
+            raise ValueError(f"{name} needs a finite range (low, high) between {lowest} and {highest}, got {bounds}")
+        return low, high
+
+    for name in validity.extra:
+        if name in _TAKEN or not re.fullmatch(r"[a-zA-Z]\w*", name, re.ASCII):
+            raise ValueError(f"{name!r} cannot name an extra parameter: it must be a new name of letters, digits and _")
+    periodic = (validity.periodic,) if isinstance(validity.periodic, str) else tuple(validity.periodic)
+    if not set(periodic) <= set(validity.extra):
+        raise ValueError(f"periodic names {periodic}, but the extra parameters are {tuple(validity.extra)}")
+    return replace(validity, mass_ratio=within("mass_ratio", validity.mass_ratio, 1e-4, 1),
+                   spin_1z=within("spin_1z", validity.spin_1z, -1, 1), spin_2z=within("spin_2z", validity.spin_2z, -1, 1),
+                   extra={name: within(name, bounds) for name, bounds in validity.extra.items()}, periodic=periodic)
+
+
+@dataclass(frozen=True)
+class _Plugin:
+    """A marked function, which any rank can find. A file travels as its text, so an edit cannot split the ranks."""
+
+    location: str
+    text: bytes | None
+    folder: str
+    function: str
+
+    def _call(self, *arguments: Any) -> Any:
+        try:
+            return getattr(_module(self.location, self.text, self.folder), self.function)(*arguments)
+        except WaveformError:
+            raise
+        except Exception as error:  # the user's code may raise anything
+            raise WaveformError(_described(error)) from error
+
+    def spectra(self, binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
+        """Call the function as a `RawModes`."""
+        return _strains(self._call(binary, f.copy()), modes, f.shape)
+
+    def series(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Series:
+        """Call the function as a `RawSeries`."""
+        f_start = Chirp.of(binary).frequency_at_least(lead)
+        series = self._series(binary, modes, step, f_start)
+        if 0 < -series.first < lead:  # eccentricity or new physics hastened the inspiral
+            series = self._series(binary, modes, step, 0.9 * f_start * (-series.first / lead) ** 0.5)
+        return series
+
+    def _series(self, binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float) -> Series:
+        result = self._call(binary, step * binary.time_scale, f_start / binary.time_scale)
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            raise WaveformError("the function must return the times and a dictionary of modes")
+        t = np.asarray(result[0], float) / binary.time_scale
+        strains = _strains(result[1], modes, t.shape)
+        if not (t.ndim == 1 and t.size > 20 and np.all(np.diff(t) > 0) and np.isfinite(sum(map(np.sum, strains)))):
+            raise WaveformError("the times must ascend, from the inspiral to the ringdown, and the modes be finite")
+        own_step = (t[-1] - t[0]) / (t.size - 1)
+        if own_step < 1.001 * step and np.max(abs(t - np.linspace(t[0], t[-1], t.size))) < 1e-5:
+            return Samples.of(modes, own_step, strains)
+        return Curves.through(modes, t, strains)
+
+
+def _strains(result: Any, modes: Sequence[Mode], shape: tuple[int, ...]) -> list[Complex]:
+    if not (isinstance(result, Mapping) and all(mode in result and np.shape(result[mode]) == shape for mode in modes)):
+        raise WaveformError(f"the function must return a dictionary with an array of shape {shape} for each of the "
+                            f"keys {', '.join(map(str, modes))}")
+    return [np.ascontiguousarray(result[mode], complex) for mode in modes]
+
+
+def _described(error: BaseException) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__)
+              if frame.filename != __file__ and "importlib" not in frame.filename]
+    return f"{type(error).__name__}: {error}" + (f" ({frames[0].filename}, line {frames[0].lineno})" if frames else "")
+
+
+@cache
+def _module(location: str, text: bytes | None, folder: str) -> ModuleType:
+    """Import a module by name, or run the text of the file at `location`. Modules in `folder` can be imported."""
+    if folder not in sys.path:
+        sys.path.append(folder)
+    if text is None:
+        return importlib.import_module(location)
+    module = ModuleType(f"mpirift_plugin_{hashlib.sha256(text).hexdigest()[:16]}")
+    module.__file__, sys.modules[module.__name__] = location, module
+    exec(compile(text, location, "exec"), module.__dict__)
+    return module
+
+
+def load_plugin(source: Path | str, function: str | None, folder: Path) -> Model:
+    """Return the model of the marked `function` in a file or a module, or of its only marked function."""
+    try:
+        text, home = (source.read_bytes(), source.parent) if isinstance(source, Path) else (None, folder)
+        place = (str(source), text, str(home.resolve()))
+        module = _module(*place)
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(f"cannot load {source}: {_described(error)}") from error
+    marked = [name for name, value in vars(module).items() if callable(value) and _MARK in getattr(value, "__dict__", ())]
+    if function is None and len(marked) == 1:
+        function = marked[0]
+    if function is None or function not in marked:
+        cause = f"no function {function!r}" if function else "no single function"
+        raise InputError(f"{source} has {cause} marked with @frequency_domain or @time_domain"
+                         + (f"; end the name with one of :{', :'.join(marked)}" if marked else "; see docs/models.md"))
+    content = Path(inspect.getfile(module)).read_bytes() if text is None else text
+    return getattr(getattr(module, function), _MARK)(_Plugin(*place, function), name=function,
+                                                     digest=hashlib.sha256(content).hexdigest()[:16])

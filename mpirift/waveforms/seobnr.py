@@ -1,0 +1,55 @@
+"""The effective-one-body models of the optional package pyseobnr, as `time_domain.RawSeries`."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from mpirift.constants import SOLAR_MASS
+from mpirift.errors import InputError, WaveformError
+from mpirift.harmonics import Mode
+from mpirift.parameters import Binary
+from mpirift.waveforms.chirp import Chirp
+from mpirift.waveforms.lal_models import strain_scale
+from mpirift.waveforms.series import Samples
+
+#: The orbit-averaged (2,2) frequency, times the total mass, at which eccentricity and anomaly are given.
+ECCENTRIC_REFERENCE = 0.005
+
+# pyseobnr asks for a total mass, though its modes do not depend on it.
+_ANY_MASS = 50.0
+
+
+def require_pyseobnr(model: str) -> None:
+    """Raise InputError unless pyseobnr is installed."""
+    if find_spec("pyseobnr") is None:
+        raise InputError(f"{model} needs the package pyseobnr, which is not installed. docs/models.md says how to "
+                         "install it: it is built from source, with a C compiler and GSL")
+
+
+def seobnr_v5hm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
+    """SEOBNRv5HM, with the post-adiabatic inspiral that is its default."""
+    return _modes(binary, modes, step, Chirp.of(binary).frequency_at_least(lead), {"postadiabatic": True},
+                  approximant="SEOBNRv5HM")
+
+
+def seobnr_v5ehm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
+    """SEOBNRv5EHM, integrated both ways from `ECCENTRIC_REFERENCE`."""
+    # From the reference, any binary in the model's range lasts a third of the circular leading-order time.
+    backwards = max(lead - Chirp.of(binary).lead(ECCENTRIC_REFERENCE) / 3, 0.0)
+    return _modes(binary, modes, step, ECCENTRIC_REFERENCE, {"t_backwards": backwards, "warning_bwd_int": False},
+                  approximant="SEOBNRv5EHM", eccentricity=binary.extra["eccentricity"],
+                  rel_anomaly=binary.extra["anomaly"])
+
+
+def _modes(binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float, settings: dict[str, Any],
+           **options: Any) -> Samples:
+    from pyseobnr.generate_waveform import generate_modes_opt
+
+    settings.update(M=_ANY_MASS, dt=step * _ANY_MASS * SOLAR_MASS, lmax_nyquist=1, return_modes=list(modes))
+    try:
+        _, strains = generate_modes_opt(binary.mass_1 / binary.mass_2, binary.spin_1z, binary.spin_2z, np.pi * f_start,
+                                        settings=settings, **options)
+    except Exception as error:  # pyseobnr and its solvers raise many kinds
+        raise WaveformError(f"{type(error).__name__}: {error}") from error
+    return Samples.of(modes, step, [strain_scale(binary) * strains[f"{ell},{m}"] for ell, m in modes])

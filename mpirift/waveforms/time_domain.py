@@ -1,0 +1,172 @@
+"""The adapter for models that give their modes in time. Inside it, times are in units of the total mass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mpirift.arrays import Complex, Real
+from mpirift.constants import DAY
+from mpirift.errors import WaveformError
+from mpirift.harmonics import Mode
+from mpirift.parameters import Binary
+from mpirift.waveforms import transform
+from mpirift.waveforms.chirp import Chirp, Timing
+from mpirift.waveforms.frequency_domain import FrequencyDomainModel
+from mpirift.waveforms.interface import Model, Reach
+from mpirift.waveforms.lal_models import phenom_xhm
+from mpirift.waveforms.origin import PROBE, find_origin
+from mpirift.waveforms.series import Samples, Series, align
+from mpirift.waveforms.signs import generated_modes, inspiral_amplitudes, sign_factors
+from mpirift.waveforms.transform import EDGE_REACH, Edge, Segment
+
+#: (binary, modes, step, lead) -> the modes from at least `lead` before the merger, in the model's own conventions.
+RawSeries = Callable[[Binary, tuple[Mode, ...], float, float], Series]
+
+#: The frequency above which the spectra are cut: past the (5,5) ringdown of the fastest-spinning remnant.
+CUTOFF = 0.45
+#: No model is asked for more samples than this, which take it about 2 GB.
+MAX_SAMPLES = 10_000_000
+
+# LAL's IMRPhenomTHM goes wrong at longer steps, and corrupts memory at 600.
+_MAX_STEP = 90.0
+_MIN_LEAD, _MAX_RINGDOWN = 1000.0, 500.0
+# The signal is switched on over one coherence time, this many of them before it is needed.
+_SETTLING = 6.5
+
+
+@dataclass(frozen=True)
+class TimeDomainModel(Model):
+    """A model given by `raw_series`, sampled every `step` through the merger."""
+
+    raw_series: RawSeries
+    #: Whether the model's inspiral is right at a long step too. A second, coarse call then covers the early part.
+    any_step: bool = False
+    #: Whether the orbit may be eccentric, so that each mode holds several frequencies at once.
+    eccentric: bool = False
+    step: float = 1.0
+
+    def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> "TimeDomainWaveform":
+        try:
+            return self._generate(binary, reach, exact)
+        except (WaveformError, RuntimeError) as error:
+            raise WaveformError(f"{self.name} failed at {binary}: {error}") from error
+
+    def _generate(self, binary: Binary, reach: Reach, exact: bool) -> "TimeDomainWaveform":
+        chirp, modes, m_max = Chirp.of(binary), generated_modes(self), max(m for _, m in self.modes)
+        f_needed = 2 * reach.f_min * binary.time_scale / (m_max + 3 * self.eccentric)
+        lead = max(min(1.05 * reach.duration / binary.time_scale, chirp.lead_at_most(f_needed)), _MIN_LEAD)
+        width = chirp.coherence_time(lead)
+        rise = Edge(-lead - _SETTLING * width, width)
+        # The true frequency lies within 20% of the chirp's. Periastron passages reach much higher.
+        band = 1.2 * m_max / 2 * (4 if self.eccentric else 1)
+
+        def highest(time: float) -> float:
+            return band * chirp.frequency(-time)
+
+        def highest_kept(time: float) -> float:
+            return highest(time) * (3 if exact else 1)
+
+        late, join = self._late(binary, modes, -rise.outer)
+        end = min(late.last, _MAX_RINGDOWN)
+        fall, unit_m = Edge(end - 2 * EDGE_REACH, -2.0), np.ones(len(self.modes), complex)
+        parts = list(transform.segments(late, unit_m, rise if join is None else join, fall, highest_kept, CUTOFF,
+                                        self.step))
+        earliest = late
+        if join is not None:
+            step = min(1 / (highest(join.inner) + 3 * transform.leakage([join])), _MAX_STEP)
+            earliest, factor_m = align(self._early(binary, modes, step, max(-rise.outer, -join.outer)), late,
+                                       join.outer, join.inner)
+            parts += transform.segments(earliest, factor_m[:unit_m.size], rise, join.complement, highest_kept, CUTOFF,
+                                        self.step)
+        # The first half width of the rise weighs less than 4e-6.
+        if earliest.first > rise.outer + width / 2:
+            raise WaveformError(f"the waveform starts {-earliest.first * binary.time_scale / DAY:.3g} days before the "
+                                f"merger, but the data need {-rise.outer * binary.time_scale / DAY:.3g}; raise f_min")
+        if not all(np.isfinite(part.strain_fm.sum()) for part in parts):
+            raise WaveformError("the waveform is not finite")
+        time, factor_m = _origin(parts, late, binary)
+        t, strain_mt = earliest.read(-lead, -lead + 2 * _MAX_STEP, 1.0)
+        f_low = np.angle(strain_mt[0, 1] / strain_mt[0, 0]) % (2 * np.pi) / (2 * np.pi * (t[1] - t[0]))
+        return TimeDomainWaveform(self.modes, binary, parts, time, factor_m[:unit_m.size] * binary.time_scale,
+                                  None if self.eccentric else f_low)
+
+    def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[Series, Edge | None]:
+        """Return the finely sampled series, and where it takes over from a coarse one, unless it covers `lead`."""
+        # The longer the signal, the more a longer coarse step saves, and that needs an earlier join.
+        late_lead = float(np.clip(lead / 100, 5000, 40000))
+        if not self.any_step or lead < 2 * late_lead:
+            return self._call(binary, modes, self.step, lead), None
+        return self._call(binary, modes, self.step, late_lead), join_edge(binary, late_lead)
+
+    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
+        """Return the coarsely sampled series."""
+        series = self._call(binary, modes, step, lead)
+        if not isinstance(series, Samples):
+            raise WaveformError("with any_step, the times must be evenly spaced at the step asked for")
+        return series
+
+    def _call(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Series:
+        if lead > MAX_SAMPLES * step:
+            raise WaveformError(f"the {lead * binary.time_scale / DAY:.0f} days that the data need would take more "
+                                f"than {MAX_SAMPLES:.0e} samples; shorten the data, raise f_min or drop high modes")
+        return self.raw_series(binary, modes, step, lead)
+
+
+def join_edge(binary: Binary, lead: float) -> Edge:
+    """Return the edge over which a series that starts `lead` before the merger takes over from an earlier one."""
+    width = min(0.7 * Chirp.of(binary).coherence_time(lead), lead / 15)
+    return Edge(-lead + EDGE_REACH * width, width)
+
+
+def _origin(parts: list[Segment], late: Series, binary: Binary) -> tuple[float, Complex]:
+    """Return the time of the peak, and the factors that give each mode the common phase and sign."""
+    t, strain_mt = late.read(-600, 50, 3.0)
+    phase_t, inspiral = np.unwrap(np.angle(strain_mt[0])), t < -200
+    velocity = np.cbrt(np.gradient(phase_t, t)[inspiral].mean() / 2)
+    if not velocity > 0:
+        raise WaveformError("the (2,2) phase rises with time, but h_lm must turn as exp(-i m phi); conjugate the modes")
+    time, phase = find_origin(transform.spectra(parts, PROBE)[0], 1.0)
+    if not np.isfinite(time + phase):
+        raise WaveformError("the waveform has no merger")
+    # The stationary phase lies within a radian of the phase in time, which counts the turns that odd modes need.
+    phase += 2 * np.pi * np.round((np.interp(time, t, phase_t) - phase) / (2 * np.pi))
+    half_m = np.array([m / 2 for _, m in late.modes])
+    measured_m = np.mean((strain_mt * np.exp(-1j * np.outer(half_m, phase_t)))[:, inspiral], axis=1)
+    overlap_m = measured_m * inspiral_amplitudes(late.modes, binary, velocity).conj()
+    return time, np.exp(-1j * half_m * phase) * sign_factors(late.modes, overlap_m)
+
+
+@dataclass(frozen=True)
+class TimeDomainWaveform:
+    """The transformed segments of one signal."""
+
+    modes: tuple[Mode, ...]
+    binary: Binary
+    parts: list[Segment]
+    peak_time: float
+    factor_m: Complex
+    #: The lowest (2,2) frequency that is complete, or None for an eccentric orbit.
+    f_low: float | None
+
+    @property
+    def f_max(self) -> float:
+        return CUTOFF / self.binary.time_scale
+
+    def spectra(self, f: Real) -> Complex:
+        strain_mf = transform.spectra(self.parts, f * self.binary.time_scale, self.peak_time)
+        strain_mf *= self.factor_m[:, None]
+        return strain_mf
+
+    def times(self, f: Real) -> Real:
+        return self._timing.times(self.modes, f * self.binary.time_scale) * self.binary.time_scale
+
+    @cached_property
+    def _timing(self) -> Timing:
+        chirp, time_scale = Chirp.of(self.binary), self.binary.time_scale
+        if self.f_low is not None:
+            return Timing.of(chirp, lambda f: self.spectra(f / time_scale)[0], self.f_low)
+        # An eccentric spectrum beats, so its phase gives no t(f). The circular binary's is smooth.
+        circular = FrequencyDomainModel("IMRPhenomXAS", ((2, 2),), phenom_xhm, 0.3).generate(self.binary, Reach(0, 0))
+        return Timing.of(chirp, lambda f: circular.spectra(f / time_scale)[0], 1e-4)
