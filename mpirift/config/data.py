@@ -8,7 +8,7 @@ from mpirift.config import values
 from mpirift.config.keys import BadKey, key
 from mpirift.config.values import Range
 
-ORBIT_KINDS = ("equal_arm", "keplerian")
+ORBIT_KINDS = ("equal_arm", "keplerian", "lisa_rift")
 
 
 def series_names(text: str) -> tuple[str, ...]:

@@ -105,7 +105,7 @@ def _read(config: Config, path: Path) -> Recording:
         return first, last
 
     try:
-        return read_recording(path, settings.series, settings.subtract, choose_rows)
+        return read_recording(path, settings.f_max or 0.0, settings.series, settings.subtract, choose_rows)
     except InputError as error:
         raise config.error("data", "file", str(error)) from None
 

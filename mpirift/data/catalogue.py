@@ -1,5 +1,6 @@
 """LDC's catalogues of massive black hole binaries, converted to our parameters."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from mpirift.arrays import Real
 from mpirift.cosmology import redshift
-from mpirift.data.files import open_hdf5, read_table, text_of
+from mpirift.data.files import open_hdf5, text_of
+from mpirift.data.tables import read_table
 from mpirift.errors import InputError
 from mpirift.lisa import frames
 from mpirift.lisa.ephemeris import ECLIPTIC_AXES
@@ -16,7 +18,7 @@ from mpirift.parameters import SOURCE_PARAMETERS, Binary, Source
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
-#: Where `mpirift inject` lists its sources, a group for each, with our parameters as its attributes.
+#: Where `mpirift inject` lists its sources: a numbered group for each, with our parameters in it.
 OWN_SOURCES = "mpirift/sources"
 _LDC_TABLES = ("sky/mbhb/cat", "sky/cat")
 _RADLER_SOURCES = "H5LISA/GWSources"
@@ -24,6 +26,7 @@ _RADLER_SOURCES = "H5LISA/GWSources"
 _MOJITO_NAMES = ("PrimaryMassSSBFrame", "SecondaryMassSSBFrame", "PrimarySpinCompZ", "SecondarySpinCompZ",
                  "LuminosityDistance", "InclinationAngle", "PhaseReferenceSourceFrame", "PolarisationAngle",
                  "RightAscension", "Declination", "TimeCoalescencePhenomTPHMSSBFrame")
+_FIRST_MASS = re.compile(f"mass_?1|{_MOJITO_NAMES[0]}", re.IGNORECASE)
 
 
 class _Row(dict[str, float]):
@@ -78,9 +81,9 @@ def listed_sources(path: Path) -> dict[str, Source]:
 
 def _read_rows(path: Path) -> dict[str, _Row]:
     if not h5py.is_hdf5(path):
-        table = read_table(path, words_allowed=True)
+        table = read_table(path, _FIRST_MASS, words_allowed=True)
         if table.names is None:
-            raise InputError(f"{path} has no header line that names its {table.values.shape[1]} columns")
+            raise InputError(f"{path} has no header line that names its {table.values.shape[1]} columns, as LDC does")
         return _numbered(dict(zip(table.names, table.values.T, strict=True)))
     with open_hdf5(path) as file:
         if OWN_SOURCES in file:

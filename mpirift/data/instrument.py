@@ -7,7 +7,7 @@ from mpirift.data.formats.layout import Facts
 from mpirift.data.formats.orbit_files import read_orbits
 from mpirift.data.series import Grid
 from mpirift.errors import InputError
-from mpirift.lisa.ephemeris import keplerian_orbits
+from mpirift.lisa.ephemeris import keplerian_orbits, without_orbital_delay
 from mpirift.lisa.orbits import Orbits, equal_arm_orbits
 from mpirift.lisa.response import Instrument
 
@@ -42,4 +42,5 @@ def _orbits(config: Config, facts: Facts) -> Orbits:
     if settings.orbits is None and facts.orbits is not None and not facts.orbits.periodic:
         raise config.error("data", "orbits", "the file has its own orbits; to replace them, name the kind here")
     make = keplerian_orbits if settings.orbits == "keplerian" else equal_arm_orbits
-    return make(settings.initial_position or 0.0, settings.initial_rotation or 0.0)
+    orbits = make(settings.initial_position or 0.0, settings.initial_rotation or 0.0)
+    return without_orbital_delay(orbits) if settings.orbits == "lisa_rift" else orbits

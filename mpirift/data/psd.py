@@ -67,7 +67,7 @@ def _welch(config: Config, data: Data) -> Noise:
         if (path := settings.file or config.data.file) is None:
             raise config.error("noise", "series", "names series of a file, but there is no file")
         try:
-            recording = read_recording(path, settings.series)
+            recording = read_recording(path, data.f_max, settings.series)
         except InputError as error:
             raise config.error("noise", "file", str(error)) from None
         series, identity, origin = recording.series, recording.digest, path.name

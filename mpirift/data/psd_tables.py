@@ -1,4 +1,4 @@
-"""PSDs from files: text or npy columns, and the LIGO_LW XML that LISA-RIFT reads."""
+"""PSDs from files: text or npy columns, the LIGO_LW XML that LISA-RIFT reads, and a Mojito file's noise estimates."""
 
 import gzip
 import re
@@ -6,11 +6,14 @@ from hashlib import sha256
 from pathlib import Path
 from xml.etree import ElementTree
 
+import h5py
 import numpy as np
 
 from mpirift.arrays import Real
 from mpirift.config import Config
-from mpirift.data.files import read_table, reading
+from mpirift.data.files import open_hdf5, reading
+from mpirift.data.formats.mojito import noise_estimate
+from mpirift.data.tables import read_table
 from mpirift.errors import InputError
 from mpirift.lisa.ephemeris import arm_spread
 from mpirift.lisa.noise import NoiseModel, Psd, TabulatedPsd, near_null
@@ -57,8 +60,11 @@ def _read_columns(path: Path, channel: str | None) -> dict[str, Column]:
     """Return a file's PSDs by channel. One PSD without a name goes by the file's name, or else by `channel`."""
     if ".xml" in path.suffixes:
         values, names = _read_xml(path), None
+    elif h5py.is_hdf5(path):
+        with open_hdf5(path) as file:
+            values, names = noise_estimate(path, file), None
     else:
-        table = read_table(path)
+        table = read_table(path, _CHANNEL)
         values, names = np.asarray(table.values, dtype=float), table.names
     named = {match[1].upper(): i for i, name in enumerate(names or ()) if (match := _CHANNEL.fullmatch(name))}
     n_columns = values.shape[1]
@@ -111,6 +117,8 @@ def _ratio(column: Column, channel: str, reference: NoiseModel, spread: float, f
     ratio_f = psd_f / reference(f)[CHANNELS.index(channel)]
     if channel != "T":
         _check_convention(path, f[in_band], ratio_f[in_band], reference)
+    if ratio_f[-1] > 1e10 * ratio_f[-2]:
+        raise InputError(f"{path}: its last value, {psd_f[-1]:g}, has lost its exponent; is the file truncated?")
     return f, ratio_f
 
 

@@ -17,6 +17,8 @@ from mpirift.lisa.response import AET_FROM_XYZ
 
 #: Rows read at once, so that they stay in the processor's cache.
 _BLOCK = 1 << 15
+#: No signal or glitch in fractional frequency comes near this.
+_LARGEST = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +30,16 @@ class Recording:
     digest: str
 
 
-def read_recording(path: Path, added: tuple[str, ...] = (), subtracted: tuple[str, ...] = (),
+def read_recording(path: Path, f_max: float, added: tuple[str, ...] = (), subtracted: tuple[str, ...] = (),
                    choose_rows: Callable[[Grid], Run] = lambda grid: (0, grid.size)) -> Recording:
-    """Read the sum of the series `added`, or the file's main one, less those `subtracted`."""
+    """Read the sum of the series `added`, or the file's main one, less those `subtracted`.
+
+    Samples far denser than `f_max` needs are decimated on the way.
+    """
     with open_layout(path) as layout:
         terms = [(1.0, samples) for samples in _named(path, layout, added)]
         terms += [(-1.0, samples) for samples in (_named(path, layout, subtracted) if subtracted else ())]
+        terms = [(sign, samples.decimated(0.25 / max(f_max, 0.1))) for sign, samples in terms]
         whole = terms[0][1].grid
         if any(samples.grid != whole for _, samples in terms):
             raise InputError(f"{path}: the series to be combined do not share their times")
@@ -57,15 +63,21 @@ def read_recording(path: Path, added: tuple[str, ...] = (), subtracted: tuple[st
                         block_ct += mixing @ values[:, -3:].T
                     else:
                         np.matmul(mixing, values[:, -3:].T, out=block_ct)
-            if not np.isfinite(block_ct).all():
+            if not -_LARGEST < block_ct.min() <= block_ct.max() < _LARGEST:
                 missing_t = ~np.isfinite(block_ct).all(axis=0)
                 block_ct[:, missing_t] = 0
                 gaps += runs(missing_t, start)
+                if (largest_t := abs(block_ct).max(axis=0)).max() >= _LARGEST:
+                    raise InputError(f"{path}: the sample at {grid.time(start + int(largest_t.argmax())):.12g} s is "
+                                     f"{largest_t.max():.2g}, where TDI in fractional frequency is about 1e-20. "
+                                     "Is the file in other units, or truncated? A gap is marked with NaN")
     return Recording(Series(grid, strain_ct).with_gaps(gaps), layout.facts, digest.hexdigest())
 
 
 def _named(path: Path, layout: Layout, names: tuple[str, ...]) -> list[Samples]:
     known = list(layout.series)
+    if not names and layout.needs_series:
+        raise InputError(f"{path}: {layout.needs_series}; set series to one of {', '.join(known)}")
     chosen = []
     for name in [name.removeprefix("sky/") for name in names] or known[:1]:
         if name in known:

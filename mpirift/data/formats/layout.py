@@ -1,7 +1,7 @@
 """What a file format tells the reader: where the samples are, and what is known of the instrument."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,23 @@ class Samples:
     channels: str = "XYZ"
     #: The factor that gives fractional frequency.
     scale: float = 1.0
+
+    def decimated(self, max_step: float) -> "Samples":
+        """Return samples at most `max_step` apart, which keep all below a quarter of their rate, and alias nothing there."""
+        factor, half = int(max_step / self.grid.step + 1e-9), 16
+        if factor < 2 or (size := self.grid.size // factor - 2 * half) < 64:
+            return self
+        # 200 dB down in the stop band, for the noise of TDI 2 rises 1e16 times from 0.1 mHz to 1 Hz.
+        taps = np.sinc(np.arange(-half * factor, half * factor + 1) / factor) * np.kaiser(2 * half * factor + 1, 22)
+        taps_kp = np.append(taps / taps.sum(), np.zeros(factor - 1)).reshape(-1, factor)
+
+        def read(rows: slice) -> Real:
+            values = self.read(slice(rows.start * factor, (rows.stop + 2 * half) * factor))
+            with np.errstate(invalid="ignore"):
+                partial_ckt = taps_kp @ values.reshape(-1, factor, values.shape[1]).T
+                return np.sum([partial_ckt[:, k, k:k + rows.stop - rows.start] for k in range(len(taps_kp))], axis=0).T
+
+        return replace(self, grid=Grid(self.grid.time(half * factor), self.grid.step * factor, size), read=read)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +67,8 @@ class Layout:
 
     facts: Facts
     series: dict[str, Samples]
+    #: Why the user must name the series, if there is no default.
+    needs_series: str = ""
 
 
 def timed_samples(path: Path, read: Callable[[slice], Real], size: int, channels: str) -> Samples:
@@ -58,9 +77,9 @@ def timed_samples(path: Path, read: Callable[[slice], Real], size: int, channels
         raise InputError(f"{path}: {size} samples are too few")
     head_t, last = read(slice(0, 16))[:, 0], read(slice(size - 1, size))[0, 0]
     step, typical = float(last - head_t[0]) / (size - 1), float(np.median(np.diff(head_t)))
-    if not typical > 0:
-        raise InputError(f"{path}: the first column must be time in seconds, rising evenly; it begins "
-                         f"{head_t[0]:.12g}, {head_t[1]:.12g}, {head_t[2]:.12g}. Were the times saved with too few digits?")
+    if not 0.099 < typical <= 1000:
+        raise InputError(f"{path}: the first column must be time in seconds, rising in even steps of 0.1 to 1000 s and "
+                         f"saved with enough digits; it begins {head_t[0]:.12g}, {head_t[1]:.12g}, {head_t[2]:.12g}")
     # With rows missing, the ends give no true step. The first rows' step lets the check find the first missing one.
     if not abs(step - typical) < (0.02 if np.ptp(np.diff(head_t)) > 1e-6 * typical else 0.5 / size + 1e-7) * typical:
         step = typical

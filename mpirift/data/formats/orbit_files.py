@@ -28,7 +28,10 @@ def orbits_in(path: Path, file: h5py.File) -> Orbits | None:
     elif "tcb/x" in file:
         sampling, position, velocity = file.attrs, file["tcb/x"][()], file["tcb/v"][()]
     elif "tcb/sc_1" in file:  # LISA Orbits 1
-        sampling, tables = file.attrs, [file[f"tcb/sc_{s}"][()] for s in "123"]
+        times, tables = file["tcb/t"][()], [file[f"tcb/sc_{s}"][()] for s in "123"]
+        if times.size < 2 or np.ptp(np.diff(times)) > 1e-3:
+            raise InputError(f"{path}: the orbits' times are uneven")
+        sampling = {"t0": times[0], "dt": np.diff(times).mean()}
         position, velocity = (np.array([[table[prefix + x] for x in "xyz"] for table in tables]).transpose(2, 0, 1)
                               for prefix in ("", "v"))
     else:
