@@ -51,7 +51,13 @@ def _write_gaps(gaps: tuple[Range, ...]) -> str:
     return ", ".join(f"{values.as_text(first)} to {values.as_text(last)}" for first, last in gaps)
 
 
-_frequency = values.between(1e-6, 10, "Hz")
+def _step(text: str) -> float:
+    if not 0.1 <= (step := values.seconds(text)) <= 1000:
+        raise ValueError(f"must lie between 0.1 and 1000 s, got {text}")
+    return step
+
+
+_frequency = values.between(1e-5, 5, "Hz")
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ class DataSection:
     start_time: float | None = key(values.seconds)
     end_time: float | None = key(values.seconds)
     duration: float | None = key(values.duration)
-    sample_interval: float | None = key(values.duration)
+    sample_interval: float | None = key(_step)
     gaps: tuple[Range, ...] = key(_gaps, (), write=_write_gaps)
     noise: str = key(values.choice("none", "gaussian"), "none")
     noise_seed: int | None = key(values.whole(0))

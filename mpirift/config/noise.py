@@ -39,8 +39,9 @@ class NoiseSection:
     #: Where the Welch estimate is taken, if not from the data.
     file: Path | None = key(values.input_path, in_folder=True)
     series: tuple[str, ...] = key(series_names, ())
+    subtract: tuple[str, ...] = key(series_names, ())
 
     def __post_init__(self) -> None:
-        for name in ("file", "series"):
+        for name in ("file", "series", "subtract"):
             if getattr(self, name) and self.psd != "welch":
                 raise BadKey(name, "is for psd = welch; a table of the PSD goes in psd itself")

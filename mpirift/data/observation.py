@@ -59,9 +59,19 @@ class Observation:
         """The times of the first and last sample of each stretch between gaps."""
         return [(self.series.grid.time(first), self.series.grid.time(last - 1)) for first, last in self.series.segments]
 
+    @property
+    def _shortest_taper(self) -> float:
+        # The noise of T and of TDI 2 falls steeply to low frequencies, where a short taper would bury it in leakage.
+        return max(400.0 if "T" in self.channels or self.instrument.tdi == 2 else 60.0, 8 * self.sample_interval)
+
+    @property
+    def _leisure(self) -> float:
+        return max(2 / self.f_min, self._shortest_taper)
+
     def reach(self, t_first: float, epoch: float) -> Reach:
         """Return how much of a `best_fit`'s waveform `spectrum` asks for."""
-        return render.reach(self.f_min, epoch - max(self.start_time, t_first - 0.1 * (epoch - t_first) - 2 / self.f_min))
+        earliest = t_first - Window.outer_taper(t_first, epoch, self._leisure)
+        return render.reach(self.f_min, epoch - max(self.start_time, earliest))
 
     def spectrum(self, t_first: float, t_last: float, epoch: float, f_min: float | None = None,
                  f_max: float | None = None, best_fit: render.Signal | None = None) -> Spectrum:
@@ -72,9 +82,7 @@ class Observation:
         """
         grid, tdi = self.series.grid, self.instrument.tdi
         f_low, f_high = max(f_min or 0.0, self.f_min), min(f_max or np.inf, self.f_max)
-        # The noise of T and of TDI 2 falls steeply to low frequencies, where a short taper would bury it in leakage.
-        shortest = max(400.0 if "T" in self.channels or tdi == 2 else 60.0, 8 * grid.step)
-        window = Window.over(self.segments, t_first, t_last, epoch, shortest, leisure=2 / f_low)
+        window = Window.over(self.segments, t_first, t_last, epoch, self._shortest_taper, self._leisure)
         if not window.corners.size:
             raise InputError(f"there are no data between {t_first:.10g} and {t_last:.10g} s: they run from "
                              f"{self.start_time:.10g} to {self.end_time:.10g} s, with {len(self.series.gaps)} gaps")

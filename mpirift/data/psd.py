@@ -38,7 +38,8 @@ def choose_noise(config: Config, data: Data) -> tuple[Psd, tuple[str, ...]]:
     if "T" in channels and not equal_arms and isinstance(noise.psd, NoiseModel):
         raise config.error("data", "channels", f"the arms are unequal, and {noise.psd.name} describes the noise of T "
                                                "only for equal ones; leave T out, or give a measured PSD")
-    logger.info("Noise: %s; channels %s from %g to %g Hz", noise.name, ", ".join(channels), config.data.f_min, data.f_max)
+    logger.info("Noise: %s; channels %s from %g to %g Hz", noise.name, ", ".join(channels), config.data.f_min,
+                data.f_max)
     return noise.psd, channels
 
 
@@ -63,11 +64,11 @@ def _noise(config: Config, data: Data) -> Noise:
 def _welch(config: Config, data: Data) -> Noise:
     settings, tdi = config.noise, data.instrument.tdi
     series, identity, noisy, origin = data.series, data.identity, data.noisy, "the data"
-    if settings.file is not None or settings.series:
+    if settings.file is not None or settings.series or settings.subtract:
         if (path := settings.file or config.data.file) is None:
-            raise config.error("noise", "series", "names series of a file, but there is no file")
+            raise config.error("noise", "file", "is missing; series and subtract name the series of a file")
         try:
-            recording = read_recording(path, data.f_max, settings.series)
+            recording = read_recording(path, data.f_max, settings.series, settings.subtract)
         except InputError as error:
             raise config.error("noise", "file", str(error)) from None
         series, identity, origin = recording.series, recording.digest, path.name

@@ -73,7 +73,7 @@ def window_error(signal: Signal, merger: float, window: Window, grid: Grid, bins
     """
     duration, nyquist = grid.size * grid.step, 0.5 / grid.step
     f_full, f_zero = _frequencies_at_tapers(signal, merger, window, FLOOR * f_min, nyquist)
-    tapers = window.taper_lengths if f_full >= nyquist else window.taper_lengths[window.corners[:, ::2].ravel() < merger]
+    tapers = window.taper_lengths[(window.corners[:, ::2].ravel() < merger) | (f_full >= nyquist)]
     n_coarse = min(grid.size, fast_length(int(2 * duration * (min(f_zero, nyquist) + 16 / tapers.min()))))
     bins = slice(bins.start, min(bins.stop, n_coarse // 2))
     if bins.stop <= bins.start:

@@ -70,6 +70,6 @@ def _psd_message(channel: str, misfits: list[dict[str, Any]]) -> str:
     others = f" ({len(misfits) - 1} more of its bands are off too)" if len(misfits) > 1 else ""
     cause = ("The error bars are too narrow, unless this is another signal or a glitch" if worst["variance"] > 1
              else "The error bars are too wide")
-    return (f"The PSD does not fit channel {channel}: from {1e3 * worst['f_min']:.3g} to {1e3 * worst['f_max']:.3g} mHz "
-            f"the residual has {worst['variance']:.3g} times its power{others}. {cause}; "
+    return (f"The PSD does not fit channel {channel}: from {1e3 * worst['f_min']:.3g} to {1e3 * worst['f_max']:.3g} "
+            f"mHz the residual has {worst['variance']:.3g} times its power{others}. {cause}; "
             "check [noise] psd and confusion_years, or measure the noise with psd = welch.")

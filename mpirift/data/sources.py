@@ -76,7 +76,8 @@ def injections(config: Config, template: Model, instrument: Instrument) -> Itera
         for key in model.validity.extra.keys() - extra.keys():
             raise config.error(name, key, f"is missing; {model.name} needs it")
         for label, source in section_sources(config, name, section, instrument, extra).items():
-            _check_range(config, name, model, source)
+            if violation := model.validity.violation(Binary.of(source, tuple(extra))):
+                raise config.error(name, "", f"{model.name} cannot make this source: {violation}")
             yield name, label, model, source
 
 
@@ -98,15 +99,3 @@ def _injection_model(config: Config, name: str, section: InjectionSection, templ
         return load_model(section.model or config.waveform.model, section.modes, config.path.parent)
     except InputError as error:
         raise config.error(name, "model" if section.modes is None else "model or modes", str(error)) from None
-
-
-def _check_range(config: Config, name: str, model: Model, source: Source) -> None:
-    validity, values = model.validity, {**source, "mass_ratio": source["mass_2"] / source["mass_1"]}
-    ranges = {"mass_ratio": validity.mass_ratio, "spin_1z": validity.spin_1z, "spin_2z": validity.spin_2z,
-              **validity.extra}
-    for key, (low, high) in ranges.items():
-        # A model at one point, such as a numerical waveform, is matched to the digits that users type.
-        slack = 1e-3 if low == high else 1e-12
-        if key not in validity.periodic and not low - slack <= values[key] <= high + slack:
-            raise config.error(name, "mass_2" if key == "mass_ratio" else key,
-                               f"{key} = {values[key]:g} lies outside {low:g} to {high:g}, where {model.name} holds")

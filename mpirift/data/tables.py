@@ -64,7 +64,7 @@ def _cells(line: str) -> list[str]:
     words = line.split()
     if ";" in line or ("\t" in line and " " not in line and not re.search(r",\t|\t,", line)):
         cells = line.replace(",", ".").split(";" if ";" in line else "\t")
-    elif "," in line and not (len(words) > 1 and all(map(_NUMBER.fullmatch, words)) and not re.search(r",\s|\s,", line)):
+    elif "," in line and (len(words) < 2 or re.search(r",\s|\s,", line) or not all(map(_NUMBER.fullmatch, words))):
         cells = line.split(",")
     else:
         cells = line.replace(",", ".").split()

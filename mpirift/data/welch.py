@@ -85,6 +85,10 @@ def _clipped_mean(ratio_sck: Real, n_values_k: Real) -> Real:
     level_ck = np.median(ratio_sck, axis=0) / (1 - 1 / (9 * n_values_k)) ** 3
     # Noise passes this limit about once in 5000 times. The floor keeps the Galaxy's loud seasons in the average.
     limit_k = np.maximum((1 - 1 / (9 * n_values_k) + 3.5 / np.sqrt(9 * n_values_k)) ** 3, 2.5)
+    # A merger or a glitch is loud in many bands, and its skirts lift the others too little to be seen one by one.
+    n_loud_s = (ratio_sck > limit_k * level_ck).any(axis=1).sum(axis=1)
+    ratio_sck = ratio_sck[n_loud_s <= max(2, np.percentile(n_loud_s, 75))]
     for _ in range(3):
-        level_ck = np.mean(ratio_sck, axis=0, where=ratio_sck <= limit_k * level_ck)
+        limit_ck = np.maximum(limit_k * level_ck, ratio_sck.min(axis=0))
+        level_ck = np.mean(ratio_sck, axis=0, where=ratio_sck <= limit_ck)
     return level_ck

@@ -39,7 +39,7 @@ class Window:
             to_merger = abs(edge - merger)
             return max(shortest, min(to_merger / 4, 30 * np.sqrt(to_merger), length / 8))
 
-        before, after = (max(shortest, leisure, abs(edge - merger) / 10) for edge in (t_first, t_last))
+        before, after = (cls.outer_taper(edge, merger, leisure) for edge in (t_first, t_last))
         corners = []
         for first, last in segments:
             if first >= t_last or last <= t_first or last - first < 2 * shortest:
@@ -51,6 +51,11 @@ class Window:
                 top = brink = start + (end - start) * (top - start) / (top - start + end - brink)
             corners.append((start, top, brink, end))
         return cls(np.array(corners, dtype=float).reshape(-1, 4))
+
+    @staticmethod
+    def outer_taper(edge: float, merger: float, leisure: float) -> float:
+        """Return the length of the taper beyond an `edge` of the stretch, where the data go on."""
+        return max(leisure, abs(edge - merger) / 10)
 
     def __call__(self, times: ArrayLike) -> Real:
         return ramp(np.interp(times, self.corners.ravel(), np.tile([0.0, 1.0, 1.0, 0.0], len(self.corners))))

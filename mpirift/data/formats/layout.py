@@ -26,7 +26,7 @@ class Samples:
     scale: float = 1.0
 
     def decimated(self, max_step: float) -> "Samples":
-        """Return samples at most `max_step` apart, which keep all below a quarter of their rate, and alias nothing there."""
+        """Return samples at most `max_step` apart. Below a quarter of their rate, nothing is lost or aliased."""
         factor, half = int(max_step / self.grid.step + 1e-9), 16
         if factor < 2 or (size := self.grid.size // factor - 2 * half) < 64:
             return self

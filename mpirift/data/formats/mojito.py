@@ -41,5 +41,5 @@ def noise_estimate(path: Path, file: h5py.File) -> Real:
                          "and name it in [noise] file")
     sampling = file["noise_estimates/log_frequency_sampling"].attrs
     f = np.geomspace(sampling["fmin"], sampling["fmax"], int(sampling["size"]))
-    covariance_fcc = np.nanmean(file["noise_estimates/XYZ"][()].real, axis=0) / float(file.attrs["laser_frequency"]) ** 2
+    covariance_fcc = np.nanmean(file["noise_estimates/XYZ"][()].real, axis=0) / file.attrs["laser_frequency"] ** 2
     return np.column_stack([f, np.einsum("ci,fij,cj->fc", AET_FROM_XYZ, covariance_fcc, AET_FROM_XYZ)])
