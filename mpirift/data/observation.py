@@ -21,6 +21,11 @@ from mpirift.lisa.response import CHANNELS, Instrument
 from mpirift.parameters import Source
 from mpirift.waveforms.interface import Model, Reach
 
+#: Seconds, by TDI generation and whether T is used. The noise of T and of TDI 2 falls steeply to low frequencies,
+#: where a shorter taper would leak a burst of SNR above 2 or 3.
+_SHORTEST_TAPER = {(1.5, False): 60.0, (1.5, True): 400.0, (2.0, False): 200.0, (2.0, True): 1600.0}
+_WALK_SPAN = 2500.0  # s
+
 
 @dataclass(frozen=True, eq=False)
 class Observation:
@@ -61,8 +66,7 @@ class Observation:
 
     @property
     def _shortest_taper(self) -> float:
-        # The noise of T and of TDI 2 falls steeply to low frequencies, where a short taper would bury it in leakage.
-        return max(400.0 if "T" in self.channels or self.instrument.tdi == 2 else 60.0, 8 * self.sample_interval)
+        return max(_SHORTEST_TAPER[self.instrument.tdi, "T" in self.channels], 8 * self.sample_interval)
 
     @property
     def _leisure(self) -> float:
@@ -94,13 +98,12 @@ class Observation:
             raise InputError(f"{duration:.6g} s of data resolve no frequencies between {f_low:g} and {f_high:g} Hz")
 
         f, used = np.arange(bins.start, bins.stop) / duration, np.isin(CHANNELS, self.channels)
-        n_channels = 3 if used[2] else 2
-        strain_cf = np.zeros((3, f.size), complex)
-        strain_cf[:n_channels] = render.transform(self.series.strain_ct[:n_channels, first:last], padded, window, bins,
-                                                  epoch)
+        # Below 1 mHz the noise of A and E in TDI 1.5 is a random walk, whose level at an edge shows in a short mean.
+        spans = [max(_WALK_SPAN, 8 * grid.step) if tdi == 1.5 else 2 / self.f_min] * 2 + [2 / self.f_min] * bool(used[2])
+        strain_cf = render.transform(self.series.strain_ct[:, first:last], padded, window, spans, bins, epoch)
         if best_fit is not None:
-            error_cf = render.window_error(best_fit, epoch, window, padded, bins, self.f_min)
-            strain_cf[:n_channels, :error_cf.shape[1]] += error_cf[:n_channels]
+            error_cf = render.window_error(best_fit, epoch, window, spans, padded, bins, self.f_min)
+            strain_cf[:len(spans), :error_cf.shape[1]] += error_cf[:len(spans)]
         notched = near_null(f, tdi, arm_spread(self.instrument.orbits), 0.2 / window.taper_lengths.min())
         weight_cf = np.divide(4 / duration, self.psd(f), out=np.zeros((3, f.size)), where=used[:, None] & ~notched)
         return Spectrum(f, strain_cf, weight_cf, epoch, window, self.noisy)

@@ -1,6 +1,6 @@
 """From a signal's spectrum to its samples in time, without wrap-around, and what a window does to it exactly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -53,28 +53,34 @@ def render(signal: Signal, merger: float, grid: Grid, f_min: float) -> Real:
     return strain_ct
 
 
-def transform(strain_ct: Real, grid: Grid, window: Window, bins: slice, epoch: float) -> Complex:
-    """Return some `bins` of the spectrum (1/Hz) of windowed samples, which are padded with zeros to fill `grid`."""
+def transform(strain_ct: Real, grid: Grid, window: Window, spans: Sequence[float], bins: slice,
+              epoch: float) -> Complex:
+    """Return some `bins` of the spectrum (1/Hz) of windowed samples, which are padded with zeros to fill `grid`.
+
+    `spans` has, for each channel that is wanted, the span of `Window.apply`.
+    """
     f = np.arange(bins.start, bins.stop) / (grid.size * grid.step)
-    strain_cf, padded_t = np.empty((len(strain_ct), f.size), complex), np.zeros(grid.size)
+    strain_cf, padded_t = np.zeros((3, f.size), complex), np.zeros(grid.size)
     factor_f = grid.step * np.exp(2j * np.pi * f * (epoch - grid.start))
-    for strain_f, strain_t in zip(strain_cf, strain_ct, strict=True):
-        padded_t[:strain_t.size] = strain_t
-        window.apply(padded_t, grid)
+    for strain_f, strain_t, span in zip(strain_cf, strain_ct, spans):
+        padded_t[:strain_t.size], padded_t[strain_t.size:] = strain_t, 0.0
+        window.apply(padded_t, grid, span)
         np.multiply(np.fft.rfft(padded_t)[bins], factor_f, out=strain_f)
     return strain_cf
 
 
-def window_error(signal: Signal, merger: float, window: Window, grid: Grid, bins: slice, f_min: float) -> Complex:
+def window_error(signal: Signal, merger: float, window: Window, spans: Sequence[float], grid: Grid, bins: slice,
+                 f_min: float) -> Complex:
     """Return the signal times gain(t(f)), less its exact windowed spectrum, with time counted from `merger`.
 
     The result covers the first of `bins`, as far as the two differ. While the window is flat over the merger they
     differ only in the early inspiral, and a coarse grid will do.
     """
     duration, nyquist = grid.size * grid.step, 0.5 / grid.step
-    f_full, f_zero = _frequencies_at_tapers(signal, merger, window, FLOOR * f_min, nyquist)
+    f_full, f_zero = _frequencies_at_tapers(signal, merger, window, min(spans), FLOOR * f_min, nyquist)
     tapers = window.taper_lengths[(window.corners[:, ::2].ravel() < merger) | (f_full >= nyquist)]
-    n_coarse = min(grid.size, fast_length(int(2 * duration * (min(f_zero, nyquist) + 16 / tapers.min()))))
+    bandwidth = min(f_zero, nyquist) + max(16 / tapers.min(), 4 / min(spans))
+    n_coarse = min(grid.size, fast_length(int(2 * duration * bandwidth)))
     bins = slice(bins.start, min(bins.stop, n_coarse // 2))
     if bins.stop <= bins.start:
         return np.zeros((3, 0), complex)
@@ -86,11 +92,11 @@ def window_error(signal: Signal, merger: float, window: Window, grid: Grid, bins
         return strain_cf
 
     coarse = Grid(grid.start, duration / n_coarse, n_coarse)
-    exact_cf = transform(render(early_part, merger, coarse, f_min), coarse, window, bins, merger)
+    exact_cf = transform(render(early_part, merger, coarse, f_min), coarse, window, spans, bins, merger)
     return early_part(np.arange(bins.start, bins.stop) / duration, window, merger) - exact_cf
 
 
-def _frequencies_at_tapers(signal: Signal, merger: float, window: Window, f_low: float,
+def _frequencies_at_tapers(signal: Signal, merger: float, window: Window, span: float, f_low: float,
                            nyquist: float) -> tuple[float, float]:
     """Return a frequency above which the signal meets no taper, and a higher one by which it can be faded out."""
     f = np.geomspace(f_low, nyquist, 100)
@@ -101,8 +107,9 @@ def _frequencies_at_tapers(signal: Signal, merger: float, window: Window, f_low:
 
     # Every model ends by 0.3 / M, so this leaves the ringdown 200 M.
     ringdown = 60 / highest(np.inf)
-    for _, top, brink, _ in window.corners:
-        if top < merger and merger + ringdown <= brink:
+    for start, top, brink, end in window.corners:
+        top = max(top, start + span)
+        if top < merger and merger + ringdown <= min(brink, end - span):
             f_full = highest((top + merger) / 2)
             return f_full, f_full + max(f_full / 2, 40 / (merger - top))
     return nyquist, 2 * nyquist

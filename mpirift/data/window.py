@@ -80,8 +80,23 @@ class Window:
         mean_on_taper = np.mean(ramp(np.linspace(0.005, 0.995, 100)) ** power)
         return float((self.corners[:, 2] - self.corners[:, 1]).sum() + mean_on_taper * self.taper_lengths.sum())
 
-    def apply(self, strain_t: Real, grid: Grid) -> None:
-        """Multiply samples on `grid`, along the last axis, by the gain. The flat parts are not touched."""
+    def apply(self, strain_t: Real, grid: Grid, span: float) -> None:
+        """Multiply one channel's samples on `grid` by the gain, in place.
+
+        A taper turns an offset or a slow drift into a burst inside the band. So each piece first loses the straight
+        line through its mean over `span` at either end.
+        """
+        for start, _, _, end in self.corners:
+            rows, length = slice(grid.index(start), grid.index(end)), min(span, (end - start) / 2)
+            first, last = (_mean(strain_t, grid, time, length) for time in (start, end - length))
+            slope = (last - first) / (end - start - length)
+            at_rows = first + slope * (grid.time(rows.start) - start - length / 2)
+            strain_t[rows] -= at_rows + slope * grid.step * np.arange(rows.stop - rows.start)
         edges = [0, *(grid.index(time) for time in self.corners[:, 1:3].ravel()), grid.size]
         for rows in map(slice, edges[::2], edges[1::2]):
-            strain_t[..., rows] *= self(grid.times(rows))
+            strain_t[rows] *= self(grid.times(rows))
+
+
+def _mean(strain_t: Real, grid: Grid, start: float, length: float) -> float:
+    rows = slice(grid.index(start), grid.index(start + length))
+    return float(np.average(strain_t[rows], weights=np.sin(np.pi * (grid.times(rows) - start) / length) ** 4 + 1e-30))

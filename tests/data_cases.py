@@ -1,0 +1,54 @@
+"""What the tests of the data share: a source, and short ways from text to an observation and its overlaps."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mpirift.config import read_config
+from mpirift.data.observation import load_observation
+from mpirift.parameters import Binary
+from mpirift.signals import arrival_time, signal_spectra
+from mpirift.waveforms.registry import load_model
+
+BLIND_CATALOGUE = Path(__file__).parent.parent / "configs/sangria_blind.csv"
+SOURCE = {"mass_1": 3e6, "mass_2": 1e6, "spin_1z": 0.5, "spin_2z": 0.2, "luminosity_distance": 30000.0, "iota": 1.0,
+          "phase": 0.7, "psi": 0.4, "ecliptic_longitude": 1.2, "ecliptic_latitude": 0.5, "coalescence_time": 600000.0}
+WEEK = "[data]\nduration = 655360\nsample_interval = 10\n"
+
+
+def injection(name="injection", **changes):
+    return f"[{name}]\n" + "".join(f"{key} = {value}\n" for key, value in (SOURCE | changes).items())
+
+
+def configure(folder, text):
+    (folder / "case.ini").write_text(text)
+    return read_config(folder / "case.ini")
+
+
+def observe(folder, text, model="IMRPhenomD"):
+    return load_observation(configure(folder, text), load_model(model))
+
+
+def signal_of(observation, source, model="IMRPhenomD"):
+    """Return a source's signal, as `Observation.spectrum` takes a best fit."""
+    model = load_model(model)
+    reach = observation.reach(observation.start_time, arrival_time(observation.instrument, source))
+    waveform = model.generate(Binary.of(source), reach)
+    return lambda f, gain, epoch: signal_spectra(waveform, model.modes, source, observation.instrument, f, gain, epoch)
+
+
+def fit(observation, source=SOURCE, model="IMRPhenomD", corrected=True):
+    """Return the spectrum of all the data, and the source's template for it."""
+    signal, merger = signal_of(observation, source, model), arrival_time(observation.instrument, source)
+    spectrum = observation.spectrum(observation.start_time, observation.end_time, merger,
+                                    best_fit=signal if corrected else None)
+    return spectrum, signal(spectrum.f, spectrum.gain, merger)
+
+
+def snr(spectrum, strain_cf):
+    return np.sqrt(np.sum(spectrum.weight_cf * abs(strain_cf) ** 2))
+
+
+def residual_snr(observation, source=SOURCE, model="IMRPhenomD", corrected=True):
+    spectrum, template_cf = fit(observation, source, model, corrected)
+    return snr(spectrum, spectrum.strain_cf - template_cf)
