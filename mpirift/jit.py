@@ -1,22 +1,102 @@
-"""The one set of numba options that every compiled function shares."""
+"""The one set of numba options that every compiled function shares, and the key under which a kernel is cached.
 
-from collections.abc import Callable
-from typing import TypeVar, cast
+numba's own cache watches only the file that defines a kernel, and so misses changes in the helpers and constants that
+are compiled into it from other files. The key here follows every name that the kernel uses.
+"""
 
+import hashlib
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar, cast
+
+import llvmlite
 import numba
+import numpy as np
+from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
+
+from mpirift import kernel_cache
 
 Function = TypeVar("Function", bound=Callable)
 
 # Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning.
-_FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
+_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy",
+                            "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code on disk."""
-    return cast(Function, numba.njit(cache=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = _Cache(dispatcher)
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
     """Compile `function` into the kernels that call it. Python cannot call it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+class _Cache(caching.NullCache):
+    """Stands in for a dispatcher's own cache."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher = dispatcher
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        code = kernel_cache.load(self._name(sig))
+        if code is None:
+            return None
+        # numba would now import its whole compiler. Finished machine code needs only the memory manager.
+        rtsys.initialize(target_context)
+        return compiler.CompileResult._rebuild(target_context, *pickle.loads(code))
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        if not cres.library.has_dynamic_globals:  # Such code holds addresses in this process.
+            kernel_cache.store(self._name(sig), serialize.dumps(cres._reduce()))
+
+    def _name(self, signature: Any) -> str:
+        arguments = getattr(signature, "args", signature)
+        platform = (sys.version, numba.__version__, llvmlite.__version__, np.__version__, numba.config.BOUNDSCHECK,
+                    numba.config.OPT, self._dispatcher.targetctx.codegen().magic_tuple())
+        text = "\n".join([repr(platform), *map(str, arguments), *_describe(self._dispatcher, set())])
+        return f"{self._dispatcher.__name__}-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+
+
+def _describe(value: Any, seen: set[object]) -> Iterator[str]:
+    """Yield text that changes whenever the machine code made from `value` could."""
+    if hasattr(value, "py_func"):
+        yield from _describe((sorted(value.targetoptions.items()), value.py_func), seen)
+    elif isinstance(value, FunctionType):
+        yield f"{value.__module__}.{value.__qualname__}"
+        if value not in seen and not value.__module__.startswith(("numpy", "numba")):
+            seen.add(value)
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            used = _look_up(_names(value.__code__), value.__globals__)
+            yield from _describe((value.__code__, value.__defaults__, cells, used), seen)
+    elif isinstance(value, CodeType):
+        yield from _describe((value.co_code, value.co_names, value.co_varnames, value.co_consts), seen)
+    elif isinstance(value, (tuple, list, set, frozenset)):
+        yield f"{len(value)} {getattr(value, '_fields', '')}"
+        for item in sorted(value, key=repr) if isinstance(value, (set, frozenset)) else value:
+            yield from _describe(item, seen)
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype} {value.shape} {value.strides} {hashlib.sha256(value.tobytes()).hexdigest()}"
+    elif isinstance(value, ModuleType):
+        yield value.__name__
+    else:
+        yield f"{value!r} {getattr(value, '_fields', '')}"
+
+
+def _names(code: CodeType) -> list[str]:
+    """Return the global and attribute names in `code` and in the functions inside it."""
+    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)]
+    return [*code.co_names, *inner]
+
+
+def _look_up(names: list[str], namespace: dict[str, Any]) -> list[Any]:
+    """Return what `names` stand for in `namespace`, and in those of this package's modules that they name."""
+    values = [namespace[name] for name in names if name in namespace]
+    modules = [vars(value) for value in values if isinstance(value, ModuleType) and value.__name__.startswith("mpirift")]
+    return values + [module[name] for module in modules for name in names if name in module]

@@ -1,0 +1,130 @@
+"""The command line. Each command imports what it needs, so that --help answers at once and workers stay light."""
+
+import argparse
+import logging
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+from mpirift import __version__
+from mpirift.runtime import environment, job, stopping
+from mpirift.runtime.pool import Pool
+from mpirift.runtime.status import Status
+
+_EPILOG = f"""\
+`mpirift CONFIG` is short for `mpirift run CONFIG`. Start it with mpirun or srun to use many ranks.
+
+exit status:
+  {Status.DONE:<3} done
+  {Status.CRASHED:<3} crashed; the same command resumes from the last checkpoint
+  {Status.BAD_INPUT:<3} bad input
+  {Status.NOT_CONVERGED:<3} finished, but did not converge
+  {Status.CANNOT_WRITE:<3} could not write a file, as on a full disk
+  {Status.RESUME:<3} saved and stopped on USR1, TERM or [run] wall_time; the same command resumes
+"""
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Carry out a command, and return its exit status."""
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    environment.prepare_libraries()
+    program = partial(_on_rank_zero, arguments)
+    if arguments.command is _run:
+        stopping.catch_signals()
+        return job.run_job(program, _warm_up)
+    # Under a launcher, the other commands too are carried out once.
+    return job.run_job(program) if environment.launched()[0] > 1 else job.run_alone(program)
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="mpirift", description="Bayesian inference of massive black hole binaries in LISA data.",
+        epilog=_EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--version", action="version", version=f"mpirift {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    parsers = {}
+    for command in (_run, _check, _inject, _report, _compare):
+        parsers[command] = commands.add_parser(command.__name__[1:], help=command.__doc__, description=command.__doc__)
+        parsers[command].set_defaults(command=command)
+    for command in (_run, _check, _inject):
+        parsers[command].add_argument("config", type=Path, metavar="CONFIG", help="the settings, an INI file")
+    parsers[_check].add_argument("-n", "--ranks", type=_positive, metavar="N",
+                                 help="estimate for N ranks (default: as many as were launched)")
+    parsers[_report].add_argument("run", type=Path, metavar="RUN", help="a run's folder")
+    parsers[_report].add_argument("--lisa-rift", action="store_true", help="also write LISA-RIFT's files")
+    parsers[_compare].add_argument("first", type=Path, metavar="RUN_A", help="the run to compare the others with")
+    parsers[_compare].add_argument("others", type=Path, nargs="+", metavar="RUN_B")
+    parsers[_compare].add_argument("-o", "--output", type=Path, help="where to write the comparison")
+    if len(argv) == 1 and not argv[0].startswith("-") and argv[0] not in commands.choices:
+        argv = ["run", *argv]
+    return parser.parse_args(argv)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"need a whole number of at least 1, got {text!r}")
+    return int(text)
+
+
+def _on_rank_zero(arguments: argparse.Namespace, pool: Pool) -> Status:
+    logger, console = logging.getLogger("mpirift"), logging.StreamHandler(sys.stdout)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(console)
+    try:
+        return arguments.command(arguments, pool) or Status.DONE
+    finally:
+        logger.removeHandler(console)
+
+
+def _warm_up() -> None:
+    from mpirift.likelihood.warm_up import warm_up
+
+    warm_up()
+
+
+def _run(arguments: argparse.Namespace, pool: Pool) -> Status:
+    """Run an analysis, or resume it where its checkpoint stopped."""
+    from mpirift.config import read_config
+
+    config = read_config(arguments.config)
+    from mpirift.run import run
+
+    return Status.DONE if run(config, pool) else Status.NOT_CONVERGED
+
+
+def _check(arguments: argparse.Namespace, pool: Pool) -> None:
+    """Validate the settings; print the MPI library, the SNR, the memory per rank and the expected cost."""
+    from mpirift.config import read_config
+
+    config = read_config(arguments.config)
+    from mpirift.run import check
+
+    text = check(config, arguments.ranks or pool.size)
+    print(f"MPI library: {job.describe_mpi()}")
+    print(f"Ranks launched: {pool.size}; threads per rank: {os.environ['OMP_NUM_THREADS']}")
+    print(text)
+
+
+def _inject(arguments: argparse.Namespace, pool: Pool) -> None:
+    """Write the simulated data to a file."""
+    from mpirift.config import read_config
+
+    config = read_config(arguments.config)
+    from mpirift.data.inject import inject
+
+    inject(config)
+
+
+def _report(arguments: argparse.Namespace, pool: Pool) -> None:
+    """Plot and diagnose a finished or running analysis, in RUN/report.html."""
+    from mpirift.report.command import report
+
+    print(report(arguments.run, arguments.lisa_rift))
+
+
+def _compare(arguments: argparse.Namespace, pool: Pool) -> None:
+    """Compare runs: overlaid posteriors, JSD, normalised bias, sky-mode weights and Bayes factors."""
+    from mpirift.report.command import compare
+
+    print(compare([arguments.first, *arguments.others], arguments.output))

@@ -1,0 +1,1 @@
+"""Ranks, run folders, checkpoints and stopping. Nothing here knows any physics."""

@@ -1,0 +1,103 @@
+"""Run a program on rank 0 of an MPI job, and turn however it ends into one message and an exit status."""
+
+import faulthandler
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+
+from mpirift import kernel_cache
+from mpirift.runtime import environment, mpi
+from mpirift.runtime.pool import Pool, SerialPool
+from mpirift.runtime.ranks import EXPECTED, MpiPool, Worker
+from mpirift.runtime.status import Status, Stopped, WorkerError, WriteError
+
+_NO_LIBRARY = "load your cluster's MPI module, or install mpirift with the extra [mpich]"
+
+
+def run_job(program: Callable[[Pool], Status], warm_up: Callable[[], None] = lambda: None) -> Status:
+    """Call `program` on rank 0 with a pool of all ranks. Every rank calls this; all but rank 0 return DONE.
+
+    `warm_up` imports what tasks need, and calls every compiled kernel.
+    """
+    n_launched, launcher_rank = environment.launched()
+    try:
+        world = mpi.start()
+    except (ImportError, RuntimeError) as error:
+        if n_launched == 1:
+            return run_alone(program)
+        return _refuse(launcher_rank, f"no MPI library could be loaded ({str(error).splitlines()[0]}): {_NO_LIBRARY}")
+    faulthandler.enable(sys.__stderr__ or sys.stderr)
+    if world.size == 1 < n_launched:
+        status = _refuse(launcher_rank, (
+            f"the launcher started {n_launched} processes, but each is alone in its MPI job. Use the launcher of "
+            f"{mpi.library_version()}, or the right `srun --mpi=` option. If they are meant to run separately, set "
+            f"{environment.INDEPENDENT}=1"))
+    elif world.size == 1:
+        status = run_alone(program)
+    else:
+        status = _run_together(world, program, warm_up)
+    mpi.finish()
+    return status
+
+
+def run_alone(program: Callable[[Pool], Status]) -> Status:
+    """Call `program` in this process alone."""
+    return _report(program, SerialPool())
+
+
+def describe_mpi() -> str:
+    """Return the MPI library's name and version, or say that there is none. This does not start MPI."""
+    try:
+        return mpi.library_version()
+    except (ImportError, RuntimeError):
+        return f"none, so only one rank can run: {_NO_LIBRARY}"
+
+
+def _run_together(world: mpi.Channel, program: Callable[[Pool], Status], warm_up: Callable[[], None]) -> Status:
+    name = f"rank {world.rank} on {socket.gethostname()}"
+    try:
+        if world.rank == 0:
+            pool = MpiPool(world, warm_up)
+            status = _report(program, pool)
+            pool.close()
+            return status
+        kernel_cache.never_write()
+        # What the cache lacks, rank 0 compiles and sends with the first context.
+        with suppress(kernel_cache.NotCached), kernel_cache.without_compiling():
+            warm_up()
+        Worker(world, name).serve()
+        return Status.DONE
+    except BaseException as error:
+        # The others may be anywhere, so nothing can be asked of them.
+        with suppress(OSError):
+            _say(str(error) if isinstance(error, WorkerError) else f"{name} failed:\n{traceback.format_exc().rstrip()}")
+        time.sleep(0.2)  # A launcher drops output that it has not yet passed on.
+        world.abort(Status.CRASHED)
+
+
+def _report(program: Callable[[Pool], Status], pool: Pool) -> Status:
+    try:
+        return program(pool)
+    except Stopped as stopped:
+        _say(f"stopped, because {stopped}. The state is saved, and the same command resumes.")
+        return Status.RESUME
+    except EXPECTED as error:
+        _say(f"error: {error}")
+        return Status.CANNOT_WRITE if isinstance(error, WriteError) else Status.BAD_INPUT
+
+
+def _refuse(launcher_rank: int, cause: str) -> Status:
+    # Were the other copies to fail too, the launcher might end the first before it had spoken.
+    if launcher_rank:
+        return Status.DONE
+    _say(f"error: {cause}")
+    return Status.BAD_INPUT
+
+
+def _say(message: str) -> None:
+    sys.stdout.flush()
+    sys.stderr.write(f"mpirift: {message}\n")
+    sys.stderr.flush()

@@ -1,0 +1,99 @@
+"""The map that the iteration is handed, and its serial twin."""
+
+import logging
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
+
+Context = TypeVar("Context")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Pool(Protocol):
+    """Ranks that evaluate tasks. One map is under way at a time; abandoning its iterator is safe.
+
+    Functions are defined at module level. Contexts, tasks and results can be pickled, and nobody changes them.
+    An InputError, WaveformError or Stopped that a task raises on any rank is raised by the iterator.
+    """
+
+    size: int
+
+    def map(self, function: Callable[[Context, Task], Result], context: Context,
+            tasks: Sequence[Task]) -> Iterator[tuple[int, Result]]:
+        """Yield (index, function(context, tasks[index])) once for each task, in any order.
+
+        The context is broadcast once, and kept while the same object is passed again. A task is indexed only when it
+        is sent, and may be evaluated twice, so it must have no side effects.
+        """
+
+    def map_groups(self, function: Callable[[Context, Task, "Pool"], Result], context: Context, tasks: Sequence[Task],
+                   group_size: int) -> Iterator[tuple[int, Result]]:
+        """Like `map`, for tasks that are whole analyses: yield (index, function(context, tasks[index], pool)).
+
+        The ranks split into groups of `group_size`; any left over join the last. A group's leader takes one task at a
+        time, with the group as its `pool`, and may open a RunFolder, which alone gets its log. No task runs twice.
+        When one raises, or the iterator is abandoned, the others are asked to save and stop.
+        """
+
+    def gather(self, function: Callable[[Context, Task], Result], context: Context,
+               tasks: Sequence[Task]) -> list[Result]:
+        """Return the results of `map` in the order of the tasks."""
+        results = dict(self.map(function, context, tasks))
+        return [results[index] for index in range(len(tasks))]
+
+
+class SerialPool(Pool):
+    """A pool of this process alone. It calls `between_tasks` before each task."""
+
+    def __init__(self, between_tasks: Callable[[], None] = lambda: None) -> None:
+        self.size = 1
+        self._between_tasks = between_tasks
+        self._given: Any = object()
+        self._context: Any = None
+
+    def map(self, function: Callable[[Context, Task], Result], context: Context,
+            tasks: Sequence[Task]) -> Iterator[tuple[int, Result]]:
+        self._keep(context)
+        for index in range(len(tasks)):
+            self._between_tasks()
+            yield index, self._evaluate(function, tasks[index])
+
+    def map_groups(self, function: Callable[[Context, Task, Pool], Result], context: Context, tasks: Sequence[Task],
+                   group_size: int) -> Iterator[tuple[int, Result]]:
+        return self.map(Analysis(function, SerialPool(self._between_tasks)), context, tasks)
+
+    def _keep(self, context: object) -> bool:
+        """Make `context` the current one, and return whether it is new."""
+        if context is self._given:
+            return False
+        self._given, self._context = context, _as_sent(context)
+        return True
+
+    def _evaluate(self, function: Callable[[Any, Task], Result], task: Task) -> Result:
+        return _as_sent(function(self._context, _as_sent(task)))
+
+
+class Analysis:
+    """A function of `map_groups`, bound to its group's pool. The job's own log does not get its lines."""
+
+    def __init__(self, function: Callable[[Any, Any, Pool], Any], pool: Pool) -> None:
+        self._function, self._pool = function, pool
+
+    def __call__(self, context: Any, task: Any) -> Any:
+        logger = logging.getLogger("mpirift")
+        handlers, logger.handlers = logger.handlers, [logging.NullHandler()]
+        try:
+            return self._function(context, task, self._pool)
+        finally:
+            logger.handlers = handlers
+
+
+def _as_sent(value: Task) -> Task:
+    """Return `value` as another rank would receive it, without copying contiguous arrays.
+
+    Sending makes a strided array contiguous, which changes the order of sums over it. The last digits of a result
+    would otherwise depend on which rank made it.
+    """
+    buffers: list[pickle.PickleBuffer] = []
+    return pickle.loads(pickle.dumps(value, 5, buffer_callback=buffers.append), buffers=buffers)

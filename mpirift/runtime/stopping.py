@@ -1,0 +1,40 @@
+"""Decide when to save and stop: on a signal, or before the wall-time budget runs out."""
+
+import signal
+import time
+
+_STARTED = time.monotonic()
+
+#: Why this process should stop; empty while it may go on. Signal handlers do no more than add to it.
+requests: set[str] = set()
+
+
+def catch_signals() -> None:
+    """Make USR1 and TERM ask this process to stop, in place of ending it."""
+    for number in (signal.SIGUSR1, signal.SIGTERM):
+        signal.signal(number, lambda number, _: requests.add(f"received {signal.Signals(number).name}"))
+
+
+class Budget:
+    """A limit (s, or None) on the time since the process started."""
+
+    def __init__(self, wall_time: float | None) -> None:
+        self._wall_time = wall_time
+        self._last_asked: float | None = None
+        self._longest_step = 0.0
+
+    def reason_to_stop(self) -> str | None:
+        """Return why the run must stop now, or None. Ask at every point where it could stop."""
+        if requests:
+            return min(requests)
+        if self._wall_time is None:
+            return None
+        now = time.monotonic()
+        if self._last_asked is not None:
+            self._longest_step = max(self._longest_step, now - self._last_asked)
+        self._last_asked = now
+        # One step passes before the next chance to stop, and another while the workers finish their tasks.
+        reserve = 2 * self._longest_step + min(1 + 0.05 * self._wall_time, 120)
+        if now - _STARTED + reserve < self._wall_time:
+            return None
+        return f"the wall time of {self._wall_time:g} s is nearly used"

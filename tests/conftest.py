@@ -1,0 +1,29 @@
+"""Settings and fixtures that all tests share."""
+
+import pytest
+from hypothesis import settings
+
+from mpirift.runtime import environment, mpi
+from mpirift.runtime.ranks import MpiPool, Worker
+
+environment.prepare_libraries()
+
+# Seeded, and with no deadline, since a first example may wait for the compiler.
+settings.register_profile("mpirift", derandomize=True, deadline=None, database=None)
+settings.load_profile("mpirift")
+
+
+@pytest.fixture
+def on_ranks():
+    """For tests marked `mpi`: call `program(pool)` on rank 0, while the other ranks serve the pool."""
+    def run(program):
+        world = mpi.start()
+        if world.rank:
+            return Worker(world, f"rank {world.rank}").serve()
+        pool = MpiPool(world)
+        try:
+            return program(pool)
+        finally:
+            pool.close()
+
+    return run
