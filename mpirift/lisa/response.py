@@ -48,6 +48,7 @@ class Track:
     geometry: Real  # (mode, tile, GEOMETRY_ROWS * TILE)
     centre_x: Real  # at the merger
     second_generation: bool
+    n_f: int
 
     @classmethod
     def of(cls, instrument: Instrument, f: Real, time_mf: Real, lisa_time: float) -> "Track":
@@ -56,7 +57,7 @@ class Track:
             raise ValueError(f"need a time for each mode and frequency, got {time_mf.shape} for {f.shape}")
         centre_x = instrument.orbits.centre(lisa_time)
         geometry = _geometry(instrument.orbits.table, np.array(f), np.ascontiguousarray(time_mf + lisa_time), centre_x)
-        return cls(geometry, centre_x, instrument.tdi == 2)
+        return cls(geometry, centre_x, instrument.tdi == 2, f.size)
 
 
 def channel_spectra(track: Track, strain_mf: Complex, weight_mp: Complex, longitude: float, latitude: float) -> Complex:
@@ -64,11 +65,20 @@ def channel_spectra(track: Track, strain_mf: Complex, weight_mp: Complex, longit
 
     Time counts from the merger's arrival at the centre of the constellation.
     """
-    n_modes, n_tiles, _ = track.geometry.shape
-    if strain_mf.shape[0] != n_modes or weight_mp.shape != (n_modes, 2) or -(-strain_mf.shape[1] // TILE) != n_tiles:
+    if strain_mf.shape != (len(track.geometry), track.n_f) or weight_mp.shape != (len(track.geometry), 2):
         raise ValueError("the modes do not match their track")
     return _channel_spectra(track.geometry, track.centre_x, track.second_generation, np.ascontiguousarray(strain_mf),
                             np.ascontiguousarray(weight_mp), float(longitude), float(latitude))
+
+
+def mode_responses(track: Track, longitude: float, latitude: float) -> Complex:
+    """Return the transfer function, shape (mode, channel, plus or cross, frequency)."""
+    n_modes, n_tiles, _ = track.geometry.shape
+    tiles, ones = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE)), np.ones(track.n_f, complex)
+    for geometry, out in zip(track.geometry, tiles, strict=True):
+        respond(geometry, track.centre_x, track.second_generation, ones, float(longitude), float(latitude), out)
+    parts_last = tiles.reshape(n_modes, n_tiles, 3, 2, 2, TILE).transpose(0, 2, 3, 1, 5, 4)
+    return np.ascontiguousarray(parts_last).view(complex).reshape(n_modes, 3, 2, -1)[..., :track.n_f]
 
 
 @kernel

@@ -1,0 +1,136 @@
+"""Get from the start, which may be many radians of phase away, on to the likelihood's main ridge.
+
+The merger alone has a broad peak. So the climb begins on the last half of the signal's SNR^2 and lowers its
+starting frequency rung by rung, with the (2,2) mode of a cheap model.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpirift.arrays import Real
+from mpirift.data.spectrum import Spectrum
+from mpirift.errors import InputError, NoSignalError, WaveformError
+from mpirift.inference.climb import Climber, free_coordinates
+from mpirift.inference.problem import Problem
+from mpirift.inference.reference import Stretch, compress
+from mpirift.inference.sky import even_sky
+from mpirift.inference.stretch import Buildup
+from mpirift.inference.surface import INTRINSIC, SKY, Surface
+from mpirift.likelihood import marginal
+from mpirift.likelihood.grid import Templates, try_waveform
+from mpirift.likelihood.matched_filter import MatchedFilter
+from mpirift.prior import DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2
+from mpirift.waveforms.interface import Reach, Waveform
+from mpirift.waveforms.registry import guide_model
+
+#: The share of SNR^2 that each rung leaves out.
+_RUNGS = (0.5, 0.1, 0.01)
+#: Noise reaches about 7 over a prior of this size. Below this SNR there is no signal to analyse.
+MIN_SNR = 9.0
+#: Below this SNR a rung could follow the noise, and the next one begins again from the start.
+_TRUSTED_SNR = 14.0
+
+
+@dataclass(frozen=True, eq=False)
+class Foothold:
+    """Intrinsic coordinates, an ecliptic position if one is known, the arrival time, and ln L there."""
+
+    intrinsic_d: Real
+    sky: tuple[float, float] | None
+    lisa_time: float
+    ln_likelihood: float
+    n_waveforms: int = 0
+
+
+def sky_candidates(surface: Surface, known: tuple[float, float] | None, n_points: int) -> Real:
+    """Return LISA-frame positions to try: the fixed one, or the known one and `n_points` more."""
+    fixed = surface.templates.prior.fixed_sky
+    if fixed is not None:
+        return surface.from_ecliptic(fixed)[None]
+    return np.vstack([even_sky(n_points), *([] if known is None else [surface.from_ecliptic(known)])])
+
+
+def carrier_at(templates: Templates, intrinsic_d: Real) -> Waveform:
+    """Return a waveform that the analysis cannot do without."""
+    try:
+        waveform = templates.waveform(intrinsic_d)
+        waveform.spectra(np.array([templates.reach.f_min]))
+    except WaveformError as error:
+        raise InputError(f"the waveform model fails where the signal is: {error}") from None
+    return waveform
+
+
+def _bank(templates: Templates, centre_d: Real, buildup: Buildup, f_min: float) -> Real:
+    """Return templates about `centre_d`: a line in chirp mass, for its spins and for two other pairs."""
+    weight_f = buildup.share_mf[0] * (buildup.f >= f_min)
+    # Scaling the mass scales time, so the phase changes by 2 pi f t; time and phase absorb the linear part.
+    phase_f = 2 * np.pi * buildup.f * buildup.time_mf[0]
+    line = np.polynomial.Polynomial.fit(buildup.f, phase_f, 1, w=np.sqrt(weight_f))
+    spacing = min(0.5 / np.sqrt(np.average((phase_f - line(buildup.f)) ** 2, weights=weight_f)), 0.04)
+    n_side = min(int(0.4 / spacing), 20)
+    bank_nd = np.tile(centre_d, (3, 2 * n_side + 1, 1))
+    bank_nd[..., LN_CHIRP_MASS] += spacing * np.arange(-n_side, n_side + 1)
+    bank_nd[..., [SPIN_1, SPIN_2]] += np.array([0.0, -0.5, 0.5])[:, None, None]
+    return np.unique(np.clip(bank_nd.reshape(-1, centre_d.size), *templates.prior.bounds_bd), axis=0)
+
+
+def _scan(templates: Templates, problem: Problem, spectrum: Spectrum, bank_nd: Real, start: Foothold) -> Foothold:
+    """Return the template and time that match best, or the start if none is clearly better."""
+    matched_filter, (earliest, latest) = MatchedFilter.of(spectrum, problem.observation.instrument), problem.prior.lisa_time
+    best, best_score = start, -np.inf
+    for intrinsic_d in bank_nd:
+        waveform = try_waveform(templates, intrinsic_d)
+        if waveform is not None:
+            delay_t, snr_squared_t = matched_filter(waveform.spectra(spectrum.f)[0])
+            time_t, slack = spectrum.epoch + delay_t, abs(delay_t[1])
+            t = np.argmax(snr_squared_t * ((earliest - slack <= time_t) & (time_t <= latest + slack)))
+            score = snr_squared_t[t] + 6 * np.array_equal(intrinsic_d, start.intrinsic_d)
+            if score > best_score:
+                best_score = score
+                best = Foothold(intrinsic_d, start.sky, float(np.clip(time_t[t], earliest, latest)), snr_squared_t[t] / 2)
+    return replace(best, n_waveforms=len(bank_nd))
+
+
+def _rung(templates: Templates, problem: Problem, share: float, foothold: Foothold, scan: bool) -> Foothold:
+    observation, prior = problem.observation, problem.prior
+    carrier = carrier_at(templates, foothold.intrinsic_d)
+    buildup = Buildup.of(carrier, observation, foothold.lisa_time)
+    stretch = Stretch.holding(buildup, share / 2, observation, prior, foothold.lisa_time,
+                              prior.binary(foothold.intrinsic_d).time_scale, buildup.frequency(share))
+    if scan:
+        foothold = _scan(templates, problem, stretch.spectrum(observation),
+                         _bank(templates, foothold.intrinsic_d, buildup, stretch.f_min), foothold)
+        stretch, carrier = replace(stretch, epoch=foothold.lisa_time), carrier_at(templates, foothold.intrinsic_d)
+    surface = compress(templates, observation, stretch.spectrum(observation), foothold.intrinsic_d, carrier,
+                       foothold.ln_likelihood)
+    sky_nd, climber = sky_candidates(surface, foothold.sky, 96), Climber(surface)
+    height_n = surface.heights(surface.sum.remainder(carrier), sky_nd)[:, marginal.LN_LIKELIHOOD]
+    peak = climber.climb(np.append(foothold.intrinsic_d, sky_nd[height_n.argmax()]),
+                         free_coordinates(prior, extra=bool(templates.model.validity.extra)), tolerance=0.5)
+    if peak is None:
+        return replace(foothold, ln_likelihood=0.0)
+    longitude, latitude = surface.ecliptic(peak.point_d[SKY])
+    return Foothold(peak.point_d[INTRINSIC], (longitude, latitude), stretch.epoch + peak.fit_d[marginal.DELAY],
+                    peak.ln_likelihood, scan * foothold.n_waveforms + climber.n_waveforms + 2)
+
+
+def approach(problem: Problem) -> Foothold:
+    """Return a point on the main ridge, or raise NoSignalError."""
+    observation, prior = problem.observation, problem.prior
+    guide = guide_model(problem.model)
+    templates = Templates(replace(guide, modes=guide.modes[:1], unused_modes=guide.modes[1:] + guide.unused_modes), prior,
+                          Reach(observation.f_min, observation.end_time - observation.start_time))
+    intrinsic_d = prior.coordinates(problem.start.binary)
+    # At exactly equal masses the likelihood has no slope in their difference.
+    intrinsic_d[DIFFERENCE] = max(intrinsic_d[DIFFERENCE], 0.02)
+    start = Foothold(np.clip(intrinsic_d, *prior.bounds_bd), problem.start.sky, problem.start.lisa_time, 0.0)
+    foothold, n_waveforms = start, 0
+    for share in _RUNGS:
+        trusted = 2 * foothold.ln_likelihood > _TRUSTED_SNR**2
+        foothold = _rung(templates, problem, share, foothold if trusted else start, scan=not trusted)
+        n_waveforms += foothold.n_waveforms
+    if not 2 * foothold.ln_likelihood > MIN_SNR**2:
+        raise NoSignalError(f"no signal found near the start: the best match within the time window has SNR "
+                            f"{np.sqrt(2 * max(foothold.ln_likelihood, 0)):.1f}, and {MIN_SNR:.0f} is needed")
+    return replace(foothold, n_waveforms=n_waveforms)

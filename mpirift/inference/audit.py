@@ -1,0 +1,78 @@
+"""Check the likelihood that a run used against the plain one: exact waveforms, summed over every Fourier bin."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpirift.arrays import Integer, Real
+from mpirift.data.spectrum import Spectrum
+from mpirift.inference.iterations import Samples
+from mpirift.inference.weights import resample
+from mpirift.likelihood import marginal
+from mpirift.likelihood.grid import GridLikelihood, Points, Templates, evaluate, try_waveform
+from mpirift.likelihood.overlaps import Overlaps
+from mpirift.likelihood.panels import Panels
+from mpirift.likelihood.sums import FullSum, pieces
+from mpirift.lisa.response import Instrument
+from mpirift.prior import DIFFERENCE, LN_CHIRP_MASS
+from mpirift.runtime.pool import Pool
+from mpirift.signals import BLOCK
+from mpirift.waveforms.interface import Waveform
+
+MAX_ERROR = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class _Plain:
+    waveforms: list[Waveform]
+    ecliptic_nd: Real
+    instrument: Instrument
+    panels: Panels
+
+
+def full_panels(spectrum: Spectrum, time_scale: float) -> Panels:
+    """Return panels that carry the full sum's shifts in time with an error far below the compressed sum's."""
+    return Panels.spanning(spectrum.f[0], spectrum.f[-1], time_scale, refinement=1)
+
+
+def _sum_piece(plain: _Plain, piece: Spectrum) -> list[Overlaps]:
+    full = FullSum(piece, plain.instrument, plain.panels)
+    return [full.overlaps(waveform, sky[None])[0] for waveform, sky in zip(plain.waveforms, plain.ecliptic_nd, strict=True)]
+
+
+def _prepare(likelihood: GridLikelihood, task: Points | tuple[Templates, Real]) -> Real | Waveform | None:
+    """Both kinds of task go in one map, so that a costly model is waited for once."""
+    return evaluate(likelihood, task) if isinstance(task, Points) else try_waveform(*task)
+
+
+def hard_points(samples: Samples, rng: np.random.Generator) -> Integer:
+    """Return the best of 200 posterior draws, then the worst, and those furthest out along the ridge."""
+    drawn = resample(samples.weight_n, 200, rng)
+    ln_l_n, intrinsic_nd = samples.value_nd[drawn, marginal.LN_LIKELIHOOD], samples.intrinsic_nd[drawn]
+    ends = [ln_l_n.argmax(), ln_l_n.argmin(), intrinsic_nd[:, DIFFERENCE].argmin(), intrinsic_nd[:, DIFFERENCE].argmax(),
+            abs(intrinsic_nd[:, LN_CHIRP_MASS] - np.median(intrinsic_nd[:, LN_CHIRP_MASS])).argmax()]
+    return drawn[list(dict.fromkeys(ends))]
+
+
+def audit(likelihood: GridLikelihood, spectrum: Spectrum, instrument: Instrument, pool: Pool, intrinsic_nd: Real,
+          ecliptic_nd: Real) -> float:
+    """Return the largest error in ln L, maximised over the five extrinsic parameters, among some points.
+
+    Each rank gets a piece of the data at a time. The error is infinite if no exact waveform can be made.
+    """
+    exact, maximise = replace(likelihood.templates, exact=True), np.array([[marginal.MAXIMISE]])
+    results = pool.gather(_prepare, likelihood, [
+        *((exact, intrinsic_d) for intrinsic_d in intrinsic_nd),
+        *(Points(d[None], sky[None, None], maximise) for d, sky in zip(intrinsic_nd, ecliptic_nd, strict=True))])
+    made = [n for n in range(len(intrinsic_nd)) if results[n] is not None]
+    if not made:
+        return np.inf
+    panels = full_panels(spectrum, exact.prior.binary(intrinsic_nd[0]).time_scale)
+    plain = _Plain([results[n] for n in made], ecliptic_nd[made], instrument, panels)  # type: ignore[misc]
+    size = BLOCK * int(np.clip(spectrum.f.size // (16 * BLOCK), 1, 16))
+    parts = pool.gather(_sum_piece, plain, list(pieces(spectrum, 0.0, np.inf, size)))
+    marginaliser = replace(likelihood.marginaliser, f=panels.f)
+    errors = [marginaliser(Overlaps(*map(sum, zip(*by_piece, strict=True))))[marginal.LN_LIKELIHOOD]
+              - np.ravel(results[len(intrinsic_nd) + n])[marginal.LN_LIKELIHOOD]  # type: ignore[arg-type]
+              for n, by_piece in zip(made, zip(*parts, strict=True), strict=True)]
+    return float(np.nan_to_num(np.max(np.abs(errors)), nan=np.inf, posinf=np.inf))

@@ -1,0 +1,106 @@
+"""The choices that fix an analysis's likelihood: which data it sees, and the carrier of its compressed sum."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from mpirift.arrays import Real
+from mpirift.data.observation import Observation
+from mpirift.data.spectrum import Spectrum
+from mpirift.inference.stretch import Buildup
+from mpirift.inference.surface import INTRINSIC, SKY, Surface
+from mpirift.likelihood import marginal
+from mpirift.likelihood.grid import Templates
+from mpirift.likelihood.marginal import Marginaliser
+from mpirift.likelihood.panels import Panels
+from mpirift.likelihood.sums import CompressedSum
+from mpirift.lisa import frames
+from mpirift.lisa.orbits import Orbits
+from mpirift.parameters import Source
+from mpirift.prior import Prior
+from mpirift.signals import signal_spectra
+from mpirift.waveforms.interface import Model, Reach, Waveform
+
+#: The SNR^2 that may be left out at each end of the signal. That moves no posterior by more than 0.03 of its width.
+_NEGLIGIBLE = 1e-3
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A range of time and frequency, and the `epoch` near the merger from which its spectrum counts time."""
+
+    t_first: float
+    t_last: float
+    epoch: float
+    f_min: float
+    f_max: float
+
+    @classmethod
+    def holding(cls, buildup: Buildup, share: float, observation: Observation, prior: Prior, epoch: float,
+                time_scale: float, f_min: float = 0.0) -> "Stretch":
+        """Return the stretch that holds all but `share` of a signal's SNR^2, with room for the signal to move."""
+        f_min = max(f_min, observation.f_min)
+        margin = 300 * time_scale + 2 / f_min
+        return cls(prior.lisa_time[0] + 1.25 * buildup.time(share) - margin, prior.lisa_time[1] + margin, epoch, f_min,
+                   min(observation.f_max, 1.3 * buildup.f[-1]))
+
+    def spectrum(self, observation: Observation, best_fit: tuple[Waveform, Model, Source] | None = None) -> Spectrum:
+        """Cut the stretch out. Given the best fit, its tapers and gaps act exactly on that signal."""
+        signal = None
+        if best_fit is not None:
+            waveform, model, source = best_fit
+            signal = partial(signal_spectra, waveform, model.modes, source, observation.instrument)
+        return observation.spectrum(self.t_first, self.t_last, self.epoch, self.f_min, self.f_max, signal)
+
+    def reach(self, observation: Observation, prior: Prior) -> Reach:
+        """Return how much of a waveform the stretch and its taper can hold."""
+        return replace(observation.reach(self.t_first, prior.lisa_time[1]), f_min=self.f_min)
+
+
+def negligible_share(ln_likelihood: float) -> float:
+    """Return the share of SNR^2 that may be left out of a signal whose best ln L is given."""
+    return _NEGLIGIBLE / max(2 * ln_likelihood, 1.0)
+
+
+def marginaliser(templates: Templates, f: Real, epoch: float, bandwidth: float, ln_likelihood: float) -> Marginaliser:
+    """Return the marginaliser for overlaps at `f`, of a signal whose best ln L is about `ln_likelihood`."""
+    prior = templates.prior
+    return Marginaliser(templates.model.modes, f, (prior.lisa_time[0] - epoch, prior.lisa_time[1] - epoch),
+                        prior.luminosity_distance, prior.ln_distance_density, bandwidth, 0.3 * ln_likelihood)
+
+
+def compress(templates: Templates, observation: Observation, spectrum: Spectrum, intrinsic_d: Real, carrier: Waveform,
+             ln_likelihood: float, refinement: int = 0) -> Surface:
+    """Return the surface about a carrier. Its panels span the frequencies where the carrier is heard."""
+    buildup, share = Buildup.of(carrier, observation, spectrum.epoch), negligible_share(ln_likelihood) / 10**refinement
+    f_min = max(spectrum.f[0], 0.85 * buildup.frequency(share))
+    f_max = min(spectrum.f[-1], 1.15 * buildup.frequency(1 - 0.1 * share))
+    time_scale = templates.prior.binary(intrinsic_d).time_scale
+    panels = Panels.spanning(f_min, f_max, time_scale, refinement)
+    return Surface(templates, CompressedSum.about(carrier, time_scale, spectrum, observation.instrument, panels),
+                   marginaliser(templates, panels.f, spectrum.epoch, buildup.bandwidth(f_min), ln_likelihood),
+                   frames.lisa_axes(observation.instrument.orbits, spectrum.epoch))
+
+
+def sources(prior: Prior, orbits: Orbits, epoch: float, intrinsic_nd: Real, ecliptic_nd: Real,
+            value_nd: Real) -> dict[str, Real]:
+    """Return all parameters of points, from their ecliptic positions and the marginaliser's columns."""
+    longitude_n, latitude_n = ecliptic_nd.T
+    lisa_time_n = epoch + value_nd[:, marginal.DELAY]
+    return {
+        **prior.parameters(intrinsic_nd),
+        **{marginal.COLUMNS[column]: value_nd[:, column]
+           for column in (marginal.DISTANCE, marginal.IOTA, marginal.PHASE, marginal.PSI)},
+        "ecliptic_longitude": longitude_n,
+        "ecliptic_latitude": latitude_n,
+        "coalescence_time": frames.coalescence_time(orbits, lisa_time_n, longitude_n, latitude_n),
+        "lisa_time": lisa_time_n,
+    }
+
+
+def source_at(surface: Surface, orbits: Orbits, epoch: float, point_d: Real, fit_d: Real) -> dict[str, float]:
+    """Return all parameters of one point on a surface."""
+    columns = sources(surface.templates.prior, orbits, epoch, point_d[None, INTRINSIC],
+                      surface.ecliptic(point_d[None, SKY]), np.atleast_2d(fit_d))
+    return {name: float(column[0]) for name, column in columns.items()}

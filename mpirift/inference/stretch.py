@@ -1,0 +1,55 @@
+"""Choose the part of the data that holds a signal, from how its SNR builds up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpirift.arrays import Real
+from mpirift.data.observation import Observation
+from mpirift.errors import NoSignalError
+from mpirift.likelihood.matched_filter import overhead_transfer
+from mpirift.waveforms.interface import Waveform
+
+
+@dataclass(frozen=True, eq=False)
+class Buildup:
+    """The share of SNR^2 in each mode and frequency step, for a typical orientation, and when it arrives."""
+
+    f: Real
+    time_mf: Real
+    share_mf: Real
+
+    @classmethod
+    def of(cls, waveform: Waveform, observation: Observation, lisa_time: float) -> "Buildup":
+        """Follow a waveform that merges at `lisa_time` through the observation's band and time."""
+        if not waveform.f_max > 1.1 * observation.f_min:
+            raise NoSignalError(f"a signal of these masses ends at {waveform.f_max:.3g} Hz, below the band")
+        f = np.geomspace(observation.f_min, min(observation.f_max, waveform.f_max), 512)
+        time_mf, psd_f = waveform.times(f), observation.psd(f)[0]
+        response_f = abs(overhead_transfer(observation.instrument, f, lisa_time)[0]) ** 2
+        power_mf = abs(waveform.spectra(f)) ** 2 * np.divide(f * response_f, psd_f, out=np.zeros(f.size), where=psd_f > 0)
+        power_mf *= (observation.start_time <= time_mf + lisa_time) & (time_mf + lisa_time <= observation.end_time)
+        if not power_mf[0].sum() > 0:
+            raise NoSignalError("a signal of these masses and this time is not in the band while the data last")
+        return cls(f, time_mf, power_mf / power_mf.sum())
+
+    def frequency(self, share: float) -> float:
+        """Return the frequency below which lies at most `share` of SNR^2."""
+        return float(self.f[max(np.searchsorted(self.share_mf.sum(axis=0).cumsum(), share) - 1, 0)])
+
+    def time(self, share: float) -> float:
+        """Return the time, after merger and so negative, before which arrives at most `share` of SNR^2."""
+        order = np.argsort(self.time_mf, axis=None)
+        index = np.searchsorted(self.share_mf.ravel()[order].cumsum(), share)
+        return min(float(self.time_mf.ravel()[order[index]]), 0.0)
+
+    def lowest_frequency(self, time: float) -> float:
+        """Return the lowest frequency that any mode has after `time`."""
+        heard_f = ((self.time_mf >= time) & (self.share_mf > 0)).any(axis=0)
+        return float(self.f[max(np.argmax(heard_f) - 1, 0)])
+
+    def bandwidth(self, f_min: float = 0.0) -> float:
+        """Return the standard deviation of the (2,2) mode's angular frequency above `f_min`."""
+        weight_f = self.share_mf[0] * (self.f >= f_min)
+        mean = np.average(self.f, weights=weight_f)
+        return 2 * np.pi * max(float(np.sqrt(np.average((self.f - mean) ** 2, weights=weight_f))), 0.01 * mean)

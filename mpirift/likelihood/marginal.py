@@ -1,0 +1,143 @@
+"""The likelihood marginalised over distance, polarisation, inclination, phase and time.
+
+It is an importance-weighted lattice sum in all five, so every approximation in it costs precision and not accuracy.
+The (2,2) mode's free amplitudes place the peak, and its copies a quarter turn apart in phase; each copy is
+integrated over its own quarter of the sphere of viewing directions.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mpirift.arrays import Complex, Integer, Real
+from mpirift.harmonics import Mode, inclination_patterns
+from mpirift.jit import helper, kernel
+from mpirift.likelihood.arrival import MAX_TERMS, find_arrival, free_amplitudes, series_about
+from mpirift.likelihood.overlaps import Overlaps
+from mpirift.likelihood.sphere import Blob, Patch, climb, integrate
+from mpirift.likelihood.view import Scene, best_fit
+
+#: What is returned for one point. `delay` is the arrival at LISA, in seconds after the spectrum's epoch.
+COLUMNS = ("ln_marginal", "log_likelihood", "luminosity_distance", "iota", "phase", "psi", "delay")
+LN_MARGINAL, LN_LIKELIHOOD, DISTANCE, IOTA, PHASE, PSI, DELAY = range(len(COLUMNS))
+
+#: In place of a seed: maximise, and return the best ln L in both of the first columns.
+MAXIMISE = -1
+
+#: A patch whose estimated integral is this far below the largest, in its logarithm, is left out.
+_NEGLIGIBLE = 11.0
+
+
+@dataclass(frozen=True, eq=False)
+class Marginaliser:
+    """The priors of the five parameters, and what to expect of the signal."""
+
+    modes: tuple[Mode, ...]
+    #: The frequencies of the overlaps.
+    f: Real
+    #: The bounds of `delay` (s) and distance (Mpc).
+    delay_range: tuple[float, float]
+    distance_range: tuple[float, float]
+    #: The normalised ln p(D), at distances evenly spaced in their logarithm over the range.
+    ln_distance_prior: Real
+    #: The standard deviation of the (2,2) mode's angular frequency, weighted by SNR^2.
+    bandwidth: float
+    #: Other times are scanned when the peak nearest to delay zero has a lower (2,2) F-statistic than this.
+    expected: float = np.inf
+
+    @cached_property
+    def _arguments(self) -> tuple:
+        plus, cross = inclination_patterns(self.modes).swapaxes(0, 1)
+        pattern_kj = np.stack([plus - cross, plus + cross], axis=1).reshape(2 * len(self.modes), -1)
+        distances = np.geomspace(*self.distance_range, self.ln_distance_prior.size)
+        ln_prior = (self.ln_distance_prior + 2 * np.log(distances))[::-1].copy()
+        scalars = (*self.delay_range, 1 / self.distance_range[1], 1 / self.distance_range[0], self.bandwidth,
+                   self.expected)
+        return self.f, np.array([m for _, m in self.modes]), pattern_kj, ln_prior, *map(float, scalars)
+
+    def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
+        """Return the `COLUMNS`: ln L_marg, and one draw from the posterior of the five. `seed` is below 2^32."""
+        if overlaps.data_kf.shape != (2 * len(self.modes), self.f.size):
+            raise ValueError("the overlaps are not those of these modes and frequencies")
+        return _marginalise(overlaps.data_kf, overlaps.template_kk, seed, *self._arguments)
+
+
+@helper
+def _first_guess(scene: Scene, height: float) -> tuple[float, float, float]:
+    """Return the inclination and phase that the (2,2) mode points to, and the SNR^2 of its weaker polarisation."""
+    u = scene.template_kk
+    right, left = free_amplitudes(u, scene.series_kj[0, 0], scene.series_kj[1, 0], 0.1 / (1 + height))
+    weakest = 0.5 * (u[0, 0].real + u[1, 1].real) - math.hypot(0.5 * (u[0, 0].real - u[1, 1].real), abs(u[0, 1]))
+    return (2 * math.atan2(abs(left) ** 0.25, abs(right) ** 0.25), -np.angle(right * left) / 4,
+            weakest * (abs(right) ** 2 + abs(left) ** 2))
+
+
+@helper
+def _patch(index: int, n_bands: int, phase: float) -> Patch:
+    band, middle = index % n_bands, phase + index // n_bands * np.pi / 2
+    return Patch(band * np.pi / n_bands, (band + 1) * np.pi / n_bands, middle - np.pi / 4, middle + np.pi / 4)
+
+
+@kernel
+def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, order_m: Integer, pattern_kj: Real,
+                 ln_prior: Real, earliest: float, latest: float, faintest: float, brightest: float, bandwidth: float,
+                 expected: float) -> Real:
+    out = np.zeros(len(COLUMNS))
+    out[LN_MARGINAL], out[LN_LIKELIHOOD], out[DISTANCE] = -np.inf, -np.inf, 1 / faintest
+    arrival, height, time_width = find_arrival(data_kf, template_kk, f, earliest, latest, bandwidth, expected)
+    if not 0 < height < np.inf:
+        return out
+    sampling = seed != MAXIMISE
+    reach = min(8 * time_width + (0.0 if sampling else 0.1 / bandwidth), 1 / bandwidth)
+    series_kj, n_terms = series_about(data_kf, template_kk, f, arrival, reach, height)
+    scene = Scene(series_kj, n_terms, template_kk, order_m, pattern_kj, max(earliest - arrival, -reach),
+                  min(latest - arrival, reach), time_width, faintest, brightest, ln_prior,
+                  np.empty(len(data_kf), np.complex128), np.empty(MAX_TERMS, np.complex128))
+
+    iota, phase, weak_snr_squared = _first_guess(scene, height)
+    # With one polarisation barely seen, the (2,2) mode leaves room for several peaks in inclination.
+    n_bands = 3 if weak_snr_squared < 60 else 1
+    n_quarters = 1
+    for m in order_m:
+        if m != 2:
+            n_quarters = 4
+    n_patches, top = n_bands * n_quarters, 0
+    blob_nd, ln_size_n = np.empty((n_patches, 5)), np.empty(n_patches)
+    for n in range(n_patches):
+        patch = _patch(n, n_bands, phase)
+        ln_size_n[n], blob = climb(scene, patch, iota, patch.phase_min + np.pi / 4,
+                                   min(0.7 / math.sqrt(height), 0.2), sampling)
+        if sampling:
+            ln_size_n[n] += math.log(blob.iota_width * blob.phase_width)
+        for d in range(5):
+            blob_nd[n, d] = blob[d]
+        if ln_size_n[n] > ln_size_n[top]:
+            top = n
+
+    sample_d, trial_d = np.zeros(6), np.zeros(6)
+    if sampling:
+        np.random.seed(seed)
+        ln_total = -np.inf
+        for n in range(n_patches):
+            if ln_size_n[n] > ln_size_n[top] - _NEGLIGIBLE:
+                blob = Blob(blob_nd[n, 0], blob_nd[n, 1], blob_nd[n, 2], blob_nd[n, 3], blob_nd[n, 4])
+                ln_part = integrate(scene, _patch(n, n_bands, phase), blob, math.exp(ln_size_n[n] - ln_size_n[top]),
+                                    min(5 / height + 1 / weak_snr_squared, 0.3), trial_d)
+                ln_total = np.logaddexp(ln_total, ln_part)
+                if np.random.random() < math.exp(ln_part - ln_total):
+                    sample_d, trial_d = trial_d, sample_d
+        iota, phase, time, xi, ln_l = sample_d[0], sample_d[1], sample_d[2], complex(sample_d[3], sample_d[4]), sample_d[5]
+        if n_quarters == 1:
+            turns = int(4 * np.random.random())
+            ln_total, phase, xi = ln_total + math.log(4.0), phase + turns * np.pi / 2, -xi if turns % 2 else xi
+        ln_total -= math.log(latest - earliest)
+    else:
+        iota, phase = blob_nd[top, 0], blob_nd[top, 1]
+        ln_l, time, xi = best_fit(scene, iota, phase)
+        ln_total = ln_l
+    if abs(ln_total) < np.inf:
+        out[LN_MARGINAL], out[LN_LIKELIHOOD], out[DISTANCE], out[IOTA] = ln_total, ln_l, 1 / abs(xi), iota
+        out[PHASE], out[PSI], out[DELAY] = phase % (2 * np.pi), np.angle(xi) / 2 % np.pi, arrival + time
+    return out

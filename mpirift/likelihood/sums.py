@@ -1,0 +1,132 @@
+"""The two ways to weight the overlap kernel: every Fourier bin, or a few hundred nodes about a carrier."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpirift.arrays import Complex, Integer, Real
+from mpirift.data.spectrum import Spectrum
+from mpirift.jit import kernel
+from mpirift.likelihood.overlaps import NodeSum, Overlaps
+from mpirift.likelihood.panels import NODES, ORDER, POWERS_FROM_NODES, Panels
+from mpirift.lisa.response import Instrument, Track
+from mpirift.phasors import phasor
+from mpirift.signals import BLOCK
+from mpirift.waveforms.interface import Waveform
+
+
+def pieces(spectrum: Spectrum, f_min: float, f_max: float, size: int = BLOCK) -> Iterator[Spectrum]:
+    """Cut the bins from `f_min` to `f_max` into pieces of at most `size`."""
+    start, end = np.searchsorted(spectrum.f, f_min), np.searchsorted(spectrum.f, f_max, side="right")
+    for first in range(start, end, size):
+        bins = slice(first, min(first + size, end))
+        yield replace(spectrum, f=spectrum.f[bins], strain_cf=spectrum.strain_cf[:, bins],
+                      weight_cf=spectrum.weight_cf[:, bins])
+
+
+@dataclass(frozen=True, eq=False)
+class FullSum:
+    """The Whittle sum over every bin, with the waveform's own t(f).
+
+    Only the shift in time, which is smooth in frequency, is carried by the `panels`.
+    """
+
+    spectrum: Spectrum
+    instrument: Instrument
+    panels: Panels
+
+    def overlaps(self, waveform: Waveform, sky_nd: Real) -> list[Overlaps]:
+        """Return the overlaps for each ecliptic (longitude, latitude)."""
+        n_k = 2 * len(waveform.spectra(self.spectrum.f[:1]))
+        totals = [Overlaps(np.zeros((n_k, self.panels.f.size), complex), np.zeros((n_k, n_k), complex)) for _ in sky_nd]
+        for piece in pieces(self.spectrum, 0.0, waveform.f_max):
+            time_mf, places = waveform.times(piece.f), self.panels.locate(piece.f)
+            strain_mf = waveform.spectra(piece.f) * piece.gain(time_mf + piece.epoch)
+            bins = NodeSum.of(Track.of(self.instrument, piece.f, time_mf, piece.epoch),
+                              (piece.weight_cf * piece.strain_cf)[None], piece.weight_cf[None])
+            for (data_kf, template_kk), (longitude, latitude) in zip(totals, sky_nd, strict=True):
+                part = bins.overlaps(strain_mf, longitude, latitude)
+                data_kf += self.panels.project(places, part.data_kf, np.ones((1, piece.f.size)))[:, 0]
+                template_kk += part.template_kk
+        return totals
+
+
+@dataclass(frozen=True, eq=False)
+class CompressedSum:
+    """The same sum for waveforms near a carrier, at a cost that does not depend on the data's length.
+
+    A mode is the carrier's phase, times the window at the carrier's t(f), times a remainder that is cubic
+    on each panel. The constellation follows the carrier's t(f) too: a change in t(f) alters the response
+    a thousand times less than it alters the phase.
+    """
+
+    panels: Panels
+    nodes: NodeSum
+    #: The conjugate of the carrier's phase factor at the nodes.
+    heterodyne_mf: Complex
+    #: The weights of `nodes`, for the data and for every ordered pair of modes.
+    data_mcf: Complex
+    template_mmcf: Complex
+    #: The carrier's times at the nodes.
+    time_mf: Real
+
+    @classmethod
+    def about(cls, carrier: Waveform, time_scale: float, spectrum: Spectrum, instrument: Instrument,
+              panels: Panels) -> "CompressedSum":
+        """Sum the data against each panel's polynomials, for a carrier of total mass `time_scale` (s)."""
+        time_mf = carrier.times(panels.f)
+        n_modes = len(time_mf)
+        time_powers = _steady(time_mf, time_scale).reshape(n_modes, -1, ORDER) @ POWERS_FROM_NODES.T
+        first, second = np.triu_indices(n_modes)
+        data_mcf = np.zeros((n_modes, 3, panels.f.size), complex)
+        template_rcf = np.zeros((first.size, 3, panels.f.size), complex)
+        for piece in pieces(spectrum, panels.edges[0], panels.edges[-1]):
+            places = panels.locate(piece.f)
+            carrier_mf, bin_time_mf = _carrier(time_powers, panels.half_widths, *places)
+            carrier_mf *= piece.gain(bin_time_mf + piece.epoch)
+            template_rcf += panels.project(places, carrier_mf[first].conj() * carrier_mf[second], piece.weight_cf)
+            for c in range(3):
+                data_mcf[:, c] += panels.project(places, carrier_mf.conj() * piece.strain_cf[c],
+                                                 piece.weight_cf[c:c + 1])[:, 0]
+        template_mmcf = np.empty((n_modes, *data_mcf.shape), complex)
+        template_mmcf[second, first], template_mmcf[first, second] = template_rcf.conj(), template_rcf
+        n_panels = panels.half_widths.size
+        at_nodes, _ = _carrier(time_powers, panels.half_widths, np.repeat(np.arange(n_panels), ORDER),
+                               np.tile(NODES, n_panels))
+        nodes = NodeSum.of(Track.of(instrument, panels.f, time_mf, spectrum.epoch), data_mcf, template_rcf)
+        return cls(panels, nodes, at_nodes.conj(), data_mcf, template_mmcf, time_mf)
+
+    def remainder(self, waveform: Waveform) -> Complex:
+        """Return the waveform's modes at the nodes, with the carrier's phase taken out."""
+        return waveform.spectra(self.panels.f) * self.heterodyne_mf
+
+    def overlaps(self, waveform: Waveform, sky_nd: Real) -> list[Overlaps]:
+        """Return the overlaps for each ecliptic (longitude, latitude)."""
+        remainder_mf = self.remainder(waveform)
+        return [self.nodes.overlaps(remainder_mf, longitude, latitude) for longitude, latitude in sky_nd.tolist()]
+
+
+def _steady(time_mf: Real, time_scale: float) -> Real:
+    """Tame t(f) where a weak mode's phase is wild. A running median leaves the rising inspiral as it is."""
+    padded = np.pad(np.minimum(time_mf, 30 * time_scale), ((0, 0), (2, 2)), mode="edge")
+    return np.median(np.lib.stride_tricks.sliding_window_view(padded, 5, axis=1), axis=2)
+
+
+@kernel
+def _carrier(time_powers: Real, half_widths: Real, panel_f: Integer, x_f: Real) -> tuple[Complex, Real]:
+    """Return exp(-2 pi i integral of t df), counted from each panel's middle, and t."""
+    n_modes = time_powers.shape[0]
+    carrier_mf, time_mf = np.empty((n_modes, x_f.size), np.complex128), np.empty((n_modes, x_f.size))
+    turns_f = np.empty(x_f.size)
+    for m in range(n_modes):
+        for i in range(x_f.size):
+            panel, x = panel_f[i], x_f[i]
+            time = integral = 0.0
+            for power in range(ORDER - 1, -1, -1):
+                time = time * x + time_powers[m, panel, power]
+                integral = (integral + time_powers[m, panel, power] / (power + 1)) * x
+            time_mf[m, i], turns_f[i] = time, -integral * half_widths[panel]
+        for i in range(x_f.size):
+            carrier_mf[m, i] = phasor(turns_f[i])
+    return carrier_mf, time_mf

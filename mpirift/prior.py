@@ -1,0 +1,131 @@
+"""The prior, normalised over its bounds, and the coordinates in which grids are laid.
+
+A point's intrinsic coordinates run from the worst measured to the best:
+
+    (m1 - m2) / (m1 + m2),  spin_2z,  the model's extra parameters,  spin_1z,  ln(chirp mass).
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from mpirift import cosmology
+from mpirift.arrays import Boolean, Real
+from mpirift.parameters import Binary, component_masses
+from mpirift.waveforms.interface import Range
+
+#: Where each of the four usual coordinates stands.
+DIFFERENCE, SPIN_2, SPIN_1, LN_CHIRP_MASS = 0, 1, -2, -1
+EXTRA = slice(2, -2)
+
+#: The densities that [prior] distance names, up to a constant.
+DISTANCE_DENSITIES = {"uniform": np.ones_like, "volume": np.square,
+                      "comoving_volume": cosmology.comoving_volume_density}
+
+
+def _flip(value: float) -> float:
+    """Turn the mass ratio into the mass difference, or back."""
+    return (1 - value) / (1 + value)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Bounds and densities. A range whose ends are equal holds its parameter fixed."""
+
+    chirp_mass: Range
+    mass_ratio: Range
+    spin_1z: Range
+    spin_2z: Range
+    luminosity_distance: Range
+    lisa_time: Range
+    distance: str = "uniform"
+    spins: str = "uniform"
+    sky: str = "isotropic"
+    #: The ecliptic longitude and latitude, if they are held fixed.
+    fixed_sky: tuple[float, float] | None = None
+    extra: Mapping[str, Range] = field(default_factory=dict)
+    #: Those of `extra` whose range is one period.
+    periodic: tuple[str, ...] = ()
+    #: How far the coordinates' bounds are moved from the ranges above: not at all, except for periodic ones.
+    seam_shifts: Mapping[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def bounds_bd(self) -> Real:
+        """The lower and the upper bounds of the intrinsic coordinates."""
+        extra = [np.add(ends, self.seam_shifts.get(name, 0.0)) for name, ends in self.extra.items()]
+        difference = _flip(self.mass_ratio[1]), _flip(self.mass_ratio[0])
+        return np.array([difference, self.spin_2z, *extra, self.spin_1z, np.log(self.chirp_mass)], float).T
+
+    @cached_property
+    def free_d(self) -> Boolean:
+        """Which intrinsic coordinates vary."""
+        return self.bounds_bd[0] < self.bounds_bd[1]
+
+    def centred_on(self, intrinsic_d: Real) -> "Prior":
+        """Return the same prior, with the seam of each periodic parameter opposite this point."""
+        values = dict(zip(self.extra, intrinsic_d[EXTRA], strict=True))
+        return replace(self, seam_shifts={name: values[name] - sum(self.extra[name]) / 2 for name in self.periodic})
+
+    def coordinates(self, binary: Binary) -> Real:
+        """Return a binary's intrinsic coordinates."""
+        return np.array([_flip(binary.mass_2 / binary.mass_1), binary.spin_2z,
+                         *(binary.extra[name] for name in self.extra), binary.spin_1z, math.log(binary.chirp_mass)])
+
+    def _extra_values(self, values: list) -> dict:
+        named = dict(zip(self.extra, values, strict=True))
+        for name in self.periodic:
+            low, high = self.extra[name]
+            named[name] = low + (named[name] - low) % (high - low)
+        return named
+
+    def binary(self, intrinsic_d: Real) -> Binary:
+        """Invert `coordinates`."""
+        difference, spin_2z, *extra, spin_1z, ln_chirp_mass = intrinsic_d.tolist()
+        return Binary(*component_masses(math.exp(ln_chirp_mass), _flip(difference)), spin_1z, spin_2z,
+                      self._extra_values(extra))
+
+    def parameters(self, intrinsic_nd: Real) -> dict[str, Real]:
+        """Return the masses, spins and extra parameters of many points."""
+        difference, spin_2z, *extra, spin_1z, ln_chirp_mass = intrinsic_nd.T
+        mass_1, mass_2 = component_masses(np.exp(ln_chirp_mass), _flip(difference))
+        return {"mass_1": mass_1, "mass_2": mass_2, "spin_1z": spin_1z, "spin_2z": spin_2z, **self._extra_values(extra)}
+
+    def contains(self, intrinsic_nd: Real) -> Boolean:
+        """Return which points lie within the bounds."""
+        return ((self.bounds_bd[0] <= intrinsic_nd) & (intrinsic_nd <= self.bounds_bd[1])).all(axis=-1)
+
+    def ln_intrinsic_density(self, intrinsic_nd: Real) -> Real:
+        """Return the density in the free coordinates, at points within the bounds."""
+        ln_density_n = np.zeros(len(intrinsic_nd))
+        for d in np.flatnonzero(self.free_d):
+            x_n, (low, high) = intrinsic_nd[:, d], self.bounds_bd[:, d]
+            from_end = d - self.free_d.size
+            # Uniform component masses have dm1 dm2 = M^2 / 2 d(difference) d(ln chirp mass), a product of two factors.
+            if from_end == LN_CHIRP_MASS:
+                ln_density_n += 2 * (x_n - high) - np.log(-np.expm1(2 * (low - high)) / 2)
+            elif d == DIFFERENCE:
+                nodes, weights = np.polynomial.legendre.leggauss(96)
+                norm = (high - low) / 2 * weights @ (1 - (low + (high - low) * (nodes + 1) / 2) ** 2) ** -1.2
+                ln_density_n += -1.2 * np.log(1 - x_n**2) - np.log(norm)
+            elif self.spins == "isotropic" and (d == SPIN_2 or from_end == SPIN_1):
+                below, above = (end * (1 - math.log(abs(end))) if end else 0.0 for end in (low, high))
+                ln_density_n += np.log(-np.log(abs(x_n)) / (above - below))
+            else:
+                ln_density_n -= np.log(high - low)
+        return ln_density_n
+
+    def ln_sky_density(self, ecliptic_latitude: Real) -> Real:
+        """Return the density per steradian."""
+        if self.sky == "isotropic":
+            return np.full_like(ecliptic_latitude, -np.log(4 * np.pi))
+        return -np.log(2 * np.pi**2 * np.cos(ecliptic_latitude))
+
+    @cached_property
+    def ln_distance_density(self) -> Real:
+        """ln p(D) at distances evenly spaced in their logarithm between the bounds."""
+        distances = np.geomspace(*self.luminosity_distance, 2049)
+        density = DISTANCE_DENSITIES[self.distance](distances)
+        return np.log(density / np.trapezoid(density * distances, np.log(distances)))
