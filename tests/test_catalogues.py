@@ -69,9 +69,9 @@ def test_mojito_angles_are_equatorial(tmp_path):
 
     with h5py.File(tmp_path / "mojito.h5", "w") as file:
         file.create_group("Binaries").update({name: [value, value] for name, value in {
-            "PrimaryMassSSBFrame": 4e6, "SecondaryMassSSBFrame": 2e6, "PrimarySpinCompZ": 0.6, "SecondarySpinCompZ": 0.2,
-            "LuminosityDistance": 3e4, "RightAscension": 5.17, "Declination": 0.11, "InclinationAngle": 0.8,
-            "PolarisationAngle": np.pi / 2, "PhaseReferenceSourceFrame": 2.0,
+            "PrimaryMassSSBFrame": 4e6, "SecondaryMassSSBFrame": 2e6, "PrimarySpinCompZ": 0.6,
+            "SecondarySpinCompZ": 0.2, "LuminosityDistance": 3e4, "RightAscension": 5.17, "Declination": 0.11,
+            "InclinationAngle": 0.8, "PolarisationAngle": np.pi / 2, "PhaseReferenceSourceFrame": 2.0,
             "TimeCoalescencePhenomTPHMSSBFrame": 1e8}.items()})
     source = read_source(tmp_path / "mojito.h5", 1)
     place, north = (SkyCoord(5.17, dec, unit="rad").barycentricmeanecliptic for dec in (0.11, 0.111))
@@ -86,6 +86,7 @@ def test_faults_name_the_cause(tmp_path):
         (BLIND_CATALOGUE, 6, "no row 6"),
         (write_csv(tmp_path / "a.csv", {k: v for k, v in RADLER.items() if k != "Spin2"}), 0, "no column Spin2"),
         (write_csv(tmp_path / "b.csv", RADLER | {"Mass2": ""}), 0, "Mass2 is not a number"),
+        (write_csv(tmp_path / "d.csv", RADLER | {"Mass1": "#REF!"}, RADLER), 0, "line 2: .#REF!. is not a number"),
         (write_csv(tmp_path / "c.csv", RADLER | {"Spin1": 7}), 0, "spins within"),
         (tmp_path / "absent.csv", 0, "no such file"),
     ]:

@@ -109,7 +109,8 @@ def test_spritz_needs_its_orbits_and_has_gaps(tmp_path, unequal):
     for n_rows in (40, 20):
         with h5py.File(tmp_path / f"orbits{n_rows}.h5", "w") as file:
             file.attrs.update(t0=0.0, dt=orbits.step)
-            file["tcb/x"], file["tcb/v"] = (a[:n_rows] * SPEED_OF_LIGHT for a in (orbits.position_tsx, orbits.velocity_tsx))
+            file["tcb/x"] = orbits.position_tsx[:n_rows] * SPEED_OF_LIGHT
+            file["tcb/v"] = orbits.velocity_tsx[:n_rows] * SPEED_OF_LIGHT
     read = observe(tmp_path, "[data]\nfile = d.h5\norbits = orbits40.h5")
     assert (read.series.gaps, read.instrument.tdi) == (((32000, 34520),), 2)
     assert residual_snr(read) < 0.1
@@ -193,6 +194,7 @@ def as_text(values, separator=" ", header=""):
     lambda xyz, aet: as_text(aet[:, [3, 1, 2, 0]], "\t", "T\tA\tE\tt\n"),
     lambda xyz, aet: as_text(aet, ",", "T,A,E,T\n"),
     lambda xyz, aet: as_text(xyz[:, ::-1], ";", "\ufeffRun 5;;;\n\nZ;Y;X;Time (s)\n;;;\n").replace(".", ","),
+    lambda xyz, aet: "t,X,Y,Z,note\n" + as_text(xyz, ",").replace("\n", ",fine\n"),
     lambda xyz, aet: as_text(xyz).replace(".", ",").replace("\n", "\r\n\r\n"),
     lambda xyz, aet: as_text(np.column_stack([np.arange(len(xyz)), xyz]), ",", ',"t","x","y","z"\n'),
 ])
@@ -231,6 +233,7 @@ def test_zeros_in_noise_are_a_gap_and_one_changed_sample_changes_the_digest(tmp_
     (lambda xyz: as_text(xyz)[:-30], "line 2000: 3 columns.*truncated"),
     (lambda xyz: as_text(xyz)[:-2], "truncated"),
     (lambda xyz: as_text(xyz).replace("570040", "57OO40"), "line 3: '57OO40' is not a number"),
+    (lambda xyz: "t X Y Z\n" + as_text(xyz).replace("570000", "n/a"), "line 2: 'n/a' is not a number"),
     (lambda xyz: as_text(xyz[:, :3]), "unknown layout; it has 3 columns"),
     (lambda xyz: as_text(xyz[:, [0, 1, 2, 2]] * [1, 0, 0, 1]), "cannot tell"),
     (lambda xyz: as_text(xyz[:5]), "too few"),
@@ -252,9 +255,9 @@ def test_bad_binary_files_name_the_cause(tmp_path, clean):
     with h5py.File(tmp_path / "other.h5", "w") as file:
         file["strain"] = [1.0]
     (tmp_path / "noise.bin").write_bytes(bytes(range(128, 256)))
-    for name, message in {"cut.h5": "truncated", "cut.npy": "truncated", "pickle.npy": "no plain array", ".": "directory",
+    for name, message in {"cut.h5": "truncated", "cut.npy": "truncated", "pickle.npy": "no plain array",
                           "other.h5": "unknown layout, with strain", "noise.bin": "unknown layout",
-                          "absent.h5": "no such file"}.items():
+                          "absent.h5": "no such file", ".": "directory"}.items():
         with pytest.raises(InputError, match=message):
             observe(tmp_path, f"[data]\nfile = {name}")
 

@@ -109,9 +109,9 @@ def test_an_injection_can_be_timed_at_lisa_or_listed_in_a_catalogue(tmp_path):
 
 def test_the_digest_follows_the_samples_and_the_psd_but_not_the_place(tmp_path):
     noisy = WEEK + "noise = gaussian\n"
-    texts = [WEEK + injection(), WEEK + injection(psi=0.41), noisy + injection(), noisy + "noise_seed = 2\n" + injection(),
-             WEEK + injection() + "[noise]\npsd = sangria", WEEK + "gaps = 10 to 50\n" + injection(),
-             WEEK + "initial_rotation = 1\n" + injection()]
+    texts = [WEEK + injection(), WEEK + injection(psi=0.41), noisy + injection(),
+             noisy + "noise_seed = 2\n" + injection(), WEEK + injection() + "[noise]\npsd = sangria",
+             WEEK + "gaps = 10 to 50\n" + injection(), WEEK + "initial_rotation = 1\n" + injection()]
     digests = [observe(tmp_path, text).digest for text in texts]
     assert len(set(digests)) == len(texts)
     (tmp_path / "elsewhere").mkdir()
@@ -136,7 +136,7 @@ def test_faults_name_the_key(tmp_path, text, message):
 
 
 @pytest.mark.parametrize("tdi", [1.5, 2])
-@pytest.mark.parametrize("gaps", ["", f"gaps = 1e5 to 1.3e5, {MERGER + 300} to {MERGER + 2e4}\n"], ids=["whole", "gaps"])
+@pytest.mark.parametrize("gaps", ["", f"gaps = 1e5 to 1.3e5, {MERGER + 300} to {MERGER + 2e4}\n"])
 def test_simulated_noise_whitens_in_every_band_of_every_channel(tmp_path, tdi, gaps):
     observation = observe(tmp_path, f"[data]\nduration = 655360\nnoise = gaussian\ntdi = {tdi}\n{gaps}" + injection())
     spectrum, template_cf = fit(observation)
@@ -159,14 +159,15 @@ def test_an_offset_and_a_drift_do_not_reach_the_band(tmp_path):
 def test_short_tapers_add_no_burst_of_low_frequency_noise(tmp_path):
     variances = []
     for seed in range(20):
-        observation = observe(tmp_path, f"{stretch(2e6)}noise = gaussian\nnoise_seed = {seed}\nchannels = A, E".replace(
-            "= 10", "= 50") + "\ngaps = 0 to 1e6, 1.1e6 to 2e6")
+        observation = observe(tmp_path, f"""[data]\nduration = 2e6\nsample_interval = 50\nchannels = A, E
+            noise = gaussian\nnoise_seed = {seed}\ngaps = 0 to 1e6, 1.1e6 to 2e6""")
         spectrum = observation.spectrum(0, 2e6, 1.1e6, f_max=5e-4)
         variances += check_residual(spectrum, 0 * spectrum.strain_cf)["variance"].values()
     assert np.mean(variances) == pytest.approx(1, abs=0.1)
 
 
-@pytest.mark.parametrize(("true", "assumed", "cause"), [("SciRDv1", "sangria", "narrow"), ("sangria", "SciRDv1", "wide")])
+@pytest.mark.parametrize(("true", "assumed", "cause"),
+                         [("SciRDv1", "sangria", "narrow"), ("sangria", "SciRDv1", "wide")])
 def test_a_wrong_psd_is_reported(tmp_path, true, assumed, cause):
     text = WEEK + "noise = gaussian\n" + injection() + f"[noise]\nsimulate = {true}\npsd = {assumed}"
     messages = check_residual(*fit(observe(tmp_path, text)))["messages"]

@@ -63,7 +63,7 @@ def save(path, *columns, header=""):
 
 def test_tables_in_every_form(tmp_path):
     a, _, t = TRUE(KNOTS)
-    save(tmp_path / "plain.txt", KNOTS, a, 2 * a, t)
+    save(tmp_path / "plain.txt", KNOTS, a, 2 * a, t, header="PSD for channel A")
     save(tmp_path / "named.txt", t[::-1], 2 * a[::-1], a[::-1], KNOTS[::-1], header="S_T S_E S_A freq [Hz]")
     for channel, psd in zip("AET", (a, 2 * a, t)):
         save(tmp_path / f"{channel}_psd.txt", KNOTS, psd)
@@ -71,7 +71,8 @@ def test_tables_in_every_form(tmp_path):
         (tmp_path / f"{channel}-psd.xml.gz").write_bytes(gzip.compress(
             f'<LIGO_LW Name="psd"><LIGO_LW Name="REAL8FrequencySeries"><Param Name="f0:param">0</Param><Array>'
             f'<Stream>{stream}</Stream></Array></LIGO_LW></LIGO_LW>'.encode()))
-    for names in ("plain.txt", "named.txt", "T_psd.txt, A_psd.txt, E_psd.txt", "A-psd.xml.gz,E-psd.xml.gz,T-psd.xml.gz"):
+    for names in ("plain.txt", "named.txt", "T_psd.txt, A_psd.txt, E_psd.txt",
+                  "A-psd.xml.gz,E-psd.xml.gz,T-psd.xml.gz"):
         observation = read_psd(tmp_path, names)
         np.testing.assert_allclose(observation.psd(F), TRUE(F) * [[1], [2], [1]], rtol=5e-3)
         assert observation.channels == ("A", "E", "T")

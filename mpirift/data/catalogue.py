@@ -26,14 +26,14 @@ _RADLER_SOURCES = "H5LISA/GWSources"
 _MOJITO_NAMES = ("PrimaryMassSSBFrame", "SecondaryMassSSBFrame", "PrimarySpinCompZ", "SecondarySpinCompZ",
                  "LuminosityDistance", "InclinationAngle", "PhaseReferenceSourceFrame", "PolarisationAngle",
                  "RightAscension", "Declination", "TimeCoalescencePhenomTPHMSSBFrame")
-_FIRST_MASS = re.compile(f"mass_?1|{_MOJITO_NAMES[0]}", re.IGNORECASE)
+_MASS = re.compile(r"mass[_ ]?[12]|\w+MassSSBFrame", re.IGNORECASE)
 
 
 class _Row(dict[str, float]):
     """A catalogue's row. Its columns are found in any letter case, and a missing one is the user's error."""
 
     def __init__(self, values: Mapping[str, float]) -> None:
-        super().__init__({name.lower(): float(value) for name, value in values.items()})
+        super().__init__({name.lower().replace(" ", ""): float(value) for name, value in values.items()})
 
     def has(self, name: str) -> bool:
         return name.lower() in self
@@ -81,7 +81,7 @@ def listed_sources(path: Path) -> dict[str, Source]:
 
 def _read_rows(path: Path) -> dict[str, _Row]:
     if not h5py.is_hdf5(path):
-        table = read_table(path, _FIRST_MASS, words_allowed=True)
+        table = read_table(path, _MASS)
         if table.names is None:
             raise InputError(f"{path} has no header line that names its {table.values.shape[1]} columns, as LDC does")
         return _numbered(dict(zip(table.names, table.values.T, strict=True)))
@@ -136,6 +136,8 @@ def _heavier_first(source: dict[str, float]) -> dict[str, float]:
         source |= {"mass_1": source["mass_2"], "mass_2": source["mass_1"], "spin_1z": source["spin_2z"],
                    "spin_2z": source["spin_1z"], "phase": source["phase"] + np.pi}
     Binary.of(source)  # refuses masses and spins that no binary has
+    if not 1e2 <= source["mass_2"] <= source["mass_1"] <= 1e10:
+        raise ValueError("its masses are not between 1e2 and 1e10 solar masses")
     return source
 
 
@@ -154,7 +156,7 @@ def _from_ldc(row: _Row) -> dict[str, float]:
         iota = np.arccos(np.clip(-orbit_x @ frames.direction(*sky), -1, 1))
         psi = np.arctan2(orbit_x @ v_x, orbit_x @ u_x)
     else:
-        iota, psi = row.take("Inclination", "Polarization")
+        iota, psi = np.array(row.take("Inclination", "Polarization"))
     values = (*masses, *spins, distance, iota, phase, psi, *sky, time)
     source = _heavier_first(dict(zip(SOURCE_PARAMETERS, map(float, values), strict=True)))
     lag, turn = _ldc_origin(Binary.of(source))

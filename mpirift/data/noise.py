@@ -6,7 +6,7 @@ from mpirift.config import Config
 from mpirift.data.formats.layout import Facts
 from mpirift.data.psd_tables import configured_table
 from mpirift.data.series import Series, fast_length
-from mpirift.data.welch import noise_levels
+from mpirift.data.welch import is_noise, noise_levels
 from mpirift.lisa.noise import NoiseModel, Psd
 from mpirift.lisa.response import Instrument
 
@@ -27,7 +27,7 @@ def add_noise(series: Series, psd: Psd, seed: int) -> None:
     """Add stationary Gaussian noise, independent between the channels, in place."""
     grid = series.grid
     n_fft = fast_length(grid.size)
-    f = np.fft.rfftfreq(n_fft, grid.step)
+    f = grid.part(0, n_fft).frequencies
     first = int(np.searchsorted(f, _LOWEST))
     deviation_cf = np.sqrt(psd(f[first:]) * (n_fft / (4 * grid.step)))
     random = np.random.default_rng([seed, *b"noise"])
@@ -47,6 +47,6 @@ def holds_noise(config: Config, series: Series, tdi: float) -> bool:
     other = 3.5 - tdi
     # The generations differ by 4 sin^2(4 pi f L): 50 times at 0.7 mHz, while every model is within 4 times of another.
     if config.data.tdi is None and levels.size > 2 and not 1 / 8 < levels[0] < 8:
-        if (abs(np.log(noise_levels(series, NoiseModel(tdi=other)) + 1e-300)) < np.log(8)).all():
+        if is_noise(other_levels := noise_levels(series, NoiseModel(tdi=other))) and 1 / 8 < other_levels[0] < 8:
             raise config.error("data", "tdi", f"the noise looks like that of TDI {other:g}; say which the file holds")
-    return bool(levels.min() > 1e-3)
+    return is_noise(levels)

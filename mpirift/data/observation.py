@@ -98,8 +98,9 @@ class Observation:
             raise InputError(f"{duration:.6g} s of data resolve no frequencies between {f_low:g} and {f_high:g} Hz")
 
         f, used = np.arange(bins.start, bins.stop) / duration, np.isin(CHANNELS, self.channels)
+        long_span = 2 / self.f_min
         # Below 1 mHz the noise of A and E in TDI 1.5 is a random walk, whose level at an edge shows in a short mean.
-        spans = [max(_WALK_SPAN, 8 * grid.step) if tdi == 1.5 else 2 / self.f_min] * 2 + [2 / self.f_min] * bool(used[2])
+        spans = [max(_WALK_SPAN, 8 * grid.step) if tdi == 1.5 else long_span] * 2 + [long_span] * bool(used[2])
         strain_cf = render.transform(self.series.strain_ct[:, first:last], padded, window, spans, bins, epoch)
         if best_fit is not None:
             error_cf = render.window_error(best_fit, epoch, window, spans, padded, bins, self.f_min)

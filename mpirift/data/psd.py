@@ -8,7 +8,7 @@ from mpirift.data.acquire import Data
 from mpirift.data.noise import simulated_psd
 from mpirift.data.psd_tables import configured_table
 from mpirift.data.recording import read_recording
-from mpirift.data.welch import noise_levels, welch_psd
+from mpirift.data.welch import is_noise, noise_levels, welch_psd
 from mpirift.errors import InputError
 from mpirift.lisa.ephemeris import arm_spread
 from mpirift.lisa.noise import NoiseModel, Psd
@@ -72,7 +72,7 @@ def _welch(config: Config, data: Data) -> Noise:
         except InputError as error:
             raise config.error("noise", "file", str(error)) from None
         series, identity, origin = recording.series, recording.digest, path.name
-        noisy = noise_levels(series, NoiseModel(tdi=tdi)).min() > 1e-3
+        noisy = is_noise(noise_levels(series, NoiseModel(tdi=tdi)))
         if recording.facts.tdi not in (None, tdi):
             raise config.error("noise", "file", f"it holds TDI {recording.facts.tdi:g}, and the data TDI {tdi:g}")
         if data.f_max > 0.5 / series.grid.step * (1 + 1e-9):

@@ -23,6 +23,8 @@ from mpirift.lisa.response import CHANNELS, Instrument
 Column = tuple[Path, Real, Real]
 
 _CHANNEL = re.compile(r"(?:(?:psd|s|sn|noise)[_ ]?)?([aetxyz])[12]?(?:[_ ]?psd)?", re.IGNORECASE)
+_FREQUENCY = re.compile(r"f|f_.*|freq.*", re.IGNORECASE)
+_NAME = re.compile(f"{_CHANNEL.pattern}|{_FREQUENCY.pattern}", re.IGNORECASE)
 
 
 def configured_table(config: Config, instrument: Instrument, f_max: float) -> tuple[Psd, bool]:
@@ -64,13 +66,13 @@ def _read_columns(path: Path, channel: str | None) -> dict[str, Column]:
         with open_hdf5(path) as file:
             values, names = noise_estimate(path, file), None
     else:
-        table = read_table(path, _CHANNEL)
+        table = read_table(path, _NAME)
         values, names = np.asarray(table.values, dtype=float), table.names
     named = {match[1].upper(): i for i, name in enumerate(names or ()) if (match := _CHANNEL.fullmatch(name))}
     n_columns = values.shape[1]
     if named.keys() & set("XYZ") and "A" not in named:
         raise InputError(f"{path}: it holds the PSD of X, Y or Z; give that of A, E and T")
-    frequency = next((i for i, name in enumerate(names or ()) if re.match(r"f$|f_|freq", name.lower())), 0)
+    frequency = next((i for i, name in enumerate(names or ()) if _FREQUENCY.fullmatch(name)), 0)
     if not named:
         if n_columns > 4 or frequency:
             raise InputError(f"{path}: expected the columns f, A, E, T, the first two or three of them, or a header "

@@ -64,7 +64,7 @@ def read_recording(path: Path, f_max: float, added: tuple[str, ...] = (), subtra
                     else:
                         np.matmul(mixing, values[:, -3:].T, out=block_ct)
             if not -_LARGEST < block_ct.min() <= block_ct.max() < _LARGEST:
-                missing_t = ~np.isfinite(block_ct).all(axis=0)
+                missing_t = ~np.logical_and.reduce(np.isfinite(block_ct))
                 block_ct[:, missing_t] = 0
                 gaps += runs(missing_t, start)
                 if (largest_t := abs(block_ct).max(axis=0)).max() >= _LARGEST:

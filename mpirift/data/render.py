@@ -42,7 +42,7 @@ def render(signal: Signal, merger: float, grid: Grid, f_min: float) -> Real:
         outside = np.maximum(grid.start - times, times - grid.end) if fades_out else grid.start - times
         return ramp((run_up - outside) / (0.75 * run_up))
 
-    f = np.fft.rfftfreq(n_fft, grid.step)
+    f = grid.part(0, n_fft).frequencies
     first, full = np.searchsorted(f, [FLOOR * f_min, 2 * FLOOR * f_min])
     strain_cf = signal(f[first:-1], gain, grid.time(-n_before))
     strain_cf[:, :full - first] *= ramp(f[first:full] / (FLOOR * f_min) - 1)
@@ -102,7 +102,7 @@ def _frequencies_at_tapers(signal: Signal, merger: float, window: Window, span: 
     f = np.geomspace(f_low, nyquist, 100)
 
     def highest(until: float) -> float:
-        present = np.flatnonzero(signal(f, lambda times: 1.0 * (times < until), merger).any(axis=0))
+        present = np.flatnonzero(signal(f, lambda times: (times < until).astype(float), merger).any(axis=0))
         return float(f[min(present.max(initial=0) + 1, f.size - 1)])
 
     # Every model ends by 0.3 / M, so this leaves the ringdown 200 M.

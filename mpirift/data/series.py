@@ -35,6 +35,11 @@ class Grid:
         """Return the times of some samples."""
         return self.start + self.step * np.arange(*rows.indices(self.size))
 
+    @property
+    def frequencies(self) -> Real:
+        """The frequencies of a real transform of the samples."""
+        return np.arange(self.size // 2 + 1.0) / (self.size * self.step)
+
     def index(self, time: float) -> int:
         """Return the first sample at or after `time`, between 0 and `size`."""
         return int(np.clip(np.ceil((time - self.start) / self.step - 1e-6), 0, self.size))

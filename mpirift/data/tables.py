@@ -16,6 +16,8 @@ from mpirift.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _UNIT = re.compile(r"\s*(?:\([^)]*\)|\[[^]]*])")
+#: A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
 #: Lines parsed at once, and the most that may stand above the numbers.
 _BLOCK, _MAX_PREAMBLE = 1 << 16, 1000
 
@@ -28,11 +30,11 @@ class Table:
     names: tuple[str, ...] | None
 
 
-def read_table(path: Path, known_name: re.Pattern[str], words_allowed: bool = False) -> Table:
+def read_table(path: Path, known_name: re.Pattern[str]) -> Table:
     """Read an npy file, or text whose columns are separated by spaces, tabs, commas or semicolons.
 
     Titles and comments may stand above the numbers. The header is the line among them that has a name for each
-    column, one of which is a `known_name`. An empty cell is NaN. So is a cell of words, with `words_allowed`.
+    column, with two or more of `known_name`. An empty cell is NaN, and so are words in a column of another name.
     """
     with reading(path):
         with path.open("rb") as file:
@@ -40,10 +42,10 @@ def read_table(path: Path, known_name: re.Pattern[str], words_allowed: bool = Fa
         if magic == b"\x93NUMPY":
             return _read_npy(path)
         with (gzip.open if magic[:2] == b"\x1f\x8b" else open)(path, "rt", encoding="utf-8-sig") as lines:
-            preamble, first_row = _find_numbers(path, lines, words_allowed)
-            names = _find_header(preamble, _cells(first_row), known_name)
-            width = len(names or _trimmed(_cells(first_row)))
-            return Table(_parse(path, chain([first_row], lines), len(preamble) + 1, width, words_allowed), names)
+            number, first_row, names = _find_start(path, lines, known_name)
+            needed = [names is None or bool(known_name.fullmatch(name))
+                      for name in names or _trimmed(_cells(first_row))]
+            return Table(_parse(path, chain([first_row], lines), number, needed), tuple(names) if names else None)
 
 
 def _read_npy(path: Path) -> Table:
@@ -60,7 +62,7 @@ def _read_npy(path: Path) -> Table:
 
 def _cells(line: str) -> list[str]:
     """Split one line. Where something else separates the cells, a comma is a decimal point."""
-    line = line.partition("#")[0].replace('"', "").replace("\N{MINUS SIGN}", "-").strip(" \r\n")
+    line = _COMMENT.sub("", line).replace('"', "").replace("\N{MINUS SIGN}", "-").strip(" \r\n")
     words = line.split()
     if ";" in line or ("\t" in line and " " not in line and not re.search(r",\t|\t,", line)):
         cells = line.replace(",", ".").split(";" if ";" in line else "\t")
@@ -75,47 +77,47 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[:max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
 
 
-def _find_numbers(path: Path, lines: Iterable[str], words_allowed: bool) -> tuple[list[str], str]:
-    """Return the lines above the first row of numbers, and that row."""
-    preamble: list[str] = []
-    for line in islice(lines, _MAX_PREAMBLE):
-        cells = [cell for cell in _cells(line) if cell]
-        if sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= (8 if words_allowed else max(len(cells), 2)):
-            return preamble, line
-        preamble.append(line)
-    raise InputError(f"{path}: unknown layout; it {'begins with' if preamble else 'is empty, with'} no rows of numbers")
+def _find_start(path: Path, lines: Iterable[str], known_name: re.Pattern[str]) -> tuple[int, str, list[str] | None]:
+    """Return the first row's line number and text, and the header's names."""
+    names = None
+    for number, line in enumerate(islice(lines, _MAX_PREAMBLE), 1):
+        cells = _cells(line)
+        n_numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+        named = names is not None and len(_trimmed(cells)) <= len(names) <= len(cells)
+        if n_numbers >= (2 if named else max(sum(map(bool, cells)), 2)):
+            return number, line, names if named else None
+        words = _trimmed(_cells(_UNIT.sub("", line.lstrip("#% ").rpartition(":")[2])))
+        if sum(bool(known_name.fullmatch(word)) for word in words) >= 2:
+            names = words
+    raise InputError(f"{path}: unknown layout; it is empty, or does not begin with rows of numbers")
 
 
-def _find_header(preamble: list[str], first_row: list[str], known_name: re.Pattern[str]) -> tuple[str, ...] | None:
-    for line in reversed(preamble):
-        names = _trimmed(_cells(_UNIT.sub("", line.lstrip("#% ").rpartition(":")[2])))
-        if len(_trimmed(first_row)) <= len(names) <= len(first_row) and any(map(known_name.fullmatch, names)):
-            return tuple(names)
-    return None
-
-
-def _parse(path: Path, lines: Iterator[str], line_number: int, width: int, words_allowed: bool) -> Real:
+def _parse(path: Path, lines: Iterator[str], line_number: int, needed: list[bool]) -> Real:
+    """Parse rows with a cell for each of `needed`, which says whether a cell of words is an error."""
     blocks = []
     while block := list(islice(lines, _BLOCK)):
         values = np.empty((0, 0))
         # numpy reads tidy rows ten times faster than the loop below, which also names a bad line.
         with suppress(ValueError):
             if _cells(block[0]):
-                values = np.loadtxt(block, delimiter="," if "," in block[0] else None, ndmin=2)
-        if values.shape[1] != width:
-            rows = [_row(f"{path}, line {number}", cells, width, words_allowed)
+                values = np.loadtxt(block, delimiter="," if "," in block[0] else None, comments=None, ndmin=2)
+        if values.shape[1] != len(needed):
+            rows = [_row(f"{path}, line {number}", cells, needed)
                     for number, line in enumerate(block, line_number) if any(cells := _cells(line))]
-            values = np.reshape(rows, (-1, width))
+            values = np.reshape(rows, (-1, len(needed)))
         blocks.append(values)
         line_number += len(block)
     return np.concatenate(blocks)
 
 
-def _row(place: str, cells: list[str], width: int, words_allowed: bool) -> list[float]:
+def _row(place: str, cells: list[str], needed: list[bool]) -> list[float]:
+    width = len(needed)
     if len(cells) < width or any(cells[width:]):
         raise InputError(f"{place}: {len(cells)} columns where the first row has {width}"
                          + "; is the file truncated?" * (len(cells) < width))
-    for cell in cells:
-        if cell and not words_allowed and not _NUMBER.fullmatch(cell):
+    values = []
+    for cell, is_needed in zip(cells, needed):
+        if not (is_number := _NUMBER.fullmatch(cell)) and cell and is_needed:
             raise InputError(f"{place}: {cell[:40]!r} is not a number")
-    return [float(cell) if _NUMBER.fullmatch(cell) else np.nan for cell in cells[:width]]
+        values.append(float(cell) if is_number else np.nan)
+    return values

@@ -34,14 +34,19 @@ def noise_levels(series: Series, reference: NoiseModel) -> Real:
     step, longest = series.grid.step, max((last - first for first, last in series.segments), default=0)
     length = max(min(fast_length(int(3e4 / step)), longest // 4 * 2), 16)
     starts = _starts(series, length)
-    f = np.fft.rfftfreq(length, step)
-    bins = np.flatnonzero((f > max(3e-4, f[3])) & (f < min(0.025, 0.8 * f[-1])))
+    f = series.grid.part(0, length).frequencies
+    bins = np.flatnonzero((f > max(3e-4, f[3])) & (f < min(0.05, 0.8 * f[-1])) & ~near_null(f, reference.tdi, 0.01))
     if not starts or not bins.size:
         return np.zeros(1)
-    band_starts = np.unique(np.searchsorted(f[bins], [0, 1e-3, 3e-3, 1e-2]))
+    band_starts = np.unique(np.searchsorted(f[bins], [0, 1e-3, 3e-3, 1e-2, 0.025]))
     ratios = _band_ratios(series, starts[::max(len(starts) // 15, 1)], length, reference, bins,
                           band_starts[band_starts < bins.size])
     return np.median(ratios[:, :2].mean(axis=1), axis=0)
+
+
+def is_noise(levels: Real) -> bool:
+    """Return whether `noise_levels` show noise. Signals alone leave some band nearly empty."""
+    return bool(levels.min() > 0.01)
 
 
 def welch_psd(series: Series, reference: NoiseModel, f_min: float, f_max: float, arm_spread: float,
@@ -59,7 +64,7 @@ def welch_psd(series: Series, reference: NoiseModel, f_min: float, f_max: float,
         raise ValueError(f"the data are too short for a Welch estimate down to {f_min:g} Hz: it needs "
                          f"{_FEWEST_SEGMENTS} half-overlapping stretches of {length * step:.0f} s without a gap, "
                          f"and they hold {len(starts)}")
-    f = np.fft.rfftfreq(length, step)[:-1]
+    f = series.grid.part(0, length).frequencies[:-1]
     bins = np.flatnonzero((f >= 0.8 * f_min) & (f <= 1.02 * f_max) & ~near_null(f, reference.tdi, arm_spread, 8 * f[1]))
     band_starts = _bands(f[bins], f[1] * _BINS_PER_VALUE * 400 / len(starts))
     n_bins_k = np.diff(band_starts, append=bins.size)

@@ -58,7 +58,7 @@ class Window:
         return max(leisure, abs(edge - merger) / 10)
 
     def __call__(self, times: ArrayLike) -> Real:
-        return ramp(np.interp(times, self.corners.ravel(), np.tile([0.0, 1.0, 1.0, 0.0], len(self.corners))))
+        return ramp(np.interp(np.asarray(times), self.corners.ravel(), np.tile([0, 1, 1, 0], len(self.corners))))
 
     @property
     def start(self) -> float:

@@ -12,11 +12,12 @@ from mpirift.data.tables import read_table
 from mpirift.errors import InputError
 
 _CHANNEL = re.compile(r"(?:tdi[_ -]?)?([xyzaet])[_ ]?(1|1\.5|2)?", re.IGNORECASE)
+_NAME = re.compile(f"{_CHANNEL.pattern}|time.*|t_s", re.IGNORECASE)
 
 
 def open_columns(path: Path) -> Layout:
     """Read four columns. A header may name them, in any order; without one, the samples show which they are."""
-    table = read_table(path, _CHANNEL)
+    table = read_table(path, _NAME)
     if named := _from_header(table.names or ()):
         order, channels, tdi = named
     elif table.values.shape[1] == 4:

@@ -76,6 +76,8 @@ def timed_samples(path: Path, read: Callable[[slice], Real], size: int, channels
     if size < 16:
         raise InputError(f"{path}: {size} samples are too few")
     head_t, last = read(slice(0, 16))[:, 0], read(slice(size - 1, size))[0, 0]
+    if not np.isfinite([*head_t, last]).all():
+        raise InputError(f"{path}: a time in the first rows or the last is missing; a gap keeps its times")
     step, typical = float(last - head_t[0]) / (size - 1), float(np.median(np.diff(head_t)))
     if not 0.099 < typical <= 1000:
         raise InputError(f"{path}: the first column must be time in seconds, rising in even steps of 0.1 to 1000 s and "
