@@ -99,6 +99,15 @@ def test_injections_add_with_their_own_models_and_subtract_again(tmp_path):
     assert cleaned.digest != observation.digest
 
 
+def test_an_injection_takes_a_model_s_extra_parameters(tmp_path):
+    model = BLIND_CATALOGUE.with_name("model_dephasing.py")
+    plain, dephased = (observe(tmp_path, WEEK + injection(model=model, dephasing=value)) for value in (0, 0.01))
+    assert dephased.truths["injection"]["dephasing"] == 0.01
+    assert residual_snr(plain, model="IMRPhenomXHM") < 0.05 < 100 < residual_snr(dephased, model="IMRPhenomXHM")
+    with pytest.raises(InputError, match="dephasing: is missing"):
+        observe(tmp_path, WEEK + injection(model=model))
+
+
 def test_an_injection_can_be_timed_at_lisa_or_listed_in_a_catalogue(tmp_path):
     observation = observe(tmp_path, WEEK + injection().replace("coalescence_time", "lisa_time"))
     assert arrival_time(observation.instrument, observation.truths["injection"]) == pytest.approx(6e5, abs=1e-6)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mpirift.config import values
 from mpirift.config.keys import BadKey, extra_keys, key
-from mpirift.config.waveform import Modes, parse_modes, write_modes
+from mpirift.config.waveform import Modes, parse_model, parse_modes, write_modes
 
 _REQUIRED = ("mass_1", "mass_2", "spin_1z", "spin_2z", "luminosity_distance", "iota", "phase", "psi",
              "ecliptic_longitude", "ecliptic_latitude")
@@ -54,5 +54,5 @@ class TruthSection:
 class InjectionSection(TruthSection):
     """Sources to add to the data. Without a `model`, they take the template's model and modes."""
 
-    model: str | None = key(str)
+    model: str | None = key(parse_model, in_folder=True, identity=False)  # the data's digest covers it
     modes: Modes | None = key(parse_modes, write=write_modes)
