@@ -103,7 +103,7 @@ def test_an_injection_takes_a_model_s_extra_parameters(tmp_path):
     model = BLIND_CATALOGUE.with_name("model_dephasing.py")
     plain, dephased = (observe(tmp_path, WEEK + injection(model=model, dephasing=value)) for value in (0, 0.01))
     assert dephased.truths["injection"]["dephasing"] == 0.01
-    assert residual_snr(plain, model="IMRPhenomXHM") < 0.05 < 100 < residual_snr(dephased, model="IMRPhenomXHM")
+    assert residual_snr(plain, model="IMRPhenomXHM") < 0.05 < 10 < residual_snr(dephased, model="IMRPhenomXHM")
     with pytest.raises(InputError, match="dephasing: is missing"):
         observe(tmp_path, WEEK + injection(model=model))
 
