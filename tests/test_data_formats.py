@@ -102,7 +102,7 @@ def test_a_time_range_reads_nothing_else(tmp_path, clean):
 
 def test_spritz_needs_its_orbits_and_has_gaps(tmp_path, unequal):
     values, orbits = columns(unequal), unequal.instrument.orbits
-    values[32000:34520, 1:] = np.nan
+    values[32000:34520, 1:], values[:200, 1:] = np.nan, 1e-11
     write_tables(tmp_path / "d.h5", obs=values, clean=values)
     with pytest.raises(InputError, match="orbits: is missing; Spritz"):
         observe(tmp_path, "[data]\nfile = d.h5")
@@ -112,7 +112,7 @@ def test_spritz_needs_its_orbits_and_has_gaps(tmp_path, unequal):
             file["tcb/x"] = orbits.position_tsx[:n_rows] * SPEED_OF_LIGHT
             file["tcb/v"] = orbits.velocity_tsx[:n_rows] * SPEED_OF_LIGHT
     read = observe(tmp_path, "[data]\nfile = d.h5\norbits = orbits40.h5")
-    assert (read.series.gaps, read.instrument.tdi) == (((32000, 34520),), 2)
+    assert (read.series.gaps, read.instrument.tdi) == (((31800, 34320),), 2)
     assert residual_snr(read) < 0.1
     with pytest.raises(InputError, match="do not cover the data"):
         observe(tmp_path, "[data]\nfile = d.h5\norbits = orbits20.h5")

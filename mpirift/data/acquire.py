@@ -15,7 +15,7 @@ from mpirift.data.formats.layout import Facts
 from mpirift.data.instrument import choose_instrument
 from mpirift.data.noise import add_noise, holds_noise, simulated_psd
 from mpirift.data.recording import Recording, read_recording
-from mpirift.data.series import MAX_SAMPLES, Grid, Run, Series, runs
+from mpirift.data.series import MAX_SAMPLES, Grid, Run, Series
 from mpirift.errors import InputError
 from mpirift.lisa.response import Instrument
 from mpirift.parameters import Source
@@ -51,10 +51,9 @@ def acquire(config: Config, model: Model) -> Data:
 
     noisy = False
     if settings.file is not None:
-        # Noise is never exactly zero, so in noisy data zeros are a filled gap or padding.
-        zeros = [(first, last) for first, last in runs(series.strain_ct[0] == 0) if last - first > 2]
-        if noisy := holds_noise(config, series.with_gaps(zeros), instrument.tdi):
-            series = series.with_gaps(zeros)
+        without_zeros = series.with_zeros_as_gaps()
+        if noisy := holds_noise(config, without_zeros, instrument.tdi):
+            series = without_zeros
     series = series.with_gaps(_declared_gaps(config, grid))
     if not series.segments:
         raise config.error("data", "gaps" if settings.gaps else "file", "every sample lies in a gap")
@@ -65,9 +64,10 @@ def acquire(config: Config, model: Model) -> Data:
     if settings.noise == "gaussian":
         if noisy:
             raise config.error("data", "noise", "the file's data hold noise already; choose a noise-free series")
-        psd, seed = simulated_psd(config, facts, instrument, f_max), settings.noise_seed
-        add_noise(series, psd, config.run.seed if seed is None else seed)
-        noisy, parts = True, [*parts, f"{psd.identity}, seed {config.run.seed if seed is None else seed}"]
+        psd = simulated_psd(config, facts, instrument, f_max)
+        seed = config.run.seed if settings.noise_seed is None else settings.noise_seed
+        add_noise(series, psd, seed)
+        noisy, parts = True, [*parts, f"{psd.identity}, seed {seed}"]
     for section, name, injected_model, source in injections:
         sources.inject(config, section, series, instrument, injected_model, source)
         truths[name if name not in truths else f"injection.{name}"] = source

@@ -9,7 +9,7 @@ import numpy as np
 
 from mpirift.arrays import Real
 from mpirift.cosmology import redshift
-from mpirift.data.files import open_hdf5, text_of
+from mpirift.data.files import is_hdf5, open_hdf5, text_of
 from mpirift.data.tables import read_table
 from mpirift.errors import InputError
 from mpirift.lisa import frames
@@ -73,14 +73,14 @@ def read_sources(path: Path, rows: tuple[int, ...] | str | None) -> dict[str, So
 
 def listed_sources(path: Path) -> dict[str, Source]:
     """Return the mergers that a data file lists beside its samples, if it lists any."""
-    if not h5py.is_hdf5(path):
+    if not is_hdf5(path):
         return {}
     return {name: _convert(row) for name, row in _read_rows(path).items()
             if row.has("mass_1") or row.has("CoalescenceTime")}
 
 
 def _read_rows(path: Path) -> dict[str, _Row]:
-    if not h5py.is_hdf5(path):
+    if not is_hdf5(path):
         table = read_table(path, _MASS)
         if table.names is None:
             raise InputError(f"{path} has no header line that names its {table.values.shape[1]} columns, as LDC does")

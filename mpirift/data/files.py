@@ -35,6 +35,12 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
         yield file
 
 
+def is_hdf5(path: Path) -> bool:
+    """Return whether `path` begins as an HDF5 file does."""
+    with reading(path):
+        return bool(h5py.is_hdf5(path))
+
+
 def text_of(value: object) -> str:
     """Return an HDF5 attribute or scalar as text."""
     value = np.ravel(np.asarray(value))[0]

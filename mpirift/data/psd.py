@@ -71,7 +71,7 @@ def _welch(config: Config, data: Data) -> Noise:
             recording = read_recording(path, data.f_max, settings.series, settings.subtract)
         except InputError as error:
             raise config.error("noise", "file", str(error)) from None
-        series, identity, origin = recording.series, recording.digest, path.name
+        series, identity, origin = recording.series.with_zeros_as_gaps(), recording.digest, path.name
         noisy = is_noise(noise_levels(series, NoiseModel(tdi=tdi)))
         if recording.facts.tdi not in (None, tdi):
             raise config.error("noise", "file", f"it holds TDI {recording.facts.tdi:g}, and the data TDI {tdi:g}")
@@ -85,5 +85,6 @@ def _welch(config: Config, data: Data) -> Noise:
         psd = welch_psd(series, NoiseModel("SciRDv1", 0.0, tdi), config.data.f_min, data.f_max,
                         arm_spread(data.instrument.orbits), f"Welch {identity} {config.data.f_min:g} {data.f_max:g}")
     except ValueError as error:
-        raise config.error("noise", "psd", f"{error}; name a model such as SciRDv1, or raise f_min") from None
+        raise config.error("noise", "psd", f"{error}; name a model such as SciRDv1, or longer data in [noise] file, "
+                                           "or raise f_min") from None
     return Noise(psd, f"Welch estimate from {origin}")

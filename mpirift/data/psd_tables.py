@@ -6,12 +6,11 @@ from hashlib import sha256
 from pathlib import Path
 from xml.etree import ElementTree
 
-import h5py
 import numpy as np
 
 from mpirift.arrays import Real
 from mpirift.config import Config
-from mpirift.data.files import open_hdf5, reading
+from mpirift.data.files import is_hdf5, open_hdf5, reading
 from mpirift.data.formats.mojito import noise_estimate
 from mpirift.data.tables import read_table
 from mpirift.errors import InputError
@@ -62,7 +61,7 @@ def _read_columns(path: Path, channel: str | None) -> dict[str, Column]:
     """Return a file's PSDs by channel. One PSD without a name goes by the file's name, or else by `channel`."""
     if ".xml" in path.suffixes:
         values, names = _read_xml(path), None
-    elif h5py.is_hdf5(path):
+    elif is_hdf5(path):
         with open_hdf5(path) as file:
             values, names = noise_estimate(path, file), None
     else:

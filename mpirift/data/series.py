@@ -73,6 +73,10 @@ class Series:
                 merged.append((first, last))
         return replace(self, gaps=tuple(merged))
 
+    def with_zeros_as_gaps(self) -> "Series":
+        """Take each run of zeros as a filled gap or padding, as it must be if the samples hold noise."""
+        return self.with_gaps((first, last) for first, last in runs(self.strain_ct[0] == 0) if last - first > 2)
+
 
 def runs(mask_t: Boolean, offset: int = 0) -> list[Run]:
     """Return the runs where `mask_t` holds, counted from `offset`."""

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import h5py
-
-from mpirift.data.files import open_hdf5
+from mpirift.data.files import is_hdf5, open_hdf5
 from mpirift.data.formats.columns import open_columns
 from mpirift.data.formats.layout import Layout
 from mpirift.data.formats.ldc import open_radler, open_sangria
@@ -21,7 +19,7 @@ HDF5_FORMATS = (open_radler, open_sangria, open_mojito, open_frame)
 @contextmanager
 def open_layout(path: Path) -> Iterator[Layout]:
     """Open a data file of any known format, or raise InputError."""
-    if not h5py.is_hdf5(path):
+    if not is_hdf5(path):
         yield open_cache(path) or open_columns(path)
         return
     with open_hdf5(path) as file:

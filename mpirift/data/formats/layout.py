@@ -25,6 +25,11 @@ class Samples:
     #: The factor that gives fractional frequency.
     scale: float = 1.0
 
+    def from_row(self, first: int) -> "Samples":
+        """Return the samples without those before `first`."""
+        return replace(self, grid=self.grid.part(first, self.grid.size),
+                       read=lambda rows: self.read(slice(rows.start + first, rows.stop + first)))
+
     def decimated(self, max_step: float) -> "Samples":
         """Return samples at most `max_step` apart. Below a quarter of their rate, nothing is lost or aliased."""
         factor, half = int(max_step / self.grid.step + 1e-9), 16

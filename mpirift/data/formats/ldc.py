@@ -17,6 +17,8 @@ from mpirift.lisa.orbits import Orbits, equal_arm_orbits
 RADLER_SAMPLES = "H5LISA/PreProcess/TDIdata"
 #: The group in which `mpirift inject` records what the Sangria layout has no place for.
 OWN_GROUP = "mpirift"
+#: Spritz's first samples, which the challenge's own tutorial leaves out.
+_SPRITZ_TRANSIENT = 200
 
 
 def open_radler(path: Path, file: h5py.File) -> Layout | None:
@@ -48,6 +50,7 @@ def open_sangria(path: Path, file: h5py.File) -> Layout | None:
     if "clean" in series or "noisefree" in series or settings.get("tdi_generation") == 2:
         facts = Facts("Spritz", settings.get("tdi_generation", 2.0), noise_model="spritz",
                       needs_orbits="Spritz data were made with unequal arms, which come in a separate orbits.h5")
+        series = {name: samples.from_row(_SPRITZ_TRANSIENT) for name, samples in series.items()}
     else:
         orbits = equal_arm_orbits(settings.get("initial_position", 0.0), settings.get("initial_rotation", 0.0))
         facts = Facts("Sangria", 1.5 if "tdi_generation" in settings else None, orbits, noise_model="sangria")
