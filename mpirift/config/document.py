@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mpirift.config.campaign import CampaignSection
 from mpirift.config.data import DataSection
 from mpirift.config.injection import InjectionSection, TruthSection
 from mpirift.config.keys import BadKey, key_names, parse_section, section_texts, unknown_key
@@ -14,6 +15,7 @@ from mpirift.config.likelihood import LikelihoodSection
 from mpirift.config.noise import NoiseSection
 from mpirift.config.prior import PriorSection
 from mpirift.config.run import RunSection
+from mpirift.config.search import SearchSection
 from mpirift.config.start import StartSection
 from mpirift.config.values import suggestion
 from mpirift.config.waveform import WaveformSection
@@ -28,6 +30,8 @@ SECTIONS: dict[str, type] = {
     "start": StartSection,
     "prior": PriorSection,
     "likelihood": LikelihoodSection,
+    "search": SearchSection,
+    "campaign": CampaignSection,
     "truth": TruthSection,
     "injection": InjectionSection,
 }
@@ -49,6 +53,8 @@ class Config:
     start: StartSection | None = None
     prior: PriorSection = field(default_factory=PriorSection)
     likelihood: LikelihoodSection = field(default_factory=LikelihoodSection)
+    search: SearchSection | None = None
+    campaign: CampaignSection | None = None
     truth: TruthSection | None = None
     #: By the section's whole name: "injection" or "injection.NAME".
     injections: Mapping[str, InjectionSection] = field(default_factory=dict)

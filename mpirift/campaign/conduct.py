@@ -1,0 +1,110 @@
+"""Run a campaign: deal its injections to groups of ranks, and keep what comes back."""
+
+import logging
+import shlex
+import time
+from dataclasses import asdict
+
+import numpy as np
+
+from mpirift import results
+from mpirift.campaign.calibration import calibration
+from mpirift.campaign.injection import draw_injection, draw_prior, folder_name
+from mpirift.campaign.records import Record, from_tree, to_tree, write_table
+from mpirift.config import Config
+from mpirift.errors import InputError
+from mpirift.pose import choose_model
+from mpirift.run import prepare, solve
+from mpirift.runtime.folder import RunFolder
+from mpirift.runtime.pool import Pool
+from mpirift.runtime.status import Stopped, WriteError
+from mpirift.waveforms.interface import Model
+
+logger = logging.getLogger("mpirift")
+
+
+def check_campaign(config: Config) -> Model:
+    """Refuse settings that a campaign cannot use, and return its model."""
+    assert config.campaign is not None
+    for section, _ in config.sections():
+        if section.partition(".")[0] in ("start", "search", "truth", "injection"):
+            raise config.error(section, "", "does not go with [campaign], which draws its own sources and starts")
+    for key, cause in (("file", "simulates its data"), ("noise_seed", "gives each injection its own noise"),
+                       ("end_time", "moves each injection's data in time; give duration")):
+        if getattr(config.data, key) is not None:
+            raise config.error("data", key, f"does not go with [campaign], which {cause}")
+    if config.prior.chirp_mass is None:
+        raise config.error("prior", "chirp_mass", "is missing; a campaign draws its masses from this range")
+    if (config.prior.luminosity_distance is None) == (config.campaign.snr is None):
+        raise config.error("campaign", "snr", "give either this or [prior] luminosity_distance")
+    return choose_model(config)
+
+
+def _analyse(context: tuple[Config, Model], index: int, pool: Pool) -> Record:
+    began = time.perf_counter()
+    try:
+        config = draw_injection(*context, index)
+        config, problem = prepare(config)
+        return Record.of(index, config.run.output, solve(config, problem, pool, time.perf_counter() - began))
+    except (Stopped, WriteError):
+        raise
+    except Exception as error:  # One source must not cost a campaign all the others. Its run.log has the traceback.
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return Record(index, cause, time.perf_counter() - began, pool.size)
+
+
+def _is_done(record: Record | None, config: Config) -> bool:
+    return record is not None and not record.failure and record.effective_samples >= config.run.effective_samples
+
+
+def run_campaign(config: Config, pool: Pool) -> bool:
+    """Run or resume a campaign, and return whether every injection has converged. Failures are tried again."""
+    assert config.campaign is not None
+    model, n_injections = check_campaign(config), config.campaign.injections
+    # Faults in the settings that all injections share are found here, once.
+    digest = draw_prior(config, model, np.random.default_rng(0))[2].digest
+    identity = config.identity() | {"the content of the data and noise": digest, "the content of the waveform model": model.identity}
+    with RunFolder(config.run.output, identity, config.run) as folder:
+        records = from_tree(folder.resume() or to_tree({}))
+        waiting = [index for index in range(n_injections) if not _is_done(records.get(index), config)]
+        group_size = min(config.campaign.group_size or max(pool.size // max(len(waiting), 1), 1), pool.size)
+        with folder.write("config.ini") as path:
+            path.write_text(config.to_ini(), encoding="utf-8")
+        folder.checkpoint(lambda: to_tree(records), True)
+        logger.info("Campaign of %d injections with %s: %d to do, %d at a time", n_injections, model.name, len(waiting),
+                    pool.size // group_size)
+        try:
+            for n_done, (_, record) in enumerate(pool.map_groups(_analyse, (config, model), waiting, group_size), 1):
+                records[record.index] = record
+                logger.info("%s (%d of %d): %s", folder_name(record.index), n_done, len(waiting), f"FAILED: {record.failure}"
+                            if record.failure else f"SNR {record.snr:.0f}, {record.iterations} iterations, {record.seconds:.1f} s")
+                folder.checkpoint(lambda: to_tree(records), False)
+        except Stopped:
+            folder.checkpoint(lambda: to_tree(records), True)
+            raise
+        folder.checkpoint(lambda: to_tree(records), True)
+        return _conclude(config, folder, [records[index] for index in range(n_injections)])
+
+
+def _conclude(config: Config, folder: RunFolder, records: list[Record]) -> bool:
+    failed = [record for record in records if record.failure]
+    test = calibration(records) if config.data.noise == "gaussian" else None
+    with folder.write("campaign.csv") as path:
+        write_table(path, records)
+    with folder.write("campaign.json") as path:
+        results.write_summary(path, {
+            "format_version": results.FORMAT_VERSION, "converged": not failed, "injections": len(records),
+            "failures": {folder_name(record.index): record.failure for record in failed},
+            "rank_seconds": sum(record.seconds * record.ranks for record in records), "calibration": test and asdict(test)})
+    if test is not None:
+        logger.info("\n%s\n", "\n".join(f"{name:22}p = {p_value:.3f}" for name, p_value in test.p_values.items()))
+        logger.info("P-P test of %d injections: combined p = %.3g (%.3g if the parameters were independent)",
+                    test.n_injections, test.combined_p_value, test.fisher_p_value)
+    elif config.data.noise != "gaussian":
+        logger.info("No P-P test: it needs [data] noise = gaussian")
+    if failed:
+        logger.warning("NOT CONVERGED: %d of %d injections, listed in %s", len(failed), len(records), folder.path / "campaign.csv")
+    else:
+        logger.info("All %d injections converged", len(records))
+    logger.info("For the P-P plot and the costs: mpirift report %s", shlex.quote(str(folder.path)))
+    return not failed

@@ -1,0 +1,24 @@
+"""[search]: where mergers are sought, and which of them are analysed."""
+
+from dataclasses import dataclass
+
+from mpirift.config import values
+from mpirift.config.keys import BadKey, key
+from mpirift.config.values import Range
+
+
+@dataclass(frozen=True)
+class SearchSection:
+    """A run whose [start] lacks the masses or the time searches with these defaults, even without the section."""
+
+    sources: str = key(values.choice("loudest", "all"), "loudest")
+    #: The range of `lisa_time`, in seconds of mission time; by default that of the data.
+    start_time: float | None = key(values.seconds)
+    end_time: float | None = key(values.seconds)
+    #: By default what [prior] chirp_mass allows, or else 1e5 to 1e8.
+    total_mass: Range | None = key(values.span(values.between(1e4, 1e9, "solar masses")))
+    min_snr: float = key(values.between(9, 1e5), 10.0)
+
+    def __post_init__(self) -> None:
+        if self.start_time is not None and self.end_time is not None and self.end_time <= self.start_time:
+            raise BadKey("end_time", "must lie after start_time")
