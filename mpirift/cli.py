@@ -10,6 +10,7 @@ from pathlib import Path
 from mpirift import __version__
 from mpirift.runtime import environment, job, stopping
 from mpirift.runtime.pool import Pool
+from mpirift.runtime.progress import Console
 from mpirift.runtime.status import Status
 
 _EPILOG = f"""\
@@ -21,7 +22,7 @@ exit status:
   {Status.BAD_INPUT:<3} bad input
   {Status.NOT_CONVERGED:<3} finished, but did not converge
   {Status.CANNOT_WRITE:<3} could not write a file, as on a full disk
-  {Status.RESUME:<3} saved and stopped on USR1, TERM or [run] wall_time; the same command resumes
+  {Status.RESUME:<3} saved and stopped on USR1, TERM, Ctrl-C or [run] wall_time; the same command resumes
 """
 
 
@@ -68,7 +69,7 @@ def _positive(text: str) -> int:
 
 
 def _on_rank_zero(arguments: argparse.Namespace, pool: Pool) -> Status:
-    logger, console = logging.getLogger("mpirift"), logging.StreamHandler(sys.stdout)
+    logger, console = logging.getLogger("mpirift"), Console()
     logger.setLevel(logging.INFO)
     logger.addHandler(console)
     try:
@@ -88,7 +89,7 @@ def _run(arguments: argparse.Namespace, pool: Pool) -> Status:
     from mpirift.config import read_config
 
     config = read_config(arguments.config)
-    from mpirift.run import run
+    from mpirift.program import run
 
     return Status.DONE if run(config, pool) else Status.NOT_CONVERGED
 
@@ -98,7 +99,7 @@ def _check(arguments: argparse.Namespace, pool: Pool) -> None:
     from mpirift.config import read_config
 
     config = read_config(arguments.config)
-    from mpirift.run import check
+    from mpirift.program import check
 
     text = check(config, arguments.ranks or pool.size)
     print(f"MPI library: {job.describe_mpi()}")

@@ -35,7 +35,8 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile `function` into the kernels that call it. Python cannot call it."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(**options)(function))
 
 
 class _Cache(caching.NullCache):
@@ -58,8 +59,9 @@ class _Cache(caching.NullCache):
 
     def _name(self, signature: Any) -> str:
         arguments = getattr(signature, "args", signature)
-        platform = (sys.version, numba.__version__, llvmlite.__version__, np.__version__, numba.config.BOUNDSCHECK,
-                    numba.config.OPT, self._dispatcher.targetctx.codegen().magic_tuple())
+        switches = [getattr(numba.config, name) for name in ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")]
+        platform = (sys.version, numba.__version__, llvmlite.__version__, np.__version__, switches,
+                    self._dispatcher.targetctx.codegen().magic_tuple())
         text = "\n".join([repr(platform), *map(str, arguments), *_describe(self._dispatcher, set())])
         return f"{self._dispatcher.__name__}-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
 
@@ -70,7 +72,7 @@ def _describe(value: Any, seen: set[object]) -> Iterator[str]:
         yield from _describe((sorted(value.targetoptions.items()), value.py_func), seen)
     elif isinstance(value, FunctionType):
         yield f"{value.__module__}.{value.__qualname__}"
-        if value not in seen and not value.__module__.startswith(("numpy", "numba")):
+        if value not in seen and not _is_library(value.__module__):
             seen.add(value)
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
             used = _look_up(_names(value.__code__), value.__globals__)
@@ -96,7 +98,11 @@ def _names(code: CodeType) -> list[str]:
 
 
 def _look_up(names: list[str], namespace: dict[str, Any]) -> list[Any]:
-    """Return what `names` stand for in `namespace`, and in those of this package's modules that they name."""
+    """Return what `names` stand for in `namespace`, and in the modules that they name."""
     values = [namespace[name] for name in names if name in namespace]
-    modules = [vars(value) for value in values if isinstance(value, ModuleType) and value.__name__.startswith("mpirift")]
-    return values + [module[name] for module in modules for name in names if name in module]
+    modules = [value for value in values if isinstance(value, ModuleType) and not _is_library(value.__name__)]
+    return values + [vars(module)[name] for module in modules for name in names if name in vars(module)]
+
+
+def _is_library(module: str) -> bool:
+    return module.partition(".")[0] in ("numpy", "numba", "math", "cmath")

@@ -43,7 +43,7 @@ def encode(identity: dict[str, str], state: Tree) -> memoryview:
 
 def read_newest(folder: Path) -> tuple[tuple[dict[str, str], Tree] | None, list[Path]]:
     """Return the identity and state in the folder's newest good checkpoint, or None, and the damaged files passed."""
-    damaged = []
+    damaged: list[Path] = []
     for path in (folder / NEWEST, folder / PREVIOUS):
         try:
             content = path.read_bytes()
@@ -76,9 +76,9 @@ def _write_tree(group: h5py.Group, tree: Tree) -> None:
     values = {}
     for key, value in tree.items():
         if isinstance(value, dict):
-            _write_tree(group.create_group(quote(key, safe=" ")), value)
+            _write_tree(group.create_group(_name(key)), value)
         elif isinstance(value, np.ndarray):
-            group[quote(key, safe=" ")] = value
+            group[_name(key)] = value
         else:
             values[key] = value.item() if isinstance(value, np.generic) else value
     group.attrs["values"] = json.dumps(values)
@@ -89,6 +89,11 @@ def _read_tree(group: h5py.Group) -> Tree:
     tree = json.loads(group.attrs["values"])
     order = json.loads(group.attrs["order"])
     for key in set(order) - set(tree):
-        child = group[quote(key, safe=" ")]
+        child = group[_name(key)]
         tree[key] = _read_tree(child) if isinstance(child, h5py.Group) else child[...]
     return {key: tree[key] for key in order}
+
+
+def _name(key: str) -> str:
+    """Return `key` as HDF5 allows it: with no slash, and neither empty nor a dot."""
+    return quote(key, safe=" ").replace(".", "%2E") or "%"

@@ -93,22 +93,24 @@ class Channel:
         self._comm = comm
         self.rank, self.size = comm.rank, comm.size
         self._status = _library().Status()
-        self._sending: dict[int, list[Request]] = defaultdict(list)
+        self._sending: dict[int, deque[list[Request]]] = defaultdict(deque)
         self._arriving: dict[int, deque[tuple[Request, bytearray, int]]] = defaultdict(deque)
-        self._arrived: dict[int, list[bytearray]] = defaultdict(list)
+        self._arrived: dict[int, bytearray] = {}
 
     def send(self, ranks: Iterable[int], message: object) -> None:
         """Start sending `message` to each of `ranks`."""
         chunks = _chunks(pickle.dumps(message, 5))
         for rank in ranks:
-            self.has_sent(rank)
-            self._sending[rank] += [self._comm.Isend(chunk, rank, _LAST if chunk is chunks[-1] else _MORE)
-                                    for chunk in chunks]
+            self.n_unsent(rank)
+            self._sending[rank].append([self._comm.Isend(chunk, rank, _LAST if chunk is chunks[-1] else _MORE)
+                                        for chunk in chunks])
 
-    def has_sent(self, rank: int) -> bool:
-        """Return whether every message to `rank` has left. A long one moves only while both ranks call MPI."""
-        self._sending[rank] = [request for request in self._sending[rank] if not request.Test()]
-        return not self._sending[rank]
+    def n_unsent(self, rank: int) -> int:
+        """Return how many of the latest messages to `rank` have yet to leave. A long one needs both ranks in MPI."""
+        sending = self._sending[rank]
+        while sending and all(request.Test() for request in sending[0]):
+            sending.popleft()
+        return len(sending)
 
     def receive(self) -> Iterator[tuple[int, Any]]:
         """Yield the sender and content of each message that has arrived whole, without waiting."""
@@ -120,9 +122,10 @@ class Channel:
         for rank, arriving in list(self._arriving.items()):
             while arriving and arriving[0][0].Test():
                 _, chunk, tag = arriving.popleft()
-                self._arrived[rank].append(chunk)
+                if self._arrived.setdefault(rank, chunk) is not chunk:
+                    self._arrived[rank] += chunk
                 if tag == _LAST:
-                    yield rank, pickle.loads(b"".join(self._arrived.pop(rank)))
+                    yield rank, pickle.loads(self._arrived.pop(rank))
             if not arriving:
                 del self._arriving[rank]
 

@@ -1,23 +1,30 @@
-"""A progress bar, for terminals only."""
+"""What a run shows as it goes: its log lines and, on a terminal, a progress bar."""
 
-import os
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from mpirift.runtime.environment import is_on_terminal
+
+
+class Console(logging.StreamHandler):
+    """Writes log lines to standard output, over the bar if there is one."""
+
+    def __init__(self) -> None:
+        super().__init__(sys.stdout)
+        self.has_bar = is_on_terminal()
+        if self.has_bar:
+            self.setFormatter(logging.Formatter("\r\x1b[K%(message)s"))
+
 
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], object]]:
-    """Yield `advance(n)`, which moves a bar of `total` steps on a terminal, and does nothing in a batch log."""
-    if not _is_watched():
+    """Yield `advance(n)`, which moves a bar of `total` steps if the log goes to a terminal."""
+    if not any(isinstance(handler, Console) and handler.has_bar for handler in logging.getLogger("mpirift").handlers):
         yield lambda n: None
         return
     from tqdm import tqdm
 
-    tqdm.monitor_interval = 0
-    with tqdm(desc=description, total=total, leave=False, ncols=79, delay=0.2) as bar:
+    with tqdm(desc=description, total=total, file=sys.stdout, leave=False, ncols=79, delay=0.2) as bar:
         yield bar.update
-
-
-def _is_watched() -> bool:
-    return os.isatty(2)

@@ -56,7 +56,7 @@ class MpiPool(SerialPool):
 
         def all_left() -> bool:
             serving.difference_update(rank for rank, message in self._channel.receive() if isinstance(message, Close))
-            return not serving and all(map(self._channel.has_sent, self._workers))
+            return not serving and not any(map(self._channel.n_unsent, self._workers))
 
         wait_until(all_left)
 
@@ -168,8 +168,8 @@ class _Map:
             self._channel.send([rank], Withdraw(index))
 
     def deliver(self) -> None:
-        """Wait until the workers that were idle have their tasks, which could not reach them while rank 0 works."""
-        wait_until(lambda: all(map(self._channel.has_sent, self._idle)))
+        """Wait until the workers that were idle have a task each, which might not reach them while rank 0 works."""
+        wait_until(lambda: all(self._channel.n_unsent(rank) < len(self.dealer.hands[rank]) for rank in self._idle))
 
 
 class Worker:
@@ -197,7 +197,7 @@ class Worker:
                         (Worker(group, self._name) if group.rank else _Leader(leaders, self._name, group)).serve()
                 case Close():
                     self._channel.send([0], Close())
-                    wait_until(lambda: self._channel.has_sent(0))
+                    wait_until(lambda: not self._channel.n_unsent(0))
                     return
 
     def _read_orders(self) -> bool:

@@ -10,9 +10,15 @@ requests: set[str] = set()
 
 
 def catch_signals() -> None:
-    """Make USR1 and TERM ask this process to stop, in place of ending it."""
-    for number in (signal.SIGUSR1, signal.SIGTERM):
-        signal.signal(number, lambda number, _: requests.add(f"received {signal.Signals(number).name}"))
+    """Make USR1, TERM and Ctrl-C ask this process to stop, in place of ending it. A second Ctrl-C does end it."""
+    for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, _on_signal)
+
+
+def _on_signal(number: int, frame: object) -> None:
+    requests.add(f"it received {signal.Signals(number).name}")
+    if number == signal.SIGINT:
+        signal.signal(number, signal.SIG_DFL)
 
 
 class Budget:
