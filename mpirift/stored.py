@@ -1,10 +1,40 @@
 """Read what a run has written."""
 
 import json
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from mpirift.arrays import Real
 from mpirift.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A finished run: the columns of its posterior.dat, and the content of its summary.json."""
+
+    folder: Path
+    posterior: dict[str, Real] = field(repr=False)
+    summary: dict[str, Any] = field(repr=False)
+
+    def sample(self, row: int) -> dict[str, float]:
+        """Return every parameter of one sample."""
+        return {name: float(column[row]) for name, column in self.posterior.items()}
+
+
+def load_result(folder: Path | str) -> Result:
+    """Return the finished run in `folder`, or raise InputError."""
+    summary, path = read_summary(Path(folder)), Path(folder) / "posterior.dat"
+    try:
+        with open(path, encoding="utf-8") as file:
+            names, table = file.readline().removeprefix("#").split(), np.loadtxt(file, ndmin=2)
+        if table.shape[1] != len(names):
+            raise ValueError(f"its header names {len(names)} columns, and its rows have {table.shape[1]}")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    return Result(Path(folder), dict(zip(names, table.T.copy(), strict=True)), summary)
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
