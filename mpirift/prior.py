@@ -2,7 +2,7 @@
 
 A point's intrinsic coordinates run from the worst measured to the best:
 
-    (m1 - m2) / (m1 + m2),  spin_2z,  the model's extra parameters,  spin_1z,  ln(chirp mass).
+    spin_2z,  (m1 - m2) / (m1 + m2),  the model's extra parameters,  spin_1z,  ln(chirp mass).
 """
 
 import math
@@ -18,7 +18,7 @@ from mpirift.parameters import Binary, component_masses
 from mpirift.waveforms.interface import Range
 
 #: Where each of the four usual coordinates stands.
-DIFFERENCE, SPIN_2, SPIN_1, LN_CHIRP_MASS = 0, 1, -2, -1
+SPIN_2, DIFFERENCE, SPIN_1, LN_CHIRP_MASS = 0, 1, -2, -1
 EXTRA = slice(2, -2)
 
 #: The densities that [prior] distance names, up to a constant.
@@ -57,7 +57,7 @@ class Prior:
         """The lower and the upper bounds of the intrinsic coordinates."""
         extra = [np.add(ends, self.seam_shifts.get(name, 0.0)) for name, ends in self.extra.items()]
         difference = _flip(self.mass_ratio[1]), _flip(self.mass_ratio[0])
-        return np.array([difference, self.spin_2z, *extra, self.spin_1z, np.log(self.chirp_mass)], float).T
+        return np.array([self.spin_2z, difference, *extra, self.spin_1z, np.log(self.chirp_mass)], float).T
 
     @cached_property
     def free_d(self) -> Boolean:
@@ -71,7 +71,7 @@ class Prior:
 
     def coordinates(self, binary: Binary) -> Real:
         """Return a binary's intrinsic coordinates."""
-        return np.array([_flip(binary.mass_2 / binary.mass_1), binary.spin_2z,
+        return np.array([binary.spin_2z, _flip(binary.mass_2 / binary.mass_1),
                          *(binary.extra[name] for name in self.extra), binary.spin_1z, math.log(binary.chirp_mass)])
 
     def _extra_values(self, values: list) -> dict:
@@ -83,13 +83,13 @@ class Prior:
 
     def binary(self, intrinsic_d: Real) -> Binary:
         """Invert `coordinates`."""
-        difference, spin_2z, *extra, spin_1z, ln_chirp_mass = intrinsic_d.tolist()
+        spin_2z, difference, *extra, spin_1z, ln_chirp_mass = intrinsic_d.tolist()
         return Binary(*component_masses(math.exp(ln_chirp_mass), _flip(difference)), spin_1z, spin_2z,
                       self._extra_values(extra))
 
     def parameters(self, intrinsic_nd: Real) -> dict[str, Real]:
         """Return the masses, spins and extra parameters of many points."""
-        difference, spin_2z, *extra, spin_1z, ln_chirp_mass = intrinsic_nd.T
+        spin_2z, difference, *extra, spin_1z, ln_chirp_mass = intrinsic_nd.T
         mass_1, mass_2 = component_masses(np.exp(ln_chirp_mass), _flip(difference))
         return {"mass_1": mass_1, "mass_2": mass_2, "spin_1z": spin_1z, "spin_2z": spin_2z, **self._extra_values(extra)}
 

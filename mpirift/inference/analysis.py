@@ -39,6 +39,8 @@ _WIDE_PUFF, _PUFF = 0.3, 0.1
 #: Below this efficiency a fit is poor.
 _POOR = 0.15
 _MAX_REFINEMENT = 4
+#: The best of many posterior samples lies within about 3 of the peak in ln L, or 10 where the prior shuns the peak.
+_PEAK_MISSED = 20.0
 #: The share of the posterior's grid points at which the model may fail.
 _MAX_FAILED = 0.005
 
@@ -77,9 +79,13 @@ class Analysis:
         return pooled(self.state.grids[self.state.records[n_iterations - 1].first_kept:n_iterations])
 
     @property
+    def _audits(self) -> list[Audit]:
+        return [item for item in self.state.audits if item.iteration >= self.state.first_valid]
+
+    @property
     def audit_error(self) -> float:
         """The largest error that the audits of the present likelihood found; infinite before the first."""
-        return max((item.error for item in self.state.audits if item.iteration >= self.state.first_valid), default=np.inf)
+        return max((item.error for item in self._audits), default=np.inf)
 
     def run(self) -> None:
         """Iterate until converged, or out of iterations."""
@@ -97,7 +103,7 @@ class Analysis:
                 self._add_grid()
                 continue
             sampled = not self._sampling_faults()
-            if sampled or last or (self._settled() and self.audit_error == np.inf):
+            if sampled or last or (not self._audits and state.records[-1].effective_samples > 100):
                 self._audit(mend=not last)
             if last or not self._sampling_faults():
                 return
@@ -127,6 +133,8 @@ class Analysis:
             (self._settled(), "successive grids do not agree yet"),
             (record.effective_samples >= wanted, f"there are {record.effective_samples:.0f} effective samples of {wanted}"),
             (record.jsd <= MAX_JSD, f"the last iteration moved a marginal by {record.jsd:.2g} bit, above {MAX_JSD}"),
+            (max(grid.max_log_likelihood for grid in self.state.records[record.first_kept:])
+             > self.state.reference.ln_likelihood - _PEAK_MISSED, "the grids do not reach the likelihood's peak"),
             (record.dominance <= MAX_DOMINANCE, "one point dominates the importance weights"),
         )
         return [fault for holds, fault in checks if not holds]
@@ -165,7 +173,7 @@ class Analysis:
             ln_measure_ns = prior.ln_intrinsic_density(draws.intrinsic_nd)[:, None] - draws.ln_density_ns
             if prior.fixed_sky is None:
                 ecliptic_nsd = surface.ecliptic(draws.sky_nsd)
-                ln_measure_ns += prior.ln_sky_density(ecliptic_nsd[..., 1]) + np.log(abs(np.cos(draws.sky_nsd[..., 1])))
+                ln_measure_ns += surface.ln_sky_prior(draws.sky_nsd)
             else:
                 ecliptic_nsd = np.tile(prior.fixed_sky, (*shape, 1))
             state.grids.append(Grid(draws.intrinsic_nd, draws.sky_nsd, ecliptic_nsd, rng.integers(2**32, size=shape),
@@ -219,7 +227,7 @@ class Analysis:
                                 grid.epoch + grid.value_nsd[n, s, marginal.DELAY], state.records[-1].max_log_likelihood)
             found = locate(self.problem, self._pool, foothold, self.rng(_LOCATE, len(state.grids)), guided=False)
             self.setup, state.reference, state.fit = found.setup, found.reference, found.fit
-            state.first_located, state.first_valid = len(state.grids), len(state.grids) + 1
+            state.first_located = state.first_valid = len(state.grids)
             state.n_waveforms += found.n_waveforms
         logger.info("The grid found a higher peak, of SNR %.1f; starting again from it", np.sqrt(2 * state.reference.ln_likelihood))
         return True

@@ -32,7 +32,7 @@ class _Plain:
 
 def full_panels(spectrum: Spectrum, time_scale: float) -> Panels:
     """Return panels that carry the full sum's shifts in time with an error far below the compressed sum's."""
-    return Panels.spanning(spectrum.f[0], spectrum.f[-1], time_scale, refinement=1)
+    return Panels.spanning(spectrum.f[0], spectrum.f[-1], time_scale, fineness=2.0)
 
 
 def _sum_piece(plain: _Plain, piece: Spectrum) -> list[Overlaps]:

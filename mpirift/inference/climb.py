@@ -29,6 +29,11 @@ class Peak:
         """ln L at the point."""
         return float(self.fit_d[marginal.LN_LIKELIHOOD])
 
+    @property
+    def height(self) -> float:
+        """ln L expected at the centre."""
+        return self.ln_likelihood + self.gain
+
     def holds(self, point_d: Real, n_sigma: float) -> bool:
         """Return whether a point lies within `n_sigma` of the centre in every coordinate."""
         offset_d = point_d - self.centre_d
@@ -56,7 +61,7 @@ class Climber:
         prior = surface.templates.prior
         self._bounds_bd = np.column_stack([prior.bounds_bd, [[-np.inf] * 2, [np.inf] * 2]])
         # The longest step in each coordinate, and the widest that a peak is taken to be.
-        self._scale_d = np.array([0.2, 0.5, *np.ptp(prior.bounds_bd[:, EXTRA], axis=0) / 4, 0.5, 0.2, 0.4, 0.3])
+        self._scale_d = np.array([0.5, 0.2, *np.ptp(prior.bounds_bd[:, EXTRA], axis=0) / 4, 0.5, 0.2, 0.4, 0.3])
 
     def remainder(self, intrinsic_d: Real, free_d: Boolean | None = None) -> Complex | None:
         """Return a point's waveform at the nodes. With `free_d`, find its derivatives too."""

@@ -4,22 +4,23 @@ It is a mixture on the sky, times a mixture in straightened masses and spins giv
 (longitude, latitude), and have no coordinates when the prior fixes them.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from mpirift.arrays import Real
-from mpirift.inference.climb import Peak
+from mpirift.inference import sky_map
 from mpirift.inference.mixture import Mixture
-from mpirift.inference.sky import Cusp
 from mpirift.inference.straightening import Straightening
-from mpirift.inference.surface import INTRINSIC, SKY
 from mpirift.inference.weights import normalised, softening, thinned
 from mpirift.prior import Prior
 
-_MAX_SKY_COMPONENTS, _MAX_INTRINSIC_COMPONENTS = 32, 8
+_MAX_COMPONENTS = 8
+#: The ridge's share of the draws, relative to the puff's.
+_RIDGE_PER_PUFF = 0.8
+#: The chain is never refitted, so it keeps a wide puff.
+_RIDGE_PUFF = 0.3
 #: No more points than this enter one fit.
 _MAX_POINTS = 8000
 
@@ -42,33 +43,24 @@ class Fit:
     sky: Mixture
     straightening: Straightening
     intrinsic: Mixture
+    #: A chain of Gaussians in the free intrinsic coordinates, which takes a share of the draws whatever the sky.
+    ridge: Mixture
 
     @classmethod
-    def from_peaks(cls, prior: Prior, peaks: Sequence[Peak], cusps: Sequence[Cusp], rng: np.random.Generator) -> "Fit":
-        """Return the first fit, from the Fisher matrices of the peaks."""
-        height_k = np.array([peak.ln_likelihood + peak.gain for peak in peaks])
-        share_k = normalised(height_k / 4)
-        n_sky = 0 if prior.fixed_sky else 2
-        free_d = np.append(prior.free_d, [n_sky > 0] * 2)
-        points, weights = [], []
-        for peak, share in zip(peaks, share_k, strict=True):
-            point_nd = np.tile(peak.centre_d, (1000, 1))
-            root_dd = np.linalg.cholesky(peak.covariance_dd[np.ix_(free_d, free_d)])
-            point_nd[:, free_d] += rng.standard_normal((len(point_nd), len(root_dd))) @ root_dd.T
-            points.append(point_nd[prior.contains(point_nd[:, INTRINSIC])])
-            weights.append(np.full(len(points[-1]), share / max(len(points[-1]), 1)))
-        point_nd, weight_n = np.vstack(points), np.concatenate(weights)
-        sky = _first_sky(peaks, share_k, cusps) if n_sky else Mixture.gaussian(point_nd[:, :0], weight_n)
-        return cls._about(sky, peaks[0].centre_d[SKY], point_nd[:, INTRINSIC][:, prior.free_d],
-                          point_nd[:, SKY][:, :n_sky], weight_n, weight_n, max_degree=1)
+    def first(cls, ridge: Mixture, sky: Mixture | None, best_sky_d: Real, rng: np.random.Generator) -> "Fit":
+        """Return the fit that follows from the chain along the ridge and the map of the sky, before any grid."""
+        point_nd, weight_n = ridge.draw(2000, 0.0, rng)[0], np.ones(2000)
+        no_sky_nd = point_nd[:, :0]
+        return cls._about(ridge, sky or Mixture.gaussian(no_sky_nd, weight_n), best_sky_d, point_nd, no_sky_nd, weight_n,
+                          weight_n)
 
     @classmethod
-    def _about(cls, sky: Mixture, best_sky_d: Real, point_nd: Real, sky_nd: Real, weight_n: Real, wide_weight_n: Real,
-               max_degree: int) -> "Fit":
-        straightening = Straightening.fitted(point_nd, sky_nd, wide_weight_n, best_sky_d, max_degree)
+    def _about(cls, ridge: Mixture, sky: Mixture, best_sky_d: Real, point_nd: Real, sky_nd: Real, weight_n: Real,
+               wide_weight_n: Real) -> "Fit":
+        straightening = Straightening.fitted(point_nd, sky_nd, wide_weight_n, best_sky_d)
         round_nd = straightening.straighten(point_nd, sky_nd)
-        intrinsic = Mixture.gaussian(round_nd, weight_n).fitted(round_nd, weight_n, _MAX_INTRINSIC_COMPONENTS)
-        return cls(sky, straightening, intrinsic)
+        intrinsic = Mixture.gaussian(round_nd, weight_n).fitted(round_nd, weight_n, _MAX_COMPONENTS)
+        return cls(sky, straightening, intrinsic, ridge)
 
     def refitted(self, prior: Prior, intrinsic_nd: Real, sky_nsd: Real, ln_weight_ns: Real,
                  rng: np.random.Generator) -> "Fit":
@@ -81,12 +73,12 @@ class Fit:
         within_ns /= within_ns.sum(axis=1, keepdims=True) + 1e-300
 
         rows, row_weight = thinned((weight_n[:, None] * within_ns).ravel(), _MAX_POINTS, rng)
-        sky = self.sky.fitted(sky_nsd.reshape(n_points * n_skies, -1)[rows], row_weight, _MAX_SKY_COMPONENTS)
+        sky = self.sky.fitted(sky_nsd.reshape(n_points * n_skies, -1)[rows], row_weight, sky_map.MAX_COMPONENTS)
         kept, kept_weight = thinned(weight_n, _MAX_POINTS, rng)
         # The square root of the weights reaches further along the ridge, where the puffed draws must follow it.
         wide_weight = kept_weight / np.sqrt(weight_n[kept])
-        return self._about(sky, self.straightening.best_sky_d, intrinsic_nd[kept][:, prior.free_d],
-                           sky_nsd[kept, pick_skies(within_ns[kept], rng)], kept_weight, wide_weight, max_degree=4)
+        return self._about(self.ridge, sky, self.straightening.best_sky_d, intrinsic_nd[kept][:, prior.free_d],
+                           sky_nsd[kept, pick_skies(within_ns[kept], rng)], kept_weight, wide_weight)
 
     def _candidates(self, prior: Prior, n_points: int, n_skies: int, puff: float,
                     rng: np.random.Generator) -> tuple[Real, Real, np.ndarray]:
@@ -94,7 +86,10 @@ class Fit:
         sky_nsd = sky_nd.reshape(n_points, n_skies, -1)
         valid_ns = (valid_n & (abs(sky_nd[:, 1:]) < np.pi / 2).all(axis=1)).reshape(n_points, n_skies)
         intrinsic_nd = np.tile(prior.bounds_bd[0], (n_points, 1))
-        intrinsic_nd[:, prior.free_d] = self.straightening.bend(self.intrinsic.draw(n_points, puff, rng)[0], sky_nsd[:, 0])
+        free_nd = self.straightening.bend(self.intrinsic.draw(n_points, puff, rng)[0], sky_nsd[:, 0])
+        on_ridge = np.flatnonzero(rng.random(n_points) < _RIDGE_PER_PUFF * puff)
+        free_nd[on_ridge] = self.ridge.draw(on_ridge.size, _RIDGE_PUFF, rng)[0]
+        intrinsic_nd[:, prior.free_d] = free_nd
         return intrinsic_nd, sky_nsd, valid_ns
 
     def draw(self, prior: Prior, n_points: int, n_skies: int, puff: float, rng: np.random.Generator) -> Draws:
@@ -112,9 +107,11 @@ class Fit:
         intrinsic_nd, sky_nsd, valid_ns = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
 
         # Any of a point's skies could have been the one that it was drawn from.
-        ln_given_ns = np.column_stack([
-            self.intrinsic.ln_density(self.straightening.straighten(intrinsic_nd[:, prior.free_d], sky_nsd[:, s]), puff)
-            for s in range(n_skies)]) + self.straightening.ln_jacobian
+        free_nd, share = intrinsic_nd[:, prior.free_d], _RIDGE_PER_PUFF * puff
+        ln_fitted_ns = np.column_stack([self.intrinsic.ln_density(self.straightening.straighten(free_nd, sky_nsd[:, s]), puff)
+                                        for s in range(n_skies)])
+        ln_given_ns = np.logaddexp(ln_fitted_ns + self.straightening.ln_jacobian + np.log(1 - share),
+                                   self.ridge.ln_density(free_nd, _RIDGE_PUFF)[:, None] + np.log(share))
         ln_given_n = np.logaddexp.reduce(np.where(valid_ns, ln_given_ns, -np.inf), axis=1)
         ln_sky_ns = self.sky.ln_density(sky_nsd.reshape(n_points * n_skies, -1), puff).reshape(n_points, n_skies)
         return Draws(intrinsic_nd, sky_nsd, np.where(valid_ns, ln_sky_ns + ln_given_n[:, None] + np.log(n_tried), np.inf))
@@ -126,18 +123,3 @@ def pick_skies(weight_ns: Real, rng: np.random.Generator) -> np.ndarray:
     return (total_ns[:, :-1] <= rng.random((len(total_ns), 1)) * total_ns[:, -1:]).sum(axis=1)
 
 
-def _first_sky(peaks: Sequence[Peak], share_k: Real, cusps: Sequence[Cusp]) -> Mixture:
-    """Return a component on each peak, a ladder of ever wider ones on each cusp, and one over the whole sky."""
-    top = max(peak.ln_likelihood + peak.gain for peak in peaks)
-    rows = [(0.0, np.array([np.pi, 0.0]), np.diag([2.5, 0.7]) ** 2, 0.003, True)]
-    for peak, share in zip(peaks, share_k, strict=True):
-        floor = 0.004 * min(np.exp((peak.ln_likelihood + peak.gain - top + 8) / 4), 1)
-        rows.append((share, peak.centre_d[SKY], peak.covariance_dd[SKY, SKY], floor, False))
-    for cusp in cusps:
-        height = min(cusp.ln_likelihood - top, 0)
-        core = np.linalg.det(cusp.covariance_dd) ** 0.25
-        for scale in 1.3 * 3.0 ** np.arange(np.clip(np.log(0.15 / core) / np.log(3), 1, 6)):
-            rows.append((0.08 * share_k[0] * np.exp(height / 4), cusp.sky_d, cusp.covariance_dd * scale**2,
-                         0.0015 * min(np.exp((height + 10) / 4), 1), True))
-    weight_k, mean_kd, covariance_kdd, floor_k, anchored_k = map(np.array, zip(*rows, strict=True))
-    return Mixture(weight_k / weight_k.sum(), mean_kd, covariance_kdd, np.array([2 * np.pi, np.inf]), floor_k, anchored_k)

@@ -7,13 +7,15 @@ import numpy as np
 from mpirift.arrays import Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.inference import peaks as peak_search
+from mpirift.inference import ridge
 from mpirift.inference.approach import Foothold, carrier_at, sky_candidates
 from mpirift.inference.audit import full_panels
 from mpirift.inference.fit import Fit
 from mpirift.inference.problem import Problem
 from mpirift.inference.reference import Stretch, compress, negligible_share, source_at
+from mpirift.inference.sky_map import map_sky
 from mpirift.inference.stretch import Buildup
-from mpirift.inference.surface import INTRINSIC, Surface
+from mpirift.inference.surface import INTRINSIC, SKY, Surface
 from mpirift.likelihood.grid import GridLikelihood, Templates
 from mpirift.likelihood.sums import FullSum
 from mpirift.prior import Prior
@@ -86,8 +88,9 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
     prior = problem.prior.centred_on(intrinsic_d)
     guide = Templates(guide_model(model), prior, Reach(observation.f_min, observation.end_time - observation.start_time))
     carrier = carrier_at(guide, intrinsic_d)
-    stretch = Stretch.holding(Buildup.of(carrier, observation, foothold.lisa_time), negligible_share(foothold.ln_likelihood),
-                              observation, prior, foothold.lisa_time, prior.binary(intrinsic_d).time_scale)
+    buildup = Buildup.of(carrier, observation, foothold.lisa_time)
+    stretch = Stretch.holding(buildup, negligible_share(foothold.ln_likelihood), observation, prior, foothold.lisa_time,
+                              prior.binary(intrinsic_d).time_scale).resolving(buildup, foothold.ln_likelihood)
     spectrum = stretch.spectrum(observation)
     surface = compress(guide, observation, spectrum, intrinsic_d, carrier, foothold.ln_likelihood)
     n_guide, n_model = foothold.n_waveforms + 1, 0
@@ -112,11 +115,14 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
         setup, n_model = Setup.of(problem, reference), n_model + 1
         change = np.sum(spectrum.weight_cf * abs(setup.spectrum.strain_cf - spectrum.strain_cf) ** 2)
         spectrum, surface, remainder_mf = setup.spectrum, setup.surface, setup.surface.sum.remainder(setup.best_waveform)
-        drift = surface.heights(remainder_mf, best.point_d[None, -2:])[0, 0] - best.ln_likelihood
+        drift = surface.heights(remainder_mf, best.point_d[None, SKY])[0, 0] - best.ln_likelihood
         seam_moved = not surface.templates.prior.contains(np.array([peak.centre_d[INTRINSIC] for peak in survey.peaks])).all()
         if change < 0.01 and abs(drift) < 1 and not seam_moved:
             break
         survey = peak_search.revisit(surface, pool, survey.peaks)
         n_model += survey.n_waveforms
-    fit = Fit.from_peaks(surface.templates.prior, survey.peaks, peak_search.cusps(surface, survey.peaks, remainder_mf), rng)
+    prior, peaks = surface.templates.prior, survey.peaks
+    stations, n_traced = ridge.trace(surface, pool, peaks[0])
+    sky = None if prior.fixed_sky else map_sky(surface, pool, peaks, remainder_mf, rng)
+    fit, n_model = Fit.first(ridge.chain(prior, peaks, stations), sky, peaks[0].centre_d[SKY], rng), n_model + n_traced
     return Location(reference, setup, fit, len(survey.peaks), *((n_model, n_guide) if model.costly else (n_model + n_guide, 0)))

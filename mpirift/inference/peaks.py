@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
+from mpirift.arrays import Real
 from mpirift.errors import NoSignalError
 from mpirift.inference.approach import sky_candidates
 from mpirift.inference.climb import Climber, Peak, free_coordinates
-from mpirift.inference.sky import Cusp, find_cusp, highest_places
+from mpirift.inference.sky import highest_places
 from mpirift.inference.surface import INTRINSIC, SKY, Surface
 from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import try_waveform
@@ -18,7 +18,7 @@ from mpirift.prior import DIFFERENCE, EXTRA, SPIN_1, SPIN_2
 from mpirift.runtime.pool import Pool
 
 #: A peak or cusp this far below the best in ln L holds no weight, however wide or sharp it is.
-_NEGLIGIBLE = 25.0
+NEGLIGIBLE = 25.0
 #: How near its top, in ln L, the best peak is climbed.
 _POLISHED = 0.003
 
@@ -45,7 +45,7 @@ def _distinct(peaks: Sequence[Peak | None]) -> list[Peak]:
         raise NoSignalError("no signal found near the start: the likelihood has no peak there")
     kept: list[Peak] = []
     for peak in found:
-        high = peak.ln_likelihood + peak.gain > found[0].ln_likelihood - _NEGLIGIBLE
+        high = peak.height > found[0].ln_likelihood - NEGLIGIBLE
         if high and not any(other.holds(peak.centre_d, 1.0) for other in kept):
             kept.append(peak)
     return kept
@@ -89,7 +89,7 @@ def survey(surface: Surface, pool: Pool, intrinsic_d: Real, sky: tuple[float, fl
     for _ in range(4):
         best = found.peaks[0]
         points = [*_along_the_ridge(best.point_d), *_images(surface, best.point_d)]
-        found = _climb_from(surface, pool, points, 0.1, best.ln_likelihood - _NEGLIGIBLE, found)
+        found = _climb_from(surface, pool, points, 0.1, best.ln_likelihood - NEGLIGIBLE, found)
         if found.peaks[0].ln_likelihood < best.ln_likelihood + 2:
             break
     return _climb_from(surface, pool, [found.peaks[0].point_d], _POLISHED, earlier=found)
@@ -115,7 +115,7 @@ def revisit(surface: Surface, pool: Pool, peaks: Sequence[Peak]) -> Survey:
     if surface.templates.model.costly:
         return _climb_sparingly(surface, pool, peaks[0].point_d, [peak.point_d[SKY] for peak in peaks])
     points = [*(peak.point_d for peak in peaks), *_images(surface, peaks[0].point_d)]
-    found = _climb_from(surface, pool, points, 0.1, peaks[0].ln_likelihood - 10 * _NEGLIGIBLE)
+    found = _climb_from(surface, pool, points, 0.1, peaks[0].ln_likelihood - 10 * NEGLIGIBLE)
     return _climb_from(surface, pool, [found.peaks[0].point_d], _POLISHED, earlier=found)
 
 
@@ -129,26 +129,10 @@ def _climb_sparingly(surface: Surface, pool: Pool, point_d: Real, skies: Sequenc
         points = [*(np.append(best.point_d[INTRINSIC], sky) for sky in skies), *_images(surface, best.point_d)]
         on_sky = (climber.climb(point_d, sky_d) for point_d in points)
         peaks = _distinct([best, *(climber.climb(peak.point_d, free_d, max_steps=0) for peak in on_sky if peak)])
-        rival = max(peaks, key=lambda peak: peak.ln_likelihood + peak.gain)
-        if rival.ln_likelihood + rival.gain < best.ln_likelihood + best.gain + 3:
+        rival = max(peaks, key=lambda peak: peak.height)
+        if rival.height < best.height + 3:
             break
         peaks = _distinct([best, climber.climb(rival.point_d, free_d, tolerance=0.03)])
     return Survey(peaks, climber.n_waveforms)
 
 
-def cusps(surface: Surface, peaks: Sequence[Peak], remainder_mf: Complex) -> list[Cusp]:
-    """Return the cusps that may hold weight, for the best peak's waveform."""
-    if surface.templates.prior.fixed_sky is not None:
-        return []
-    best, found = peaks[0], []
-    # Another sky mode may prefer other masses, and then lies lower at these by as much as its cusp does.
-    heights = surface.heights(remainder_mf, np.array([peak.point_d[SKY] for peak in peaks]))
-    for peak, fit_d in zip(peaks, heights, strict=True):
-        cusp = find_cusp(surface, remainder_mf, peak.point_d[SKY], fit_d[marginal.DELAY])
-        if cusp is not None:
-            cusp = cusp._replace(ln_likelihood=cusp.ln_likelihood + peak.ln_likelihood - fit_d[marginal.LN_LIKELIHOOD])
-            repeated = any(np.allclose(cusp.sky_d, other.sky_d, atol=np.sqrt(np.trace(other.covariance_dd)))
-                           for other in found)
-            if not repeated and cusp.ln_likelihood > best.ln_likelihood - _NEGLIGIBLE:
-                found.append(cusp)
-    return found

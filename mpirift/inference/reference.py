@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from mpirift.arrays import Real
+from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.data.spectrum import Spectrum
 from mpirift.inference.stretch import Buildup
@@ -24,6 +25,8 @@ from mpirift.waveforms.interface import Model, Reach, Waveform
 
 #: The SNR^2 that may be left out at each end of the signal. That moves no posterior by more than 0.03 of its width.
 _NEGLIGIBLE = 1e-3
+#: The SNR^2 that a bin at an end of the band may hold, and the most time that is added for it.
+_EDGE_BIN, _LONGEST_MARGIN = 0.05, 30 * DAY
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,14 @@ class Stretch:
         margin = 300 * time_scale + 2 / f_min
         return cls(prior.lisa_time[0] + 1.25 * buildup.time(share) - margin, prior.lisa_time[1] + margin, epoch, f_min,
                    min(observation.f_max, 1.3 * buildup.f[-1]))
+
+    def resolving(self, buildup: Buildup, ln_likelihood: float) -> "Stretch":
+        """Lengthen the stretch until its bins at the band's ends hold little of the signal.
+
+        A band that ends where the signal is loud makes the template ring, long before and after its own times.
+        """
+        margin = min(ln_likelihood * buildup.edge_density / _EDGE_BIN, _LONGEST_MARGIN)
+        return replace(self, t_first=self.t_first - margin, t_last=max(self.t_last, self.t_first + margin))
 
     def spectrum(self, observation: Observation, best_fit: tuple[Waveform, Model, Source] | None = None) -> Spectrum:
         """Cut the stretch out. Given the best fit, its tapers and gaps act exactly on that signal."""
@@ -77,7 +88,9 @@ def compress(templates: Templates, observation: Observation, spectrum: Spectrum,
     f_min = max(spectrum.f[0], 0.85 * buildup.frequency(share))
     f_max = min(spectrum.f[-1], 1.15 * buildup.frequency(1 - 0.1 * share))
     time_scale = templates.prior.binary(intrinsic_d).time_scale
-    panels = Panels.spanning(f_min, f_max, time_scale, refinement)
+    # Noise meets the interpolation's error at first order, and so needs more nodes the louder the signal.
+    fineness = np.clip((2 * ln_likelihood / 400**2) ** 0.2, 1.0, 2.0) if spectrum.noisy else 1.0
+    panels = Panels.spanning(f_min, f_max, time_scale, fineness * 2**refinement)
     return Surface(templates, CompressedSum.about(carrier, time_scale, spectrum, observation.instrument, panels),
                    marginaliser(templates, panels.f, spectrum.epoch, buildup.bandwidth(f_min), ln_likelihood),
                    frames.lisa_axes(observation.instrument.orbits, spectrum.epoch))

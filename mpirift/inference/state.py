@@ -50,7 +50,7 @@ class State:
     audits: list[Audit] = field(default_factory=list)
     #: The first grid that used the present stretch of data, and the first that used the present likelihood.
     first_located: int = 0
-    first_valid: int = 1
+    first_valid: int = 0
     #: Waveforms made outside the grids, by the model and by its guide.
     n_waveforms: int = 0
     n_guide_waveforms: int = 0

@@ -13,7 +13,7 @@ from mpirift.arrays import Real
 from mpirift.inference.weights import effective_size
 from mpirift.lisa import frames
 
-_N_MODES, _N_LONG, _MAX_FEATURE = 8, 2, 6.0
+_N_MODES, _N_LONG, _MAX_FEATURE = 8, 2, 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +48,10 @@ class Straightening:
 
     def _features(self, sky_jn: Real, earlier: list[Real]) -> Real:
         """Return the features of the coordinate that follows `earlier`."""
+        clipped = [np.clip(values, -_MAX_FEATURE, _MAX_FEATURE) for values in earlier]
         if len(earlier) < _N_LONG:
-            return np.vstack([sky_jn, *earlier])
-        first, second, *thin = (np.clip(values, -_MAX_FEATURE, _MAX_FEATURE) for values in earlier)
+            return np.vstack([sky_jn, *(values**power for values in clipped for power in range(1, self.degree + 1))])
+        first, second, *thin = clipped
         rows, level = [], [sky_jn[-1]]
         for _ in range(self.degree):
             level = [*(row * first for row in level), level[-1] * second]
@@ -79,7 +80,7 @@ class Straightening:
         return self.origin_d + self.scale_d * value_nd
 
     @classmethod
-    def fitted(cls, point_nd: Real, sky_nd: Real, weight_n: Real, best_sky_d: Real, max_degree: int) -> "Straightening":
+    def fitted(cls, point_nd: Real, sky_nd: Real, weight_n: Real, best_sky_d: Real) -> "Straightening":
         """Fit the map to weighted points, with as many terms as they can bear."""
         centre_md, spread_md = np.zeros((_N_MODES, 2)), np.ones((_N_MODES, 2))
         weight_n, usable_j = weight_n.copy(), np.arange(3 * _N_MODES + 1) == 3 * _N_MODES
@@ -92,7 +93,7 @@ class Straightening:
                     # However light a sky mode is, its own offset must be learnt.
                     weight_n[inside] *= max(1.0, 1e-3 * weight_n.max() / weight_n[inside].max())
         weight_n /= weight_n.sum()
-        degree = min(1 + int(np.searchsorted([60, 200, 1000], effective_size(weight_n))), max_degree)
+        degree = 1 + int(np.searchsorted([40, 150, 1000], effective_size(weight_n)))
         n_dimensions = point_nd.shape[1]
         self = cls(*_moments(point_nd, weight_n), best_sky_d, centre_md, spread_md, degree,
                    np.zeros((n_dimensions, usable_j.size + 14 + 4 * n_dimensions)), np.ones(n_dimensions))

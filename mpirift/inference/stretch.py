@@ -43,10 +43,10 @@ class Buildup:
         index = np.searchsorted(self.share_mf.ravel()[order].cumsum(), share)
         return min(float(self.time_mf.ravel()[order[index]]), 0.0)
 
-    def lowest_frequency(self, time: float) -> float:
-        """Return the lowest frequency that any mode has after `time`."""
-        heard_f = ((self.time_mf >= time) & (self.share_mf > 0)).any(axis=0)
-        return float(self.f[max(np.argmax(heard_f) - 1, 0)])
+    @property
+    def edge_density(self) -> float:
+        """The share of SNR^2 per hertz at the two ends of the band."""
+        return float(self.share_mf[:, [0, -1]].sum(axis=0) @ (1 / np.diff(self.f)[[0, -1]]))
 
     def bandwidth(self, f_min: float = 0.0) -> float:
         """Return the standard deviation of the (2,2) mode's angular frequency above `f_min`."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.arrays import Boolean, Complex, Real
+from mpirift.arrays import Boolean, Complex, Integer, Real
 from mpirift.errors import WaveformError
 from mpirift.harmonics import polarisation_weights
 from mpirift.likelihood import marginal
@@ -59,10 +59,15 @@ class Surface:
         except WaveformError:
             return None
 
-    def heights(self, remainder_mf: Complex, sky_nd: Real) -> Real:
-        """Return the marginaliser's best fit for each LISA-frame position."""
-        return np.array([self.marginaliser(self.sum.nodes.overlaps(remainder_mf, *sky))
-                         for sky in self.ecliptic(sky_nd).tolist()])
+    def ln_sky_prior(self, sky_nd: Real) -> Real:
+        """Return the prior's density in LISA-frame longitude and latitude."""
+        return self.templates.prior.ln_sky_density(self.ecliptic(sky_nd)[..., 1]) + np.log(abs(np.cos(sky_nd[..., 1])))
+
+    def heights(self, remainder_mf: Complex, sky_nd: Real, seed_n: Integer | None = None) -> Real:
+        """Return the marginaliser's columns for each LISA-frame position: its best fit or, given seeds, its integral."""
+        seeds = [marginal.MAXIMISE] * len(sky_nd) if seed_n is None else seed_n.tolist()
+        return np.array([self.marginaliser(self.sum.nodes.overlaps(remainder_mf, *sky), seed)
+                         for sky, seed in zip(self.ecliptic(sky_nd).tolist(), seeds, strict=True)])
 
     @cached_property
     def _steps_d(self) -> Real:

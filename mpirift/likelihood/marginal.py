@@ -28,6 +28,8 @@ MAXIMISE = -1
 
 #: A patch whose estimated integral is this far below the largest, in its logarithm, is left out.
 _NEGLIGIBLE = 11.0
+#: How often the series in time may be centred anew.
+_MAX_MOVES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,31 +92,37 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
     if not 0 < height < np.inf:
         return out
     sampling = seed != MAXIMISE
-    reach = min(8 * time_width + (0.0 if sampling else 0.1 / bandwidth), 1 / bandwidth)
-    series_kj, n_terms = series_about(data_kf, template_kk, f, arrival, reach, height)
-    scene = Scene(series_kj, n_terms, template_kk, order_m, pattern_kj, max(earliest - arrival, -reach),
-                  min(latest - arrival, reach), time_width, faintest, brightest, ln_prior,
-                  np.empty(len(data_kf), np.complex128), np.empty(MAX_TERMS, np.complex128))
-
-    iota, phase, weak_snr_squared = _first_guess(scene, height)
-    # With one polarisation barely seen, the (2,2) mode leaves room for several peaks in inclination.
-    n_bands = 3 if weak_snr_squared < 60 else 1
-    n_quarters = 1
+    # Higher modes overlap the (2,2) mode, and pull its own best time off the true one by many widths.
+    quadrupole = True
     for m in order_m:
-        if m != 2:
-            n_quarters = 4
-    n_patches, top = n_bands * n_quarters, 0
-    blob_nd, ln_size_n = np.empty((n_patches, 5)), np.empty(n_patches)
-    for n in range(n_patches):
-        patch = _patch(n, n_bands, phase)
-        ln_size_n[n], blob = climb(scene, patch, iota, patch.phase_min + np.pi / 4,
-                                   min(0.7 / math.sqrt(height), 0.2), sampling)
-        if sampling:
-            ln_size_n[n] += math.log(blob.iota_width * blob.phase_width)
-        for d in range(5):
-            blob_nd[n, d] = blob[d]
-        if ln_size_n[n] > ln_size_n[top]:
-            top = n
+        quadrupole = quadrupole and m == 2
+    reach = min(8 * time_width + (0.0 if sampling and order_m.size == 1 else 0.06 / bandwidth), 1 / bandwidth)
+    for attempt in range(_MAX_MOVES + 1):
+        series_kj, n_terms = series_about(data_kf, template_kk, f, arrival, reach, height)
+        scene = Scene(series_kj, n_terms, template_kk, order_m, pattern_kj, max(earliest - arrival, -reach),
+                      min(latest - arrival, reach), time_width, faintest, brightest, ln_prior,
+                      np.empty(len(data_kf), np.complex128), np.empty(MAX_TERMS, np.complex128))
+        if attempt == 0:
+            iota, phase, weak_snr_squared = _first_guess(scene, height)
+            # With one polarisation barely seen, the (2,2) mode leaves room for several peaks in inclination.
+            n_bands = 3 if weak_snr_squared < 60 else 1
+            n_patches = n_bands * (1 if quadrupole else 4)
+            blob_nd, ln_size_n = np.empty((n_patches, 5)), np.empty(n_patches)
+        top = 0
+        for n in range(n_patches):
+            patch = _patch(n, n_bands, phase)
+            ln_size_n[n], blob = climb(scene, patch, iota, patch.phase_min + np.pi / 4,
+                                       min(0.7 / math.sqrt(height), 0.2), sampling)
+            if sampling:
+                ln_size_n[n] += math.log(blob.iota_width * blob.phase_width)
+            for d in range(5):
+                blob_nd[n, d] = blob[d]
+            if ln_size_n[n] > ln_size_n[top]:
+                top = n
+        ln_l, time, xi = best_fit(scene, blob_nd[top, 0], blob_nd[top, 1])
+        if attempt == _MAX_MOVES or not abs(time) > max(reach - 5 * time_width, 0.4 * reach):
+            break
+        arrival += time
 
     sample_d, trial_d = np.zeros(6), np.zeros(6)
     if sampling:
@@ -129,14 +137,12 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
                 if np.random.random() < math.exp(ln_part - ln_total):
                     sample_d, trial_d = trial_d, sample_d
         iota, phase, time, xi, ln_l = sample_d[0], sample_d[1], sample_d[2], complex(sample_d[3], sample_d[4]), sample_d[5]
-        if n_quarters == 1:
+        if quadrupole:
             turns = int(4 * np.random.random())
             ln_total, phase, xi = ln_total + math.log(4.0), phase + turns * np.pi / 2, -xi if turns % 2 else xi
         ln_total -= math.log(latest - earliest)
     else:
-        iota, phase = blob_nd[top, 0], blob_nd[top, 1]
-        ln_l, time, xi = best_fit(scene, iota, phase)
-        ln_total = ln_l
+        iota, phase, ln_total = blob_nd[top, 0], blob_nd[top, 1], ln_l
     if abs(ln_total) < np.inf:
         out[LN_MARGINAL], out[LN_LIKELIHOOD], out[DISTANCE], out[IOTA] = ln_total, ln_l, 1 / abs(xi), iota
         out[PHASE], out[PSI], out[DELAY] = phase % (2 * np.pi), np.angle(xi) / 2 % np.pi, arrival + time

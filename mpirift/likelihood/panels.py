@@ -27,11 +27,11 @@ class Panels:
     edges: Real
 
     @classmethod
-    def spanning(cls, f_min: float, f_max: float, time_scale: float, refinement: int = 0) -> "Panels":
-        """Lay panels for a total mass of `time_scale` seconds. Each level of `refinement` halves them."""
+    def spanning(cls, f_min: float, f_max: float, time_scale: float, fineness: float = 1.0) -> "Panels":
+        """Lay panels for a total mass of `time_scale` seconds. There are `fineness` times the usual number."""
         knee = float(np.clip(_WIDTH / (_RELATIVE_WIDTH * time_scale), f_min, f_max))
-        n_low = int(np.ceil(np.log(knee / f_min) / _RELATIVE_WIDTH)) << refinement
-        n_high = int(np.ceil((f_max - knee) * time_scale / _WIDTH)) << refinement
+        n_low = int(np.ceil(fineness * np.log(knee / f_min) / _RELATIVE_WIDTH))
+        n_high = int(np.ceil(fineness * (f_max - knee) * time_scale / _WIDTH))
         return cls(np.append(np.geomspace(f_min, knee, n_low + 1), np.linspace(knee, f_max, n_high + 1)[1:]))
 
     @cached_property

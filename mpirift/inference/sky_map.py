@@ -1,0 +1,87 @@
+"""The first fit of the sky, at the best masses and spins, where a position costs no waveform.
+
+The likelihood's peaks are a poor guide to it: the distance prior often favours other parts of a sky mode.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mpirift.arrays import Complex, Integer, Real
+from mpirift.inference.climb import Peak
+from mpirift.inference.mixture import Mixture
+from mpirift.inference.peaks import NEGLIGIBLE
+from mpirift.inference.sky import Cusp, find_cusp
+from mpirift.inference.surface import SKY, Surface
+from mpirift.inference.weights import effective_size, normalised, softening
+from mpirift.likelihood import marginal
+from mpirift.lisa import frames
+from mpirift.runtime.pool import Pool
+
+MAX_COMPONENTS = 32
+_N_POINTS, _PUFF = 768, 0.3
+
+
+class _Handicap:
+    """Another sky mode may prefer other masses. This is how much lower each lies at the best peak's."""
+
+    def __init__(self, surface: Surface, peaks: Sequence[Peak], remainder_mf: Complex) -> None:
+        sky_kd = np.array([peak.point_d[SKY] for peak in peaks])
+        self._direction_kx = frames.direction(*sky_kd.T)
+        self._loss_k = [peak.height for peak in peaks] - surface.heights(remainder_mf, sky_kd)[:, marginal.LN_LIKELIHOOD]
+
+    def __call__(self, sky_nd: Real) -> Real:
+        nearness_nk = frames.direction(sky_nd[..., 0], sky_nd[..., 1]) @ self._direction_kx.T
+        return np.where(nearness_nk.max(axis=-1) > np.cos(0.7), self._loss_k[nearness_nk.argmax(axis=-1)], 0.0)
+
+
+def _cusps(surface: Surface, best: Peak, remainder_mf: Complex, handicap: _Handicap) -> list[Cusp]:
+    """Return the cusps that may hold weight. There is one in each octant of the sky."""
+    delay = best.fit_d[marginal.DELAY]
+    first = (find_cusp(surface, remainder_mf, best.point_d[SKY], delay)
+             or find_cusp(surface, remainder_mf, np.array([best.point_d[-2], 0.6]), delay))
+    found: list[Cusp] = []
+    for sky_d in frames.sky_images(*first.sky_d) if first else []:
+        if (cusp := find_cusp(surface, remainder_mf, sky_d, delay)) is not None:
+            cusp = cusp._replace(ln_likelihood=cusp.ln_likelihood + float(handicap(cusp.sky_d)))
+            repeated = any(np.allclose(cusp.sky_d, other.sky_d, atol=np.sqrt(np.trace(other.covariance_dd))) for other in found)
+            if not repeated and cusp.ln_likelihood > best.height - NEGLIGIBLE:
+                found.append(cusp)
+    return found
+
+
+def _from_features(peaks: Sequence[Peak], cusps: Sequence[Cusp]) -> Mixture:
+    """Return a component on each peak, a ladder of ever wider ones on each cusp, and one over the whole sky."""
+    top = max(peak.height for peak in peaks)
+    rows = [(0.02, np.array([np.pi, 0.0]), np.diag([2.5, 0.7]) ** 2, 0.003, True)]
+    for peak in peaks:
+        rows.append((np.exp((peak.height - top) / 4), peak.centre_d[SKY], peak.covariance_dd[SKY, SKY],
+                     0.004 * min(np.exp((peak.height - top + 8) / 4), 1), False))
+    for cusp in cusps:
+        height, core = min(cusp.ln_likelihood - top, 0), np.linalg.det(cusp.covariance_dd) ** 0.25
+        floor = 0.0015 * min(np.exp((height + 10) / 4), 1)
+        scales = 1.3 * 3.0 ** np.arange(np.clip(np.log(0.1 / core) / np.log(3), 1, 6))
+        rows += [(0.15 * np.exp(height / 4), cusp.sky_d, cusp.covariance_dd * scale**2, floor, True) for scale in scales]
+        rows.append((0.5 * np.exp(height / 4), cusp.sky_d, np.eye(2) * 0.2**2, floor, False))
+    weight_k, mean_kd, covariance_kdd, floor_k, anchored_k = map(np.array, zip(*rows, strict=True))
+    return Mixture(weight_k / weight_k.sum(), mean_kd, covariance_kdd, np.array([2 * np.pi, np.inf]), floor_k, anchored_k)
+
+
+def _marginals(surface: Surface, task: tuple[Complex, Real, Integer]) -> Real:
+    return surface.heights(*task)[:, marginal.LN_MARGINAL]
+
+
+def map_sky(surface: Surface, pool: Pool, peaks: Sequence[Peak], remainder_mf: Complex, rng: np.random.Generator) -> Mixture:
+    """Return a mixture in LISA-frame longitude and latitude. `remainder_mf` is the first peak's waveform."""
+    handicap = _Handicap(surface, peaks, remainder_mf)
+    mixture = _from_features(peaks, _cusps(surface, peaks[0], remainder_mf, handicap))
+    for _ in range(4):
+        sky_nd, valid_n = mixture.draw(_N_POINTS, _PUFF, rng)
+        sky_nd = sky_nd[valid_n & (abs(sky_nd[:, 1]) < np.pi / 2)]
+        tasks = [(remainder_mf, part, rng.integers(2**32, size=len(part))) for part in np.array_split(sky_nd, 8)]
+        ln_weight_n = (np.concatenate(pool.gather(_marginals, surface, tasks)) + handicap(sky_nd)
+                       + surface.ln_sky_prior(sky_nd) - mixture.ln_density(sky_nd, _PUFF))
+        if effective_size(normalised(ln_weight_n)) > 0.5 * _N_POINTS:
+            break
+        mixture = mixture.fitted(sky_nd, normalised(softening(ln_weight_n, 100) * ln_weight_n), MAX_COMPONENTS)
+    return mixture
