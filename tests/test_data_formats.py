@@ -9,6 +9,7 @@ from data_cases import SOURCE, WEEK, configure, injection, observe, residual_snr
 
 from mpirift.constants import SPEED_OF_LIGHT
 from mpirift.data.inject import inject
+from mpirift.data.writer import write_data
 from mpirift.errors import InputError
 from mpirift.lisa.ephemeris import ECLIPTIC_AXES, keplerian_orbits
 from mpirift.lisa.noise import NoiseModel
@@ -287,3 +288,10 @@ def test_an_injected_file_reads_back_whole_and_is_never_overwritten(tmp_path):
     assert inject(configure(tmp_path, text)) == path
     with pytest.raises(InputError, match="holds other data"):
         inject(configure(tmp_path, text.replace("3e5", "4e5").replace("300000", "400000")))
+
+
+def test_a_written_observation_reads_back_without_its_sources(tmp_path, noisy):
+    write_data(tmp_path / "residual.h5", noisy, "residual")
+    read = observe(tmp_path, "[data]\nfile = residual.h5")
+    assert_same(read, noisy)
+    assert (read.truths, read.psd, read.channels) == ({}, noisy.psd, noisy.channels)
