@@ -56,7 +56,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parsers[_report].add_argument("--lisa-rift", action="store_true", help="also write LISA-RIFT's files")
     parsers[_compare].add_argument("first", type=Path, metavar="RUN_A", help="the run to compare the others with")
     parsers[_compare].add_argument("others", type=Path, nargs="+", metavar="RUN_B")
-    parsers[_compare].add_argument("-o", "--output", type=Path, help="where to write the comparison")
+    parsers[_compare].add_argument("-o", "--output", type=Path, help="a folder or an .html file (default: comparison/)")
     if len(argv) == 1 and not argv[0].startswith("-") and argv[0] not in commands.choices:
         argv = ["run", *argv]
     return parser.parse_args(argv)
