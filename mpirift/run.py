@@ -14,6 +14,7 @@ from mpirift.errors import NoSignalError
 from mpirift.inference.analysis import Analysis
 from mpirift.inference.problem import Problem
 from mpirift.pose import choose_model, pose, start_values, with_defaults, with_inherited_prior
+from mpirift.result_file import write_result
 from mpirift.runtime.folder import RunFolder
 from mpirift.runtime.pool import Pool
 from mpirift.stored import read_summary
@@ -70,6 +71,8 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
         result.summary.update(label=config.run.label, ranks=pool.size, **_against_start_run(config, result.summary))
         with folder.write("posterior.dat") as path:
             results.write_posterior(path, result.posterior)
+        with folder.write("result.hdf5") as path:
+            write_result(path, result.posterior, result.summary)
         # The summary goes last: it marks the run as finished.
         with folder.write("summary.json") as path:
             results.write_summary(path, result.summary)
@@ -81,7 +84,7 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
 
 def _finished(folder: RunFolder, problem: Problem, n_grids: int) -> dict[str, Any] | None:
     """Return the folder's summary, if it is that of the checkpoint and more iterations would not change it."""
-    if not all((folder.path / name).exists() for name in ("summary.json", "posterior.dat")):
+    if not all((folder.path / name).exists() for name in ("summary.json", "posterior.dat", "result.hdf5")):
         return None
     summary = read_summary(folder.path)
     enough = summary["converged"] and summary["effective_samples"] >= problem.effective_samples

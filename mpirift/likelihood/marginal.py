@@ -16,7 +16,7 @@ from mpirift.harmonics import Mode, inclination_patterns
 from mpirift.jit import helper, kernel
 from mpirift.likelihood.arrival import MAX_TERMS, find_arrival, free_amplitudes, series_about
 from mpirift.likelihood.overlaps import Overlaps
-from mpirift.likelihood.sphere import Blob, Patch, climb, integrate
+from mpirift.likelihood.sphere import Blob, Patch, climb, integrate, polar_cap
 from mpirift.likelihood.view import Scene, best_fit
 
 #: What is returned for one point. `delay` is the arrival at LISA, in seconds after the spectrum's epoch.
@@ -28,6 +28,8 @@ MAXIMISE = -1
 
 #: A patch whose estimated integral is this far below the largest, in its logarithm, is left out.
 _NEGLIGIBLE = 11.0
+#: A polar cap this far below it is left to the tails of its patch's lattice.
+_NEGLIGIBLE_CAP = 5.0
 #: How often the series in time may be centred anew.
 _MAX_MOVES = 6
 
@@ -130,12 +132,17 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
         ln_total = -np.inf
         for n in range(n_patches):
             if ln_size_n[n] > ln_size_n[top] - _NEGLIGIBLE:
+                patch, ln_size = _patch(n, n_bands, phase), ln_size_n[n]
                 blob = Blob(blob_nd[n, 0], blob_nd[n, 1], blob_nd[n, 2], blob_nd[n, 3], blob_nd[n, 4])
-                ln_part = integrate(scene, _patch(n, n_bands, phase), blob, math.exp(ln_size_n[n] - ln_size_n[top]),
-                                    min(5 / height + 1 / weak_snr_squared, 0.3), trial_d)
-                ln_total = np.logaddexp(ln_total, ln_part)
-                if np.random.random() < math.exp(ln_part - ln_total):
-                    sample_d, trial_d = trial_d, sample_d
+                rest, cap, cap_blob, ln_cap_size = polar_cap(scene, patch, blob)
+                capped = ln_cap_size > ln_size_n[top] - _NEGLIGIBLE_CAP
+                for _ in range(2 if capped else 1):
+                    ln_part = integrate(scene, rest if capped else patch, blob, math.exp(min(ln_size - ln_size_n[top], 0.0)),
+                                        min(5 / height + 1 / weak_snr_squared, 0.3), trial_d)
+                    ln_total = np.logaddexp(ln_total, ln_part)
+                    if np.random.random() < math.exp(ln_part - ln_total):
+                        sample_d, trial_d = trial_d, sample_d
+                    rest, blob, ln_size = cap, cap_blob, ln_cap_size
         iota, phase, time, xi, ln_l = sample_d[0], sample_d[1], sample_d[2], complex(sample_d[3], sample_d[4]), sample_d[5]
         if quadrupole:
             turns = int(4 * np.random.random())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpirift.arrays import Real
-from mpirift.jit import kernel
+from mpirift.jit import helper, kernel
 from mpirift.likelihood.draws import heavy_tailed
 from mpirift.likelihood.view import Scene, best_fit, draw, look
 
@@ -85,6 +85,23 @@ def climb(scene: Scene, patch: Patch, iota: float, phase: float, width: float, w
         if gain < tolerance:
             break
     return height, Blob(iota, phase, blob.iota_width, blob.slope, blob.phase_width)
+
+
+@helper
+def polar_cap(scene: Scene, patch: Patch, blob: Blob) -> tuple[Patch, Patch, Blob, float]:
+    """Split a patch between its peak and the nearer pole. Return the peak's part, the cap, and the cap's blob and size.
+
+    Near face-on the phase hardly matters, so a low plateau over all phases can hold as much as the peak does.
+    The size is the logarithm of a rough integral, and is -inf where there is no such cap.
+    """
+    north = blob.iota < np.pi / 2
+    radius = min(blob.iota, np.pi - blob.iota) - 1.8 * blob.iota_width
+    cut, inside = (radius, 0.7 * radius) if north else (np.pi - radius, np.pi - 0.7 * radius)
+    above, below = Patch(cut, patch.iota_max, patch[2], patch[3]), Patch(patch.iota_min, cut, patch[2], patch[3])
+    cap, ln_size = Blob(inside, blob.phase, 0.35 * radius, 0.0, 0.5), -np.inf
+    if patch.iota_min < cut < patch.iota_max and 0.5 * blob.iota_width < radius < 25 * blob.iota_width:
+        ln_size = _height(scene, inside, blob.phase, True) + math.log(cap.iota_width * cap.phase_width)
+    return (above, below, cap, ln_size) if north else (below, above, cap, ln_size)
 
 
 @kernel
