@@ -1,4 +1,4 @@
-"""A sine and cosine that compiled loops can vectorise, which the C library's cannot."""
+"""Complex arithmetic for compiled loops, with a sine and cosine that vectorise, which the C library's do not."""
 
 import numpy as np
 
@@ -24,3 +24,9 @@ def phasor(turns: float) -> complex:
 def scaled(value: complex, factor: float) -> complex:
     """Return value * factor without promoting the factor to a complex number."""
     return complex(value.real * factor, value.imag * factor)
+
+
+@helper
+def dot(a: complex, b: complex) -> float:
+    """Return the real part of conj(a) * b."""
+    return a.real * b.real + a.imag * b.imag

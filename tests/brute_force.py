@@ -99,13 +99,13 @@ class Toy:
         for quarter in range(1 if self.model.modes == ((2, 2),) else 4):
             middle = self.truth[1] + quarter * np.pi / 2
             box = np.array([[0, np.pi], [middle - np.pi / 4, middle + np.pi / 4], [self.delay - reach, self.delay + reach]])
-            for zoom, size in enumerate((24,) * 16 + (n_points,)):
+            for zoom, size in enumerate((24,) * 20 + (n_points,)):
                 step = np.ptp(box, axis=1) / size
                 axes = box[:, :1] + step[:, None] * (np.arange(size) + 0.5)
                 ln_value = self._ln_integrand(*axes, with_prior=size == n_points)
                 places = np.argwhere(ln_value > ln_value.max() - 14)
                 margin = np.maximum(2, 6 - np.ptp(places, axis=0))  # wider while the peak is unresolved
-                margin[2] = size if zoom < 14 else margin[2]  # the best time moves with the phase
+                margin[[False, zoom < 7, zoom < 18]] = size  # the best phase moves with iota, and the best time with both
                 box = box[:, :1] + step[:, None] * np.clip([places.min(0) - margin, places.max(0) + 1 + margin], 0, size).T
             parts.append(logsumexp(ln_value) + np.log(step.prod()))
         return logsumexp(parts) + np.log(4 / len(parts) / (4 * np.pi * np.ptp(WIDE_DISTANCES) * np.ptp(WIDE_DELAYS)))

@@ -7,18 +7,15 @@ import numpy as np
 
 from mpirift.arrays import Complex, Real
 from mpirift.jit import helper, kernel
-from mpirift.phasors import phasor, scaled
+from mpirift.phasors import dot, phasor, scaled
 
-MAX_TERMS = 24
-#: The series is cut where a term changes ln L by less than this, at the edge of its reach.
-_TOLERANCE = 0.01
 
 
 @kernel
-def expand(data_kf: Complex, f: Real, time: float, reach: float, negligible_k: Real, series_kj: Complex) -> int:
+def expand(data_kf: Complex, f: Real, time: float, reach: float, negligible: float, series_kj: Complex) -> int:
     """Fill the rows of `series_kj` with the Taylor series of Q_k about `time`; return the number of terms.
 
-    There are at least three, and enough for two in a row to be below `negligible_k` at a distance `reach`.
+    Each row has at least three, and ends with one that is below `negligible` at a distance `reach`.
     """
     shift_f, term_f, n_terms = np.empty(f.size, np.complex128), np.empty(f.size, np.complex128), 3
     for n in range(f.size):
@@ -36,35 +33,64 @@ def expand(data_kf: Complex, f: Real, time: float, reach: float, negligible_k: R
                     term_f[n] = scaled(term_f[n], f[n])
                 total *= factor
                 n_terms = max(n_terms, j + 1)
-                done = j >= 2 and (total.real**2 + total.imag**2) * size**2 < negligible_k[k] ** 2
+                done = j >= 2 and (total.real**2 + total.imag**2) * size**2 < negligible**2
                 factor, size = factor * complex(0.0, 2 * np.pi / (j + 1)), size * reach
             series_kj[k, j] = total
     return n_terms
 
 
+@kernel
+def whitener(data_kf: Complex, template_kk: Complex) -> Complex:
+    """Return the triangular W for which W^H W is the covariance of the amplitudes, when every one of them is free.
+
+    A weak prior, some three times as wide as the (2,2) amplitude, keeps those in check that the data do not.
+    """
+    size, amplitude_squared = len(template_kk), 0.0
+    for k in range(2):
+        overlap = 0j
+        for n in range(data_kf.shape[1]):
+            overlap += data_kf[k, n]
+        amplitude_squared += (overlap.real**2 + overlap.imag**2) / template_kk[k, k].real ** 2 + 1 / template_kk[k, k].real
+    root_kk, inverse_kk = np.zeros((size, size), np.complex128), np.zeros((size, size), np.complex128)
+    for k in range(size):
+        pivot = template_kk[k, k].real * (1 + 1e-10) + 0.1 / amplitude_squared
+        for j in range(k):
+            value = template_kk[k, j]
+            for i in range(j):
+                value -= root_kk[k, i] * root_kk[j, i].conjugate()
+            root_kk[k, j] = value = scaled(value, inverse_kk[j, j].real)
+            pivot -= value.real**2 + value.imag**2
+        inverse = 1 / np.sqrt(max(pivot, 0.1 / amplitude_squared))
+        inverse_kk[k, k] = inverse
+        for j in range(k):
+            for i in range(j, k):
+                inverse_kk[k, j] -= scaled(root_kk[k, i] * inverse_kk[i, j], inverse)
+    return inverse_kk
+
+
 @helper
-def free_amplitudes(template_kk: Complex, first: complex, second: complex, ridge: float) -> tuple[complex, complex]:
-    """Solve for the (2,2) mode's two helicities, given their overlaps with the data."""
-    extra = ridge * (template_kk[0, 0].real + template_kk[1, 1].real)
-    a, b, off = template_kk[0, 0].real + extra, template_kk[1, 1].real + extra, template_kk[0, 1]
-    inverse = 1 / (a * b - off.real**2 - off.imag**2)
-    return scaled(scaled(first, b) - off * second, inverse), scaled(scaled(second, a) - off.conjugate() * first, inverse)
+def whitened(whitener_kk: Complex, series_kj: Complex, k: int, j: int) -> complex:
+    """Return element k of W times term j of the series."""
+    total = 0j
+    for i in range(k + 1):
+        total += whitener_kk[k, i] * series_kj[i, j]
+    return total
 
 
 @kernel
-def _statistic(data_kf: Complex, template_kk: Complex, f: Real, time: float) -> tuple[float, float, float]:
-    """Return the (2,2) F-statistic, which is SNR^2 / 2, and its first two derivatives in time."""
-    q = np.empty((2, 3), np.complex128)
-    expand(data_kf, f, time, 0.0, np.zeros(2), q)
-    a, b = free_amplitudes(template_kk, q[0, 0], q[1, 0], 1e-9)
-    a_rate, b_rate = free_amplitudes(template_kk, q[0, 1], q[1, 1], 1e-9)
-    a, b = a.conjugate(), b.conjugate()
-    bend = a_rate.conjugate() * q[0, 1] + b_rate.conjugate() * q[1, 1] + 2 * (a * q[0, 2] + b * q[1, 2])
-    return 0.5 * (a * q[0, 0] + b * q[1, 0]).real, (a * q[0, 1] + b * q[1, 1]).real, bend.real
+def _statistic(data_kf: Complex, whitener_kk: Complex, f: Real, time: float) -> tuple[float, float, float]:
+    """Return the F-statistic, SNR^2 / 2 with every amplitude free, and its first two derivatives in time."""
+    series_kj, height, slope, bend = np.empty((len(data_kf), 3), np.complex128), 0.0, 0.0, 0.0
+    expand(data_kf, f, time, 0.0, 0.0, series_kj)
+    for k in range(len(data_kf)):
+        value, rate = whitened(whitener_kk, series_kj, k, 0), whitened(whitener_kk, series_kj, k, 1)
+        height, slope = height + 0.5 * dot(value, value), slope + dot(value, rate)
+        bend += dot(rate, rate) + 2 * dot(value, whitened(whitener_kk, series_kj, k, 2))
+    return height, slope, bend
 
 
 @kernel
-def find_arrival(data_kf: Complex, template_kk: Complex, f: Real, earliest: float, latest: float, bandwidth: float,
+def find_arrival(data_kf: Complex, whitener_kk: Complex, f: Real, earliest: float, latest: float, bandwidth: float,
                  expected: float) -> tuple[float, float, float]:
     """Return the time, height and width of the F-statistic's peak between `earliest` and `latest`.
 
@@ -74,7 +100,7 @@ def find_arrival(data_kf: Complex, template_kk: Complex, f: Real, earliest: floa
     stride, time, height, bend = 0.7 / bandwidth, min(max(0.0, earliest), latest), 0.0, 0.0
     for attempt in range(2):
         for _ in range(16):
-            height, slope, bend = _statistic(data_kf, template_kk, f, time)
+            height, slope, bend = _statistic(data_kf, whitener_kk, f, time)
             # The logarithm stays concave much further out than the statistic itself.
             curvature = max(slope * slope / height - bend, 0.2 * height * bandwidth**2)
             step = min(max(slope / curvature, -stride, earliest - time), stride, latest - time)
@@ -86,18 +112,9 @@ def find_arrival(data_kf: Complex, template_kk: Complex, f: Real, earliest: floa
         best = height
         for i in range(-12, 13):
             if earliest <= i * stride <= latest:
-                trial = _statistic(data_kf, template_kk, f, i * stride)[0]
+                trial = _statistic(data_kf, whitener_kk, f, i * stride)[0]
                 if trial > best:
                     best, time = trial, i * stride
     return time, height, 1 / np.sqrt(max(-bend, 0.2 * height * bandwidth**2))
 
 
-@helper
-def series_about(data_kf: Complex, template_kk: Complex, f: Real, time: float, reach: float, height: float) -> tuple[Complex, int]:
-    """Return every row's Taylor series, good out to `reach`, and its number of terms."""
-    series_kj, negligible_k = np.empty((len(data_kf), MAX_TERMS), np.complex128), np.empty(len(data_kf))
-    # No mode's coefficient is much larger than the amplitude that gives the (2,2) mode this height.
-    amplitude = np.sqrt(2 * height / min(template_kk[0, 0].real, template_kk[1, 1].real))
-    for k in range(negligible_k.size):
-        negligible_k[k] = _TOLERANCE / amplitude
-    return series_kj, expand(data_kf, f, time, reach, negligible_k, series_kj)

@@ -14,10 +14,11 @@ import numpy as np
 from mpirift.arrays import Complex, Integer, Real
 from mpirift.harmonics import Mode, inclination_patterns
 from mpirift.jit import helper, kernel
-from mpirift.likelihood.arrival import MAX_TERMS, find_arrival, free_amplitudes, series_about
+from mpirift.likelihood.arrival import expand, find_arrival, whitened, whitener
 from mpirift.likelihood.overlaps import Overlaps
 from mpirift.likelihood.sphere import Blob, Patch, climb, integrate, polar_cap
 from mpirift.likelihood.view import Scene, best_fit
+from mpirift.phasors import dot
 
 #: What is returned for one point. `delay` is the arrival at LISA, in seconds after the spectrum's epoch.
 COLUMNS = ("ln_marginal", "log_likelihood", "luminosity_distance", "iota", "phase", "psi", "delay")
@@ -32,6 +33,8 @@ _NEGLIGIBLE = 11.0
 _NEGLIGIBLE_CAP = 5.0
 #: How often the series in time may be centred anew.
 _MAX_MOVES = 6
+#: The series is cut where a term changes ln L by less than this at the edge of its reach, or at this length.
+_TOLERANCE, _MAX_TERMS = 0.02, 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,7 @@ class Marginaliser:
     ln_distance_prior: Real
     #: The standard deviation of the (2,2) mode's angular frequency, weighted by SNR^2.
     bandwidth: float
-    #: Other times are scanned when the peak nearest to delay zero has a lower (2,2) F-statistic than this.
+    #: Other times are scanned when the peak nearest to delay zero has a lower F-statistic than this.
     expected: float = np.inf
 
     @cached_property
@@ -69,13 +72,19 @@ class Marginaliser:
 
 
 @helper
-def _first_guess(scene: Scene, height: float) -> tuple[float, float, float]:
-    """Return the inclination and phase that the (2,2) mode points to, and the SNR^2 of its weaker polarisation."""
-    u = scene.template_kk
-    right, left = free_amplitudes(u, scene.series_kj[0, 0], scene.series_kj[1, 0], 0.1 / (1 + height))
-    weakest = 0.5 * (u[0, 0].real + u[1, 1].real) - math.hypot(0.5 * (u[0, 0].real - u[1, 1].real), abs(u[0, 1]))
-    return (2 * math.atan2(abs(left) ** 0.25, abs(right) ** 0.25), -np.angle(right * left) / 4,
-            weakest * (abs(right) ** 2 + abs(left) ** 2))
+def _first_guess(whitener_kk: Complex, series_kj: Complex) -> tuple[float, float, float]:
+    """Return the inclination and phase that the (2,2) amplitudes point to, and the SNR^2 of their weaker combination."""
+    right = left = covariance = 0j
+    right_variance = left_variance = 0.0
+    for k in range(len(whitener_kk)):
+        value, first, second = whitened(whitener_kk, series_kj, k, 0), whitener_kk[k, 0], whitener_kk[k, 1]
+        right, left = right + first.conjugate() * value, left + second.conjugate() * value
+        right_variance, left_variance = right_variance + dot(first, first), left_variance + dot(second, second)
+        covariance += first.conjugate() * second
+    widest = 0.5 * (right_variance + left_variance) + math.sqrt(0.25 * (right_variance - left_variance) ** 2
+                                                                + dot(covariance, covariance))
+    iota = 2 * math.atan((dot(left, left) / dot(right, right)) ** 0.125)
+    return iota, -np.angle(right * left) / 4, (dot(right, right) + dot(left, left)) / widest
 
 
 @helper
@@ -90,22 +99,26 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
                  expected: float) -> Real:
     out = np.zeros(len(COLUMNS))
     out[LN_MARGINAL], out[LN_LIKELIHOOD], out[DISTANCE] = -np.inf, -np.inf, 1 / faintest
-    arrival, height, time_width = find_arrival(data_kf, template_kk, f, earliest, latest, bandwidth, expected)
+    whitener_kk = whitener(data_kf, template_kk)
+    arrival, height, time_width = find_arrival(data_kf, whitener_kk, f, earliest, latest, bandwidth, expected)
     if not 0 < height < np.inf:
         return out
     sampling = seed != MAXIMISE
-    # Higher modes overlap the (2,2) mode, and pull its own best time off the true one by many widths.
     quadrupole = True
     for m in order_m:
         quadrupole = quadrupole and m == 2
-    reach = min(8 * time_width + (0.0 if sampling and order_m.size == 1 else 0.06 / bandwidth), 1 / bandwidth)
+    reach = min(8 * time_width + (0.0 if sampling else 0.06 / bandwidth), 1 / bandwidth)
+    series_kj = np.empty((len(data_kf), _MAX_TERMS), np.complex128)
+    # No coefficient is much larger than the amplitude with which the (2,2) mode alone would reach this height.
+    negligible = _TOLERANCE * math.sqrt(min(template_kk[0, 0].real, template_kk[1, 1].real) / (2 * height))
+    # Away from the true masses and sky, the modes tied together prefer another time than the free ones do.
     for attempt in range(_MAX_MOVES + 1):
-        series_kj, n_terms = series_about(data_kf, template_kk, f, arrival, reach, height)
+        n_terms = expand(data_kf, f, arrival, reach, negligible, series_kj)
         scene = Scene(series_kj, n_terms, template_kk, order_m, pattern_kj, max(earliest - arrival, -reach),
                       min(latest - arrival, reach), time_width, faintest, brightest, ln_prior,
-                      np.empty(len(data_kf), np.complex128), np.empty(MAX_TERMS, np.complex128))
+                      np.empty(len(data_kf), np.complex128), np.empty(_MAX_TERMS, np.complex128))
         if attempt == 0:
-            iota, phase, weak_snr_squared = _first_guess(scene, height)
+            iota, phase, weak_snr_squared = _first_guess(whitener_kk, series_kj)
             # With one polarisation barely seen, the (2,2) mode leaves room for several peaks in inclination.
             n_bands = 3 if weak_snr_squared < 60 else 1
             n_patches = n_bands * (1 if quadrupole else 4)
@@ -124,7 +137,7 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
         ln_l, time, xi = best_fit(scene, blob_nd[top, 0], blob_nd[top, 1])
         if attempt == _MAX_MOVES or not abs(time) > max(reach - 5 * time_width, 0.4 * reach):
             break
-        arrival += time
+        arrival, reach = arrival + time, max(reach, 0.1 / bandwidth)
 
     sample_d, trial_d = np.zeros(6), np.zeros(6)
     if sampling:

@@ -13,7 +13,7 @@ import numpy as np
 from mpirift.arrays import Complex, Integer, Real
 from mpirift.jit import helper, kernel
 from mpirift.likelihood.draws import near_normal
-from mpirift.phasors import phasor, scaled
+from mpirift.phasors import dot, phasor, scaled
 
 
 class Scene(NamedTuple):
@@ -54,11 +54,6 @@ def _solve(norm: float, skew: complex, overlap: complex) -> complex:
 
 
 @helper
-def _dot(a: complex, b: complex) -> float:
-    return a.real * b.real + a.imag * b.imag
-
-
-@helper
 def _overlap_at(scene: Scene, time: float) -> tuple[complex, complex, complex]:
     """Return V, its derivative, and half its second derivative."""
     value = rate = bend = 0j
@@ -90,7 +85,7 @@ def look(scene: Scene, iota: float, phase: float) -> View:
             second_sum += u[2 * m + 1, 2 * n + 1] * c[2 * n + 1]
         for n in range(n_modes):
             mixed += u[2 * m, 2 * n + 1] * c[2 * n + 1]
-        norm += 2 * (_dot(c[2 * m], first_sum) + _dot(c[2 * m + 1], second_sum))
+        norm += 2 * (dot(c[2 * m], first_sum) + dot(c[2 * m + 1], second_sum))
         skew += scaled(c[2 * m].conjugate() * mixed, 2.0)
     norm *= 1 + 1e-12  # keeps N above |K| where LISA sees one polarisation only
     for j in range(scene.n_terms):
@@ -106,10 +101,10 @@ def look(scene: Scene, iota: float, phase: float) -> View:
         time = min(max(time + step, scene.earliest), scene.latest)
         overlap, rate, bend = _overlap_at(scene, time)
         best = _solve(norm, skew, overlap)
-        slope = _dot(best, rate)
-        curvature = max(-_dot(_solve(norm, skew, rate), rate) - 2 * _dot(best, bend), 0.5 / scene.time_width**2)
+        slope = dot(best, rate)
+        curvature = max(-dot(_solve(norm, skew, rate), rate) - 2 * dot(best, bend), 0.5 / scene.time_width**2)
         # Newton's step on the logarithm cannot leap over a fringe.
-        step = slope / (curvature + 2 * slope * slope / _dot(best, overlap))
+        step = slope / (curvature + 2 * slope * slope / dot(best, overlap))
         if not step * slope > 0.01 or (time == scene.latest if step > 0 else time == scene.earliest):
             break
     return View(norm, skew, time + step, 1 / math.sqrt(curvature), overlap)
@@ -119,19 +114,19 @@ def look(scene: Scene, iota: float, phase: float) -> View:
 def _bounded_amplitude(scene: Scene, norm: float, skew: complex, overlap: complex) -> tuple[complex, float]:
     """Return about the best xi whose distance is in the prior, and the width of its argument."""
     best = _solve(norm, skew, overlap)
-    size = math.sqrt(_dot(best, best))
+    size = math.sqrt(dot(best, best))
     bounded, heading = min(max(size, scene.faintest), scene.brightest), scaled(best, 1 / size)
     turned = skew * (heading * heading).conjugate()
     if bounded != size:
         angle = -turned.imag * (bounded - size) / ((norm - turned.real) * bounded)
         heading *= phasor(min(max(angle, -0.7), 0.7) / (2 * np.pi))
-    variance = (norm + turned.real) / ((norm**2 - _dot(skew, skew)) * size * bounded)
+    variance = (norm + turned.real) / ((norm**2 - dot(skew, skew)) * size * bounded)
     return scaled(heading, bounded), math.sqrt(variance)
 
 
 @helper
 def _ln_likelihood(view: View, overlap: complex, xi: complex) -> float:
-    return _dot(xi, overlap) - 0.5 * (view.norm * _dot(xi, xi) + _dot(xi * xi, view.skew))
+    return dot(xi, overlap) - 0.5 * (view.norm * dot(xi, xi) + dot(xi * xi, view.skew))
 
 
 @kernel
@@ -151,12 +146,12 @@ def draw(scene: Scene, view: View, u_time: float, u_angle: float,
     time, time_size, time_exponent = near_normal(u_time, view.time, view.time_width, scene.earliest, scene.latest)
     overlap = _overlap_at(scene, time)[0]
     # The distance prior holds xi back where LISA barely sees one polarisation.
-    pull = 2 * (view.norm + math.sqrt(_dot(view.skew, view.skew))) ** 2 / _dot(overlap, overlap)
+    pull = 2 * (view.norm + math.sqrt(dot(view.skew, view.skew))) ** 2 / dot(overlap, overlap)
     centre, width = _bounded_amplitude(scene, view.norm + pull, view.skew, overlap)
     angle, angle_size, angle_exponent = near_normal(u_angle, 0.0, width, -np.pi, np.pi)
-    heading = scaled(centre, 1 / math.sqrt(_dot(centre, centre))) * phasor(angle / (2 * np.pi))
-    precision = view.norm + _dot(heading * heading, view.skew)
-    size, size_size, size_exponent = near_normal(u_size, _dot(heading, overlap) / precision, 1 / math.sqrt(precision),
+    heading = scaled(centre, 1 / math.sqrt(dot(centre, centre))) * phasor(angle / (2 * np.pi))
+    precision = view.norm + dot(heading * heading, view.skew)
+    size, size_size, size_exponent = near_normal(u_size, dot(heading, overlap) / precision, 1 / math.sqrt(precision),
                                                  scene.faintest, scene.brightest)
     xi = scaled(heading, size)
     ln_l = _ln_likelihood(view, overlap, xi)
