@@ -2,10 +2,23 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from mpirift.config.keys import key
+from mpirift.waveforms.names import split_file
 
 Modes = tuple[tuple[int, int], ...]
+
+
+def parse_model(text: str, folder: Path) -> str:
+    """Make the path of a plug-in or a simulation absolute, and leave any other name as it is."""
+    file = split_file(text, folder)
+    if file is None:
+        return text
+    path, function = file
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}")
+    return f"{path}:{function}" if function else str(path)
 
 
 def parse_modes(text: str) -> Modes:
@@ -29,7 +42,7 @@ def write_modes(modes: Modes) -> str:
 
 @dataclass(frozen=True)
 class WaveformSection:
-    """Without `modes`, all that the model has."""
+    """Without `modes`, the model's default ones. A run knows its model by `Model.identity`, not by this name."""
 
-    model: str = key(str, "IMRPhenomXHM")
+    model: str = key(parse_model, "IMRPhenomXHM", in_folder=True, identity=False)
     modes: Modes | None = key(parse_modes, write=write_modes)

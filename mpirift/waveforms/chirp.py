@@ -18,10 +18,13 @@ class Chirp:
     """A circular inspiral at leading order. `lead` is a time before the merger, and `f` the (2,2) frequency."""
 
     eta: float
+    chi_eff: float
 
     @classmethod
     def of(cls, binary: Binary) -> "Chirp":
-        return cls(binary.mass_1 * binary.mass_2 / (binary.mass_1 + binary.mass_2) ** 2)
+        total = binary.mass_1 + binary.mass_2
+        return cls(binary.mass_1 * binary.mass_2 / total**2,
+                   (binary.mass_1 * binary.spin_1z + binary.mass_2 * binary.spin_2z) / total)
 
     def lead(self, f: Number) -> Number:
         """Return how long before the merger a frequency is passed."""
@@ -35,18 +38,21 @@ class Chirp:
         """Return the phase of the spectrum."""
         return -6 / 5 * np.pi * f * self.lead(f)
 
-    def coherence_time(self, lead: float) -> float:
-        """Return the time over which the signal adds up in phase at one frequency."""
-        return float(np.sqrt(4 * lead / (3 * np.pi * self.frequency(lead))))
+    def coherence_time(self, lead: float, m: int = 2) -> float:
+        """Return the time over which mode m adds up in phase at one frequency."""
+        return float(np.sqrt(8 * lead / (3 * np.pi * m * self.frequency(lead)))) * self._lag(lead)
 
     def lead_at_most(self, f: float) -> float:
         """Return a time before the merger at which a binary of any spins has not yet reached `f`."""
         return self.lead(f) * (1 + 4 * (np.pi * f) ** (2 / 3)) + 300
 
-    def frequency_at_least(self, lead: float) -> float:
-        """Return a starting frequency from which a binary of any spins lasts `lead` or longer."""
-        f = self.frequency(lead)
-        return min(f / (1 + 12 * np.pi * f), 0.008)
+    def start_frequency(self, lead: float) -> float:
+        """Return a frequency from which the binary will, as a rule, last `lead` or a little longer."""
+        return self.frequency(lead) / self._lag(lead)
+
+    def _lag(self, lead: float) -> float:
+        """Bound the factor by which the true frequency falls short, as the tail and the spins hasten the merger."""
+        return 1 + (6 + 13 * max(0.3 - self.chi_eff, 0)) * np.pi * self.frequency(lead)
 
 
 def excess_phase(chirp: Chirp, f: Real, strain_f: Complex) -> Real:

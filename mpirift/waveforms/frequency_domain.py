@@ -12,7 +12,7 @@ from mpirift.harmonics import Mode
 from mpirift.parameters import Binary
 from mpirift.waveforms.chirp import Chirp, excess_phase
 from mpirift.waveforms.interface import Model, Reach, Waveform
-from mpirift.waveforms.origin import ANCHOR, PROBE, find_origin, move_origin
+from mpirift.waveforms.origin import ANCHOR, PROBE, checked_origin, find_origin, move_origin
 from mpirift.waveforms.signs import generated_modes, inspiral_amplitudes, sign_factors
 from mpirift.waveforms.tabulated import TabulatedWaveform
 
@@ -23,6 +23,8 @@ RawModes = Callable[[Binary, Sequence[Mode], Real, float], Sequence[Complex]]
 _HALF_STEP = 1e-10
 #: Longer lists of frequencies get their times by interpolation between this many.
 _MAX_TIMES = 1024
+#: The ringdown is over after this many total masses. A later time is a wild phase in a mode's faint tail.
+_LATEST = 100.0
 
 # Frequencies times the total mass: a pair that tells the merger's time within 1e7 M, and a path from the
 # inspiral to the anchor of the probe.
@@ -103,9 +105,10 @@ class FrequencyDomainWaveform:
         rough = -np.angle(pair[0, 1] * pair[0, 0].conj()) / (2 * np.pi * (_PAIR[1] - _PAIR[0]))
         probe_f, path_f, inspiral_m = (values * np.exp(2j * np.pi * rough * extra) for values, extra in zip(
             (probe[0], path[0], inspiral.diagonal()), extras[1:], strict=True))
-        time, phase = find_origin(probe_f, 1.0)
-        if not np.isfinite(time + phase):
-            raise self._failure("the waveform has no merger")
+        try:
+            time, phase = checked_origin(probe_f)
+        except WaveformError as error:
+            raise self._failure(error) from None
         chirp = Chirp.of(self._binary)
         phase_f = excess_phase(chirp, _PATH, path_f) + chirp.phase(_PATH)
         if phase_f[1] < phase_f[0]:
@@ -130,4 +133,6 @@ class FrequencyDomainWaveform:
         # Near the merger times are short, and a wider step keeps round-off in the phase out of them.
         half_step = np.maximum(_HALF_STEP, 1e-4 * f * np.minimum(f * self._binary.time_scale / 0.02, 1) ** (5 / 3))
         below, above = self.spectra(f - half_step), self.spectra(f + half_step)
-        return -np.angle(above * below.conj()) / (4 * np.pi * half_step)
+        # Where a mode is zero, adding zero clears the sign that would make its angle pi.
+        time_mf = -np.angle(above * below.conj() + 0j) / (4 * np.pi * half_step)
+        return np.minimum(time_mf, _LATEST * self._binary.time_scale)

@@ -31,6 +31,14 @@ def lal_binary(binary: Binary) -> tuple[float, float, float, float]:
     return binary.mass_1 * lal.MSUN_SI, binary.mass_2 * lal.MSUN_SI, binary.spin_1z, binary.spin_2z
 
 
+def _rounded_binary(binary: Binary) -> tuple[float, float, float, float]:
+    """Make all but equal masses equal. Round-off would carry eta above 1/4, where several models fail."""
+    mass_1, mass_2, *spins = lal_binary(binary)
+    if mass_2 > (1 - 1e-6) * mass_1:
+        mass_1 = mass_2 = (mass_1 + mass_2) / 2
+    return mass_1, mass_2, spins[0], spins[1]
+
+
 def strain_scale(binary: Binary) -> float:
     """Return the total mass over 1 Mpc, which turns r h / M into strain."""
     return binary.time_scale * lal.C_SI / MEGAPARSEC
@@ -53,7 +61,7 @@ def phenom_xhm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> 
 
 def phenom_hm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
     """IMRPhenomHM. Its modes are dephased in proportion to the reference frequency, so that is all but zero."""
-    mass_1, mass_2, spin_1z, spin_2z = lal_binary(binary)
+    mass_1, mass_2, spin_1z, spin_2z = _rounded_binary(binary)
     vector = lal.CreateREAL8Vector(f.size)
     vector.data = f
     linked = lalsimulation.SimIMRPhenomHMGethlmModes(vector, mass_1, mass_2, 0.0, 0.0, spin_1z, 0.0, 0.0, spin_2z,
@@ -84,16 +92,26 @@ class TimeDomainModes:
     f_lowest: float = 0.0
 
     def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
-        f_start = Chirp.of(binary).frequency_at_least(lead)
+        f_start = Chirp.of(binary).start_frequency(lead)
         if f_start < self.f_lowest:
             raise WaveformError(f"the model starts at {self.f_lowest / binary.time_scale:.3g} Hz, but the data need "
                                 f"{f_start / binary.time_scale:.3g} Hz; shorten the data or raise f_min")
         f_start /= binary.time_scale
-        mass_1, mass_2, spin_1z, spin_2z = lal_binary(binary)
+        mass_1, mass_2, spin_1z, spin_2z = _rounded_binary(binary)
         linked = lalsimulation.SimInspiralChooseTDModes(
             0.0, step * binary.time_scale, mass_1, mass_2, 0.0, 0.0, spin_1z, 0.0, 0.0, spin_2z, f_start, f_start,
             MEGAPARSEC, _choice_of(modes), max(ell for ell, _ in modes), getattr(lalsimulation, self.approximant))
         return Samples.of(modes, step, _pick(linked, modes))
+
+
+def phenom_thm_longest_step(binary: Binary) -> float:
+    """Return the longest step that changes IMRPhenomTHM's inspiral amplitudes by less than 2e-5.
+
+    LAL ends the inspiral one step early. If that carries the end past a time at which the amplitude is fitted,
+    the fit changes, by more the further that time lies from the true end.
+    """
+    inspiral_end = 5 / (0.81**8 * Chirp.of(binary).eta)
+    return min((gap - 1 for fitted in (150, 250) if (gap := fitted - inspiral_end) > 25), default=np.inf)
 
 
 def require_data_file(model: str, name: str) -> None:
@@ -101,7 +119,7 @@ def require_data_file(model: str, name: str) -> None:
     import h5py
 
     folders = [".", *filter(None, os.environ.get("LAL_DATA_PATH", "").split(":")),
-               Path(sys.prefix, "share", "lalsimulation")]
+               f"{sys.prefix}/share/lalsimulation"]
     path = next((path for folder in folders if (path := Path(folder, name)).is_file()), None)
     if path is None or not h5py.is_hdf5(path):
         cause = "which was not found" if path is None else f"but {path} is not an HDF5 file (a Git LFS pointer?)"

@@ -21,13 +21,13 @@ from mpirift.parameters import Binary
 from mpirift.waveforms.interface import Validity
 from mpirift.waveforms.lal_models import PHENOM_THM_MODES, TimeDomainModes, strain_scale
 from mpirift.waveforms.series import Curves, Samples, Series
-from mpirift.waveforms.time_domain import TimeDomainModel, join_edge
+from mpirift.waveforms.time_domain import MIN_RINGDOWN, TimeDomainModel, join_edge
 from mpirift.waveforms.transform import Edge
 
 # A simulation with more than this of either is precessing, or eccentric.
 _MAX_TILT, _MAX_ECCENTRICITY = 5e-3, 5e-3
-# Times the total mass: the shortest inspiral that leaves room for a join, and the shortest ringdown.
-_MIN_INSPIRAL, _MIN_RINGDOWN = 1000.0, 50.0
+# The shortest inspiral that leaves room for a join, in total masses.
+_MIN_INSPIRAL = 1000.0
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class SimulationModel(TimeDomainModel):
     def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[Series, Edge | None]:
         if violation := self.validity.violation(binary):
             raise WaveformError(violation)
-        series = self.raw_series(binary, modes, self.step, lead)
+        series = self.raw_series(binary, modes, 0.0, lead)  # curves have no step
         # Joining as soon as the lead reaches the edge keeps the waveform continuous in the total mass.
         join = join_edge(binary, -series.first)
         return series, None if self.eccentric or -lead > join.inner else join
@@ -86,8 +86,8 @@ def load_simulation(path: Path) -> SimulationModel:
 
 
 def _read_binary(file: h5py.File) -> Validity:
-    spin_1, spin_2, axis = (np.array([float(file.attrs[name + x]) for x in "xyz"]) for name in ("spin1", "spin2", "LNhat"))
-    if max(np.hypot(*vector[:2]) for vector in (spin_1, spin_2, axis)) > _MAX_TILT or not axis[2] > 0:
+    spin_1, spin_2, axis = ([float(file.attrs[name + x]) for x in "xyz"] for name in ("spin1", "spin2", "LNhat"))
+    if max(np.hypot(x, y) for x, y, _ in (spin_1, spin_2, axis)) > _MAX_TILT or not axis[2] > 0:
         raise ValueError("the spins and the orbital angular momentum must lie along z; precession is not supported")
     eta = float(file.attrs["eta"])
     if not (0 < eta < 0.25 + 1e-6 and abs(spin_1[2]) <= 1 and abs(spin_2[2]) <= 1):
@@ -96,20 +96,21 @@ def _read_binary(file: h5py.File) -> Validity:
     if file.attrs.get("mass1", 1.0) < file.attrs.get("mass2", 0.0) and delta > 1e-3:
         spin_1, spin_2 = spin_2, spin_1
     ratio = float((1 - delta) / (1 + delta))
-    return Validity((ratio, ratio), (float(spin_1[2]),) * 2, (float(spin_2[2]),) * 2)
+    return Validity((ratio, ratio), (spin_1[2], spin_1[2]), (spin_2[2], spin_2[2]))
 
 
 def _read_modes(file: h5py.File) -> _Simulation:
-    found = {(int(match[1]), int(match[2])) for name in file if (match := re.fullmatch(r"amp_l(\d+)_m([1-9]\d*)", name))}
+    matches = (re.fullmatch(r"amp_l(\d+)_m([1-9]\d*)", name) for name in file)
+    found = {(int(match[1]), int(match[2])) for match in matches if match}
     splines = {(ell, m): (_spline(file[f"amp_l{ell}_m{m}"]), _spline(file[f"phase_l{ell}_m{m}"]))
                for ell, m in sorted(found | {(2, 2)}, key=lambda mode: (mode[0], -mode[1]))}
     every = [spline for pair in splines.values() for spline in pair]
     first, last = max(spline.t[0] for spline in every), min(spline.t[-1] for spline in every)
     t = np.arange(max(first, last - 5000), last)
     peak = t[np.argmax(splines[2, 2][0](t))]
-    if peak - first < _MIN_INSPIRAL or last - peak < _MIN_RINGDOWN:
-        raise ValueError(f"it runs from {peak - first:.0f} M before the peak to {last - peak:.0f} M after, and at least "
-                         f"{_MIN_INSPIRAL:.0f} M and {_MIN_RINGDOWN:.0f} M are needed")
+    if peak - first < _MIN_INSPIRAL or last - peak < MIN_RINGDOWN:
+        raise ValueError(f"it runs from {peak - first:.0f} M before the peak to {last - peak:.0f} M after, and "
+                         f"at least {_MIN_INSPIRAL:.0f} M and {MIN_RINGDOWN:.0f} M are needed")
     return _Simulation(splines, float(first), float(peak), float(last))
 
 

@@ -85,7 +85,8 @@ def _checked(validity: Validity) -> Validity:
     if not set(periodic) <= set(validity.extra):
         raise ValueError(f"periodic names {periodic}, but the extra parameters are {tuple(validity.extra)}")
     return replace(validity, mass_ratio=within("mass_ratio", validity.mass_ratio, 1e-4, 1),
-                   spin_1z=within("spin_1z", validity.spin_1z, -1, 1), spin_2z=within("spin_2z", validity.spin_2z, -1, 1),
+                   spin_1z=within("spin_1z", validity.spin_1z, -1, 1),
+                   spin_2z=within("spin_2z", validity.spin_2z, -1, 1),
                    extra={name: within(name, bounds) for name, bounds in validity.extra.items()}, periodic=periodic)
 
 
@@ -112,13 +113,7 @@ class _Plugin:
 
     def series(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Series:
         """Call the function as a `RawSeries`."""
-        f_start = Chirp.of(binary).frequency_at_least(lead)
-        series = self._series(binary, modes, step, f_start)
-        if 0 < -series.first < lead:  # eccentricity or new physics hastened the inspiral
-            series = self._series(binary, modes, step, 0.9 * f_start * (-series.first / lead) ** 0.5)
-        return series
-
-    def _series(self, binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float) -> Series:
+        f_start = Chirp.of(binary).start_frequency(lead)
         result = self._call(binary, step * binary.time_scale, f_start / binary.time_scale)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise WaveformError("the function must return the times and a dictionary of modes")
@@ -166,7 +161,7 @@ def load_plugin(source: Path | str, function: str | None, folder: Path) -> Model
         module = _module(*place)
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"cannot load {source}: {_described(error)}") from error
-    marked = [name for name, value in vars(module).items() if callable(value) and _MARK in getattr(value, "__dict__", ())]
+    marked = [name for name, value in vars(module).items() if _MARK in getattr(value, "__dict__", ())]
     if function is None and len(marked) == 1:
         function = marked[0]
     if function is None or function not in marked:

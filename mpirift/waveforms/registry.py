@@ -32,8 +32,9 @@ MODELS: dict[str, Model] = {model.name: model for model in (
     _tabulated("IMRPhenomHM", _SIX, lal_models.phenom_hm, 0.45, validity=Validity((1 / 18, 1))),
     _tabulated("SEOBNRv4HM_ROM", _FIVE, lal_models.seobnr_v4hm_rom, 0.45),
     _tabulated("SEOBNRv5HM_ROM", (*_SIX, (5, 5)), lal_models.seobnr_v5hm_rom, 0.45),
-    _in_time("IMRPhenomTHM", _FIVE, TimeDomainModes("IMRPhenomTHM"), any_step=True),
-    _in_time("SEOBNRv4HM_PA", _FIVE, TimeDomainModes("SEOBNRv4HM_PA"), step=1.25),
+    _in_time("IMRPhenomTHM", _FIVE, TimeDomainModes("IMRPhenomTHM"), any_step=True,
+             longest_step=lal_models.phenom_thm_longest_step),
+    _in_time("SEOBNRv4HM_PA", _FIVE, TimeDomainModes("SEOBNRv4HM_PA")),
     _in_time("NRHybSur3dq8", _NINE, TimeDomainModes("NRHybSur3dq8", f_lowest=2.2e-4), any_step=True,
              validity=Validity((1 / 8, 1), (-0.8, 0.8), (-0.8, 0.8))),
     _in_time("SEOBNRv5HM", (*_SIX, (5, 5)), seobnr.seobnr_v5hm, any_step=True),
@@ -85,7 +86,7 @@ def _find(name: str, folder: Path) -> tuple[Model, Sequence[Mode]]:
         from mpirift.waveforms.plugin import load_plugin
 
         module, _, function = (part.strip() for part in name.rpartition(":"))
-        model = load_plugin(*(file or (module, function)), folder)
+        model = load_plugin(file[0], file[1], folder) if file else load_plugin(module, function, folder)
     else:
         model = _built_in(name)
         if model.name in _REQUIREMENTS:

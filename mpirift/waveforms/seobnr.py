@@ -29,8 +29,10 @@ def require_pyseobnr(model: str) -> None:
 
 def seobnr_v5hm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
     """SEOBNRv5HM, with the post-adiabatic inspiral that is its default."""
-    return _modes(binary, modes, step, Chirp.of(binary).frequency_at_least(lead), {"postadiabatic": True},
-                  approximant="SEOBNRv5HM")
+    # The merger is fitted to splines through the integrator's steps. At the default tolerance they are so far
+    # apart that the waveform jitters by 0.3% as the parameters change. A coarse call's merger is not used.
+    settings = {"postadiabatic": True} | ({"rtol_ode": 1e-15, "atol_ode": 1e-16} if step < 2 else {})
+    return _modes(binary, modes, step, Chirp.of(binary).start_frequency(lead), settings, approximant="SEOBNRv5HM")
 
 
 def seobnr_v5ehm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:

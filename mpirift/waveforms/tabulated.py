@@ -37,7 +37,7 @@ class TabulatedWaveform:
         chirp, time_scale, ln_step = Chirp.of(binary), binary.time_scale, LN_STEP / (_EXACT_DENSITY if exact else 1)
         # Mode m takes its fast phase from the (2,2) at 2 f / m. No mode is needed before the data start.
         f_low = max(2 * reach.f_min * time_scale / max(m for _, m in modes),
-                    chirp.frequency_at_least(1.2 * reach.duration / time_scale) / 2)
+                    chirp.start_frequency(1.2 * reach.duration / time_scale) / 3)
         ln_top = np.log(waveform.f_max * time_scale) - 1e-9
         ln_f = ln_top - ln_step * np.arange(np.ceil((ln_top - np.log(0.9 * min(f_low, 0.01))) / ln_step), -1, -1)
         f = np.exp(ln_f)

@@ -1,7 +1,7 @@
 """The adapter for models that give their modes in time. Inside it, times are in units of the total mass."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,10 +16,10 @@ from mpirift.waveforms.chirp import Chirp, Timing
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel
 from mpirift.waveforms.interface import Model, Reach
 from mpirift.waveforms.lal_models import phenom_xhm
-from mpirift.waveforms.origin import PROBE, find_origin
+from mpirift.waveforms.origin import PROBE, checked_origin
 from mpirift.waveforms.series import Samples, Series, align
 from mpirift.waveforms.signs import generated_modes, inspiral_amplitudes, sign_factors
-from mpirift.waveforms.transform import EDGE_REACH, Edge, Segment
+from mpirift.waveforms.transform import Band, Edge, Segment
 
 #: (binary, modes, step, lead) -> the modes from at least `lead` before the merger, in the model's own conventions.
 RawSeries = Callable[[Binary, tuple[Mode, ...], float, float], Series]
@@ -28,24 +28,34 @@ RawSeries = Callable[[Binary, tuple[Mode, ...], float, float], Series]
 CUTOFF = 0.45
 #: No model is asked for more samples than this, which take it about 2 GB.
 MAX_SAMPLES = 10_000_000
+#: A series must go on for this long after its peak.
+MIN_RINGDOWN = 50.0
+#: The longest that the (2,2) mode of an eccentric signal may be in the data (s).
+MAX_ECCENTRIC_DURATION = 20 * DAY
 
-# LAL's IMRPhenomTHM goes wrong at longer steps, and corrupts memory at 600.
-_MAX_STEP = 90.0
+# The second resolves any (5,5) ringdown. LAL's IMRPhenomTHM goes wrong beyond the third, and corrupts memory at 600.
+_FINE_STEP, _NYQUIST_STEP, _MAX_STEP = 0.5, 1.25, 90.0
+_MANY_SAMPLES = 1e6
 _MIN_LEAD, _MAX_RINGDOWN = 1000.0, 500.0
-# The signal is switched on over one coherence time, this many of them before it is needed.
-_SETTLING = 6.5
+# Widths from the middle of the taper's echo until it is below 3e-5.
+_SETTLING = 4.6
 
 
 @dataclass(frozen=True)
 class TimeDomainModel(Model):
-    """A model given by `raw_series`, sampled every `step` through the merger."""
+    """A model given by `raw_series`.
+
+    With `exact`, the model's merger is the same, but every choice of the adapter's changes: the taper, the
+    coarse step, and the rate at which each segment is read.
+    """
 
     raw_series: RawSeries
     #: Whether the model's inspiral is right at a long step too. A second, coarse call then covers the early part.
     any_step: bool = False
+    #: A further limit on that call's step, if the model has one.
+    longest_step: Callable[[Binary], float] | None = None
     #: Whether the orbit may be eccentric, so that each mode holds several frequencies at once.
     eccentric: bool = False
-    step: float = 1.0
 
     def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> "TimeDomainWaveform":
         try:
@@ -54,51 +64,62 @@ class TimeDomainModel(Model):
             raise WaveformError(f"{self.name} failed at {binary}: {error}") from error
 
     def _generate(self, binary: Binary, reach: Reach, exact: bool) -> "TimeDomainWaveform":
-        chirp, modes, m_max = Chirp.of(binary), generated_modes(self), max(m for _, m in self.modes)
-        f_needed = 2 * reach.f_min * binary.time_scale / (m_max + 3 * self.eccentric)
-        lead = max(min(1.05 * reach.duration / binary.time_scale, chirp.lead_at_most(f_needed)), _MIN_LEAD)
-        width = chirp.coherence_time(lead)
-        rise = Edge(-lead - _SETTLING * width, width)
+        chirp, m_max = Chirp.of(binary), max(m for _, m in self.modes)
+        if self.eccentric:
+            _check_short(binary, reach)
+        lead, rise = self._rise(binary, reach)
+        start = rise.outer
+        # An eccentric orbit's harmonics never settle, so the audit cannot ask that another taper give the same.
+        if exact and not self.eccentric:
+            rise = Edge.from_outer(start, 0.9 * rise.width)
         # The true frequency lies within 20% of the chirp's. Periastron passages reach much higher.
-        band = 1.2 * m_max / 2 * (4 if self.eccentric else 1)
+        band = Band(chirp, 1.2 * m_max / 2 * (4 if self.eccentric else 1), CUTOFF)
+        kept = replace(band, factor=3 * band.factor) if exact else band
 
-        def highest(time: float) -> float:
-            return band * chirp.frequency(-time)
-
-        def highest_kept(time: float) -> float:
-            return highest(time) * (3 if exact else 1)
-
-        late, join = self._late(binary, modes, -rise.outer)
-        end = min(late.last, _MAX_RINGDOWN)
-        fall, unit_m = Edge(end - 2 * EDGE_REACH, -2.0), np.ones(len(self.modes), complex)
-        parts = list(transform.segments(late, unit_m, rise if join is None else join, fall, highest_kept, CUTOFF,
-                                        self.step))
-        earliest = late
+        modes, unit_m = generated_modes(self), np.ones(len(self.modes), complex)
+        late, join = self._late(binary, modes, -start)
+        if late.last < MIN_RINGDOWN:
+            raise WaveformError(f"the ringdown must last {MIN_RINGDOWN:.0f} M after the peak, not {late.last:.0f}")
+        fall = Edge.from_outer(min(late.last, _MAX_RINGDOWN), -2.0)
+        parts, earliest = list(transform.segments(late, unit_m, join or rise, fall, kept)), late
         if join is not None:
-            step = min(1 / (highest(join.inner) + 3 * transform.leakage([join])), _MAX_STEP)
-            earliest, factor_m = align(self._early(binary, modes, step, max(-rise.outer, -join.outer)), late,
-                                       join.outer, join.inner)
-            parts += transform.segments(earliest, factor_m[:unit_m.size], rise, join.complement, highest_kept, CUTOFF,
-                                        self.step)
+            step = min(1 / (band.highest(join.inner) + 3 * transform.leakage([join])), _MAX_STEP,
+                       self.longest_step(binary) if self.longest_step else np.inf)
+            if exact:
+                step = float(np.clip(-start / _MANY_SAMPLES, step / 3, 0.9 * step))
+            early = self._early(binary, modes, step, max(-start, -join.outer))
+            earliest, factor_m = align(early, late, join.outer, join.inner)
+            parts += transform.segments(earliest, factor_m[:unit_m.size], rise, join.complement, kept)
         # The first half width of the rise weighs less than 4e-6.
-        if earliest.first > rise.outer + width / 2:
+        if earliest.first > start + rise.width / 2:
             raise WaveformError(f"the waveform starts {-earliest.first * binary.time_scale / DAY:.3g} days before the "
-                                f"merger, but the data need {-rise.outer * binary.time_scale / DAY:.3g}; raise f_min")
+                                f"merger, but the data need {-start * binary.time_scale / DAY:.3g}; raise f_min")
         if not all(np.isfinite(part.strain_fm.sum()) for part in parts):
             raise WaveformError("the waveform is not finite")
         time, factor_m = _origin(parts, late, binary)
-        t, strain_mt = earliest.read(-lead, -lead + 2 * _MAX_STEP, 1.0)
-        f_low = np.angle(strain_mt[0, 1] / strain_mt[0, 0]) % (2 * np.pi) / (2 * np.pi * (t[1] - t[0]))
         return TimeDomainWaveform(self.modes, binary, parts, time, factor_m[:unit_m.size] * binary.time_scale,
-                                  None if self.eccentric else f_low)
+                                  None if self.eccentric else _frequency(earliest, -lead))
+
+    def _rise(self, binary: Binary, reach: Reach) -> tuple[float, Edge]:
+        """Return how long before the merger the signal is needed, and a taper that has settled by then."""
+        chirp, needs = Chirp.of(binary), []
+        for _, m in self.modes:
+            f_needed = 2 * reach.f_min * binary.time_scale / (m + 3 * self.eccentric)
+            lead = max(min(1.05 * reach.duration / binary.time_scale, chirp.lead_at_most(f_needed)), _MIN_LEAD)
+            needs.append((lead, chirp.coherence_time(lead, m)))
+        width = max(width for _, width in needs)
+        # The taper's echo at a later frequency is a Gaussian in time, wider for a mode whose own width differs.
+        centre = max(lead + _SETTLING * np.hypot(width, own**2 / width) for lead, own in needs)
+        return max(needs)[0], Edge(-centre, width)
 
     def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[Series, Edge | None]:
         """Return the finely sampled series, and where it takes over from a coarse one, unless it covers `lead`."""
         # The longer the signal, the more a longer coarse step saves, and that needs an earlier join.
-        late_lead = float(np.clip(lead / 100, 5000, 40000))
-        if not self.any_step or lead < 2 * late_lead:
-            return self._call(binary, modes, self.step, lead), None
-        return self._call(binary, modes, self.step, late_lead), join_edge(binary, late_lead)
+        late_lead = float(np.clip(lead / 150, 5000, 40000))
+        if self.any_step and lead > 2 * late_lead:
+            return self._call(binary, modes, _FINE_STEP, late_lead), join_edge(binary, late_lead)
+        # A model's kinks at the merger ask for the finest step, but they count for little in a long signal.
+        return self._call(binary, modes, float(np.clip(lead / 1e5, _FINE_STEP, _NYQUIST_STEP)), lead), None
 
     def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
         """Return the coarsely sampled series."""
@@ -108,6 +129,12 @@ class TimeDomainModel(Model):
         return series
 
     def _call(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Series:
+        series = self._bounded_call(binary, modes, step, lead)
+        if 0 < -series.first < lead:  # spins, eccentricity or new physics hastened the inspiral
+            series = self._bounded_call(binary, modes, step, 1.2 * lead * min(lead / -series.first, 2) ** 1.5)
+        return series
+
+    def _bounded_call(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Series:
         if lead > MAX_SAMPLES * step:
             raise WaveformError(f"the {lead * binary.time_scale / DAY:.0f} days that the data need would take more "
                                 f"than {MAX_SAMPLES:.0e} samples; shorten the data, raise f_min or drop high modes")
@@ -117,23 +144,34 @@ class TimeDomainModel(Model):
 def join_edge(binary: Binary, lead: float) -> Edge:
     """Return the edge over which a series that starts `lead` before the merger takes over from an earlier one."""
     width = min(0.7 * Chirp.of(binary).coherence_time(lead), lead / 15)
-    return Edge(-lead + EDGE_REACH * width, width)
+    return Edge.from_outer(-lead, width)
+
+
+def _check_short(binary: Binary, reach: Reach) -> None:
+    """An eccentric mode's harmonics meet LISA where its main one does, which holds only while LISA moves little."""
+    chirp, time_scale = Chirp.of(binary), binary.time_scale
+    if min(reach.duration, chirp.lead(reach.f_min * time_scale) * time_scale) > MAX_ECCENTRIC_DURATION:
+        raise WaveformError(f"an eccentric signal may last at most {MAX_ECCENTRIC_DURATION / DAY:.0f} days; raise "
+                            f"f_min well above {chirp.frequency(MAX_ECCENTRIC_DURATION / time_scale) / time_scale:.2g}")
+
+
+def _frequency(series: Series, time: float) -> float:
+    t, strain_mt = series.read(time, time + 2 * _MAX_STEP, 1.0)
+    return float(np.angle(strain_mt[0, 1] / strain_mt[0, 0]) % (2 * np.pi) / (2 * np.pi * (t[1] - t[0])))
 
 
 def _origin(parts: list[Segment], late: Series, binary: Binary) -> tuple[float, Complex]:
     """Return the time of the peak, and the factors that give each mode the common phase and sign."""
-    t, strain_mt = late.read(-600, 50, 3.0)
-    phase_t, inspiral = np.unwrap(np.angle(strain_mt[0])), t < -200
+    t, strain_mt = late.read(-3000, 150, 2.0)
+    phase_t, inspiral = np.unwrap(np.angle(strain_mt[0])), t < 0.8 * t[0]
     velocity = np.cbrt(np.gradient(phase_t, t)[inspiral].mean() / 2)
     if not velocity > 0:
         raise WaveformError("the (2,2) phase rises with time, but h_lm must turn as exp(-i m phi); conjugate the modes")
-    time, phase = find_origin(transform.spectra(parts, PROBE)[0], 1.0)
-    if not np.isfinite(time + phase):
-        raise WaveformError("the waveform has no merger")
+    time, phase = checked_origin(transform.spectra(parts, PROBE)[0])
     # The stationary phase lies within a radian of the phase in time, which counts the turns that odd modes need.
     phase += 2 * np.pi * np.round((np.interp(time, t, phase_t) - phase) / (2 * np.pi))
     half_m = np.array([m / 2 for _, m in late.modes])
-    measured_m = np.mean((strain_mt * np.exp(-1j * np.outer(half_m, phase_t)))[:, inspiral], axis=1)
+    measured_m = np.mean(strain_mt[:, inspiral] * np.exp(-1j * np.outer(half_m, phase_t[inspiral])), axis=1)
     overlap_m = measured_m * inspiral_amplitudes(late.modes, binary, velocity).conj()
     return time, np.exp(-1j * half_m * phase) * sign_factors(late.modes, overlap_m)
 

@@ -6,7 +6,7 @@ grow with the number of cycles and not with the duration. Each segment's FFT is 
 a Gaussian, whose effect is divided out beforehand (the non-uniform FFT of Dutt and Rokhlin).
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +14,16 @@ import numpy as np
 from mpirift.arrays import Complex, Real
 from mpirift.jit import kernel
 from mpirift.phasors import phasor, scaled
+from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.series import Series
 
 #: An edge runs this many widths to either side of its centre, where 3e-7 of it is left.
 EDGE_REACH = 5.0
 
 # Where the segments meet, before the merger.
-_LAST_CUT, _CUT_RATIO = 3000.0, 4.0
+_LAST_CUT, _CUT_RATIO = 1500.0, 4.0
+# Samples are read at this step near the merger, or at their own if that is longer.
+_MERGER_STEP = 0.5
 # With twofold padding, this Gaussian over this many bins errs by less than 1e-6.
 _N_BINS, _VARIANCE = 14, 1.5
 _GAUSSIAN = np.exp(-np.arange(_N_BINS) ** 2 / (2 * _VARIANCE))
@@ -32,6 +35,10 @@ class Edge:
 
     centre: float
     width: float
+
+    @classmethod
+    def from_outer(cls, outer: float, width: float) -> "Edge":
+        return cls(outer + EDGE_REACH * width, width)
 
     @property
     def outer(self) -> float:
@@ -50,6 +57,19 @@ class Edge:
 
 
 @dataclass(frozen=True)
+class Band:
+    """The frequencies to keep: up to `factor` times the chirp's in the inspiral, and `cutoff` at the merger."""
+
+    chirp: Chirp
+    factor: float
+    cutoff: float
+
+    def highest(self, time: float) -> float:
+        """Return a bound on the frequencies present until a time before the merger."""
+        return self.factor * self.chirp.frequency(-time)
+
+
+@dataclass(frozen=True)
 class Segment:
     """The padded FFT of one windowed stretch, from just below zero frequency to just above `f_max`."""
 
@@ -64,12 +84,8 @@ def leakage(edges: Sequence[Edge]) -> float:
     return 0.9 * float(np.sqrt(sum(edge.width**-2 for edge in edges)))
 
 
-def segments(series: Series, factor_m: Complex, rise: Edge, fall: Edge, highest: Callable[[float], float],
-             f_max: float, finest: float) -> Iterator[Segment]:
-    """Transform the first modes of `series`, each times its factor, between two edges.
-
-    `highest(t)` bounds the frequencies present until time t. The merger is read at steps of `finest`.
-    """
+def segments(series: Series, factor_m: Complex, rise: Edge, fall: Edge, band: Band) -> Iterator[Segment]:
+    """Transform the first modes of `series`, each times its factor, between two edges."""
     n_cuts = max(int(np.ceil(np.log(-2 * rise.outer / _LAST_CUT) / np.log(_CUT_RATIO))), 0)
     cuts = [Edge(-lead, lead / (2 * EDGE_REACH)) for lead in _LAST_CUT * _CUT_RATIO ** np.arange(n_cuts)]
     for i in range(n_cuts + 1):
@@ -78,10 +94,10 @@ def segments(series: Series, factor_m: Complex, rise: Edge, fall: Edge, highest:
         last = min(edge.outer for edge in edges if edge.width < 0)
         edges = [edge for edge in edges if (edge.inner > first if edge.width > 0 else edge.inner < last)]
         if last >= 0:
-            yield _transform(*series.read(first, last, finest), factor_m, edges, f_max)
-        elif first < last - abs(fall.width if fall in edges else rise.width if rise in edges else 0):
-            top = min(highest(last) + leakage(edges), f_max)
-            t, strain_mt = series.read(first, last, max(1 / (top + leakage(edges)), finest))
+            yield _transform(*series.read(first, last, _MERGER_STEP), factor_m, edges, band.cutoff)
+        elif first < last:
+            top = min(band.highest(last) + leakage(edges), band.cutoff)
+            t, strain_mt = series.read(first, last, 1 / (top + leakage(edges)))
             if t.size > 1:
                 yield _transform(t, strain_mt, factor_m, edges, min(top, 1 / (t[1] - t[0]) - leakage(edges)))
 
