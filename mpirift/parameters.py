@@ -82,6 +82,6 @@ def time_to_merger(chirp: float, frequency: float) -> float:
     return 5 / 256 * (chirp * SOLAR_MASS) ** (-5 / 3) * (np.pi * frequency) ** (-8 / 3)
 
 
-def frequency_before_merger(chirp: float, duration: float) -> float:
+def frequency_before_merger(chirp: float, duration: Number) -> Number:
     """Invert `time_to_merger`."""
     return (time_to_merger(chirp, 1.0) / duration) ** (3 / 8)

@@ -18,7 +18,7 @@ from mpirift.inference.weights import resample
 from mpirift.likelihood import marginal
 from mpirift.lisa import frames
 from mpirift.parameters import BINARY_PARAMETERS, SOURCE_PARAMETERS, Source, mass_and_spin_combinations
-from mpirift.signals import arrival_time, signal_spectra
+from mpirift.signals import arrival_time
 
 FORMAT_VERSION = 1
 #: The rows of the table that ends a run, followed by the model's extra parameters.
@@ -74,8 +74,6 @@ def outcome(analysis: Analysis) -> Outcome:
     posterior["log_likelihood"] = samples.value_nd[rows, marginal.LN_LIKELIHOOD]
 
     best_fit = _described(problem, state.reference.best_fit)
-    best_cf = signal_spectra(setup.best_waveform, problem.model.modes, best_fit, instrument, spectrum.f, spectrum.gain,
-                             spectrum.epoch)
     lisa_sky = frames.angles(frames.direction(*samples.ecliptic_nd.T) @ setup.surface.axes_xx.T)
     mode_n = frames.sky_mode(*lisa_sky, best_fit["lisa_longitude"], best_fit["lisa_latitude"])
     faults, n_points = analysis.faults(), sum(grid.size for grid in state.grids)
@@ -86,7 +84,7 @@ def outcome(analysis: Analysis) -> Outcome:
         "effective_samples": samples.effective_size,
         "log_bayes_factor": samples.ln_evidence,
         "log_bayes_factor_error": samples.ln_evidence_error,
-        "snr": float(np.sqrt(np.sum(spectrum.weight_cf * abs(best_cf) ** 2))),
+        "snr": float(np.sqrt(np.sum(spectrum.weight_cf * abs(setup.best_fit_cf) ** 2))),
         "max_log_likelihood": max(state.reference.ln_likelihood, float(posterior["log_likelihood"].max())),
         "sky_mode_weights": np.bincount(mode_n, samples.weight_n, 8).tolist(),
         "audit_max_error": analysis.audit_error if np.isfinite(analysis.audit_error) else None,
@@ -96,7 +94,7 @@ def outcome(analysis: Analysis) -> Outcome:
         "failed_waveforms": sum(grid.n_failed for grid in state.grids),
         "best_fit": best_fit,
         "truth": _truth(problem, best_fit["lisa_time"]),
-        "residual": check_residual(spectrum, best_cf),
+        "residual": check_residual(spectrum, setup.best_fit_cf),
         "model": problem.model.identity,
         "data_digest": problem.observation.digest,
         "band": {"f_min": problem.observation.f_min, "f_max": problem.observation.f_max,

@@ -78,11 +78,12 @@ class Observation:
         return render.reach(self.f_min, epoch - max(self.start_time, earliest))
 
     def spectrum(self, t_first: float, t_last: float, epoch: float, f_min: float | None = None,
-                 f_max: float | None = None, best_fit: render.Signal | None = None) -> Spectrum:
+                 f_max: float | None = None, best_fit: render.Signal | None = None, padding: float = 0.0) -> Spectrum:
         """Return the spectrum of [t_first, t_last], for a merger at `epoch`, in the band or a part of it.
 
         Tapers lie outside the stretch where the data go on. Templates take the window as gain(t(f)), which is
         inexact for a short taper. Given a `best_fit`, the data take on that same error, and the two cancel.
+        At least `padding` seconds of zeros follow the window.
         """
         grid, tdi = self.series.grid, self.instrument.tdi
         f_low, f_high = max(f_min or 0.0, self.f_min), min(f_max or np.inf, self.f_max)
@@ -91,7 +92,7 @@ class Observation:
             raise InputError(f"there are no data between {t_first:.10g} and {t_last:.10g} s: they run from "
                              f"{self.start_time:.10g} to {self.end_time:.10g} s, with {len(self.series.gaps)} gaps")
         first, last = grid.index(window.start), grid.index(window.end)
-        padded = grid.part(first, first + fast_length(last - first))
+        padded = grid.part(first, first + fast_length(last - first + int(padding / grid.step)))
         duration = padded.size * padded.step
         bins = slice(int(np.ceil(f_low * duration)), min(int(f_high * duration) + 1, padded.size // 2))
         if bins.stop - bins.start < 2:

@@ -239,7 +239,7 @@ class Analysis:
             posterior = self.posterior
             hard = audit.hard_points(posterior, self.rng(_AUDIT, iteration))
             if not (state.audits and state.audits[-1].iteration == iteration):
-                error = audit.audit(self.setup.likelihood, self.setup.spectrum, self.problem.observation.instrument,
+                error = audit.audit(self.setup.likelihood, self.setup.data, self.problem.observation.instrument,
                                     self._pool, posterior.intrinsic_nd[hard], posterior.ecliptic_nd[hard])
                 state.audits.append(Audit(error, iteration, state.reference.refinement))
                 state.n_waveforms += 2 * hard.size

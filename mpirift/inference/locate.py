@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpirift.arrays import Real
+from mpirift.arrays import Complex, Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.inference import peaks as peak_search
 from mpirift.inference import ridge
@@ -17,9 +17,11 @@ from mpirift.inference.sky_map import map_sky
 from mpirift.inference.stretch import Buildup
 from mpirift.inference.surface import INTRINSIC, SKY, Surface
 from mpirift.likelihood.grid import GridLikelihood, Templates
+from mpirift.likelihood.split import split
 from mpirift.likelihood.sums import FullSum
 from mpirift.prior import Prior
 from mpirift.runtime.pool import Pool
+from mpirift.signals import signal_spectra
 from mpirift.waveforms.interface import Reach, Waveform
 from mpirift.waveforms.registry import guide_model
 
@@ -48,6 +50,9 @@ class Setup:
 
     spectrum: Spectrum
     best_waveform: Waveform
+    best_fit_cf: Complex
+    #: The spectrum in the form that the likelihood sums.
+    data: Spectrum
     surface: Surface
     likelihood: GridLikelihood
 
@@ -56,18 +61,23 @@ class Setup:
         """Cut out the data and compress them."""
         observation, stretch = problem.observation, reference.stretch
         templates = Templates(problem.model, reference.prior(problem), stretch.reach(observation, problem.prior))
-        longer = replace(templates, reach=observation.reach(stretch.t_first, problem.prior.lisa_time[1]))
+        longer = replace(templates, reach=stretch.reach(observation, problem.prior, best_fit=True))
         best = carrier_at(longer, reference.best_d)
         spectrum = stretch.spectrum(observation, (best, problem.model, reference.best_fit))
+        best_fit_cf = signal_spectra(best, problem.model.modes, reference.best_fit, observation.instrument, spectrum.f,
+                                     spectrum.gain, spectrum.epoch)
+        binary, data = templates.prior.binary(reference.best_d), spectrum
+        if stretch.padding:
+            data = split(spectrum, best_fit_cf, stretch.cover(spectrum.gain, binary))
         carrier = best if np.array_equal(reference.carrier_d, reference.best_d) else carrier_at(longer, reference.carrier_d)
-        surface = compress(templates, observation, spectrum, reference.carrier_d, carrier, reference.ln_likelihood,
+        surface = compress(templates, observation, data, reference.carrier_d, carrier, reference.ln_likelihood,
                            reference.refinement)
         likelihood = GridLikelihood(templates, surface.sum, surface.marginaliser)
         if problem.full_sum:
-            panels = full_panels(spectrum, templates.prior.binary(reference.best_d).time_scale)
-            likelihood = GridLikelihood(templates, FullSum(spectrum, observation.instrument, panels),
+            panels = full_panels(spectrum, binary.time_scale)
+            likelihood = GridLikelihood(templates, FullSum(data, observation.instrument, panels),
                                         replace(surface.marginaliser, f=panels.f))
-        return cls(spectrum, best, surface, likelihood)
+        return cls(spectrum, best, best_fit_cf, data, surface, likelihood)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +99,9 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
     guide = Templates(guide_model(model), prior, Reach(observation.f_min, observation.end_time - observation.start_time))
     carrier = carrier_at(guide, intrinsic_d)
     buildup = Buildup.of(carrier, observation, foothold.lisa_time)
-    stretch = Stretch.holding(buildup, negligible_share(foothold.ln_likelihood), observation, prior, foothold.lisa_time,
-                              prior.binary(intrinsic_d).time_scale).resolving(buildup, foothold.ln_likelihood)
+    share, binary = negligible_share(foothold.ln_likelihood), prior.binary(intrinsic_d)
+    stretch = Stretch.holding(buildup, share, observation, prior, foothold.lisa_time, binary.time_scale)
+    stretch = stretch.resolving(buildup, foothold.ln_likelihood).padded(buildup, share, observation, binary)
     spectrum = stretch.spectrum(observation)
     surface = compress(guide, observation, spectrum, intrinsic_d, carrier, foothold.ln_likelihood)
     n_guide, n_model = foothold.n_waveforms + 1, 0
@@ -107,7 +118,7 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
         n_model = survey.n_waveforms + 1
 
     # The window acts exactly on the best fit, which can move the best fit in turn.
-    for _ in range(6):
+    for attempt in range(6):
         best = survey.peaks[0]
         best_d = best.point_d[INTRINSIC]
         best_fit = source_at(surface, observation.instrument.orbits, stretch.epoch, best.point_d, best.fit_d)
@@ -117,7 +128,7 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
         spectrum, surface, remainder_mf = setup.spectrum, setup.surface, setup.surface.sum.remainder(setup.best_waveform)
         drift = surface.heights(remainder_mf, best.point_d[None, SKY])[0, 0] - best.ln_likelihood
         seam_moved = not surface.templates.prior.contains(np.array([peak.centre_d[INTRINSIC] for peak in survey.peaks])).all()
-        if change < 0.01 and abs(drift) < 1 and not seam_moved:
+        if (change < 1 if attempt else not stretch.padding and abs(drift) < 1 and not seam_moved):
             break
         survey = peak_search.revisit(surface, pool, survey.peaks)
         n_model += survey.n_waveforms

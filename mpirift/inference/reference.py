@@ -9,16 +9,18 @@ from mpirift.arrays import Real
 from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.data.spectrum import Spectrum
+from mpirift.data.window import Window
 from mpirift.inference.stretch import Buildup
 from mpirift.inference.surface import INTRINSIC, SKY, Surface
 from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import Templates
 from mpirift.likelihood.marginal import Marginaliser
 from mpirift.likelihood.panels import Panels
+from mpirift.likelihood.split import SplitSpectrum
 from mpirift.likelihood.sums import CompressedSum
 from mpirift.lisa import frames
 from mpirift.lisa.orbits import Orbits
-from mpirift.parameters import Source
+from mpirift.parameters import Binary, Source, frequency_before_merger
 from mpirift.prior import Prior
 from mpirift.signals import signal_spectra
 from mpirift.waveforms.interface import Model, Reach, Waveform
@@ -38,6 +40,8 @@ class Stretch:
     epoch: float
     f_min: float
     f_max: float
+    #: Seconds of zeros after the data. There are some only where a taper or a gap meets the signal.
+    padding: float = 0.0
 
     @classmethod
     def holding(cls, buildup: Buildup, share: float, observation: Observation, prior: Prior, epoch: float,
@@ -56,17 +60,42 @@ class Stretch:
         margin = min(ln_likelihood * buildup.edge_density / _EDGE_BIN, _LONGEST_MARGIN)
         return replace(self, t_first=self.t_first - margin, t_last=max(self.t_last, self.t_first + margin))
 
+    def padded(self, buildup: Buildup, share: float, observation: Observation, binary: Binary) -> "Stretch":
+        """Make room for a `cover`, if more than `share` of the signal's SNR^2 is near an end of the data or a gap."""
+        time_mf, lingering_mf = buildup.time_mf + self.epoch, _lingering(binary, -buildup.time_mf)
+        clear_mf = np.zeros(time_mf.shape, bool)
+        for first, last in observation.segments:
+            clear_mf |= (first < time_mf - 2 * lingering_mf) & (time_mf + 2 * lingering_mf < last)
+        # A gap that is short enough can fall between the steps in frequency.
+        gapped = any(self.epoch + buildup.time(share) < first < self.epoch for first, _ in observation.segments[1:])
+        if not gapped and buildup.share_mf[~clear_mf].sum() <= share:
+            return self
+        earliest = observation.reach(self.t_first, self.epoch).duration
+        return replace(self, padding=4 * float(_lingering(binary, np.array(earliest))))
+
+    def cover(self, window: Window, binary: Binary) -> Window:
+        """Return a gain that is one over the window, and opens and closes gently within the padding."""
+        before, after = self.padding / 4, float(_lingering(binary, np.array(self.epoch - window.end)))
+        return Window(np.array([[window.start - 3 * before, window.start - before, window.end + after, window.end + 3 * after]]))
+
     def spectrum(self, observation: Observation, best_fit: tuple[Waveform, Model, Source] | None = None) -> Spectrum:
         """Cut the stretch out. Given the best fit, its tapers and gaps act exactly on that signal."""
         signal = None
         if best_fit is not None:
             waveform, model, source = best_fit
             signal = partial(signal_spectra, waveform, model.modes, source, observation.instrument)
-        return observation.spectrum(self.t_first, self.t_last, self.epoch, self.f_min, self.f_max, signal)
+        return observation.spectrum(self.t_first, self.t_last, self.epoch, self.f_min, self.f_max, signal, self.padding)
 
-    def reach(self, observation: Observation, prior: Prior) -> Reach:
-        """Return how much of a waveform the stretch and its taper can hold."""
-        return replace(observation.reach(self.t_first, prior.lisa_time[1]), f_min=self.f_min)
+    def reach(self, observation: Observation, prior: Prior, best_fit: bool = False) -> Reach:
+        """Return how much of a waveform the stretch and its taper can hold. A `best_fit` needs lower frequencies too."""
+        reach = observation.reach(self.t_first, prior.lisa_time[1])
+        return Reach(reach.f_min if best_fit else self.f_min, reach.duration + self.padding)
+
+
+def _lingering(binary: Binary, time_to_merger: Real) -> Real:
+    """Return how long the chirp stays near one frequency: 1 / sqrt(df/dt), and no less than the ringdown lasts."""
+    time_to_merger = np.maximum(time_to_merger, binary.time_scale)
+    return np.sqrt(8 * time_to_merger / (3 * frequency_before_merger(binary.chirp_mass, time_to_merger))) + 150 * binary.time_scale
 
 
 def negligible_share(ln_likelihood: float) -> float:
@@ -85,8 +114,11 @@ def compress(templates: Templates, observation: Observation, spectrum: Spectrum,
              ln_likelihood: float, refinement: int = 0) -> Surface:
     """Return the surface about a carrier. Its panels span the frequencies where the carrier is heard."""
     buildup, share = Buildup.of(carrier, observation, spectrum.epoch), negligible_share(ln_likelihood) / 10**refinement
-    f_min = max(spectrum.f[0], 0.85 * buildup.frequency(share))
-    f_max = min(spectrum.f[-1], 1.15 * buildup.frequency(1 - 0.1 * share))
+    covered = buildup
+    if isinstance(spectrum, SplitSpectrum):
+        covered = Buildup.of(carrier, observation, spectrum.epoch, (spectrum.cover.start, spectrum.cover.end))
+    f_min = max(spectrum.f[0], 0.85 * min(buildup.frequency(share), covered.frequency(share)))
+    f_max = min(spectrum.f[-1], 1.15 * covered.frequency(1 - 0.1 * share))
     time_scale = templates.prior.binary(intrinsic_d).time_scale
     # Noise meets the interpolation's error at first order, and so needs more nodes the louder the signal.
     fineness = np.clip((2 * ln_likelihood / 400**2) ** 0.2, 1.0, 2.0) if spectrum.noisy else 1.0

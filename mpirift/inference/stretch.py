@@ -20,15 +20,17 @@ class Buildup:
     share_mf: Real
 
     @classmethod
-    def of(cls, waveform: Waveform, observation: Observation, lisa_time: float) -> "Buildup":
-        """Follow a waveform that merges at `lisa_time` through the observation's band and time."""
+    def of(cls, waveform: Waveform, observation: Observation, lisa_time: float,
+           during: tuple[float, float] | None = None) -> "Buildup":
+        """Follow a waveform that merges at `lisa_time` through the band, `during` some times or else the data's."""
+        first, last = during or (observation.start_time, observation.end_time)
         if not waveform.f_max > 1.1 * observation.f_min:
             raise NoSignalError(f"a signal of these masses ends at {waveform.f_max:.3g} Hz, below the band")
         f = np.geomspace(observation.f_min, min(observation.f_max, waveform.f_max), 512)
         time_mf, psd_f = waveform.times(f), observation.psd(f)[0]
         response_f = abs(overhead_transfer(observation.instrument, f, lisa_time)[0]) ** 2
         power_mf = abs(waveform.spectra(f)) ** 2 * np.divide(f * response_f, psd_f, out=np.zeros(f.size), where=psd_f > 0)
-        power_mf *= (observation.start_time <= time_mf + lisa_time) & (time_mf + lisa_time <= observation.end_time)
+        power_mf *= (first <= time_mf + lisa_time) & (time_mf + lisa_time <= last)
         if not power_mf[0].sum() > 0:
             raise NoSignalError("a signal of these masses and this time is not in the band while the data last")
         return cls(f, time_mf, power_mf / power_mf.sum())

@@ -37,6 +37,17 @@ class MatchedFilter:
         transfer_cf, weight_cf = overhead_transfer(instrument, spectrum.f, spectrum.epoch)[used], spectrum.weight_cf[used]
         return cls(spectrum.f, weight_cf * spectrum.strain_cf[used] * transfer_cf.conj(), weight_cf * abs(transfer_cf) ** 2)
 
+    def within(self, f_min: float, f_max: float) -> "MatchedFilter":
+        """Return the filter for a part of the band. It is quicker in proportion, and has coarser delays."""
+        band = slice(*np.searchsorted(self.f, [f_min, f_max]))
+        return MatchedFilter(self.f[band], self.data_cf[:, band], self.weight_cf[:, band])
+
+    def in_single_precision(self) -> "MatchedFilter":
+        """Return the same filter for single-precision templates, whose size must be near 1."""
+        scale = self.weight_cf.max() or 1.0
+        return MatchedFilter(self.f, (self.data_cf / np.sqrt(scale)).astype(np.complex64),
+                             (self.weight_cf / scale).astype(np.float32))
+
     def __call__(self, strain_f: Complex) -> tuple[Real, Real]:
         """Return delays after the spectrum's epoch, in FFT order, and the SNR^2 of the template at each.
 

@@ -10,6 +10,7 @@ from mpirift.data.spectrum import Spectrum
 from mpirift.jit import kernel
 from mpirift.likelihood.overlaps import NodeSum, Overlaps
 from mpirift.likelihood.panels import NODES, ORDER, POWERS_FROM_NODES, Panels
+from mpirift.likelihood.split import SplitSpectrum
 from mpirift.lisa.response import Instrument, Track
 from mpirift.phasors import phasor
 from mpirift.signals import BLOCK
@@ -21,8 +22,18 @@ def pieces(spectrum: Spectrum, f_min: float, f_max: float, size: int = BLOCK) ->
     start, end = np.searchsorted(spectrum.f, f_min), np.searchsorted(spectrum.f, f_max, side="right")
     for first in range(start, end, size):
         bins = slice(first, min(first + size, end))
-        yield replace(spectrum, f=spectrum.f[bins], strain_cf=spectrum.strain_cf[:, bins],
-                      weight_cf=spectrum.weight_cf[:, bins])
+        yield replace(spectrum, **{name: value[..., bins] for name, value in vars(spectrum).items()
+                                   if isinstance(value, np.ndarray)})
+
+
+def _weighted_data(piece: Spectrum, time_mf: Real) -> tuple[Real, Complex]:
+    """Return the gain of modes that pass the bins at `time_mf`, and the weighted data, to be met with that gain on."""
+    gain_mf, data_mcf = piece.gain(time_mf + piece.epoch), (piece.weight_cf * piece.strain_cf)[None]
+    if not isinstance(piece, SplitSpectrum):
+        return gain_mf, data_mcf
+    # A gain that never quite vanishes can be divided out again.
+    gain_mf += 1e-30
+    return gain_mf, data_mcf + (piece.cover(time_mf + piece.epoch) / gain_mf)[:, None] * piece.residual_cf
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +53,9 @@ class FullSum:
         totals = [Overlaps(np.zeros((n_k, self.panels.f.size), complex), np.zeros((n_k, n_k), complex)) for _ in sky_nd]
         for piece in pieces(self.spectrum, 0.0, waveform.f_max):
             time_mf, places = waveform.times(piece.f), self.panels.locate(piece.f)
-            strain_mf = waveform.spectra(piece.f) * piece.gain(time_mf + piece.epoch)
-            bins = NodeSum.of(Track.of(self.instrument, piece.f, time_mf, piece.epoch),
-                              (piece.weight_cf * piece.strain_cf)[None], piece.weight_cf[None])
+            gain_mf, data_mcf = _weighted_data(piece, time_mf)
+            strain_mf = waveform.spectra(piece.f) * gain_mf
+            bins = NodeSum.of(Track.of(self.instrument, piece.f, time_mf, piece.epoch), data_mcf, piece.weight_cf[None])
             for (data_kf, template_kk), (longitude, latitude) in zip(totals, sky_nd, strict=True):
                 part = bins.overlaps(strain_mf, longitude, latitude)
                 data_kf += self.panels.project(places, part.data_kf, np.ones((1, piece.f.size)))[:, 0]
@@ -84,11 +95,11 @@ class CompressedSum:
         for piece in pieces(spectrum, panels.edges[0], panels.edges[-1]):
             places = panels.locate(piece.f)
             carrier_mf, bin_time_mf = _carrier(time_powers, panels.half_widths, *places)
-            carrier_mf *= piece.gain(bin_time_mf + piece.epoch)
+            gain_mf, bin_data_mcf = _weighted_data(piece, bin_time_mf)
+            carrier_mf *= gain_mf
             template_rcf += panels.project(places, carrier_mf[first].conj() * carrier_mf[second], piece.weight_cf)
-            for c in range(3):
-                data_mcf[:, c] += panels.project(places, carrier_mf.conj() * piece.strain_cf[c],
-                                                 piece.weight_cf[c:c + 1])[:, 0]
+            value_rf = (carrier_mf.conj()[:, None] * bin_data_mcf).reshape(3 * n_modes, -1)
+            data_mcf += panels.project(places, value_rf, np.ones((1, piece.f.size))).reshape(data_mcf.shape)
         template_mmcf = np.empty((n_modes, *data_mcf.shape), complex)
         template_mmcf[second, first], template_mmcf[first, second] = template_rcf.conj(), template_rcf
         n_panels = panels.half_widths.size
