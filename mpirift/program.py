@@ -1,8 +1,35 @@
 """Choose what a configuration asks for: one source from a start, a search, or a campaign."""
 
+import time
+from dataclasses import replace
+
 from mpirift import run as single
 from mpirift.config import Config
+from mpirift.config.search import SearchSection
+from mpirift.inference.problem import Problem
 from mpirift.runtime.pool import Pool
+
+
+def needs_search(config: Config) -> bool:
+    """Return whether [start] lacks the masses or the time. Refuse a [search] that does not go with the answer."""
+    start, settings = config.start, config.search or SearchSection()
+    has_start = start is not None and (start.catalogue is not None or start.run is not None or (
+        start.mass_1 is not None and (start.lisa_time, start.coalescence_time) != (None, None)))
+    if has_start and replace(settings, neighbours=None) != SearchSection():
+        raise config.error("search", "", "has nothing to do, since [start] gives the masses and the time; remove one of the two")
+    if not has_start and settings.neighbours is not None:
+        raise config.error("search", "neighbours", "needs a [start] with the masses and the time")
+    return not has_start
+
+
+def prepare(config: Config) -> tuple[Config, Problem]:
+    """Read the data, subtract any neighbours, and pose the problem that [start] describes."""
+    config, problem = single.prepare(config)
+    if config.search is None or config.search.neighbours is None:
+        return config, problem
+    from mpirift.search.catalogue import without_neighbours
+
+    return config, without_neighbours(config, problem)
 
 
 def run(config: Config, pool: Pool) -> bool:
@@ -11,7 +38,13 @@ def run(config: Config, pool: Pool) -> bool:
         from mpirift.campaign.conduct import run_campaign
 
         return run_campaign(config, pool)
-    return single.run(config, pool)
+    if needs_search(config):
+        from mpirift.search.conduct import Search
+
+        return Search(config, pool).run()
+    began = time.perf_counter()
+    config, problem = prepare(config)
+    return single.solve(config, problem, pool, time.perf_counter() - began)["converged"]
 
 
 def check(config: Config, n_ranks: int) -> str:

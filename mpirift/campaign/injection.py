@@ -21,10 +21,11 @@ from mpirift.inference.approach import approach
 from mpirift.lisa import frames
 from mpirift.parameters import BINARY_PARAMETERS, SKY_PARAMETERS, Binary, Source, component_masses
 from mpirift.pose import with_defaults
-from mpirift.prior import Prior
+from mpirift.prior import DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2, Prior
 from mpirift.run import prepare
-from mpirift.signals import signal_spectra
-from mpirift.waveforms.interface import Model, Range, Reach
+from mpirift.search.fitting import HELD
+from mpirift.search.loudness import rough_snr
+from mpirift.waveforms.interface import Model, Range
 from mpirift.waveforms.registry import guide_model
 
 #: By default the data last this long, or less if that would take more than this many samples.
@@ -70,16 +71,10 @@ def _extent(config: Config, chirp_mass: Range, mass_ratio: Range, rng: np.random
 
 def _dominant_snr(observation: Observation, model: Model, source: Source) -> float:
     """Return, to a few percent, the SNR of a source's (2,2) mode."""
-    guide, f = guide_model(model), np.geomspace(observation.f_min, observation.f_max, 400)
-    guide = replace(guide, modes=guide.modes[:1], unused_modes=guide.modes[1:] + guide.unused_modes)
-    time = frames.coalescence_time(observation.instrument.orbits, source["lisa_time"], *(source[name] for name in SKY_PARAMETERS))
-    waveform = guide.generate(Binary.of(source, tuple(guide.validity.extra)),
-                              Reach(observation.f_min, observation.end_time - observation.start_time))
-    strain_cf = signal_spectra(waveform, guide.modes, {**source, "coalescence_time": float(time)}, observation.instrument,
-                               f, lambda times: (times > observation.start_time).astype(float))
-    used_c, psd_cf = np.isin(("A", "E"), observation.channels), observation.psd(f)
-    power_cf = np.divide(abs(strain_cf) ** 2, psd_cf, out=np.zeros(psd_cf.shape), where=psd_cf > 0)
-    return float(np.sqrt(4 * np.trapezoid(power_cf[:2][used_c].sum(axis=0), f)))
+    guide, sky = guide_model(model), (source[name] for name in SKY_PARAMETERS)
+    time = float(frames.coalescence_time(observation.instrument.orbits, source["lisa_time"], *sky))
+    return rough_snr(observation, replace(guide, modes=guide.modes[:1], unused_modes=guide.modes[1:] + guide.unused_modes),
+                     {**source, "coalescence_time": time})
 
 
 def draw_prior(config: Config, model: Model, rng: np.random.Generator) -> tuple[Config, Prior, Observation]:
@@ -105,10 +100,10 @@ def draw_prior(config: Config, model: Model, rng: np.random.Generator) -> tuple[
 def _start_near(source: Source, prior: Prior, fixed: tuple[str, ...], rng: np.random.Generator) -> StartSection:
     """Return a start with masses about 1% off and spins about 0.05 off, at the centre of the time window."""
     intrinsic_d = prior.coordinates(Binary.of(source, tuple(prior.extra)))
-    error_d = np.array([0.01, 0.05, *(0.02 * np.ptp(ends) for ends in prior.extra.values()), 0.05, 0.01])
+    error_d = 0.02 * np.ptp(prior.bounds_bd, axis=0)
+    error_d[[DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2]] = 0.01, 0.01, 0.05, 0.05
     guess = prior.binary(np.clip(rng.normal(intrinsic_d, error_d), *prior.bounds_bd))
-    held = {"masses": BINARY_PARAMETERS[:2], "spins": BINARY_PARAMETERS[2:], "sky": SKY_PARAMETERS}
-    values = {name: getattr(guess, name) for name in BINARY_PARAMETERS} | {name: source[name] for group in fixed for name in held[group]}
+    values = {name: getattr(guess, name) for name in BINARY_PARAMETERS} | {name: source[name] for group in fixed for name in HELD[group]}
     return StartSection(**values, lisa_time=sum(prior.lisa_time) / 2, extra=dict(guess.extra))
 
 

@@ -1,6 +1,7 @@
 """[search]: where mergers are sought, and which of them are analysed."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from mpirift.config import values
 from mpirift.config.keys import BadKey, key
@@ -18,6 +19,8 @@ class SearchSection:
     #: By default what [prior] chirp_mass allows, or else 1e5 to 1e8.
     total_mass: Range | None = key(values.span(values.between(1e4, 1e9, "solar masses")))
     min_snr: float = key(values.between(9, 1e5), 10.0)
+    #: With a whole [start]: a catalogue whose other mergers are subtracted first.
+    neighbours: Path | None = key(values.input_path, in_folder=True)
 
     def __post_init__(self) -> None:
         if self.start_time is not None and self.end_time is not None and self.end_time <= self.start_time:

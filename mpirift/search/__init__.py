@@ -1,0 +1,1 @@
+"""Find mergers with no start, tell them from glitches and echoes, and fit them all."""

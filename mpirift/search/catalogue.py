@@ -1,0 +1,68 @@
+"""The catalogue of all mergers in the data, and the data that one of them is analysed in."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpirift.config import Config
+from mpirift.data.catalogue import read_sources
+from mpirift.data.observation import Observation
+from mpirift.errors import InputError, WaveformError
+from mpirift.inference.problem import Problem
+from mpirift.parameters import SOURCE_PARAMETERS, Binary
+from mpirift.results import HEADLINE
+from mpirift.search.findings import Candidate
+from mpirift.search.fitting import digest_without
+from mpirift.signals import arrival_time
+from mpirift.stored import load_result
+
+CATALOGUE, BEST_FITS = "catalogue.csv", "best_fits.csv"
+
+
+def folder_name(number: int) -> str:
+    """Return the name of a merger's sub-folder."""
+    return f"source_{number:02d}"
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Write a table with the columns of its fullest row. Numbers keep every digit."""
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, max(map(list, rows), key=len))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
+    """Return a merger's best fit, and the median and 90% interval of its posterior in `folder`."""
+    result = load_result(folder)
+    row = {"folder": folder.name, **merger.source, "snr": result.summary["snr"],
+           "log_bayes_factor": result.summary["log_bayes_factor"], "converged": int(result.summary["converged"])}
+    for name in (*HEADLINE, *result.summary["prior"]["extra"]):
+        row |= zip((f"{name}_median", f"{name}_05", f"{name}_95"), np.quantile(result.posterior[name], [0.5, 0.05, 0.95]).tolist(),
+                   strict=True)
+    return row
+
+
+def without_neighbours(config: Config, problem: Problem) -> Problem:
+    """Return the problem in data from which [search] neighbours are subtracted, but for the one at the start."""
+    assert config.search is not None and config.search.neighbours is not None
+    observation, model, (first, last) = problem.observation, problem.model, problem.prior.lisa_time
+    try:
+        sources = list(read_sources(config.search.neighbours, "all").values())
+        for source in sources:
+            if missing := model.validity.extra.keys() - source.keys():
+                raise InputError(f"it has no column {min(missing)}, which {model.name} needs")
+            if violation := model.validity.violation(Binary.of(source, tuple(model.validity.extra))):
+                raise InputError(f"{model.name} cannot make one of its sources: {violation}")
+        time_n = np.array([arrival_time(observation.instrument, source) for source in sources])
+        own = int(np.argmin(abs(time_n - problem.start.lisa_time)))
+        others = [{name: source[name] for name in (*SOURCE_PARAMETERS, *model.validity.extra)}
+                  for n, source in enumerate(sources) if n != own or not first <= time_n[n] <= last]
+        rest: Observation = observation.subtract(model, others)
+    except (InputError, WaveformError) as error:
+        raise config.error("search", "neighbours", str(error)) from None
+    return replace(problem, observation=replace(rest, digest=digest_without(observation, model, others)))

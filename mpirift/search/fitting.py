@@ -1,0 +1,123 @@
+"""Best fits, by the likelihood that the posteriors use, and how well each explains its data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from hashlib import sha256
+
+import numpy as np
+
+from mpirift.arrays import Complex
+from mpirift.config import Config
+from mpirift.data.observation import Observation
+from mpirift.data.sources import describe
+from mpirift.data.spectrum import Spectrum
+from mpirift.inference.approach import Foothold, approach
+from mpirift.inference.locate import locate
+from mpirift.inference.problem import Problem
+from mpirift.parameters import BINARY_PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Binary, Source
+from mpirift.pose import pose
+from mpirift.runtime.pool import Pool
+from mpirift.signals import signal_spectra
+from mpirift.waveforms.interface import Model
+
+#: The parameters that each word of [prior] fixed holds at the start's values.
+HELD = {"masses": BINARY_PARAMETERS[:2], "spins": BINARY_PARAMETERS[2:], "sky": SKY_PARAMETERS}
+
+_N_BANDS = 16
+#: How often a time window is moved and widened, when the fit ends on its edge.
+_MAX_MOVES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class BestFit:
+    """A source, with its `lisa_time`, and the stretch of data that it was fitted to."""
+
+    source: dict[str, float]
+    problem: Problem
+    spectrum: Spectrum
+    strain_cf: Complex
+
+    @property
+    def ln_likelihood(self) -> float:
+        """(d|h) - (h|h)/2."""
+        return self._ln_likelihood(self.strain_cf)
+
+    @property
+    def snr(self) -> float:
+        """The root of 2 ln L."""
+        return float(np.sqrt(2 * max(self.ln_likelihood, 0.0)))
+
+    def _ln_likelihood(self, strain_cf: Complex) -> float:
+        return float(np.sum(self.spectrum.weight_cf * ((self.spectrum.strain_cf - strain_cf / 2) * strain_cf.conj()).real))
+
+    def gain_over(self, other: Source) -> float:
+        """Return how much higher ln L is than that of another source, in the same data."""
+        observation, model, spectrum = self.problem.observation, self.problem.model, self.spectrum
+        waveform = model.generate(Binary.of(other, tuple(model.validity.extra)),
+                                  observation.reach(spectrum.gain.start, self.problem.prior.lisa_time[1]))
+        return self.ln_likelihood - self._ln_likelihood(signal_spectra(
+            waveform, model.modes, other, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch))
+
+    def chi_squared(self) -> tuple[float, int]:
+        """Return Allen's test of whether the SNR builds up as the fit predicts, and its degrees of freedom.
+
+        It is the residual's SNR^2 along the fit, in each channel and in bands of equal expected SNR.
+        """
+        weight_cf, strain_cf = self.spectrum.weight_cf[:2], self.strain_cf[:2]
+        power_cf = weight_cf * abs(strain_cf) ** 2
+        share_f = np.cumsum(power_cf.sum(axis=0))
+        starts = np.unique(np.searchsorted(share_f, share_f[-1] * np.arange(_N_BANDS) / _N_BANDS))
+        overlap_cb = np.add.reduceat(weight_cf * (self.spectrum.strain_cf[:2] - strain_cf) * strain_cf.conj(), starts, axis=1)
+        power_cb = np.add.reduceat(power_cf, starts, axis=1)
+        heard_cb = power_cb > 0
+        return float(np.sum(abs(overlap_cb[heard_cb]) ** 2 / power_cb[heard_cb])), 2 * int(heard_cb.sum())
+
+
+def _located(problem: Problem, foothold: Foothold, pool: Pool) -> BestFit:
+    found = locate(problem, pool, foothold, np.random.default_rng(problem.seed))
+    best_fit, spectrum = found.reference.best_fit, found.setup.spectrum
+    source = {name: best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra, "lisa_time")}
+    return BestFit(source, problem, spectrum, signal_spectra(
+        found.setup.best_waveform, problem.model.modes, source, problem.observation.instrument, spectrum.f, spectrum.gain,
+        spectrum.epoch))
+
+
+def _posed(config: Config, observation: Observation, model: Model, values: Source, window: float | None = None) -> Problem:
+    """Return the problem for a best fit, whose window suits a rough time, whatever the posterior's will be."""
+    config = replace(config, prior=replace(config.prior, time_window=window))
+    return replace(pose(config, observation, model, dict(values)), full_sum=False)
+
+
+def fit_from_afar(config: Config, observation: Observation, model: Model, values: Source, pool: Pool) -> BestFit:
+    """Return the best fit from rough masses and a rough `lisa_time`, or raise NoSignalError."""
+    problem = _posed(config, observation, model, values)
+    foothold = approach(problem)
+    for _ in range(_MAX_MOVES):
+        # A merger in a gap shows only by the inspiral before it, which a heavier and earlier merger mimics.
+        first, last = problem.prior.lisa_time
+        if min(foothold.lisa_time - first, last - foothold.lisa_time) > 0.02 * (last - first):
+            break
+        binary = problem.prior.binary(foothold.intrinsic_d)
+        moved = {name: getattr(binary, name) for name in BINARY_PARAMETERS} | {"lisa_time": foothold.lisa_time}
+        problem = _posed(config, observation, model, {**values, **moved}, 3 * (last - first))
+        foothold = approach(problem)
+    return _located(problem, foothold, pool)
+
+
+def refit(config: Config, observation: Observation, model: Model, source: Source, snr: float, pool: Pool) -> BestFit:
+    """Return the best fit near a `source` that was fitted to slightly different data, or with another model."""
+    problem = _posed(config, observation, model, source)
+    intrinsic_d = np.clip(problem.prior.coordinates(problem.start.binary), *problem.prior.bounds_bd)
+    return _located(problem, Foothold(intrinsic_d, problem.start.sky, source["lisa_time"], snr**2 / 2), pool)
+
+
+def negated(source: Source) -> Source:
+    """Return the source whose signal is the opposite: turning the polarisation by a right angle flips the sign."""
+    return {**source, "psi": source["psi"] + np.pi / 2}
+
+
+def digest_without(observation: Observation, model: Model, sources: Iterable[Source]) -> str:
+    """Return the digest of the observation less `sources`, in whichever way the subtraction is done."""
+    names = (*SOURCE_PARAMETERS, *model.validity.extra)
+    parts = sorted(describe(model, {name: source[name] for name in names}) for source in sources)
+    return sha256(" less ".join((observation.digest, *parts)).encode()).hexdigest()

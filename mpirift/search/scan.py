@@ -1,0 +1,127 @@
+"""Run the bank over the data, a block of some days at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from mpirift.arrays import Real
+from mpirift.data import render
+from mpirift.data.observation import Observation
+from mpirift.data.series import fast_length
+from mpirift.data.spectrum import Spectrum
+from mpirift.data.window import Window
+from mpirift.likelihood.matched_filter import MatchedFilter
+from mpirift.lisa.ephemeris import arm_spread
+from mpirift.lisa.noise import near_null
+from mpirift.lisa.response import CHANNELS
+from mpirift.runtime.pool import Pool
+from mpirift.search.bank import LONGEST, Template
+from mpirift.waveforms.interface import Range
+
+#: The columns of an array of triggers. The noise level is the variance of the filter's output over the PSD's, if above 1.
+SNR, TIME, NOISE_LEVEL, TEMPLATE = range(4)
+
+#: Only the loudest trigger in each stretch of this many seconds is kept.
+_CLUSTER = 1800.0
+_TEMPLATES_PER_TASK = 48
+#: The median of SNR^2 in noise, for one channel and for two.
+_MEDIANS = {1: 1.3863, 2: 3.3567}
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Data ready to be filtered, for arrivals within `times`. Delays count from the first of these."""
+
+    filter: MatchedFilter
+    times: Range
+
+    @classmethod
+    def of(cls, observation: Observation, times: Range, f_max: float) -> "Excerpt | None":
+        """Cut the data out, or return None if there are none.
+
+        The tapers are short, unlike the likelihood's, since a merger may lie next to any gap.
+        """
+        grid, tdi, ringing = observation.series.grid, observation.instrument.tdi, 1.5 / observation.f_min
+        t_first, t_last, taper = times[0] - 1.5 * LONGEST - ringing, times[1] + ringing, max(600.0, 8 * grid.step)
+        pieces = [(max(first, t_first), min(last, t_last)) for first, last in observation.segments]
+        corners = [(first, first + taper, last - taper, last) for first, last in pieces if last - first > 2 * taper]
+        if not corners:
+            return None
+        window = Window(np.array(corners))
+        first, last = grid.index(window.start), grid.index(window.end)
+        padded = grid.part(first, first + fast_length(int((t_last - t_first) / grid.step) + 2))
+        duration = padded.size * padded.step
+        bins = slice(int(np.ceil(observation.f_min * duration)), min(int(min(f_max, observation.f_max) * duration), padded.size // 2))
+        f, spans = np.arange(bins.start, bins.stop) / duration, [4 * taper if tdi == 1.5 else ringing] * 2
+        strain_cf = render.transform(observation.series.strain_ct[:, first:last], padded, window, spans, bins, times[0])
+        used_cf = np.isin(CHANNELS, observation.channels)[:, None] & ~near_null(f, tdi, arm_spread(observation.instrument.orbits), 1 / taper)
+        weight_cf = np.divide(4 / duration, observation.psd(f), out=np.zeros((3, f.size)), where=used_cf)
+        spectrum = Spectrum(f, strain_cf, weight_cf, times[0], window)
+        return cls(MatchedFilter.of(spectrum, observation.instrument).in_single_precision(), times)
+
+    def series(self, band: MatchedFilter, strain_f: np.ndarray) -> tuple[Real, Real]:
+        """Return the arrival times and the SNR^2 of a template that is given on a `band` of the filter."""
+        delay_t, snr_squared_t = band(strain_f)
+        n_times = int((self.times[1] - self.times[0]) / delay_t[1]) + 1
+        return self.times[0] + delay_t[1] * np.arange(n_times), snr_squared_t[:n_times]
+
+
+def blocks(times: Range, f_min: float) -> list[Range]:
+    """Split a range of arrival times evenly, into blocks that are long beside a template."""
+    edges = np.linspace(*times, 2 + int((times[1] - times[0]) / (7 * (LONGEST + 3 / f_min)))).tolist()
+    return list(zip(edges, edges[1:], strict=False))
+
+
+def _clustered(trigger_nd: Real) -> Real:
+    trigger_nd = trigger_nd[np.lexsort((trigger_nd[:, TEMPLATE], -trigger_nd[:, SNR]))]
+    return trigger_nd[np.unique(trigger_nd[:, TIME] // _CLUSTER, return_index=True)[1]]
+
+
+def _filter(context: tuple[Sequence[Template], float], task: tuple[Excerpt | None, range]) -> Real:
+    (bank, threshold), (excerpt, indices), found = context, task, [np.zeros((0, 4))]
+    for index in indices if excerpt is not None else ():
+        assert excerpt is not None
+        template = bank[index]
+        band = excerpt.filter.within(template.f_k[0], template.f_k[-1])
+        if band.f.size < 4:
+            continue
+        time_t, snr_squared_t = excerpt.series(band, template.strain(band.f))
+        if snr_squared_t.max() > threshold**2:
+            # The Galaxy's seasons, or a PSD that is too low, must not pass for signals.
+            level = max(float(np.median(snr_squared_t[::1 + time_t.size // 2000])) / _MEDIANS[len(band.data_cf)], 1.0)
+            middle_t = snr_squared_t[1:-1]
+            peaks = 1 + np.flatnonzero((middle_t > level * threshold**2) & (middle_t >= snr_squared_t[:-2]) & (middle_t >= snr_squared_t[2:]))
+            found.append(np.column_stack(np.broadcast_arrays(np.sqrt(snr_squared_t[peaks]), time_t[peaks], level, index)))
+    return _clustered(np.vstack(found))
+
+
+class _Tasks(Sequence):
+    """Each block with each part of the bank. A block is cut out only when its turn comes."""
+
+    def __init__(self, observation: Observation, bank: Sequence[Template], times: Sequence[Range]) -> None:
+        self._bank, self._n_blocks = bank, len(times)
+        self.parts = [range(len(bank))[first:first + _TEMPLATES_PER_TASK] for first in range(0, len(bank), _TEMPLATES_PER_TASK)]
+        f_max = max(template.f_k[-1] for template in bank)
+        self._excerpt = lru_cache(4)(lambda block: Excerpt.of(observation, times[block], f_max))
+
+    def __len__(self) -> int:
+        return self._n_blocks * len(self.parts)
+
+    def __getitem__(self, index):  # type: ignore[no-untyped-def]
+        block, part = divmod(index, len(self.parts))
+        excerpt, templates = self._excerpt(block), [self._bank[i] for i in self.parts[part]]
+        band = min(template.f_k[0] for template in templates), max(template.f_k[-1] for template in templates)
+        return excerpt and Excerpt(excerpt.filter.within(*band), excerpt.times), self.parts[part]
+
+
+def scan(observation: Observation, bank: Sequence[Template], times: Sequence[Range], threshold: float,
+         pool: Pool) -> Iterator[tuple[int, Real]]:
+    """Yield the index of each block in `times`, in any order, with its triggers above the `threshold` in SNR."""
+    tasks, parts = _Tasks(observation, bank, times), dict[int, list[Real]]()
+    for index, trigger_nd in pool.map(_filter, (bank, threshold), tasks):
+        block = index // len(tasks.parts)
+        parts.setdefault(block, []).append(trigger_nd)
+        if len(parts[block]) == len(tasks.parts):
+            yield block, _clustered(np.vstack(parts.pop(block)))

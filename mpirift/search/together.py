@@ -1,0 +1,58 @@
+"""Fit each merger with all the others subtracted, round after round, until the fits stop moving."""
+
+import logging
+from collections.abc import Callable
+
+from mpirift.config import Config
+from mpirift.data.observation import Observation
+from mpirift.runtime.pool import Pool
+from mpirift.search.findings import ECHO, MERGER, Candidate, Findings
+from mpirift.search.fitting import negated, refit
+from mpirift.search.scope import Scope
+from mpirift.waveforms.interface import Model
+
+logger = logging.getLogger("mpirift")
+
+#: A fit has moved if it gains this much in ln L. Its signal then changes by an SNR of about 0.5, of which a
+#: neighbour sees only the part that overlaps with its own.
+_MOVED = 0.1
+MAX_ROUNDS = 10
+
+
+def is_settled(findings: Findings) -> bool:
+    """Return whether every merger's fit is the best one, given all the others."""
+    return all(merger.settled for merger in findings.having(MERGER))
+
+
+def settle(config: Config, scope: Scope, observation: Observation, model: Model, pool: Pool, findings: Findings,
+           checkpoint: Callable[[], None]) -> None:
+    """Refit the mergers in `findings` with the run's own model, for at most `MAX_ROUNDS`."""
+    def made_by(merger: Candidate) -> Model:
+        return model if merger.n_refits else scope.guide
+
+    if is_settled(findings) or findings.n_rounds >= MAX_ROUNDS:
+        return
+    residual = observation
+    for merger in findings.having(MERGER):
+        residual = residual.subtract(made_by(merger), [merger.source])
+    while not is_settled(findings) and findings.n_rounds < MAX_ROUNDS:
+        gains = []
+        for merger in findings.having(MERGER):
+            if merger.settled:
+                continue
+            alone = residual.subtract(made_by(merger), [negated(merger.source)])
+            fit = refit(config, alone, model, scope.start_values(merger.source, model), merger.snr, pool)
+            gains.append(fit.gain_over(merger.source) if merger.n_refits or not model.costly else fit.ln_likelihood)
+            if fit.snr < scope.settings.min_snr:
+                logger.info("Rejected at %.0f s: SNR %.1f once the others are fitted", merger.lisa_time, fit.snr)
+                merger.verdict, residual = ECHO, alone
+            elif gains[-1] > _MOVED:
+                merger.source, merger.lisa_time = fit.source, fit.source["lisa_time"]
+                residual = alone.subtract(model, [fit.source])
+            if merger.verdict == ECHO or gains[-1] > _MOVED:
+                for other in findings.candidates:
+                    other.settled = False
+            merger.snr, merger.settled, merger.n_refits = fit.snr, True, merger.n_refits + 1
+            checkpoint()
+        findings.n_rounds += 1
+        logger.info("Round %d: refitted %d; ln L rose by at most %.2g", findings.n_rounds, len(gains), max(0.0, *gains))
