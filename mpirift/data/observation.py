@@ -77,17 +77,22 @@ class Observation:
         earliest = t_first - Window.outer_taper(t_first, epoch, self._leisure)
         return render.reach(self.f_min, epoch - max(self.start_time, earliest))
 
+    def window(self, t_first: float, t_last: float, epoch: float, time_scale: float = 0.0) -> Window:
+        """Return the window of `spectrum`. It needs the total mass in seconds to allow for a merger that is missed."""
+        return Window.over(self.segments, t_first, t_last, epoch, self._shortest_taper, self._leisure, time_scale)
+
     def spectrum(self, t_first: float, t_last: float, epoch: float, f_min: float | None = None,
-                 f_max: float | None = None, best_fit: render.Signal | None = None, padding: float = 0.0) -> Spectrum:
+                 f_max: float | None = None, best_fit: render.Signal | None = None, padding: float = 0.0,
+                 time_scale: float = 0.0) -> Spectrum:
         """Return the spectrum of [t_first, t_last], for a merger at `epoch`, in the band or a part of it.
 
         Tapers lie outside the stretch where the data go on. Templates take the window as gain(t(f)), which is
         inexact for a short taper. Given a `best_fit`, the data take on that same error, and the two cancel.
-        At least `padding` seconds of zeros follow the window.
+        At least `padding` seconds of zeros follow the window. For `time_scale`, see `window`.
         """
         grid, tdi = self.series.grid, self.instrument.tdi
         f_low, f_high = max(f_min or 0.0, self.f_min), min(f_max or np.inf, self.f_max)
-        window = Window.over(self.segments, t_first, t_last, epoch, self._shortest_taper, self._leisure)
+        window = self.window(t_first, t_last, epoch, time_scale)
         if not window.corners.size:
             raise InputError(f"there are no data between {t_first:.10g} and {t_last:.10g} s: they run from "
                              f"{self.start_time:.10g} to {self.end_time:.10g} s, with {len(self.series.gaps)} gaps")

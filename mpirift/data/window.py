@@ -1,13 +1,18 @@
 """The window that cuts a stretch out of the data and closes smoothly over every gap."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mpirift.arrays import Real
+from mpirift.constants import SOLAR_MASS
 from mpirift.data.series import Grid
+from mpirift.parameters import chirp_mass, frequency_before_merger
+
+#: The merger's reach to either side, in total masses. A cut beyond it changes the posterior's widths by under 10%.
+_MERGER = 20
 
 
 def ramp(x: ArrayLike) -> Real:
@@ -28,15 +33,24 @@ class Window:
     corners: Real
 
     @classmethod
-    def over(cls, segments: Iterable[tuple[float, float]], t_first: float, t_last: float, merger: float,
-             shortest: float, leisure: float) -> "Window":
+    def over(cls, segments: Sequence[tuple[float, float]], t_first: float, t_last: float, merger: float,
+             shortest: float, leisure: float, time_scale: float = 0.0) -> "Window":
         """Cover [t_first, t_last] as far as the `segments` of good data allow.
 
         No taper is below `shortest`. One that lies outside the stretch costs no signal, and takes `leisure` or more.
+
+        A template takes the window as gain(t(f)), which needs tapers that outlast the chirp's stay at one frequency.
+        While the data hold the merger, it outweighs the errors of shorter ones, and they are kept short to save signal.
+        Given the total mass as `time_scale` (s), data that miss the merger end before it, and gently.
         """
+        gentle = time_scale > 0 and not holds_merger(segments, merger, shortest, time_scale)
+        if gentle:
+            segments = [(first, min(last, merger)) for first, last in segments]
+
         def inside(edge: float, length: float) -> float:
-            # A chirp stays near one frequency for a time that grows as the root of the time to merger.
             to_merger = abs(edge - merger)
+            if gentle:
+                return max(shortest, min(_gentle_taper(to_merger, time_scale), length / 2))
             return max(shortest, min(to_merger / 4, 30 * np.sqrt(to_merger), length / 8))
 
         before, after = (cls.outer_taper(edge, merger, leisure) for edge in (t_first, t_last))
@@ -100,3 +114,18 @@ class Window:
 def _mean(strain_t: Real, grid: Grid, start: float, length: float) -> float:
     rows = slice(grid.index(start), grid.index(start + length))
     return float(np.average(strain_t[rows], weights=np.sin(np.pi * (grid.times(rows) - start) / length) ** 4 + 1e-30))
+
+
+def holds_merger(segments: Sequence[tuple[float, float]], merger: float, shortest: float, time_scale: float) -> bool:
+    """Return whether one segment has room for the merger and the loud part of the ringdown between its tapers."""
+    room = max(_MERGER * time_scale + shortest, _MERGER * time_scale * 4 / 3)
+    return any(first + room <= merger <= last - room for first, last in segments)
+
+
+def _gentle_taper(to_merger: float, time_scale: float) -> float:
+    """Return three times 1 / sqrt(df/dt) at the middle of a taper that ends this long before the merger."""
+    length, chirp = 100 * time_scale, chirp_mass(0.5, 0.5) * time_scale / SOLAR_MASS
+    for _ in range(10):
+        middle = to_merger + length / 2
+        length = 3 * np.sqrt(8 * middle / (3 * frequency_before_merger(chirp, middle)))
+    return length
