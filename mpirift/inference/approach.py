@@ -24,12 +24,11 @@ from mpirift.prior import DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2
 from mpirift.waveforms.interface import Reach, Waveform
 from mpirift.waveforms.registry import guide_model
 
-#: The share of SNR^2 that each rung leaves out.
-_RUNGS = (0.5, 0.1, 0.01)
+#: For each rung: the share of SNR^2 that it leaves out, the least gain in ln L that is worth a step, and the templates
+#: that it scans to each side of the start.
+_RUNGS = ((0.5, 4.0, 20), (0.1, 2.0, 8), (0.01, 0.5, 0))
 #: Noise reaches about 7 over a prior of this size. Below this SNR there is no signal to analyse.
 MIN_SNR = 9.0
-#: Below this SNR a rung could follow the noise, and the next one begins again from the start.
-_TRUSTED_SNR = 14.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +60,14 @@ def carrier_at(templates: Templates, intrinsic_d: Real) -> Waveform:
     return waveform
 
 
-def _bank(templates: Templates, centre_d: Real, buildup: Buildup, f_min: float) -> Real:
+def _bank(templates: Templates, centre_d: Real, buildup: Buildup, f_min: float, n_side: int) -> Real:
     """Return templates about `centre_d`: a line in chirp mass, for its spins and for two other pairs."""
     weight_f = buildup.share_mf[0] * (buildup.f >= f_min)
     # Scaling the mass scales time, so the phase changes by 2 pi f t; time and phase absorb the linear part.
     phase_f = 2 * np.pi * buildup.f * buildup.time_mf[0]
     line = np.polynomial.Polynomial.fit(buildup.f, phase_f, 1, w=np.sqrt(weight_f))
     spacing = min(0.5 / np.sqrt(np.average((phase_f - line(buildup.f)) ** 2, weights=weight_f)), 0.04)
-    n_side = min(int(0.4 / spacing), 20)
+    n_side = min(int(0.4 / spacing), n_side)
     bank_nd = np.tile(centre_d, (3, 2 * n_side + 1, 1))
     bank_nd[..., LN_CHIRP_MASS] += spacing * np.arange(-n_side, n_side + 1)
     bank_nd[..., [SPIN_1, SPIN_2]] += np.array([0.0, -0.5, 0.5])[:, None, None]
@@ -89,30 +88,37 @@ def _scan(templates: Templates, problem: Problem, spectrum: Spectrum, bank_nd: R
             if score > best_score:
                 best_score = score
                 best = Foothold(intrinsic_d, start.sky, float(np.clip(time_t[t], earliest, latest)), snr_squared_t[t] / 2)
-    return replace(best, n_waveforms=len(bank_nd))
+    return best
 
 
-def _rung(templates: Templates, problem: Problem, share: float, foothold: Foothold, scan: bool) -> Foothold:
-    observation, prior = problem.observation, problem.prior
+def _part(templates: Templates, problem: Problem, share: float, foothold: Foothold) -> tuple[Waveform, Buildup, Stretch]:
+    """Return a foothold's waveform, and the stretch that leaves out the first `share` of its SNR^2."""
     carrier = carrier_at(templates, foothold.intrinsic_d)
-    buildup = Buildup.of(carrier, observation, foothold.lisa_time)
-    stretch = Stretch.holding(buildup, share / 2, observation, prior, foothold.lisa_time,
-                              prior.binary(foothold.intrinsic_d).time_scale, buildup.frequency(share))
-    if scan:
-        foothold = _scan(templates, problem, stretch.spectrum(observation),
-                         _bank(templates, foothold.intrinsic_d, buildup, stretch.f_min), foothold)
-        stretch, carrier = replace(stretch, epoch=foothold.lisa_time), carrier_at(templates, foothold.intrinsic_d)
+    buildup = Buildup.of(carrier, problem.observation, foothold.lisa_time)
+    return carrier, buildup, Stretch.holding(buildup, share / 2, problem.observation, problem.prior, foothold.lisa_time,
+                                             problem.prior.binary(foothold.intrinsic_d).time_scale, buildup.frequency(share))
+
+
+def _rung(templates: Templates, problem: Problem, share: float, foothold: Foothold, tolerance: float) -> Foothold:
+    observation, prior = problem.observation, problem.prior
+    carrier, _, stretch = _part(templates, problem, share, foothold)
     surface = compress(templates, observation, stretch.spectrum(observation), foothold.intrinsic_d, carrier,
                        foothold.ln_likelihood)
     sky_nd, climber = sky_candidates(surface, foothold.sky, 96), Climber(surface)
     height_n = surface.heights(surface.sum.remainder(carrier), sky_nd)[:, marginal.LN_LIKELIHOOD]
     peak = climber.climb(np.append(foothold.intrinsic_d, sky_nd[height_n.argmax()]),
-                         free_coordinates(prior, extra=bool(templates.model.validity.extra)), tolerance=0.5)
+                         free_coordinates(prior, extra=bool(templates.model.validity.extra)), tolerance)
     if peak is None:
         return replace(foothold, ln_likelihood=0.0)
     longitude, latitude = surface.ecliptic(peak.point_d[SKY])
     return Foothold(peak.point_d[INTRINSIC], (longitude, latitude), stretch.epoch + peak.fit_d[marginal.DELAY],
-                    peak.ln_likelihood, scan * foothold.n_waveforms + climber.n_waveforms + 2)
+                    peak.ln_likelihood, climber.n_waveforms + 1)
+
+
+def _contenders(footholds: list[Foothold]) -> list[Foothold]:
+    """Return the best foothold, and the next if that is in another place."""
+    best, *others = sorted(footholds, key=lambda foothold: -foothold.ln_likelihood)
+    return [best, *[other for other in others if abs(other.intrinsic_d - best.intrinsic_d)[[DIFFERENCE, LN_CHIRP_MASS]].max() > 0.05][:1]]
 
 
 def approach(problem: Problem) -> Foothold:
@@ -125,11 +131,18 @@ def approach(problem: Problem) -> Foothold:
     # At exactly equal masses the likelihood has no slope in their difference.
     intrinsic_d[DIFFERENCE] = max(intrinsic_d[DIFFERENCE], 0.02)
     start = Foothold(np.clip(intrinsic_d, *prior.bounds_bd), problem.start.sky, problem.start.lisa_time, 0.0)
-    foothold, n_waveforms = start, 0
-    for share in _RUNGS:
-        trusted = 2 * foothold.ln_likelihood > _TRUSTED_SNR**2
-        foothold = _rung(templates, problem, share, foothold if trusted else start, scan=not trusted)
-        n_waveforms += foothold.n_waveforms
+    footholds, n_waveforms = list[Foothold](), 0
+    for share, tolerance, n_side in _RUNGS:
+        # A short rung can wander far along a direction that it hardly measures. So each rung tries the start again.
+        _, buildup, stretch = _part(templates, problem, share, start)
+        bank_nd = _bank(templates, start.intrinsic_d, buildup, stretch.f_min, n_side)
+        fresh = _scan(templates, problem, stretch.spectrum(observation), bank_nd, start)
+        carried = [_rung(templates, problem, share, foothold, tolerance) for foothold in footholds]
+        if fresh.ln_likelihood > 0.6 * max((foothold.ln_likelihood for foothold in carried), default=0.0):
+            carried.append(_rung(templates, problem, share, fresh, tolerance))
+        n_waveforms += len(bank_nd) + sum(foothold.n_waveforms for foothold in carried)
+        footholds = _contenders(carried or [fresh])
+    foothold = footholds[0]
     if not 2 * foothold.ln_likelihood > MIN_SNR**2:
         raise NoSignalError(f"no signal found near the start: the best match within the time window has SNR "
                             f"{np.sqrt(2 * max(foothold.ln_likelihood, 0)):.1f}, and {MIN_SNR:.0f} is needed")

@@ -1,6 +1,7 @@
 """Climb to a peak of the likelihood by damped Gauss-Newton steps."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import try_waveform
 from mpirift.lisa import frames
 from mpirift.prior import EXTRA, Prior
+from mpirift.runtime.pool import Pool
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,11 @@ def free_coordinates(prior: Prior, intrinsic: bool = True, extra: bool = True) -
     free_d = prior.free_d & intrinsic
     free_d[EXTRA] &= extra
     return np.append(free_d, [prior.fixed_sky is None] * 2)
+
+
+def in_parallel(surface: Surface, pool: Pool) -> Maker:
+    """Return a maker of waveforms that gives each to a rank of its own."""
+    return partial(pool.gather, try_waveform, surface.templates)
 
 
 class Climber:

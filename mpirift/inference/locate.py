@@ -133,7 +133,7 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
         survey = peak_search.revisit(surface, pool, survey.peaks)
         n_model += survey.n_waveforms
     prior, peaks = surface.templates.prior, survey.peaks
-    stations, n_traced = ridge.trace(surface, pool, peaks[0])
+    lines, n_traced = ridge.trace(surface, pool, peaks[0])
     sky = None if prior.fixed_sky else map_sky(surface, pool, peaks, remainder_mf, rng)
-    fit, n_model = Fit.first(ridge.chain(prior, peaks, stations), sky, peaks[0].centre_d[SKY], rng), n_model + n_traced
+    fit, n_model = Fit.first(ridge.chain(prior, peaks, lines), sky, peaks[0].centre_d[SKY], rng), n_model + n_traced
     return Location(reference, setup, fit, len(survey.peaks), *((n_model, n_guide) if model.costly else (n_model + n_guide, 0)))

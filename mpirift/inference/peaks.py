@@ -8,13 +8,12 @@ import numpy as np
 from mpirift.arrays import Real
 from mpirift.errors import NoSignalError
 from mpirift.inference.approach import sky_candidates
-from mpirift.inference.climb import Climber, Peak, free_coordinates
+from mpirift.inference.climb import Climber, Peak, free_coordinates, in_parallel
 from mpirift.inference.sky import highest_places
 from mpirift.inference.surface import INTRINSIC, SKY, Surface
 from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import try_waveform
 from mpirift.lisa import frames
-from mpirift.prior import DIFFERENCE, EXTRA, SPIN_1, SPIN_2
+from mpirift.prior import DIFFERENCE, EXTRA, SPIN_2, Prior
 from mpirift.runtime.pool import Pool
 
 #: A peak or cusp this far below the best in ln L holds no weight, however wide or sharp it is.
@@ -51,16 +50,15 @@ def _distinct(peaks: Sequence[Peak | None]) -> list[Peak]:
     return kept
 
 
-def _along_the_ridge(point_d: Real) -> list[Real]:
-    """Return points with the same chirp mass and effective spin, but other mass differences and spin splits."""
-    intrinsic_d, points = point_d[INTRINSIC], []
-    here = intrinsic_d[DIFFERENCE]
-    twice_chi_eff = (1 + here) * intrinsic_d[SPIN_1] + (1 - here) * intrinsic_d[SPIN_2]
-    for difference, spin_2z in ((here, -0.7), (here, 0.7), (here + 0.15, 0.0), (max(here - 0.15, 0.03), 0.0)):
-        moved_d = intrinsic_d.copy()
-        spin_1z = (twice_chi_eff - (1 - difference) * spin_2z) / (1 + difference)
-        moved_d[[DIFFERENCE, SPIN_2, SPIN_1]] = difference, spin_2z, spin_1z
-        points.append(np.append(moved_d, point_d[SKY]))
+def _along_the_ridge(peak: Peak, prior: Prior) -> list[Real]:
+    """Return points far out along the ridge, to each side, in the second spin and in the mass difference."""
+    points = []
+    for axis, distance in ((SPIN_2, 0.6), (DIFFERENCE, 0.2)):
+        for side in (-1, 1) if prior.free_d[axis] else ():
+            move = np.clip(peak.point_d[axis] + side * distance, *prior.bounds_bd[:, axis]) - peak.point_d[axis]
+            slope_d = peak.covariance_dd[axis, INTRINSIC] / peak.covariance_dd[axis, axis]
+            if abs(move) > distance / 4:
+                points.append(np.append(peak.point_d[INTRINSIC] + move * slope_d, peak.point_d[SKY]))
     return points
 
 
@@ -88,7 +86,7 @@ def survey(surface: Surface, pool: Pool, intrinsic_d: Real, sky: tuple[float, fl
     found = _climb_from(surface, pool, [np.append(intrinsic_d, place) for place in places], 0.3)
     for _ in range(4):
         best = found.peaks[0]
-        points = [*_along_the_ridge(best.point_d), *_images(surface, best.point_d)]
+        points = [*_along_the_ridge(best, surface.templates.prior), *_images(surface, best.point_d)]
         found = _climb_from(surface, pool, points, 0.1, best.ln_likelihood - NEGLIGIBLE, found)
         if found.peaks[0].ln_likelihood < best.ln_likelihood + 2:
             break
@@ -102,7 +100,7 @@ def transfer(surface: Surface, pool: Pool, points: Sequence[Real], rng: np.rando
         # The guide knows nothing of the extra parameters, and the start may not either.
         trial_nd = np.tile(best_d[INTRINSIC], (32, 1))
         trial_nd[1:, EXTRA] = rng.uniform(*prior.bounds_bd[:, EXTRA], trial_nd[1:, EXTRA].shape)
-        remainders = map(surface.remainder, pool.gather(try_waveform, surface.templates, list(trial_nd)))
+        remainders = map(surface.remainder, in_parallel(surface, pool)(list(trial_nd)))
         heights = [-np.inf if remainder is None else surface.heights(remainder, best_d[None, SKY])[0, 0]
                    for remainder in remainders]
         best_d, n_waveforms = np.append(trial_nd[np.argmax(heights)], best_d[SKY]), len(trial_nd)
@@ -121,7 +119,7 @@ def revisit(surface: Surface, pool: Pool, peaks: Sequence[Peak]) -> Survey:
 
 def _climb_sparingly(surface: Surface, pool: Pool, point_d: Real, skies: Sequence[Real]) -> Survey:
     """Climb to one peak, making each step's waveforms in parallel. The other sky modes reuse its waveforms."""
-    climber = Climber(surface, lambda points: pool.gather(try_waveform, surface.templates, points))
+    climber = Climber(surface, in_parallel(surface, pool))
     free_d, sky_d = free_coordinates(surface.templates.prior), free_coordinates(surface.templates.prior, intrinsic=False)
     peaks = _distinct([climber.climb(point_d, free_d, tolerance=0.03)])
     for _ in range(3):

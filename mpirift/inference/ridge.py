@@ -5,17 +5,18 @@ that misses one gives no sign of it, since no point ever lands there. So the rid
 Gaussians along it supplies a share of every grid.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-from numpy.polynomial import Polynomial
+from numpy.polynomial import polynomial
 
 from mpirift.arrays import Boolean, Real
-from mpirift.inference.climb import Climber, Peak, free_coordinates
+from mpirift.inference.climb import Climber, Peak, free_coordinates, in_parallel
 from mpirift.inference.mixture import Mixture
-from mpirift.inference.surface import INTRINSIC, SKY, Surface
+from mpirift.inference.surface import SKY, Surface
 from mpirift.inference.weights import normalised
-from mpirift.likelihood.grid import try_waveform
 from mpirift.prior import Prior
 from mpirift.runtime.pool import Pool
 
@@ -30,10 +31,10 @@ _LINKS = 5
 _SOFTNESS = 0.4
 
 
-def _march(surface: Surface, task: tuple[Peak, int], climber: Climber | None = None) -> tuple[list[Peak], int]:
-    """Step along the first free coordinate, to one side of the peak, and climb in all others at each station."""
-    (peak, side), climber, prior = task, climber or Climber(surface), surface.templates.prior
-    free_d, axis = free_coordinates(prior), int(prior.free_d.argmax())
+def _march(surface: Surface, task: tuple[Peak, int, int], climber: Climber | None = None) -> tuple[list[Peak], int]:
+    """Step along one coordinate, to one side of the peak, and climb in all others at each station."""
+    (peak, axis, side), climber, prior = task, climber or Climber(surface), surface.templates.prior
+    free_d = free_coordinates(prior)
     free_d[axis], width = False, np.sqrt(peak.covariance_dd[axis, axis])
     slope_d, step = peak.covariance_dd[axis] / width**2, min(1.3 * width, _LONGEST_STEP)
     stations, last = list[Peak](), peak
@@ -52,20 +53,25 @@ def _march(surface: Surface, task: tuple[Peak, int], climber: Climber | None = N
     return stations, climber.n_waveforms
 
 
-def trace(surface: Surface, pool: Pool, peak: Peak) -> tuple[list[Peak], int]:
-    """Return stations in order along the ridge through `peak`, and the number of waveforms that they took."""
+def trace(surface: Surface, pool: Pool, peak: Peak) -> tuple[dict[int, list[Peak]], int]:
+    """Return stations in order along each of the two worst measured coordinates, and the waveforms that they took.
+
+    The second is traced only if it is long too, as it is for faint signals and nearly equal masses.
+    """
     prior, costly = surface.templates.prior, surface.templates.model.costly
-    axis = int(prior.free_d.argmax())
-    if prior.free_d.sum() < 2 or (costly and peak.covariance_dd[axis, axis] < _SHORT**2):
-        return [], 0
+    width_d, free = np.sqrt(np.diag(peak.covariance_dd)), np.flatnonzero(prior.free_d)
+    axes = [int(axis) for axis, short in zip(free[:-1], (_SHORT * costly, _SHORT / 3), strict=False) if width_d[axis] > short]
+    tasks = [(peak, axis, side) for axis in axes for side in (-1, 1)]
     if costly:
-        sides = [_march(surface, (peak, side), Climber(surface, lambda points: pool.gather(try_waveform, surface.templates, points)))
-                 for side in (-1, 1)]
+        sides = [_march(surface, task, Climber(surface, in_parallel(surface, pool))) for task in tasks]
     else:
-        sides = pool.gather(_march, surface, [(peak, -1), (peak, 1)])
-    along_d = peak.covariance_dd[axis]
-    middle = Peak(peak.point_d, peak.fit_d, peak.centre_d, peak.covariance_dd - np.outer(along_d, along_d) / along_d[axis], peak.gain)
-    return [*sides[0][0][::-1], middle, *sides[1][0]], sides[0][1] + sides[1][1]
+        sides = pool.gather(_march, surface, tasks)
+    lines = {}
+    for axis, (below, _), (above, _) in zip(axes, sides[::2], sides[1::2], strict=True):
+        along_d = peak.covariance_dd[axis]
+        middle = replace(peak, covariance_dd=peak.covariance_dd - np.outer(along_d, along_d) / along_d[axis])
+        lines[axis] = [*below[::-1], middle, *above]
+    return lines, sum(count for _, count in sides)
 
 
 def _free(value_d: Real, free_d: Boolean) -> Real:
@@ -73,28 +79,31 @@ def _free(value_d: Real, free_d: Boolean) -> Real:
     return value_d[np.ix_(*[np.flatnonzero(free_d)] * value_d.ndim)]
 
 
-def chain(prior: Prior, peaks: Sequence[Peak], stations: Sequence[Peak]) -> Mixture:
-    """Return Gaussians in the free intrinsic coordinates: one on each peak, and short ones along the ridge."""
-    top = max(peak.height for peak in (*peaks, *stations))
-    ln_weights = [_SOFTNESS * (peak.height - top) - np.log(len(peaks) * 4.0) for peak in peaks]
-    means = [_free(peak.centre_d[INTRINSIC], prior.free_d) for peak in peaks]
-    covariances = [_free(peak.covariance_dd, prior.free_d) for peak in peaks]
-    if len(stations) > 1:
-        centre_nd = np.array([_free(station.centre_d[INTRINSIC], prior.free_d) for station in stations])
-        root_ndd = np.array([np.linalg.cholesky(_free(station.covariance_dd, prior.free_d)[1:, 1:]) for station in stations])
-        place_n, height_n, links = centre_nd[:, 0], np.array([station.height for station in stations]), []
-        for n in range(len(stations) - 1):
-            near, length = slice(max(n - 1, 0), n + 3), (place_n[n + 1] - place_n[n]) / _LINKS
-            curves = [Polynomial.fit(place_n[near], values, len(values) - 1) for values in centre_nd[near].T]
-            slopes = [curve.deriv() for curve in curves]
-            for part in (np.arange(_LINKS) + 0.5) / _LINKS:
-                place = place_n[n] + part * _LINKS * length
-                root_dd = np.zeros((len(curves), len(curves)))
-                root_dd[:, 0] = [0.6 * length * slope(place) for slope in slopes]
-                root_dd[1:, 1:] = 1.15 * ((1 - part) * root_ndd[n] + part * root_ndd[n + 1])
-                links.append(_SOFTNESS * (np.interp(place, place_n, height_n) - top) + np.log(length))
-                means.append(np.array([curve(place) for curve in curves]))
-                covariances.append(root_dd @ root_dd.T)
-        ln_weights += list(np.array(links) - np.logaddexp.reduce(links))
-    return Mixture(normalised(np.array(ln_weights)), np.array(means), np.array(covariances),
-                   np.full(prior.free_d.sum(), np.inf), np.zeros(len(means)), np.ones(len(means), bool))
+def _links(prior: Prior, axis: int, stations: Sequence[Peak]) -> Iterator[tuple[float, Real, Real]]:
+    """Yield the ln weight, mean and covariance of short Gaussians between the stations."""
+    centre_nd = np.array([_free(station.centre_d, prior.free_d) for station in stations])
+    across_d = np.flatnonzero(prior.free_d) != axis
+    root_ndd = np.array([np.linalg.cholesky(_free(station.covariance_dd, prior.free_d)[np.ix_(across_d, across_d)])
+                         for station in stations])
+    place_n, height_n = centre_nd[:, ~across_d].ravel(), np.array([station.height for station in stations])
+    for n in range(len(stations) - 1):
+        near, gap = slice(max(n - 1, 0), n + 3), place_n[n + 1] - place_n[n]
+        curve_jd = polynomial.polyfit((place_n[near] - place_n[n]) / gap, centre_nd[near], len(place_n[near]) - 1)
+        for part in (np.arange(_LINKS) + 0.5) / _LINKS:
+            root_dd = np.zeros((across_d.size, across_d.size))
+            root_dd[:, 0] = 0.6 / _LINKS * polynomial.polyval(part, polynomial.polyder(curve_jd))
+            root_dd[across_d, 1:] = 1.15 * ((1 - part) * root_ndd[n] + part * root_ndd[n + 1])
+            height = (1 - part) * height_n[n] + part * height_n[n + 1]
+            yield _SOFTNESS * height + np.log(gap), polynomial.polyval(part, curve_jd), root_dd @ root_dd.T
+
+
+def chain(prior: Prior, peaks: Sequence[Peak], lines: Mapping[int, Sequence[Peak]]) -> Mixture:
+    """Return Gaussians in the free intrinsic coordinates: one on each peak, and short ones along each line."""
+    groups = [[(_SOFTNESS * peak.height, _free(peak.centre_d, prior.free_d), _free(peak.covariance_dd, prior.free_d))
+               for peak in peaks]]
+    groups += [list(_links(prior, axis, stations)) for axis, stations in lines.items() if len(stations) > 1]
+    weight_k = np.concatenate([normalised(np.array([ln_weight for ln_weight, _, _ in group])) * (1.0 if n else 0.4)
+                               for n, group in enumerate(groups)])
+    _, mean_kd, covariance_kdd = map(np.array, zip(*itertools.chain(*groups), strict=True))
+    return Mixture(weight_k / weight_k.sum(), mean_kd, covariance_kdd, np.full(prior.free_d.sum(), np.inf),
+                   np.zeros(weight_k.size), np.ones(weight_k.size, bool))

@@ -1,7 +1,7 @@
 """Features of the sky at fixed masses and spins: its highest places, and its cusps.
 
-With the (2,2) mode alone, the marginal likelihood has a cusp wherever the source would look face-on, which is
-where one of the mode's two free helicities vanishes. It falls as r^(-3/2) from a core about 1/SNR wide, and can hold
+With the (2,2) mode alone, the marginal likelihood has a cusp wherever the source would look face-on.
+It falls as r^(-3/2) from a core about 1/SNR wide, and can hold
 much of the weight far out in the tail of a sky mode. A grid would find it only by luck.
 """
 
@@ -37,32 +37,35 @@ def highest_places(sky_nd: Real, height_n: Real, n_places: int, separation: floa
     return sky_nd[order[~overshadowed_nn.any(axis=1)[order]][:n_places]]
 
 
-def _helicity_ratios(surface: Surface, remainder_mf: Complex, sky_nd: Real, delay: float) -> Complex:
-    """Return each of the (2,2) mode's two free helicities, in units of its error and relative to the other's phase."""
+def _face_on_heights(surface: Surface, remainder_mf: Complex, sky_nd: Real, delay: float) -> Real:
+    """Return the best ln L of the (2,2) mode seen face-on and face-off, shape (position, helicity)."""
     shift_f = np.exp(2j * np.pi * surface.sum.panels.f * delay)
-    by_sky = [surface.sum.nodes.overlaps(remainder_mf, *sky) for sky in surface.ecliptic(sky_nd).tolist()]
-    covariance_nkk = np.linalg.pinv([overlaps.template_kk for overlaps in by_sky], rcond=1e-12, hermitian=True)
-    amplitude_nk = np.einsum("nkl,nl->nk", covariance_nkk[:, :2], [overlaps.data_kf @ shift_f for overlaps in by_sky])
-    error_nk = np.sqrt(np.einsum("nkk->nk", covariance_nkk[:, :2, :2]).real)
-    # Both turn with the polarisation basis, which spins quickly near the ecliptic's poles.
-    _, _, turn_n = frames.rotate_angles(surface.axes_xx.T, *sky_nd.T)
-    amplitude_nk *= np.exp(-2j * turn_n[:, None] * [1, -1])
-    return amplitude_nk / error_nk * np.exp(-1j * np.angle(amplitude_nk[:, ::-1]))
+    by_sky = (surface.sum.nodes.overlaps(remainder_mf, *sky) for sky in surface.ecliptic(sky_nd).tolist())
+    return np.array([abs(data_kf[:2] @ shift_f) ** 2 / (2 * template_kk.diagonal()[:2].real) for data_kf, template_kk in by_sky])
 
 
-def find_cusp(surface: Surface, remainder_mf: Complex, sky_d: Real, delay: float) -> Cusp | None:
-    """Follow the weaker helicity to its zero by Newton's method, starting from `sky_d`."""
-    tiny, weaker = 1e-5, None
-    for _ in range(25):
-        ratio_nk = _helicity_ratios(surface, remainder_mf, sky_d + tiny * np.eye(3, 2, -1), delay)
-        weaker = int(abs(ratio_nk[0]).argmin()) if weaker is None else weaker
-        value_nd = np.column_stack([ratio_nk[:, weaker].real, ratio_nk[:, weaker].imag])
-        jacobian_dd = (value_nd[1:] - value_nd[0]).T / tiny
-        if not np.isfinite(jacobian_dd).all():
-            return None
-        covariance_dd = np.linalg.inv(jacobian_dd.T @ jacobian_dd + np.eye(2) * 4)
-        step_d = -covariance_dd @ jacobian_dd.T @ value_nd[0]
-        sky_d = np.array(frames.angles(frames.direction(*sky_d + step_d * min(1, 0.25 / abs(step_d).max()))))
-        if np.hypot(*value_nd[0]) < 0.3:
-            return Cusp(sky_d, covariance_dd, surface.heights(remainder_mf, sky_d[None])[0, marginal.LN_LIKELIHOOD])
-    return None
+def first_cusp(surface: Surface, remainder_mf: Complex, delay: float) -> Cusp:
+    """Return the cusp nearest to the best face-on fit among positions all over the sky."""
+    sky_nd = even_sky(96)
+    return find_cusp(surface, remainder_mf, sky_nd[_face_on_heights(surface, remainder_mf, sky_nd, delay).max(axis=1).argmax()], delay)
+
+
+def find_cusp(surface: Surface, remainder_mf: Complex, sky_d: Real, delay: float) -> Cusp:
+    """Climb the face-on likelihood from `sky_d`, by Newton's method."""
+    tiny, stencil_nd = 1e-3, np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])
+    height_nk = _face_on_heights(surface, remainder_mf, sky_d + tiny * stencil_nd, delay)
+    helicity = height_nk[0].argmax()
+    for _ in range(20):
+        here, east, west, north, south, corner = height_nk[:, helicity]
+        mixed = east + north - here - corner
+        values, axes = np.linalg.eigh(np.array([[2 * here - east - west, mixed], [mixed, 2 * here - north - south]]) / tiny**2)
+        covariance_dd = axes / (abs(values) + 4) @ axes.T
+        gradient_d = np.array([east - west, north - south]) / (2 * tiny)
+        step_d = covariance_dd @ gradient_d
+        if step_d @ gradient_d < 0.05:
+            break
+        trial_nd = sky_d + np.outer(min(1, 0.3 / abs(step_d).max()) * 0.4 ** np.arange(3), step_d)
+        sky_d = trial_nd[_face_on_heights(surface, remainder_mf, trial_nd, delay)[:, helicity].argmax()]
+        sky_d = np.array(frames.angles(frames.direction(*sky_d)))
+        height_nk = _face_on_heights(surface, remainder_mf, sky_d + tiny * stencil_nd, delay)
+    return Cusp(sky_d, covariance_dd, surface.heights(remainder_mf, sky_d[None])[0, marginal.LN_LIKELIHOOD])

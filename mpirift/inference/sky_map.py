@@ -4,6 +4,7 @@ The likelihood's peaks are a poor guide to it: the distance prior often favours 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from mpirift.arrays import Complex, Integer, Real
 from mpirift.inference.climb import Peak
 from mpirift.inference.mixture import Mixture
 from mpirift.inference.peaks import NEGLIGIBLE
-from mpirift.inference.sky import Cusp, find_cusp
+from mpirift.inference.sky import Cusp, even_sky, find_cusp, first_cusp
 from mpirift.inference.surface import SKY, Surface
 from mpirift.inference.weights import effective_size, normalised, softening
 from mpirift.likelihood import marginal
@@ -38,15 +39,14 @@ class _Handicap:
 def _cusps(surface: Surface, best: Peak, remainder_mf: Complex, handicap: _Handicap) -> list[Cusp]:
     """Return the cusps that may hold weight. There is one in each octant of the sky."""
     delay = best.fit_d[marginal.DELAY]
-    first = (find_cusp(surface, remainder_mf, best.point_d[SKY], delay)
-             or find_cusp(surface, remainder_mf, np.array([best.point_d[-2], 0.6]), delay))
-    found: list[Cusp] = []
-    for sky_d in frames.sky_images(*first.sky_d) if first else []:
-        if (cusp := find_cusp(surface, remainder_mf, sky_d, delay)) is not None:
-            cusp = cusp._replace(ln_likelihood=cusp.ln_likelihood + float(handicap(cusp.sky_d)))
-            repeated = any(np.allclose(cusp.sky_d, other.sky_d, atol=np.sqrt(np.trace(other.covariance_dd))) for other in found)
-            if not repeated and cusp.ln_likelihood > best.height - NEGLIGIBLE:
-                found.append(cusp)
+    first, found = first_cusp(surface, remainder_mf, delay), list[Cusp]()
+    for sky_d in frames.sky_images(*first.sky_d):
+        cusp = find_cusp(surface, remainder_mf, sky_d, delay)
+        cusp = cusp._replace(ln_likelihood=cusp.ln_likelihood + float(handicap(cusp.sky_d)))
+        core = np.linalg.det(cusp.covariance_dd) ** 0.25
+        repeated = any(np.allclose(cusp.sky_d, other.sky_d, atol=core) for other in found)
+        if not repeated and cusp.ln_likelihood > best.height - NEGLIGIBLE:
+            found.append(cusp)
     return found
 
 
@@ -73,15 +73,21 @@ def _marginals(surface: Surface, task: tuple[Complex, Real, Integer]) -> Real:
 
 def map_sky(surface: Surface, pool: Pool, peaks: Sequence[Peak], remainder_mf: Complex, rng: np.random.Generator) -> Mixture:
     """Return a mixture in LISA-frame longitude and latitude. `remainder_mf` is the first peak's waveform."""
+    def ln_posterior(sky_nd: Real) -> Real:
+        tasks = [(remainder_mf, part, rng.integers(2**32, size=len(part))) for part in np.array_split(sky_nd, 8)]
+        return np.concatenate(pool.gather(_marginals, surface, tasks)) + handicap(sky_nd) + surface.ln_sky_prior(sky_nd)
+
     handicap = _Handicap(surface, peaks, remainder_mf)
     mixture = _from_features(peaks, _cusps(surface, peaks[0], remainder_mf, handicap))
     for _ in range(4):
         sky_nd, valid_n = mixture.draw(_N_POINTS, _PUFF, rng)
         sky_nd = sky_nd[valid_n & (abs(sky_nd[:, 1]) < np.pi / 2)]
-        tasks = [(remainder_mf, part, rng.integers(2**32, size=len(part))) for part in np.array_split(sky_nd, 8)]
-        ln_weight_n = (np.concatenate(pool.gather(_marginals, surface, tasks)) + handicap(sky_nd)
-                       + surface.ln_sky_prior(sky_nd) - mixture.ln_density(sky_nd, _PUFF))
+        ln_weight_n = ln_posterior(sky_nd) - mixture.ln_density(sky_nd, _PUFF)
         if effective_size(normalised(ln_weight_n)) > 0.5 * _N_POINTS:
             break
         mixture = mixture.fitted(sky_nd, normalised(softening(ln_weight_n, 100) * ln_weight_n), MAX_COMPONENTS)
-    return mixture
+    # Where much of the sky holds a little weight, more of the draws must cover all of it.
+    even_nd, floor_k = even_sky(128), mixture.floor_k.copy()
+    ln_excess_n = ln_posterior(even_nd) - np.log(np.cos(even_nd[:, 1]) / (4 * np.pi)) - np.logaddexp.reduce(ln_weight_n)
+    floor_k[0] += 0.15 * np.mean(ln_excess_n + np.log(_N_POINTS) > np.log(2e-3))
+    return replace(mixture, floor_k=floor_k)
