@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from hashlib import sha256
 
 import numpy as np
@@ -13,7 +14,7 @@ from mpirift.data.psd import choose_noise
 from mpirift.data.series import Series, fast_length
 from mpirift.data.sources import add_signal, describe
 from mpirift.data.spectrum import Spectrum
-from mpirift.data.window import Window
+from mpirift.data.window import Window, brief_taper, gentle_taper
 from mpirift.errors import InputError
 from mpirift.lisa.ephemeris import arm_spread
 from mpirift.lisa.noise import Psd, near_null
@@ -25,6 +26,8 @@ from mpirift.waveforms.interface import Model, Reach
 #: where a shorter taper would leak a burst of SNR above 2 or 3.
 _SHORTEST_TAPER = {(1.5, False): 60.0, (1.5, True): 400.0, (2.0, False): 200.0, (2.0, True): 1600.0}
 _WALK_SPAN = 2500.0  # s
+#: The merger's reach to either side, in total masses. A cut beyond it changes the posterior's widths by under 15%.
+_MERGER = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,8 @@ class Observation:
     digest: str
     #: Whether the samples hold noise, and not only signals.
     noisy: bool = True
+    #: The time and total mass (s) of the merger under analysis, if `for_merger` found that the data miss it.
+    missed_merger: tuple[float, float] | None = None
 
     @property
     def start_time(self) -> float:
@@ -77,22 +82,37 @@ class Observation:
         earliest = t_first - Window.outer_taper(t_first, epoch, self._leisure)
         return render.reach(self.f_min, epoch - max(self.start_time, earliest))
 
-    def window(self, t_first: float, t_last: float, epoch: float, time_scale: float = 0.0) -> Window:
-        """Return the window of `spectrum`. It needs the total mass in seconds to allow for a merger that is missed."""
-        return Window.over(self.segments, t_first, t_last, epoch, self._shortest_taper, self._leisure, time_scale)
+    def for_merger(self, lisa_time: float, time_scale: float) -> "Observation":
+        """Return the data as they must be windowed for one merger, of total mass `time_scale` (s).
+
+        A template takes the window as gain(t(f)), which needs tapers that outlast the chirp's stay at one frequency.
+        While the data hold the merger it outweighs the errors of short ones. If they miss it, or cut into it, they
+        must end before it, and gently.
+        """
+        room = _MERGER * time_scale + max(self._shortest_taper, _MERGER * time_scale / 3)
+        held = any(first + room <= lisa_time <= last - room for first, last in self.segments)
+        return replace(self, missed_merger=None if held else (lisa_time, time_scale))
+
+    def window(self, t_first: float, t_last: float, epoch: float) -> Window:
+        """Return the window over [t_first, t_last] for a merger at `epoch`. It has no pieces if there are no data."""
+        if self.missed_merger is None:
+            segments, taper = self.segments, partial(brief_taper, epoch)
+        else:
+            segments = [(first, min(last, self.missed_merger[0])) for first, last in self.segments]
+            taper = partial(gentle_taper, *self.missed_merger)
+        return Window.over(segments, t_first, t_last, epoch, taper, self._shortest_taper, self._leisure)
 
     def spectrum(self, t_first: float, t_last: float, epoch: float, f_min: float | None = None,
-                 f_max: float | None = None, best_fit: render.Signal | None = None, padding: float = 0.0,
-                 time_scale: float = 0.0) -> Spectrum:
+                 f_max: float | None = None, best_fit: render.Signal | None = None, padding: float = 0.0) -> Spectrum:
         """Return the spectrum of [t_first, t_last], for a merger at `epoch`, in the band or a part of it.
 
         Tapers lie outside the stretch where the data go on. Templates take the window as gain(t(f)), which is
         inexact for a short taper. Given a `best_fit`, the data take on that same error, and the two cancel.
-        At least `padding` seconds of zeros follow the window. For `time_scale`, see `window`.
+        At least `padding` seconds of zeros follow the window.
         """
         grid, tdi = self.series.grid, self.instrument.tdi
         f_low, f_high = max(f_min or 0.0, self.f_min), min(f_max or np.inf, self.f_max)
-        window = self.window(t_first, t_last, epoch, time_scale)
+        window = self.window(t_first, t_last, epoch)
         if not window.corners.size:
             raise InputError(f"there are no data between {t_first:.10g} and {t_last:.10g} s: they run from "
                              f"{self.start_time:.10g} to {self.end_time:.10g} s, with {len(self.series.gaps)} gaps")

@@ -1,6 +1,6 @@
 """The window that cuts a stretch out of the data and closes smoothly over every gap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,6 @@ from mpirift.arrays import Real
 from mpirift.constants import SOLAR_MASS
 from mpirift.data.series import Grid
 from mpirift.parameters import chirp_mass, frequency_before_merger
-
-#: The merger's reach to either side, in total masses. A cut beyond it changes the posterior's widths by under 10%.
-_MERGER = 20
 
 
 def ramp(x: ArrayLike) -> Real:
@@ -33,25 +30,15 @@ class Window:
     corners: Real
 
     @classmethod
-    def over(cls, segments: Sequence[tuple[float, float]], t_first: float, t_last: float, merger: float,
-             shortest: float, leisure: float, time_scale: float = 0.0) -> "Window":
+    def over(cls, segments: Iterable[tuple[float, float]], t_first: float, t_last: float, merger: float,
+             taper: Callable[[float, float], float], shortest: float, leisure: float) -> "Window":
         """Cover [t_first, t_last] as far as the `segments` of good data allow.
 
-        No taper is below `shortest`. One that lies outside the stretch costs no signal, and takes `leisure` or more.
-
-        A template takes the window as gain(t(f)), which needs tapers that outlast the chirp's stay at one frequency.
-        While the data hold the merger, it outweighs the errors of shorter ones, and they are kept short to save signal.
-        Given the total mass as `time_scale` (s), data that miss the merger end before it, and gently.
+        At a segment's edge a taper's length is `taper(edge, length of the segment)`, and at least `shortest`.
+        One that lies outside the stretch costs no signal, and takes `leisure` or more.
         """
-        gentle = time_scale > 0 and not holds_merger(segments, merger, shortest, time_scale)
-        if gentle:
-            segments = [(first, min(last, merger)) for first, last in segments]
-
         def inside(edge: float, length: float) -> float:
-            to_merger = abs(edge - merger)
-            if gentle:
-                return max(shortest, min(_gentle_taper(to_merger, time_scale), length / 2))
-            return max(shortest, min(to_merger / 4, 30 * np.sqrt(to_merger), length / 8))
+            return max(shortest, taper(edge, length))
 
         before, after = (cls.outer_taper(edge, merger, leisure) for edge in (t_first, t_last))
         corners = []
@@ -116,16 +103,15 @@ def _mean(strain_t: Real, grid: Grid, start: float, length: float) -> float:
     return float(np.average(strain_t[rows], weights=np.sin(np.pi * (grid.times(rows) - start) / length) ** 4 + 1e-30))
 
 
-def holds_merger(segments: Sequence[tuple[float, float]], merger: float, shortest: float, time_scale: float) -> bool:
-    """Return whether one segment has room for the merger and the loud part of the ringdown between its tapers."""
-    room = max(_MERGER * time_scale + shortest, _MERGER * time_scale * 4 / 3)
-    return any(first + room <= merger <= last - room for first, last in segments)
+def brief_taper(merger: float, edge: float, segment_length: float) -> float:
+    """Return the length of a taper that stays clear of the merger, and costs little of the inspiral."""
+    return min(abs(edge - merger) / 4, 30 * np.sqrt(abs(edge - merger)), segment_length / 8)
 
 
-def _gentle_taper(to_merger: float, time_scale: float) -> float:
-    """Return three times 1 / sqrt(df/dt) at the middle of a taper that ends this long before the merger."""
+def gentle_taper(merger: float, time_scale: float, edge: float, segment_length: float) -> float:
+    """Return the length of a taper that lasts three times 1 / sqrt(df/dt), for a total mass `time_scale` (s)."""
     length, chirp = 100 * time_scale, chirp_mass(0.5, 0.5) * time_scale / SOLAR_MASS
     for _ in range(10):
-        middle = to_merger + length / 2
+        middle = abs(edge - merger) + length / 2
         length = 3 * np.sqrt(8 * middle / (3 * frequency_before_merger(chirp, middle)))
-    return length
+    return min(length, segment_length / 2)
