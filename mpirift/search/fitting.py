@@ -24,7 +24,7 @@ from mpirift.waveforms.interface import Model
 HELD = {"masses": BINARY_PARAMETERS[:2], "spins": BINARY_PARAMETERS[2:], "sky": SKY_PARAMETERS}
 
 _N_BANDS = 16
-#: How often a time window is moved and widened, when the fit ends on its edge.
+#: How often a fit is begun again from where it ended.
 _MAX_MOVES = 4
 
 
@@ -58,10 +58,10 @@ class BestFit:
         return self.ln_likelihood - self._ln_likelihood(signal_spectra(
             waveform, model.modes, other, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch))
 
-    def chi_squared(self) -> tuple[float, int]:
-        """Return Allen's test of whether the SNR builds up as the fit predicts, and its degrees of freedom.
+    def is_consistent(self, noise_level: float = 1.0, mismatch: float = 0.0) -> bool:
+        """Return whether the SNR builds up as the fit predicts, but for noise and a share `mismatch` of SNR^2.
 
-        It is the residual's SNR^2 along the fit, in each channel and in bands of equal expected SNR.
+        This is Allen's chi-squared: the residual's SNR^2 along the fit, in each channel and in bands of equal SNR.
         """
         weight_cf, strain_cf = self.spectrum.weight_cf[:2], self.strain_cf[:2]
         power_cf = weight_cf * abs(strain_cf) ** 2
@@ -70,7 +70,8 @@ class BestFit:
         overlap_cb = np.add.reduceat(weight_cf * (self.spectrum.strain_cf[:2] - strain_cf) * strain_cf.conj(), starts, axis=1)
         power_cb = np.add.reduceat(power_cf, starts, axis=1)
         heard_cb = power_cb > 0
-        return float(np.sum(abs(overlap_cb[heard_cb]) ** 2 / power_cb[heard_cb])), 2 * int(heard_cb.sum())
+        chi_squared, n_free = np.sum(abs(overlap_cb[heard_cb]) ** 2 / power_cb[heard_cb]), 2 * heard_cb.sum()
+        return bool(chi_squared < noise_level * (n_free + 5 * np.sqrt(2 * n_free)) + mismatch * self.snr**2)
 
 
 def _located(problem: Problem, foothold: Foothold, pool: Pool) -> BestFit:
@@ -101,7 +102,16 @@ def fit_from_afar(config: Config, observation: Observation, model: Model, values
         moved = {name: getattr(binary, name) for name in BINARY_PARAMETERS} | {"lisa_time": foothold.lisa_time}
         problem = _posed(config, observation, model, {**values, **moved}, 3 * (last - first))
         foothold = approach(problem)
-    return _located(problem, foothold, pool)
+    fit = _located(problem, foothold, pool)
+    # A fit that leaves more than noise may have stopped short of the peak, on a likelihood compressed far from it.
+    for _ in range(_MAX_MOVES):
+        if fit.is_consistent():
+            break
+        again = refit(config, observation, model, fit.source, fit.snr, pool)
+        if again.ln_likelihood < fit.ln_likelihood + 10:
+            break
+        fit = again
+    return fit
 
 
 def refit(config: Config, observation: Observation, model: Model, source: Source, snr: float, pool: Pool) -> BestFit:

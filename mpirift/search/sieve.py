@@ -124,7 +124,7 @@ class Sieve:
         snr = max(snr, fit.snr if fit else 0.0)
         if max(snr, burst.snr) < least:
             return Candidate(QUIET, time, snr, *around)
-        if fit is not None and fit.snr >= max(least, burst.snr) and _is_consistent(fit, level):
+        if fit is not None and fit.snr >= max(least, burst.snr) and fit.is_consistent(level, _MISMATCH):
             zone = max(_MERGER_ZONE, _MERGER_ZONE_IN_MASSES * Binary.of(fit.source).time_scale)
             arrival = fit.source["lisa_time"]
             if not any(merger.t_first <= arrival <= merger.t_last for merger in self._findings.having(MERGER)):
@@ -189,8 +189,3 @@ def mergers_within(findings: Findings, times: Range) -> list[Candidate]:
 
 def _within(time_n: Real, times: Range) -> np.ndarray:
     return (times[0] <= time_n) & (time_n <= times[1])
-
-
-def _is_consistent(fit: BestFit, noise_level: float) -> bool:
-    chi_squared, n_free = fit.chi_squared()
-    return chi_squared < noise_level * (n_free + 5 * np.sqrt(2 * n_free)) + _MISMATCH * fit.snr**2
