@@ -1,11 +1,14 @@
 """The command line. Each command imports what it needs, so that --help answers at once and workers stay light."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 from mpirift import __version__
 from mpirift.runtime import environment, job, stopping
@@ -30,6 +33,9 @@ def main(argv: list[str] | None = None) -> int:
     """Carry out a command, and return its exit status."""
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     environment.prepare_libraries()
+    # The libraries leave many objects that never die. Searching them for cycles, often and at exit, takes 0.2 s.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     program = partial(_on_rank_zero, arguments)
     if arguments.command is _run:
         stopping.catch_signals()
@@ -38,8 +44,17 @@ def main(argv: list[str] | None = None) -> int:
     return job.run_job(program) if environment.launched()[0] > 1 else job.run_alone(program)
 
 
+class _Parser(argparse.ArgumentParser):
+    """Of the processes that a launcher starts, only the first complains."""
+
+    def error(self, message: str) -> NoReturn:
+        if environment.launched()[1]:
+            self.exit(Status.DONE)
+        super().error(message)
+
+
 def _parse(argv: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="mpirift", description="Bayesian inference of massive black hole binaries in LISA data.",
         epilog=_EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--version", action="version", version=f"mpirift {__version__}")

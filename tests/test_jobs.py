@@ -13,7 +13,7 @@ import pytest
 import small_run
 from small_run import write_config
 
-from mpirift.runtime.checkpoint import read_checkpoint
+from mpirift.runtime.environment import prepare_libraries
 
 pytestmark = pytest.mark.mpi_skip
 
@@ -78,6 +78,22 @@ def test_signals_and_the_wall_time_save_and_stop(tmp_path, finished):
     assert samples(config) == samples(finished)
 
 
+LATE_SIGNAL = """
+import os, signal
+from mpirift.runtime.stopping import catch_signals
+catch_signals()
+class Late:
+    def __del__(self, kill=os.kill, process=os.getpid(), number=signal.SIGUSR1):
+        kill(process, number)
+late = Late()
+raise SystemExit(75)
+"""
+
+
+def test_a_signal_during_exit_leaves_the_status_alone():
+    assert launch(1, sys.executable, "-c", LATE_SIGNAL).returncode == 75
+
+
 def test_a_finished_run_is_left_alone_or_extended(tmp_path, finished):
     shutil.copytree(finished.parent / "run", tmp_path / "run")
     before = files(config := write_config(tmp_path))
@@ -86,9 +102,10 @@ def test_a_finished_run_is_left_alone_or_extended(tmp_path, finished):
     assert refused.returncode == 2 and refused.stderr.count("[prior] spin_1z was") == 1
     assert files(config) == before
     wanted = int(json.loads(before["summary.json"][0])["effective_samples"]) + 1
-    assert launch(1, "mpirift", write_config(tmp_path, "samples = 1000", f"samples = {wanted}")).returncode == 0
+    extended = launch(1, "mpirift", write_config(tmp_path, "samples = 1000", f"samples = {wanted}"))
+    assert extended.returncode == 0 and "Resuming" in extended.stdout
     assert samples(config).count(b"\n") > wanted
-    assert len(read_checkpoint(tmp_path / "run")[1]["grids"]) > len(read_checkpoint(finished.parent / "run")[1]["grids"])
+    assert samples(config) != samples(finished)
 
 
 def test_a_run_that_does_not_converge_has_its_own_status(tmp_path):
@@ -101,6 +118,11 @@ def test_bad_input_gives_one_message(tmp_path):
     assert job.returncode == 2 and job.stderr.count("mpirift: error:") == 1 and "Traceback" not in job.stderr
 
 
+def test_a_wrong_command_line_gives_one_message():
+    job = launch(3, "mpirift", "report")
+    assert job.returncode == 2 and job.stderr.count("usage:") == 1
+
+
 @pytest.mark.parametrize("variable", ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])
 def test_copies_of_rank_zero_are_refused(tmp_path, variable):
     job = launch(1, "mpirift", write_config(tmp_path), **{variable: "4"})
@@ -108,7 +130,8 @@ def test_copies_of_rank_zero_are_refused(tmp_path, variable):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("variables", [{"SLURM_NTASKS": "4"}, {"SLURM_STEP_NUM_TASKS": "4", "MPIRIFT_INDEPENDENT": "1"}])
+@pytest.mark.parametrize("variables", [{"SLURM_NTASKS": "4"},
+                                       {"SLURM_STEP_NUM_TASKS": "4", "MPIRIFT_INDEPENDENT": "1"}])
 def test_a_lone_process_in_a_larger_allocation_is_let_in(tmp_path, variables):
     assert "absent.ini" in launch(1, "mpirift", tmp_path / "absent.ini", **variables).stderr
 
@@ -120,16 +143,21 @@ def test_help_loads_neither_mpi_nor_numpy():
 
 
 WORKER = """
-import sys, threadpoolctl
-from mpirift import cli
+import os, sys, threadpoolctl
+from mpirift import cli, kernel_cache
+from mpirift.runtime.environment import launched
+if launched()[1] == 0:
+    sys.exit(cli.main([sys.argv[1]]))
+os.environ["NUMBA_CACHE_DIR"] = os.devnull
+unwanted = []
+kernel_cache.store = lambda name, code: unwanted.append(name)
 cli.main([sys.argv[1]])
-if "mpirift.run" not in sys.modules:
-    heavy = {"matplotlib", "astropy", "pandas"} & set(sys.modules)
-    print("worker", sorted(heavy), {pool["num_threads"] for pool in threadpoolctl.threadpool_info()})
+unwanted += {"matplotlib", "astropy", "pandas"} & set(sys.modules)
+print("worker", unwanted, {pool["num_threads"] for pool in threadpoolctl.threadpool_info()})
 """
 
 
-def test_workers_are_light_and_have_one_thread(tmp_path, monkeypatch, finished):
+def test_a_worker_with_no_cache_compiles_nothing_stays_light_and_has_one_thread(tmp_path, monkeypatch, finished):
     for name in [name for name in os.environ if name.endswith("_THREADS")]:
         monkeypatch.delenv(name)
     job = launch(2, sys.executable, "-c", WORKER, write_config(tmp_path))
@@ -137,8 +165,6 @@ def test_workers_are_light_and_have_one_thread(tmp_path, monkeypatch, finished):
 
 
 def test_the_users_choice_of_threads_is_kept(monkeypatch):
-    from mpirift.runtime.environment import prepare_libraries
-
     monkeypatch.setattr(os, "environ", {"OMP_NUM_THREADS": "4", "MKL_NUM_THREADS": "2"})
     prepare_libraries()
     assert [os.environ[f"{name}_NUM_THREADS"] for name in ("OMP", "OPENBLAS", "MKL")] == ["4", "4", "2"]
@@ -163,7 +189,7 @@ def test_the_mpirun_script_relays_the_warning_and_requeues(tmp_path, finished):
 
 
 @pytest.mark.parametrize("script", ["slurm_srun.sh", "slurm_mpirun.sh", "pbs.sh"])
-@pytest.mark.parametrize(("status", "restarts", "again"), [(75, 0, True), (75, 20, False), (0, 0, False), (1, 0, False)])
+@pytest.mark.parametrize(("status", "restarts", "again"), [(75, 0, 1), (75, 20, 0), (0, 0, 0), (1, 0, 0)])
 def test_scripts_go_again_only_when_asked_to_resume(tmp_path, script, status, restarts, again):
     for launcher in ("srun", "mpirun", "mpiexec"):
         stub(tmp_path, launcher, f'echo "${{@: -1}}" > {tmp_path}/config; exit {status}')

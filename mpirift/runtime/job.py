@@ -72,8 +72,7 @@ def _run_together(world: mpi.Channel, program: Callable[[Pool], Status], warm_up
         return Status.DONE
     except BaseException as error:
         # The others may be anywhere, so nothing can be asked of them.
-        with suppress(OSError):
-            _say(str(error) if isinstance(error, WorkerError) else f"{name} failed:\n{traceback.format_exc().rstrip()}")
+        _say(str(error) if isinstance(error, WorkerError) else f"{name} failed:\n{traceback.format_exc().rstrip()}")
         time.sleep(0.2)  # A launcher drops output that it has not yet passed on.
         world.abort(Status.CRASHED)
 
@@ -98,6 +97,6 @@ def _refuse(launcher_rank: int, cause: str) -> Status:
 
 
 def _say(message: str) -> None:
-    sys.stdout.flush()
-    sys.stderr.write(f"mpirift: {message}\n")
-    sys.stderr.flush()
+    with suppress(OSError):  # The job's output may lie on a full disk.
+        sys.stderr.write(f"mpirift: {message}\n")
+        sys.stderr.flush()

@@ -38,7 +38,7 @@ def _library() -> Any:
 
 def library_version() -> str:
     """Return the MPI library's name and version, without starting it."""
-    return " ".join(_library().Get_library_version().splitlines()[0].split(",")[0].split())
+    return " ".join(_library().Get_library_version().splitlines()[0].split(",")[0].replace("Version:", "").split())
 
 
 def start() -> "Channel":

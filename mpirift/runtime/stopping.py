@@ -1,7 +1,11 @@
 """Decide when to save and stop: on a signal, or before the wall-time budget runs out."""
 
+import atexit
+import os
 import signal
 import time
+
+from mpirift.runtime.environment import launched
 
 _STARTED = time.monotonic()
 
@@ -13,12 +17,16 @@ def catch_signals() -> None:
     """Make USR1, TERM and Ctrl-C ask this process to stop, in place of ending it. A second Ctrl-C does end it."""
     for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _on_signal)
+        # Python drops its handlers as it exits, and a late signal would then replace the exit status.
+        atexit.register(signal.signal, number, signal.SIG_IGN)
 
 
 def _on_signal(number: int, frame: object) -> None:
     requests.add(f"it received {signal.Signals(number).name}")
     if number == signal.SIGINT:
         signal.signal(number, signal.SIG_DFL)
+        if launched()[1] == 0:
+            os.write(2, b"\nmpirift: will save and stop at the next chance. Press Ctrl-C again to quit at once.\n")
 
 
 class Budget:
