@@ -3,6 +3,8 @@
 import logging
 import shlex
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from mpirift import results
 from mpirift.config import Config
 from mpirift.data.observation import load_observation
 from mpirift.errors import NoSignalError
+from mpirift.forecast import forecast
 from mpirift.inference.analysis import Analysis
 from mpirift.inference.problem import Problem
 from mpirift.pose import choose_model, pose, start_values, with_defaults, with_inherited_prior
@@ -41,6 +44,21 @@ def run(config: Config, pool: Pool) -> bool:
     return solve(config, problem, pool, time.perf_counter() - began)["converged"]
 
 
+def check(config: Config, n_ranks: int) -> str:
+    """Validate the settings, and say what a run on `n_ranks` would find and cost."""
+    config, problem = prepare(config)
+    with _blaming_the_start(config):
+        return forecast(problem, n_ranks)
+
+
+@contextmanager
+def _blaming_the_start(config: Config) -> Iterator[None]:
+    try:
+        yield
+    except NoSignalError as error:
+        raise NoSignalError(str(config.error("start", "", str(error)))) from None
+
+
 def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.0) -> dict[str, Any]:
     """Analyse one problem in the configuration's output folder, and return its summary.
 
@@ -60,10 +78,8 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
             path.write_text(config.to_ini(), encoding="utf-8")
         logger.info("Analysing %.4g days of %s with %s on %d %s", (observation.end_time - observation.start_time) / 86400,
                     ", ".join(observation.channels), problem.model.name, pool.size, "rank" if pool.size == 1 else "ranks")
-        try:
+        with _blaming_the_start(config):
             analysis = Analysis(problem, pool, saved, folder.checkpoint)
-        except NoSignalError as error:
-            raise NoSignalError(str(config.error("start", "", str(error)))) from None
         analysis.state.seconds.setdefault("data", data_seconds)
         analysis.run()
         folder.checkpoint(analysis.state.to_tree, True)

@@ -33,7 +33,7 @@ Checkpoint = Callable[[Callable[[], Tree], bool], None]
 #: Grids are multiples of this size, so that as many ranks finish together.
 GRID_UNIT = 512
 #: Skies that share each waveform of a costly model.
-SKIES_PER_COSTLY_WAVEFORM = 12
+_SKIES_PER_COSTLY_WAVEFORM = 12
 #: The share of puffed draws while the fit is poor, and once it is good.
 _WIDE_PUFF, _PUFF = 0.3, 0.1
 #: Below this efficiency a fit is poor.
@@ -45,6 +45,12 @@ _PEAK_MISSED = 20.0
 _MAX_FAILED = 0.005
 
 _LOCATE, _DRAW, _FIT, _AUDIT, RESAMPLE = range(5)
+
+
+def skies_per_point(problem: Problem) -> int:
+    """Return how many sky positions share each waveform."""
+    shared = problem.model.costly and not problem.full_sum and problem.prior.fixed_sky is None
+    return _SKIES_PER_COSTLY_WAVEFORM if shared else 1
 
 
 class Analysis:
@@ -167,8 +173,7 @@ class Analysis:
         with self._timing("fit"):
             state, surface, (size, puff) = self.state, self.setup.surface, self._plan()
             prior, rng = surface.templates.prior, self.rng(_DRAW, len(state.grids))
-            shared = self.problem.model.costly and not self.problem.full_sum and prior.fixed_sky is None
-            draws = state.fit.draw(prior, size, SKIES_PER_COSTLY_WAVEFORM if shared else 1, puff, rng)
+            draws = state.fit.draw(prior, size, skies_per_point(self.problem), puff, rng)
             shape = draws.ln_density_ns.shape
             ln_measure_ns = prior.ln_intrinsic_density(draws.intrinsic_nd)[:, None] - draws.ln_density_ns
             if prior.fixed_sky is None:

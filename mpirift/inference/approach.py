@@ -50,6 +50,13 @@ def sky_candidates(surface: Surface, known: tuple[float, float] | None, n_points
     return np.vstack([even_sky(n_points), *([] if known is None else [surface.from_ecliptic(known)])])
 
 
+def guide_templates(problem: Problem) -> Templates:
+    """Return the problem's model or, if that is costly, the cheap one nearest to it, over all of the data."""
+    observation = problem.observation
+    return Templates(guide_model(problem.model), problem.prior,
+                     Reach(observation.f_min, problem.prior.lisa_time[1] - observation.start_time))
+
+
 def carrier_at(templates: Templates, intrinsic_d: Real) -> Waveform:
     """Return a waveform that the analysis cannot do without."""
     try:
@@ -123,10 +130,9 @@ def _contenders(footholds: list[Foothold]) -> list[Foothold]:
 
 def approach(problem: Problem) -> Foothold:
     """Return a point on the main ridge, or raise NoSignalError."""
-    observation, prior = problem.observation, problem.prior
-    guide = guide_model(problem.model)
-    templates = Templates(replace(guide, modes=guide.modes[:1], unused_modes=guide.modes[1:] + guide.unused_modes), prior,
-                          Reach(observation.f_min, observation.end_time - observation.start_time))
+    observation, prior, templates = problem.observation, problem.prior, guide_templates(problem)
+    guide = templates.model
+    templates = replace(templates, model=replace(guide, modes=guide.modes[:1], unused_modes=guide.modes[1:] + guide.unused_modes))
     intrinsic_d = prior.coordinates(problem.start.binary)
     # At exactly equal masses the likelihood has no slope in their difference.
     intrinsic_d[DIFFERENCE] = max(intrinsic_d[DIFFERENCE], 0.02)

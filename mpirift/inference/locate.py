@@ -8,7 +8,7 @@ from mpirift.arrays import Complex, Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.inference import peaks as peak_search
 from mpirift.inference import ridge
-from mpirift.inference.approach import Foothold, carrier_at, sky_candidates
+from mpirift.inference.approach import Foothold, carrier_at, guide_templates, sky_candidates
 from mpirift.inference.audit import full_panels
 from mpirift.inference.fit import Fit
 from mpirift.inference.problem import Problem
@@ -22,8 +22,7 @@ from mpirift.likelihood.sums import FullSum
 from mpirift.prior import Prior
 from mpirift.runtime.pool import Pool
 from mpirift.signals import signal_spectra
-from mpirift.waveforms.interface import Reach, Waveform
-from mpirift.waveforms.registry import guide_model
+from mpirift.waveforms.interface import Waveform
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +71,25 @@ class Setup:
         carrier = best if np.array_equal(reference.carrier_d, reference.best_d) else carrier_at(longer, reference.carrier_d)
         surface = compress(templates, observation, data, reference.carrier_d, carrier, reference.ln_likelihood,
                            reference.refinement)
-        likelihood = GridLikelihood(templates, surface.sum, surface.marginaliser)
-        if problem.full_sum:
-            panels = full_panels(spectrum, binary.time_scale)
-            likelihood = GridLikelihood(templates, FullSum(data, observation.instrument, panels),
-                                        replace(surface.marginaliser, f=panels.f))
-        return cls(spectrum, best, best_fit_cf, data, surface, likelihood)
+        return cls(spectrum, best, best_fit_cf, data, surface, grid_likelihood(problem, surface, data))
+
+
+def grid_likelihood(problem: Problem, surface: Surface, data: Spectrum) -> GridLikelihood:
+    """Return the surface's likelihood or, if the problem asks for the full sum, the same over every bin of `data`."""
+    if not problem.full_sum:
+        return GridLikelihood(surface.templates, surface.sum, surface.marginaliser)
+    panels = full_panels(data, problem.start.binary.time_scale)
+    return GridLikelihood(surface.templates, FullSum(data, problem.observation.instrument, panels),
+                          replace(surface.marginaliser, f=panels.f))
+
+
+def stretch_for(problem: Problem, foothold: Foothold) -> Stretch:
+    """Return the part of the data that holds the signal at a foothold."""
+    observation, binary = problem.observation, problem.prior.binary(foothold.intrinsic_d)
+    buildup = Buildup.of(carrier_at(guide_templates(problem), foothold.intrinsic_d), observation, foothold.lisa_time)
+    share = negligible_share(foothold.ln_likelihood)
+    stretch = Stretch.holding(buildup, share, observation, problem.prior, foothold.lisa_time, binary.time_scale)
+    return stretch.resolving(buildup, foothold.ln_likelihood).padded(buildup, share, observation, binary)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +108,8 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
     """Find all peaks. A costly model's are found first with its cheap guide or, if not `guided`, by symmetry alone."""
     observation, model, intrinsic_d = problem.observation, problem.model, foothold.intrinsic_d
     prior = problem.prior.centred_on(intrinsic_d)
-    guide = Templates(guide_model(model), prior, Reach(observation.f_min, observation.end_time - observation.start_time))
+    guide, stretch = replace(guide_templates(problem), prior=prior), stretch_for(problem, foothold)
     carrier = carrier_at(guide, intrinsic_d)
-    buildup = Buildup.of(carrier, observation, foothold.lisa_time)
-    share, binary = negligible_share(foothold.ln_likelihood), prior.binary(intrinsic_d)
-    stretch = Stretch.holding(buildup, share, observation, prior, foothold.lisa_time, binary.time_scale)
-    stretch = stretch.resolving(buildup, foothold.ln_likelihood).padded(buildup, share, observation, binary)
     spectrum = stretch.spectrum(observation)
     surface = compress(guide, observation, spectrum, intrinsic_d, carrier, foothold.ln_likelihood)
     n_guide, n_model = foothold.n_waveforms + 1, 0

@@ -1,0 +1,92 @@
+"""The fitted density: its draws and its values agree, and it learns shapes like those of real posteriors."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.distance import jensenshannon
+
+from mpirift.inference.fit import Fit
+from mpirift.inference.mixture import Mixture
+from mpirift.inference.straightening import Straightening
+from mpirift.inference.weights import effective_size, jensen_shannon, normalised, resample, thinned
+from mpirift.prior import Prior
+
+PRIOR = Prior((1e6, 3e6), (0.2, 1.0), (-0.9, 0.9), (-0.9, 0.9), (1e3, 1e5), (0.0, 600.0))
+WIDTHS = np.array([0.15, 0.02, 0.003, 0.001, 0.05, 0.02])
+
+
+def mixture(mean_kd, width_d, period_d):
+    n = len(mean_kd)
+    return Mixture(np.full(n, 1 / n), np.array(mean_kd, float), np.tile(np.diag(np.square(width_d)), (n, 1, 1)),
+                   np.array(period_d, float), np.zeros(n), np.zeros(n, bool))
+
+
+def ln_banana(intrinsic_nd, sky_nsd):
+    """A normalised, thin, curved ridge in two sky modes, of weights 0.8 and 0.2. The second has shifted masses."""
+    spin_2z, difference, spin_1z, ln_chirp_mass = intrinsic_nd.T[:, :, None]
+    longitude, latitude = np.moveaxis(sky_nsd, -1, 0)
+    south = latitude < 0
+    offsets = [spin_2z, difference - 0.3 - 0.5 * spin_2z**2, spin_1z + 0.6 * spin_2z - difference**2,
+               ln_chirp_mass - 14.3 - 0.2 * difference * spin_2z - 0.004 * south,
+               (longitude + np.pi) % (2 * np.pi) - np.pi, abs(latitude) - 0.5]
+    square = sum((offset / width) ** 2 for offset, width in zip(offsets, WIDTHS, strict=True))
+    return np.log(np.where(south, 0.2, 0.8)) - square / 2 - np.log(np.sqrt(2 * np.pi) * WIDTHS).sum()
+
+
+@pytest.mark.parametrize("n_skies", [1, 4])
+def test_fit_learns_a_curved_ridge_and_its_weights_give_the_integral(n_skies):
+    rng, best_sky = np.random.default_rng(0), np.array([0.0, 0.5])
+    fit = Fit.first(mixture([[0, 0.3, 0.09, 14.3]], [0.1, 0.03, 0.07, 0.007], [np.inf] * 4),
+                    mixture([[0, 0.5], [0, -0.5]], [0.08, 0.04], [2 * np.pi, np.inf]), best_sky, rng)
+    for puff in (0.3, 0.3, 0.3, 0.3, 0.3, 0.1, 0.1):
+        draws = fit.draw(PRIOR, 4000, n_skies, puff, rng)
+        ln_weight_ns = ln_banana(draws.intrinsic_nd, draws.sky_nsd) - draws.ln_density_ns
+        fit = fit.refitted(PRIOR, draws.intrinsic_nd, draws.sky_nsd, ln_weight_ns, rng)
+    weight_ns = np.exp(ln_weight_ns)
+    assert weight_ns.sum() == pytest.approx(1, abs=0.035)
+    assert weight_ns[draws.sky_nsd[..., 1] < 0].sum() == pytest.approx(0.2, abs=0.02)
+    assert effective_size(weight_ns.sum(axis=1)) > 0.6 * 4000
+
+
+@settings(max_examples=12)
+@given(st.integers(1, 4), st.floats(0, 1), st.integers(0, 2**31))
+def test_mixture_density_is_that_of_its_draws(n_dimensions, puff, seed):
+    rng = np.random.default_rng(seed)
+    density = mixture(rng.normal(0, 0.5, (3, n_dimensions)), rng.uniform(0.8, 1.5, n_dimensions), [5.0, *[np.inf] * (n_dimensions - 1)])
+    point_nd, valid_n = density.draw(40000, puff, rng)
+    point_nd[:, 0] = (point_nd[:, 0] + 2.5) % 5 - 2.5
+    volume_n = valid_n * (abs(point_nd) < 1).all(axis=1) * np.exp(-density.ln_density(point_nd, puff))
+    assert volume_n.mean() == pytest.approx(2**n_dimensions, abs=4 * volume_n.std() / 200)
+
+
+@given(st.integers(1, 6), st.integers(0, 2**31))
+def test_straightening_is_invertible_with_the_stated_jacobian(n_dimensions, seed):
+    rng = np.random.default_rng(seed)
+    point_nd, sky_nd = np.cumsum(rng.normal(size=(300, n_dimensions)) ** 2, axis=1), rng.uniform(-1.5, 1.5, (300, 2))
+    straightening = Straightening.fitted(point_nd, sky_nd, rng.random(300), sky_nd[0])
+    assert straightening.bend(straightening.straighten(point_nd, sky_nd), sky_nd) == pytest.approx(point_nd, abs=1e-8)
+    moved = straightening.straighten(point_nd[0] + 1e-6 * np.eye(n_dimensions + 1, n_dimensions, -1),
+                                     np.tile(sky_nd[0], (n_dimensions + 1, 1)))
+    assert np.linalg.slogdet((moved[1:] - moved[0]) / 1e-6)[1] == pytest.approx(straightening.ln_jacobian, abs=1e-4)
+
+
+@given(st.integers(0, 2**31))
+def test_resampling_gives_each_point_its_share_to_within_one(seed):
+    rng = np.random.default_rng(seed)
+    weight_n = normalised(rng.normal(0, 3, 50))
+    assert abs(np.bincount(resample(weight_n, 1000, rng), minlength=50) - 1000 * weight_n).max() < 1
+
+
+def test_thinning_keeps_weighted_means():
+    rng = np.random.default_rng(1)
+    value_n = rng.normal(size=100000)
+    kept, weight_n = thinned(normalised(value_n), 8000, rng)
+    assert kept.size < 8400
+    assert np.average(value_n[kept], weights=weight_n) == pytest.approx(1, abs=0.05)
+
+
+def test_divergence_equals_scipys():
+    first, share_k = np.arange(1000.0), np.arange(1, 11) / 55
+    divergence = jensen_shannon(first, np.ones(1000), np.arange(50, 1000, 100.0), share_k)
+    assert divergence == pytest.approx(jensenshannon(np.full(10, 0.1), share_k, base=2) ** 2, rel=1e-3)
