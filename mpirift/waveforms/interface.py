@@ -87,6 +87,10 @@ class Model(ABC):
         """Text that differs between models whose waveforms differ, wherever their files lie."""
         return " ".join((self.name, *(f"{ell}{m}" for ell, m in self.modes), self.digest)).strip()
 
+    def objection(self, binary: Binary, reach: Reach) -> str | None:
+        """Say why an analysis of this much of the binary's signal would be wrong, if it would."""
+        return None
+
     @abstractmethod
     def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> Waveform:
         """Return the binary's waveform, or raise WaveformError. A costly model does all its work here.

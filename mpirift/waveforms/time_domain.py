@@ -63,10 +63,16 @@ class TimeDomainModel(Model):
         except (WaveformError, RuntimeError) as error:
             raise WaveformError(f"{self.name} failed at {binary}: {error}") from error
 
+    def objection(self, binary: Binary, reach: Reach) -> str | None:
+        # An eccentric mode's harmonics meet LISA where its main one does, which holds only while LISA moves little.
+        f_lowest = Chirp.of(binary).frequency(MAX_ECCENTRIC_DURATION / binary.time_scale) / binary.time_scale
+        if self.eccentric and reach.duration > MAX_ECCENTRIC_DURATION and reach.f_min < f_lowest:
+            return (f"an eccentric signal may last at most {MAX_ECCENTRIC_DURATION / DAY:.0f} days in the data; raise "
+                    f"f_min to {1.01 * f_lowest:.3g} Hz")
+        return None
+
     def _generate(self, binary: Binary, reach: Reach, exact: bool) -> "TimeDomainWaveform":
         chirp, m_max = Chirp.of(binary), max(m for _, m in self.modes)
-        if self.eccentric:
-            _check_short(binary, reach)
         lead, rise = self._rise(binary, reach)
         start = rise.outer
         # An eccentric orbit's harmonics never settle, so the audit cannot ask that another taper give the same.
@@ -145,14 +151,6 @@ def join_edge(binary: Binary, lead: float) -> Edge:
     """Return the edge over which a series that starts `lead` before the merger takes over from an earlier one."""
     width = min(0.7 * Chirp.of(binary).coherence_time(lead), lead / 15)
     return Edge.from_outer(-lead, width)
-
-
-def _check_short(binary: Binary, reach: Reach) -> None:
-    """An eccentric mode's harmonics meet LISA where its main one does, which holds only while LISA moves little."""
-    chirp, time_scale = Chirp.of(binary), binary.time_scale
-    if min(reach.duration, chirp.lead(reach.f_min * time_scale) * time_scale) > MAX_ECCENTRIC_DURATION:
-        raise WaveformError(f"an eccentric signal may last at most {MAX_ECCENTRIC_DURATION / DAY:.0f} days; raise "
-                            f"f_min well above {chirp.frequency(MAX_ECCENTRIC_DURATION / time_scale) / time_scale:.2g}")
 
 
 def _frequency(series: Series, time: float) -> float:
