@@ -4,7 +4,8 @@
 
 Each run is the quickstart with that model, from launch to exit. Sleeping lets two cores stand in for many. A rank's
 work is its sleep in the model plus its CPU time inside tasks, so waiting for a core does not count as work. Rank 0's
-serial time is the rest of its sleep and CPU time: start-up, data, fits, dealing and files.
+serial time is its sleep and CPU time outside maps: start-up, data, fits and files. The projection replays each map's
+measured tasks on 512 ranks, with rank 0's dealing as one more, and adds the serial time and the messages.
 """
 
 import argparse
@@ -16,7 +17,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -30,7 +30,7 @@ def record_rank(config):
     from mpirift import cli
     from mpirift.runtime import environment, mpi, ranks
 
-    record = {"tasks": [], "sent": 0, "broadcast": 0}
+    record = {"tasks": [], "dealing": [], "sent": 0, "broadcast": 0}
 
     def work():
         return time.process_time() + getattr(sys.modules.get("sleeping_model"), "slept", 0.0)
@@ -48,6 +48,13 @@ def record_rank(config):
             return method(self, *arguments)
         return wrapper
 
+    def dealt(pool, *arguments, run=ranks.MpiPool._run):
+        before, n_before = work(), len(record["tasks"])
+        yield from run(pool, *arguments)
+        own = sum(cost for _, cost in record["tasks"][n_before:])
+        record["dealing"].append((pool._map.number, work() - before - own))
+
+    ranks.MpiPool._run = dealt
     ranks.Worker._evaluate = timed(ranks.Worker._evaluate, lambda worker, order: order.map_number)
     ranks.MpiPool._evaluate = timed(ranks.MpiPool._evaluate, lambda pool, *_: pool._map.number)
     mpi.Channel.send = weighed(mpi.Channel.send, "sent")
@@ -79,11 +86,14 @@ def measure(n_ranks, effective_samples, folder):
     wall = time.perf_counter() - began
 
     records = [json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(n_ranks)]
-    maps = defaultdict(list)
+    maps = {number: [cost] for number, cost in records[0]["dealing"]}
     for number, cost in (task for record in records for task in record["tasks"]):
         maps[number].append(cost)
     parallel = sum(map(sum, maps.values()))
-    serial = records[0]["total"] - sum(cost for _, cost in records[0]["tasks"])
+    serial = records[0]["total"] - sum(cost for _, cost in records[0]["tasks"] + records[0]["dealing"])
+    for number, (dealing, *costs) in maps.items():
+        print(f"map {number}: {len(costs)} tasks, {sum(costs):.2f} s of work, {dealing:.3f} s of dealing, "
+              f"{duration(maps[number], PROJECTED_RANKS):.2f} s projected", file=sys.stderr)
     sent, broadcast = sum(record["sent"] for record in records), records[0]["broadcast"]
     # A broadcast goes down a binary tree.
     messages = (sent + broadcast * (PROJECTED_RANKS - 1).bit_length()) / BANDWIDTH + LATENCY * len(maps)
