@@ -1,5 +1,6 @@
 """The data of a run, with their instrument and noise, from which stretches are cut for the likelihood."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,12 +23,14 @@ from mpirift.lisa.response import CHANNELS, Instrument
 from mpirift.parameters import Source
 from mpirift.waveforms.interface import Model, Reach
 
+logger = logging.getLogger("mpirift")
+
 #: Seconds, by TDI generation and whether T is used. The noise of T and of TDI 2 falls steeply to low frequencies,
 #: where a shorter taper would leak a burst of SNR above 2 or 3.
 _SHORTEST_TAPER = {(1.5, False): 60.0, (1.5, True): 400.0, (2.0, False): 200.0, (2.0, True): 1600.0}
 _WALK_SPAN = 2500.0  # s
-#: The merger's reach to either side, in total masses. A cut beyond it changes the posterior's widths by under 15%.
-_MERGER = 20
+#: Total masses before and after the merger. A taper outside them changes the posterior's widths by under 15%.
+_PLUNGE, _RINGDOWN = 30, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +92,16 @@ class Observation:
         While the data hold the merger it outweighs the errors of short ones. If they miss it, or cut into it, they
         must end before it, and gently.
         """
-        room = _MERGER * time_scale + max(self._shortest_taper, _MERGER * time_scale / 3)
-        held = any(first + room <= lisa_time <= last - room for first, last in self.segments)
-        return replace(self, missed_merger=None if held else (lisa_time, time_scale))
+        without_t = replace(self, channels=tuple(name for name in self.channels if name != "T") or self.channels)
+        for observation in (self, without_t):
+            taper = max(observation._shortest_taper, _RINGDOWN * time_scale / 3)
+            if any(first + taper + _PLUNGE * time_scale <= lisa_time <= last - taper - _RINGDOWN * time_scale
+                   for first, last in self.segments):
+                if observation is not self:
+                    logger.info("T is left out: it needs a longer taper than fits beside the merger")
+                return replace(observation, missed_merger=None)
+        logger.info("The data miss the merger at %.10g s, or cut into it; only the inspiral is used", lisa_time)
+        return replace(self, missed_merger=(lisa_time, time_scale))
 
     def window(self, t_first: float, t_last: float, epoch: float) -> Window:
         """Return the window over [t_first, t_last] for a merger at `epoch`. It has no pieces if there are no data."""
