@@ -1,5 +1,8 @@
 """The effective-one-body models of the optional package pyseobnr, as `time_domain.RawSeries`."""
 
+import logging
+from collections.abc import Callable
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -37,17 +40,25 @@ def seobnr_v5hm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: floa
 
 def seobnr_v5ehm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
     """SEOBNRv5EHM, integrated both ways from `ECCENTRIC_REFERENCE`."""
-    # From the reference, any binary in the model's range lasts a third of the circular leading-order time.
-    backwards = max(lead - Chirp.of(binary).lead(ECCENTRIC_REFERENCE) / 3, 0.0)
+    # Few binaries last less than this from the reference. The adapter asks again for those that do.
+    backwards = max(lead - 0.7 * Chirp.of(binary).lead(ECCENTRIC_REFERENCE), 0.0)
     return _modes(binary, modes, step, ECCENTRIC_REFERENCE, {"t_backwards": backwards, "warning_bwd_int": False},
                   approximant="SEOBNRv5EHM", eccentricity=binary.extra["eccentricity"],
                   rel_anomaly=binary.extra["anomaly"])
 
 
-def _modes(binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float, settings: dict[str, Any],
-           **options: Any) -> Samples:
+@cache
+def _generator() -> Callable[..., Any]:
+    """Import pyseobnr, and keep it quiet: it would repeat every line of the log, and log each failure again."""
+    logging.getLogger().addHandler(logging.NullHandler())  # else the first call of logging.info installs a printer
     from pyseobnr.generate_waveform import generate_modes_opt
 
+    return generate_modes_opt
+
+
+def _modes(binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float, settings: dict[str, Any],
+           **options: Any) -> Samples:
+    generate_modes_opt = _generator()
     settings.update(M=_ANY_MASS, dt=step * _ANY_MASS * SOLAR_MASS, lmax_nyquist=1, return_modes=list(modes))
     try:
         _, strains = generate_modes_opt(binary.mass_1 / binary.mass_2, binary.spin_1z, binary.spin_2z, np.pi * f_start,
