@@ -7,7 +7,7 @@ from mpirift import run as single
 from mpirift.config import Config
 from mpirift.config.search import SearchSection
 from mpirift.inference.problem import Problem
-from mpirift.runtime.pool import Pool
+from mpirift.runtime.pool import Pool, SerialPool
 
 
 def needs_search(config: Config) -> bool:
@@ -49,4 +49,12 @@ def run(config: Config, pool: Pool) -> bool:
 
 def check(config: Config, n_ranks: int) -> str:
     """Validate the settings, and describe what a run would do."""
+    if config.campaign is not None:
+        from mpirift.campaign.conduct import check_campaign
+
+        return check_campaign(config, n_ranks)
+    if needs_search(config):
+        from mpirift.search.conduct import Search
+
+        return Search(config, SerialPool()).forecast(n_ranks)
     return single.check(config, n_ranks)

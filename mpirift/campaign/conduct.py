@@ -9,12 +9,12 @@ import numpy as np
 
 from mpirift import results
 from mpirift.campaign.calibration import calibration
-from mpirift.campaign.injection import draw_injection, draw_prior, folder_name
-from mpirift.campaign.records import Record, from_tree, to_tree, write_table
+from mpirift.campaign.injection import draw_injection, draw_prior
+from mpirift.campaign.records import Record, folder_name, from_tree, to_tree, write_table
 from mpirift.config import Config
 from mpirift.errors import InputError
 from mpirift.pose import choose_model
-from mpirift.run import prepare, solve
+from mpirift.run import check, prepare, solve
 from mpirift.runtime.folder import RunFolder
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.status import Stopped, WriteError
@@ -23,7 +23,7 @@ from mpirift.waveforms.interface import Model
 logger = logging.getLogger("mpirift")
 
 
-def check_campaign(config: Config) -> Model:
+def _validated_model(config: Config) -> Model:
     """Refuse settings that a campaign cannot use, and return its model."""
     assert config.campaign is not None
     for section, _ in config.sections():
@@ -40,15 +40,27 @@ def check_campaign(config: Config) -> Model:
     return choose_model(config)
 
 
+def check_campaign(config: Config, n_ranks: int) -> str:
+    """Validate the settings, and say what the first injection would cost."""
+    assert config.campaign is not None
+    first, size = draw_injection(config, _validated_model(config), 0), _group_size(config, n_ranks, config.campaign.injections)
+    return (f"Campaign: {config.campaign.injections} injections, {n_ranks // size} at a time. The first is as follows.\n"
+            f"{check(first, size)}")
+
+
+def _group_size(config: Config, n_ranks: int, n_waiting: int) -> int:
+    assert config.campaign is not None
+    return min(config.campaign.group_size or max(n_ranks // max(n_waiting, 1), 1), n_ranks)
+
+
 def _analyse(context: tuple[Config, Model], index: int, pool: Pool) -> Record:
     began = time.perf_counter()
     try:
-        config = draw_injection(*context, index)
-        config, problem = prepare(config)
+        config, problem = prepare(draw_injection(*context, index))
         return Record.of(index, config.run.output, solve(config, problem, pool, time.perf_counter() - began))
     except (Stopped, WriteError):
         raise
-    except Exception as error:  # One source must not cost a campaign all the others. Its run.log has the traceback.
+    except Exception as error:  # One source must not cost a campaign all the others.
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         return Record(index, cause, time.perf_counter() - began, pool.size)
 
@@ -60,14 +72,14 @@ def _is_done(record: Record | None, config: Config) -> bool:
 def run_campaign(config: Config, pool: Pool) -> bool:
     """Run or resume a campaign, and return whether every injection has converged. Failures are tried again."""
     assert config.campaign is not None
-    model, n_injections = check_campaign(config), config.campaign.injections
+    model, n_injections = _validated_model(config), config.campaign.injections
     # Faults in the settings that all injections share are found here, once.
     digest = draw_prior(config, model, np.random.default_rng(0))[2].digest
     identity = config.identity() | {"the content of the data and noise": digest, "the content of the waveform model": model.identity}
     with RunFolder(config.run.output, identity, config.run) as folder:
         records = from_tree(folder.resume() or to_tree({}))
         waiting = [index for index in range(n_injections) if not _is_done(records.get(index), config)]
-        group_size = min(config.campaign.group_size or max(pool.size // max(len(waiting), 1), 1), pool.size)
+        group_size = _group_size(config, pool.size, len(waiting))
         with folder.write("config.ini") as path:
             path.write_text(config.to_ini(), encoding="utf-8")
         folder.checkpoint(lambda: to_tree(records), True)

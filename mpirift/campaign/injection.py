@@ -5,11 +5,11 @@ parameters are a draw from the posterior, which is what a P-P test assumes.
 """
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from mpirift.campaign.population import draw_source
+from mpirift.campaign.records import folder_name
 from mpirift.config import Config
 from mpirift.config.data import DataSection
 from mpirift.config.injection import InjectionSection
@@ -36,11 +36,6 @@ _DISTANCE_FACTORS, _DISTANCE_LIMITS = (0.3, 1.7), (1.0, 1e7)
 #: Noise moves the best match's SNR by less than this from the signal's own.
 _SNR_SCATTER = 6.0
 _MAX_DRAWS = 1000
-
-
-def folder_name(index: int) -> str:
-    """Return the name of an injection's sub-folder."""
-    return f"injection_{index:04d}"
 
 
 def _mass_band(config: Config, rng: np.random.Generator) -> Range:
@@ -119,7 +114,7 @@ def draw_injection(config: Config, model: Model, index: int) -> Config:
     assert config.campaign is not None
     rng, min_snr = np.random.default_rng([config.run.seed, index, *b"campaign"]), config.campaign.min_snr
     single, prior, noise = draw_prior(config, model, rng)
-    output: Path = config.run.output / folder_name(index)
+    output = config.run.output / folder_name(index)
     for _ in range(_MAX_DRAWS):
         source = draw_source(prior, rng)
         snr = _dominant_snr(noise, model, source)

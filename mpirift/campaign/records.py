@@ -1,6 +1,5 @@
 """What a campaign keeps of each injection, in its checkpoint and in its table."""
 
-import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -9,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from mpirift.arrays import Real
+from mpirift.csv_table import write_rows
 from mpirift.parameters import SOURCE_PARAMETERS
 from mpirift.runtime.checkpoint import Tree
 
 #: Posterior samples whose quantiles are kept, to show how the truth's would be correlated.
 _N_STAND_INS = 256
+
+
+def folder_name(index: int) -> str:
+    """Return the name of an injection's sub-folder."""
+    return f"injection_{index:04d}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +77,4 @@ def write_table(path: Path, records: Sequence[Record]) -> None:
     rows = [{**{name: getattr(record, name) for name in scalars}, **record.truth,
              **{f"quantile_{name}": value for name, value in record.quantiles.items()}, "failure": record.failure}
             for record in records]
-    with open(path, "w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, max(map(list, rows), key=len))
-        writer.writeheader()
-        writer.writerows(rows)
+    write_rows(path, rows)

@@ -10,7 +10,6 @@ import numpy as np
 
 from mpirift.config import Config
 from mpirift.data.catalogue import read_sources
-from mpirift.data.observation import Observation
 from mpirift.errors import InputError, WaveformError
 from mpirift.inference.problem import Problem
 from mpirift.parameters import SOURCE_PARAMETERS, Binary
@@ -28,14 +27,6 @@ def folder_name(number: int) -> str:
     return f"source_{number:02d}"
 
 
-def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Write a table with the columns of its fullest row. Numbers keep every digit."""
-    with open(path, "w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, max(map(list, rows), key=len))
-        writer.writeheader()
-        writer.writerows(rows)
-
-
 def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
     """Return a merger's best fit, and the median and 90% interval of its posterior in `folder`."""
     result = load_result(folder)
@@ -45,6 +36,22 @@ def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
         row |= zip((f"{name}_median", f"{name}_05", f"{name}_95"), np.quantile(result.posterior[name], [0.5, 0.05, 0.95]).tolist(),
                    strict=True)
     return row
+
+
+def read_catalogue(folder: Path) -> list[dict[str, Any]]:
+    """Return the rows of the folder's catalogue, or none if it has not been written yet."""
+    if not (folder / CATALOGUE).exists():
+        return []
+    with open(folder / CATALOGUE, encoding="utf-8", newline="") as file:
+        return [{name: text if name == "folder" else float(text) for name, text in row.items()} for row in csv.DictReader(file)]
+
+
+def overview(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
+    """Return the header and the cells of a short table of medians."""
+    styles = {"folder": "", "snr": ".1f", "lisa_time_median": ".1f", "mass_1_median": ".4e", "mass_2_median": ".4e",
+              "chi_eff_median": ".3f", "luminosity_distance_median": ".0f"}
+    return ([name.removesuffix("_median") for name in styles],
+            [[format(row[name], style) for name, style in styles.items()] for row in rows])
 
 
 def without_neighbours(config: Config, problem: Problem) -> Problem:
@@ -62,7 +69,7 @@ def without_neighbours(config: Config, problem: Problem) -> Problem:
         own = int(np.argmin(abs(time_n - problem.start.lisa_time)))
         others = [{name: source[name] for name in (*SOURCE_PARAMETERS, *model.validity.extra)}
                   for n, source in enumerate(sources) if n != own or not first <= time_n[n] <= last]
-        rest: Observation = observation.subtract(model, others)
+        rest = observation.subtract(model, others)
     except (InputError, WaveformError) as error:
         raise config.error("search", "neighbours", str(error)) from None
     return replace(problem, observation=replace(rest, digest=digest_without(observation, model, others)))

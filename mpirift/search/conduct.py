@@ -12,6 +12,7 @@ import numpy as np
 
 from mpirift.config import Config
 from mpirift.config.search import SearchSection
+from mpirift.csv_table import write_rows
 from mpirift.data.observation import Observation, load_observation
 from mpirift.data.writer import write_data
 from mpirift.errors import NoSignalError
@@ -44,6 +45,14 @@ class Search:
     def run(self) -> bool:
         """Run or resume the search and its analyses, and return whether they have converged."""
         return self._all() if self._scope.settings.sources == "all" else self._loudest()
+
+    def forecast(self, n_ranks: int) -> str:
+        """Build the bank, time it on one block, and scale up."""
+        n_templates, seconds = Sieve(self._scope, self._observation, self._pool, Findings()).cost()
+        first, last = self._scope.times
+        return (f"Model: {self._model.identity}\nSearch: {n_templates} templates, for mergers from {first:.10g} to {last:.10g} s\n"
+                f"Cost: about {seconds:.0f} s of CPU time for the scan, {seconds / n_ranks:.0f} s on {n_ranks} "
+                f"{'rank' if n_ranks == 1 else 'ranks'}; then a few seconds for each candidate, and the posteriors")
 
     @contextmanager
     def _sifted(self, path: Path) -> Iterator[RunFolder]:
@@ -115,7 +124,7 @@ class Search:
                 findings.write_table(path)
             mergers, fits = self._mergers(folder), [item.source for item in mergers_within(findings, (-np.inf, np.inf))]
             with folder.write(catalogue.BEST_FITS) as path:
-                catalogue.write_rows(path, fits)
+                write_rows(path, fits)
             residual = self._observation.subtract(model, fits)
             with folder.write("residual.h5") as path:
                 write_data(path, residual, digest_without(self._observation, model, fits))
@@ -129,17 +138,15 @@ class Search:
                             merger, replace(residual.subtract(model, [negated(merger.source)]), digest=digest))
                 rows.append(catalogue.catalogue_row(merger, output))
             with folder.write(catalogue.CATALOGUE) as path:
-                catalogue.write_rows(path, rows)
+                write_rows(path, rows)
             return self._conclude(folder, rows)
 
     def _conclude(self, folder: RunFolder, rows: list[dict]) -> bool:
-        columns = {"lisa_time_median": ".1f", "snr": ".1f", "mass_1_median": ".5g", "mass_2_median": ".5g",
-                   "luminosity_distance_median": ".0f"}
-        lines = [f"{'':12}" + "".join(f"{name.removesuffix('_median'):>20}" for name in columns)]
-        lines += [f"{row['folder']:12}" + "".join(f"{row[name]:20{style}}" for name, style in columns.items()) for row in rows]
-        logger.info("\n%s\n", "\n".join(lines))
+        header, cells = catalogue.overview(rows)
+        logger.info("\n%s\n", "\n".join("".join(cell.rjust(max(len(name), 11) + 2) for name, cell in zip(header, line, strict=True))
+                                        for line in (header, *cells)))
         faults = [f"{row['folder']} has not converged" for row in rows if not row["converged"]]
-        if not together.is_settled(self._findings):
+        if not self._findings.settled:
             faults.append(f"the fits of the {len(self._findings.having(MERGER))} mergers still move after {together.MAX_ROUNDS} rounds")
         for fault in faults:
             logger.warning("NOT CONVERGED: %s", fault)

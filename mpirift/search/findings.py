@@ -1,12 +1,12 @@
 """What a search has found so far: the state in its checkpoint, and its table of candidates."""
 
-import csv
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from mpirift.arrays import Real
+from mpirift.csv_table import write_rows
 from mpirift.runtime.checkpoint import Tree
 
 #: A candidate's verdicts.
@@ -43,6 +43,11 @@ class Findings:
         """Return the candidates with this verdict."""
         return [candidate for candidate in self.candidates if candidate.verdict == verdict]
 
+    @property
+    def settled(self) -> bool:
+        """Whether every merger's fit is the best one, given all the others."""
+        return all(merger.settled for merger in self.having(MERGER))
+
     def to_tree(self) -> Tree:
         """Return the state."""
         rows = [np.column_stack([np.full(len(trigger_nd), block), trigger_nd]) for block, trigger_nd in self.triggers.items()]
@@ -59,9 +64,5 @@ class Findings:
 
     def write_table(self, path: Path) -> None:
         """Write the candidates, loudest first."""
-        with open(path, "w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(["lisa_time", "snr", "verdict", "mass_1", "mass_2"])
-            writer.writerows([f"{item.lisa_time:.1f}", f"{item.snr:.1f}", item.verdict,
-                              *(f"{item.source[name]:.6g}" if item.source else "" for name in ("mass_1", "mass_2"))]
-                             for item in sorted(self.candidates, key=lambda item: -item.snr))
+        write_rows(path, [item.source | vars(item) for item in sorted(self.candidates, key=lambda item: -item.snr)],
+                   ("lisa_time", "snr", "verdict", "mass_1", "mass_2"))

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from time import process_time
 
 import numpy as np
 
@@ -70,6 +71,12 @@ class Sieve:
         gaps = [(series.grid.index(glitch.t_first), series.grid.index(glitch.t_last)) for glitch in self._findings.having(GLITCH)]
         return replace(self._less_mergers, series=series.with_gaps(gaps))
 
+    def cost(self) -> tuple[int, float]:
+        """Return the size of the bank, and the CPU time of a whole scan as judged from one block."""
+        n_templates, began = len(self._bank), process_time()
+        self._scan([len(self._blocks) // 2])
+        return n_templates, (process_time() - began) * len(self._blocks)
+
     def run(self) -> None:
         """Scan the data, and judge triggers until none is left that could matter."""
         findings, (first, last) = self._findings, self._scope.times
@@ -119,7 +126,10 @@ class Sieve:
         snr, time, level = trigger_d[[SNR, TIME, NOISE_LEVEL]].tolist()
         residual, binary = self._residual, self._bank[int(trigger_d[TEMPLATE])].binary
         burst = loudest_burst(residual, (time - LONGEST, time + _MERGER_ZONE))
-        fit = None if burst.brief and burst.snr > _CLEAR_LEAD * snr else self._fit(residual, binary, time)
+        shadowed = any(rough_snr(residual, self._scope.guide, merger.source, burst.times) > burst.snr
+                       for merger in self._findings.having(MERGER))
+        hopeless = burst.snr > _CLEAR_LEAD * snr if burst.brief else shadowed and burst.snr > snr
+        fit = None if hopeless else self._fit(residual, binary, time)
         least, around = self._scope.settings.min_snr * np.sqrt(level), (time - _MERGER_ZONE / 2, time + _MERGER_ZONE / 2)
         snr = max(snr, fit.snr if fit else 0.0)
         if max(snr, burst.snr) < least:
@@ -130,8 +140,7 @@ class Sieve:
             if not any(merger.t_first <= arrival <= merger.t_last for merger in self._findings.having(MERGER)):
                 return Candidate(MERGER, arrival, fit.snr, arrival - zone, arrival + zone, fit.source)
             return Candidate(ECHO, time, snr, *around)
-        if any(rough_snr(residual, self._scope.guide, merger.source, burst.times) > burst.snr
-               for merger in self._findings.having(MERGER)):
+        if shadowed:
             return Candidate(ECHO, time, snr, *around)
         if burst.brief and burst.snr >= snr and (gate := self._gate(burst)):
             return Candidate(GLITCH, sum(burst.times) / 2, burst.snr, *gate)

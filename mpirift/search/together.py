@@ -19,23 +19,18 @@ _MOVED = 0.1
 MAX_ROUNDS = 10
 
 
-def is_settled(findings: Findings) -> bool:
-    """Return whether every merger's fit is the best one, given all the others."""
-    return all(merger.settled for merger in findings.having(MERGER))
-
-
 def settle(config: Config, scope: Scope, observation: Observation, model: Model, pool: Pool, findings: Findings,
            checkpoint: Callable[[], None]) -> None:
     """Refit the mergers in `findings` with the run's own model, for at most `MAX_ROUNDS`."""
     def made_by(merger: Candidate) -> Model:
         return model if merger.n_refits else scope.guide
 
-    if is_settled(findings) or findings.n_rounds >= MAX_ROUNDS:
+    if findings.settled or findings.n_rounds >= MAX_ROUNDS:
         return
     residual = observation
     for merger in findings.having(MERGER):
         residual = residual.subtract(made_by(merger), [merger.source])
-    while not is_settled(findings) and findings.n_rounds < MAX_ROUNDS:
+    while not findings.settled and findings.n_rounds < MAX_ROUNDS:
         gains = []
         for merger in findings.having(MERGER):
             if merger.settled:

@@ -1,0 +1,175 @@
+"""The blind search: what it finds, what it rejects, and what subtraction leaves."""
+
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mpirift import program
+from mpirift.config import read_config
+from mpirift.constants import ARM_LENGTH
+from mpirift.data.observation import load_observation
+from mpirift.data.writer import write_data
+from mpirift.errors import InputError, NoSignalError
+from mpirift.lisa.response import AET_FROM_XYZ
+from mpirift.parameters import Binary, component_masses
+from mpirift.pose import choose_model
+from mpirift.report.campaign import report_many
+from mpirift.runtime.pool import SerialPool
+from mpirift.search.bank import Sensitivity, Space, build_bank
+from mpirift.search.findings import Findings
+from mpirift.search.scan import NOISE_LEVEL, Excerpt, scan
+from mpirift.search.scope import Scope
+from mpirift.search.sieve import Sieve
+from mpirift.stored import load_result
+from mpirift.waveforms.interface import Reach
+from mpirift.waveforms.registry import load_model
+
+SIMULATED = "duration = 4 d\nsample_interval = 20"
+NOISY = f"{SIMULATED}\nnoise = gaussian"
+
+
+def merger(name, lisa_time, distance, mass_1=3e6, mass_2=1e6):
+    return (f"[injection.{name}]\nmass_1 = {mass_1}\nmass_2 = {mass_2}\nspin_1z = 0.5\nspin_2z = 0.2\niota = 1\n"
+            f"phase = 0.7\npsi = 0.4\necliptic_longitude = 1.2\necliptic_latitude = 0.5\nlisa_time = {lisa_time}\n"
+            f"luminosity_distance = {distance}\n")
+
+
+def configure(folder, data=NOISY, rest="", search=""):
+    path = folder / "blind.ini"
+    path.write_text(f"[run]\noutput = {folder / 'run'}\neffective_samples = 300\n[data]\n{data}\n[noise]\npsd = SciRDv1\n"
+                    f"[waveform]\nmodel = IMRPhenomD\n[search]\ntotal_mass = 1e6, 1e8\n{search}\n{rest}")
+    return read_config(path)
+
+
+def observe(config):
+    return load_observation(config, choose_model(config))
+
+
+def sift(config, observation, findings=None, checkpoint=lambda: None):
+    findings = findings or Findings()
+    Sieve(Scope.of(config, observation, choose_model(config)), observation, SerialPool(), findings, checkpoint).run()
+    return findings
+
+
+def add_kick(observation, time, decay, size):
+    """A test mass gains a velocity, as in LISA Pathfinder's glitches. The delays are those of Michelson TDI."""
+    def velocity(n_arms):
+        since = np.maximum(observation.series.grid.times(slice(None)) - time - n_arms * ARM_LENGTH, 0) / decay
+        return size * (1 - (1 + since) * np.exp(-since))
+
+    x, y = velocity(0) - velocity(4), 2 * (velocity(3) - velocity(1))
+    observation.series.strain_ct[:] += AET_FROM_XYZ @ np.array([x, y, 0 * x])
+
+
+@pytest.fixture(scope="module")
+def noise(tmp_path_factory):
+    return observe(configure(tmp_path_factory.mktemp("noise"), "duration = 8 d\nsample_interval = 10\nnoise = gaussian"))
+
+
+@pytest.fixture(scope="module")
+def bank(noise):
+    return build_bank(Space((1e2, 1e10), (5e5, 5e7), (0.1, 1), (-0.9, 0.9), (-0.9, 0.9)), noise, SerialPool())
+
+
+@settings(max_examples=12)
+@given(st.floats(5.5, 7.0), st.floats(0.1, 1), st.floats(-0.9, 0.9), st.floats(-0.9, 0.9))
+def test_some_template_has_most_of_any_binarys_snr(noise, bank, log_chirp_mass, mass_ratio, spin_1z, spin_2z):
+    binary = Binary(*component_masses(10**log_chirp_mass, mass_ratio), spin_1z, spin_2z)
+    f, sensitivity = np.arange(1e-4, 0.03, 1e-5), Sensitivity.of(noise)
+    root_weight_f = np.sqrt(np.interp(f, *sensitivity) / f)
+    signal_f = load_model("IMRPhenomXAS").generate(binary, Reach(1e-4, 1e7)).spectra(f)[0] * root_weight_f
+    template_nf = np.array([t.strain(f) * (t.f_k[0] <= f) * (f <= t.f_k[-1]) * root_weight_f for t in bank
+                            if 1 / 3 < t.binary.chirp_mass / binary.chirp_mass < 3])
+    overlap_n = abs(np.fft.fft(template_nf * signal_f.conj(), 8192)).max(axis=1)
+    assert (overlap_n / np.linalg.norm(template_nf, axis=1)).max() > 0.78 * np.linalg.norm(signal_f)
+
+
+def test_noise_gives_chi_squared_with_four_degrees_of_freedom(noise, bank):
+    excerpt, template = Excerpt.of(noise, (noise.start_time + 1e5, noise.end_time - 3e4), 0.04), bank[0]
+    band = excerpt.filter.within(template.f_k[0], template.f_k[-1])
+    snr_squared_t = excerpt.series(band, template.strain(band.f))[1]
+    assert (snr_squared_t.mean(), snr_squared_t.var()) == pytest.approx((4, 8), rel=0.12)
+
+
+def test_noise_above_its_psd_raises_no_triggers(noise, bank):
+    louder = replace(noise, series=replace(noise.series, strain_ct=3 * noise.series.strain_ct))
+    [(_, trigger_nd)] = scan(louder, bank, [(1e5, 5e5)], 7.0, SerialPool())
+    assert trigger_nd.size == 0
+    [(_, trigger_nd)] = scan(louder, bank[:5], [(1e5, 5e5)], 3.0, SerialPool())
+    assert np.median(trigger_nd[:, NOISE_LEVEL]) == pytest.approx(9, rel=0.15)
+
+
+def test_pure_noise_gives_no_posterior(tmp_path):
+    with pytest.raises(NoSignalError, match="no signal found"):
+        program.run(configure(tmp_path), SerialPool())
+    assert not list(tmp_path.rglob("posterior.dat"))
+
+
+def test_glitches_are_not_mergers(tmp_path):
+    config = configure(tmp_path)
+    observation = observe(config)
+    add_kick(observation, 5e4, 30, 1e-19)
+    add_kick(observation, 1.5e5, 1000, 3e-18)
+    observation.series.strain_ct[0, 14_000] += 1e-19
+    glitches = sorted(sift(config, observation).candidates, key=lambda candidate: candidate.lisa_time)
+    assert [glitch.verdict for glitch in glitches] == ["glitch"] * 3
+    assert all(glitch.t_first < time < glitch.t_last for glitch, time in zip(glitches, (5e4, 1.5e5, 2.8e5)))
+
+
+def test_a_blind_run_cuts_out_a_louder_glitch_and_resumes_from_either_config(tmp_path):
+    observation = observe(configure(tmp_path, rest=merger("a", 3e5, 2e5)))
+    add_kick(observation, 2.5e5, 100, 3e-18)
+    write_data(tmp_path / "data.h5", observation, "test")
+    config = configure(tmp_path, "file = data.h5")
+    assert program.run(config, SerialPool())
+    posterior, saved = load_result(tmp_path / "run").posterior, read_config(tmp_path / "run/config.ini")
+    assert abs(posterior["mass_1"].mean() - 3e6) < 4 * posterior["mass_1"].std() < 1e6
+    [(first, last)] = saved.data.gaps
+    assert first < 2.5e5 < last < 2.6e5 and saved.start.lisa_time == pytest.approx(3e5, abs=60)
+    written = {path: path.stat().st_mtime_ns for path in (tmp_path / "run").rglob("*.h5")}
+    assert program.run(config, SerialPool()) and program.run(saved, SerialPool())
+    assert written == {path: path.stat().st_mtime_ns for path in written}
+
+
+def test_a_time_picks_the_quiet_merger_from_the_echoes_of_a_loud_one(tmp_path):
+    config = configure(tmp_path, rest=merger("loud", 3e5, 2e4) + merger("quiet", 2.6e5, 8e5, 2e6, 1.5e6)
+                       + "[start]\nlisa_time = 2.55e5\n")
+    observation, findings, saved = observe(config), Findings(), []
+    sift(config, observation, findings, lambda: saved.append(findings.to_tree()))
+    assert [round(found.lisa_time, -3) for found in findings.having("merger")] == [3e5, 2.6e5]
+    assert Scope.of(config, observation, choose_model(config)).times == (2.55e5 - 21600, 2.55e5 + 21600)
+    halfway = next(tree for tree in saved if tree["candidates"])
+    assert sift(config, observation, Findings.from_tree(halfway)).candidates == findings.candidates
+
+
+def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
+    config = configure(tmp_path, SIMULATED, merger("a", 2.8e5, 6e4, 4e6, 2e6) + merger("b", 3e5, 3e4), "sources = all")
+    assert program.run(config, SerialPool())
+    with open(tmp_path / "run/catalogue.csv") as file:
+        rows = list(csv.DictReader(file))
+    assert [float(row["lisa_time"]) for row in rows] == pytest.approx([2.8e5, 3e5], abs=5)
+    residual = observe(configure(tmp_path, "file = run/residual.h5")).spectrum(0, 3.4e5, 3e5)
+    assert np.sum(residual.weight_cf * abs(residual.strain_cf) ** 2) < 1 < 1e-4 * float(rows[0]["snr"]) ** 2
+    assert "source_01" in report_many(tmp_path / "run", config)
+    # A sub-folder's own settings give the data that it saw.
+    summary = load_result(tmp_path / "run/source_00").summary
+    alone = program.prepare(read_config(tmp_path / "run/source_00/config.ini"))[1].observation
+    assert alone.digest == summary["data_digest"] and summary["residual"]["residual_snr"] < 1
+    assert abs(alone.series.strain_ct[:, 14_900:]).max() < 1e-2 * abs(alone.series.strain_ct).max()
+
+
+@pytest.mark.parametrize("search, rest, message", [
+    ("start_time = 1 yr", "", "outside the data"),
+    ("", "[start]\nlisa_time = 1 yr", r"\[start\] lisa_time: .* outside the data"),
+    ("", "[start]\nmass_1 = 2e6\nmass_2 = 1e6\nlisa_time = 1e5", "nothing to do"),
+    ("neighbours = list.csv", "", "needs a"),
+    ("", "[prior]\nchirp_mass = 1e3, 1e4", "no binary within"),
+    ("", "[prior]\nfixed = sky", "lacks ecliptic_longitude"),
+])
+def test_settings_that_a_search_cannot_use(tmp_path, search, rest, message):
+    with pytest.raises(InputError, match=message):
+        program.run(configure(tmp_path, rest=rest, search=search), SerialPool())
