@@ -9,6 +9,7 @@ from data_cases import BLIND_CATALOGUE, SOURCE, WEEK, fit, injection, observe, r
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mpirift.constants import SOLAR_MASS
 from mpirift.data.residual import check_residual
 from mpirift.data.series import fast_length
 from mpirift.data.window import Window, brief_taper
@@ -61,6 +62,21 @@ def test_the_truth_leaves_no_residual_whatever_the_window(tmp_path, data, model)
     observation = observe(tmp_path, data + injection(), model)
     assert residual_snr(observation, model=model) < 0.05
     assert residual_snr(observation, model=model, corrected=False) > 0.5
+
+
+@pytest.mark.parametrize(("data", "missed", "channels"), [
+    (stretch(MERGER + 2000), False, "AET"),
+    (stretch(MERGER + 500), False, "AE"),
+    (stretch(MERGER + 100), True, "AET"),
+    (stretch(MERGER - 3600), True, "AET"),
+    (stretch(655360, f"{MERGER - 3e4} to {MERGER - 300}"), True, "AET"),
+])
+def test_the_window_for_a_merger_is_one_that_templates_can_follow(tmp_path, data, missed, channels):
+    observation = observe(tmp_path, data + injection()).for_merger(MERGER, 4e6 * SOLAR_MASS)
+    assert (observation.missed_merger is not None, "".join(observation.channels)) == (missed, channels)
+    spectrum, template_cf = fit(observation, corrected=False)
+    # With short tapers on a merger that is missed, the error is 25% to 50% of the signal.
+    assert snr(spectrum, spectrum.strain_cf - template_cf) < 0.1 * snr(spectrum, template_cf)
 
 
 def test_a_gap_hides_what_lies_in_it(tmp_path):

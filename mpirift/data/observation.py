@@ -108,8 +108,10 @@ class Observation:
         if self.missed_merger is None:
             segments, taper = self.segments, partial(brief_taper, epoch)
         else:
-            segments = [(first, min(last, self.missed_merger[0])) for first, last in self.segments]
             taper = partial(gentle_taper, *self.missed_merger)
+            segments = [(first, min(last, self.missed_merger[0])) for first, last in self.segments]
+            # A segment with no room for one such taper would hold all the error, and little of the signal.
+            segments = [(first, last) for first, last in segments if last - first > taper(last, np.inf)] or segments
         return Window.over(segments, t_first, t_last, epoch, taper, self._shortest_taper, self._leisure)
 
     def spectrum(self, t_first: float, t_last: float, epoch: float, f_min: float | None = None,
