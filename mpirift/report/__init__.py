@@ -1,0 +1,1 @@
+"""Reports, diagnoses and comparisons of runs. Only this package imports matplotlib."""

@@ -1,0 +1,174 @@
+"""The best fit against the data: all of a report that needs the data themselves."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.fft
+from scipy.special import chdtrc, chdtri
+
+from mpirift.arrays import Complex, Real
+from mpirift.config import Config
+from mpirift.data.sources import injections
+from mpirift.data.spectrum import Spectrum
+from mpirift.errors import WaveformError
+from mpirift.inference.locate import Setup
+from mpirift.inference.problem import Problem
+from mpirift.likelihood import marginal
+from mpirift.likelihood.grid import Points, evaluate
+from mpirift.parameters import SKY_PARAMETERS, Binary, Source
+from mpirift.signals import arrival_time, signal_spectra
+from mpirift.waveforms.interface import Model, Waveform
+
+#: The most frequencies at which each mode's power is evaluated. Without the other modes it is smooth.
+_N_COARSE = 20000
+
+
+class Excess(NamedTuple):
+    """The SNR that the residual has beyond the noise's, and the chance that noise gives as much."""
+
+    snr: float
+    chance: float
+
+
+@dataclass(frozen=True, eq=False)
+class _OneMode:
+    whole: Waveform
+    index: int
+
+    @property
+    def f_max(self) -> float:
+        return self.whole.f_max
+
+    def spectra(self, f: Real) -> Complex:
+        return self.whole.spectra(f)[[self.index]]
+
+    def times(self, f: Real) -> Real:
+        return self.whole.times(f)[[self.index]]
+
+
+@dataclass(frozen=True, eq=False)
+class BestFit:
+    """The stretch of data that a run analysed, and the best `source` that it found there."""
+
+    config: Config
+    problem: Problem
+    setup: Setup
+    source: Source
+
+    @property
+    def spectrum(self) -> Spectrum:
+        """The data."""
+        return self.setup.spectrum
+
+    @property
+    def channels(self) -> list[int]:
+        """The rows of the channels that are used."""
+        return np.flatnonzero(self.spectrum.weight_cf.any(axis=1)).tolist()
+
+    @property
+    def delay(self) -> float:
+        """The merger's arrival at LISA, in seconds after the spectrum's epoch."""
+        return arrival_time(self.problem.observation.instrument, self.source) - self.spectrum.epoch
+
+    def _signal(self, waveform: Waveform, modes: tuple, source: Source, f: Real) -> Complex:
+        return signal_spectra(waveform, modes, source, self.problem.observation.instrument, f, self.spectrum.gain,
+                              self.spectrum.epoch)
+
+    @property
+    def strain_cf(self) -> Complex:
+        """The best fit's spectra."""
+        return self.setup.best_fit_cf
+
+    @cached_property
+    def snr_c(self) -> Real:
+        """The best fit's SNR in each channel."""
+        return np.sqrt(np.sum(self.spectrum.weight_cf * abs(self.strain_cf) ** 2, axis=1))
+
+    @cached_property
+    def by_mode(self) -> tuple[Real, Real, Real]:
+        """Some frequencies, the amplitude there by mode, channel and frequency, and the SNR by mode and channel."""
+        f = self.spectrum.f
+        firsts = np.unique(np.searchsorted(f, np.geomspace(f[0], f[-1], _N_COARSE, endpoint=False)))
+        coarse = f[(firsts + np.append(firsts[1:], f.size) - 1) // 2]
+        amplitude_mcf = abs(np.array([self._signal(_OneMode(self.setup.best_waveform, m), (mode,), self.source, coarse)
+                                      for m, mode in enumerate(self.problem.model.modes)]))
+        weight_cf = np.add.reduceat(self.spectrum.weight_cf, firsts, axis=1)
+        return coarse, amplitude_mcf, np.sqrt(np.sum(weight_cf * amplitude_mcf**2, axis=-1))
+
+    def _whitened(self, strain_cf: Complex, channel: int) -> Complex:
+        """Return a spectrum whose plain sum over frequencies, in noise, has a real part of unit variance."""
+        weight_f = self.spectrum.weight_cf[channel]
+        shift_f = np.exp(2j * np.pi * self.spectrum.f * self.delay)
+        return strain_cf[channel] * np.sqrt(weight_f / np.count_nonzero(weight_f)) * shift_f
+
+    def whitened_series(self, strain_cf: Complex, channel: int, n_samples: int = 4000) -> tuple[Real, Real]:
+        """Return times about the loudest moment, counted from the merger, and a channel in units of the noise."""
+        f = self.spectrum.f
+        df, first = f[1] - f[0], round(f[0] / (f[1] - f[0]))
+        size = scipy.fft.next_fast_len(6 * (first + f.size), real=True)
+        series_t = scipy.fft.irfft(np.pad(self._whitened(strain_cf, channel), (first, 0)), size, norm="forward") / 2
+        reach = min(n_samples, size) // 2
+        rows = round(self._loudest_time * size * df) + np.arange(-reach, reach)
+        return rows / (size * df), series_t[rows % size]
+
+    def _power(self, strain_cf: Complex) -> Real:
+        """Return the whitened power in independent steps of time from the merger on. Noise gives two per channel."""
+        return np.sum([abs(scipy.fft.ifft(self._whitened(strain_cf, channel), norm="forward")) ** 2
+                       for channel in self.channels], axis=0)
+
+    @cached_property
+    def _loudest_time(self) -> float:
+        """When the best fit is loudest, counted from the merger. That is earlier if the data or the band end first."""
+        f, start = self.spectrum.f, self.spectrum.gain.start - self.spectrum.epoch - self.delay
+        period = 1 / (f[1] - f[0])
+        return start + (self._power(self.strain_cf).argmax() * period / f.size - start) % period
+
+    @cached_property
+    def excess(self) -> Excess:
+        """The residual's most significant excess in spans about the loudest moment, where a wrong model shows most."""
+        f, n_values = self.spectrum.f, 2 * len(self.channels)
+        power_t, peak = self._power(self.spectrum.strain_cf - self.strain_cf), self._loudest_time * (f[1] - f[0]) * f.size
+        reach = min(2048, f.size // 2)
+        power_t = power_t[(round(peak) + np.arange(-reach, reach)) % f.size]
+        # A PSD that is too low, or a foreground at its yearly maximum, is no fault of the model.
+        level = max(1.0, float(np.median(power_t) / chdtri(n_values, 0.5)))
+        spans = [power_t[reach - 3 * n:reach + n] / level for n in (1, 2, 4, 8, 16, 32, 64) if 3 * n <= reach]
+        return min((Excess(float(np.sqrt(max(span.sum() - n_values * span.size, 0))),
+                           float(chdtrc(n_values * span.size, span.sum()))) for span in spans),
+                   key=lambda excess: (excess.chance, -excess.snr), default=Excess(0.0, 1.0))
+
+    def expected_snr(self, truth: Source) -> float | None:
+        """Return the truth's SNR, from the model that injected it if one did; None if no model can make it."""
+        observation, model = self.problem.observation, self.problem.model
+        model, truth = next(((theirs, source) for _, _, theirs, source
+                             in injections(self.config, model, observation.instrument)
+                             if source["coalescence_time"] == truth["coalescence_time"]), (model, truth))
+        if (binary := _binary(model, truth)) is not None:
+            with suppress(WaveformError):
+                reach = observation.reach(self.spectrum.gain.start, arrival_time(observation.instrument, truth))
+                strain_cf = self._signal(model.generate(binary, reach), model.modes, truth, self.spectrum.f)
+                return float(np.sqrt(np.sum(self.spectrum.weight_cf * abs(strain_cf) ** 2)))
+        return None
+
+    def best_ln_likelihood_at(self, truth: Source) -> float | None:
+        """Return ln L at the truth's masses, spins and sky; None if the model cannot make them.
+
+        It is maximised over the other parameters, whose conventions differ between catalogues and models.
+        """
+        if (binary := _binary(self.problem.model, truth)) is None:
+            return None
+        likelihood = self.setup.likelihood
+        point = Points(likelihood.templates.prior.coordinates(binary)[None],
+                       np.array([[[truth[name] for name in SKY_PARAMETERS]]]), np.array([[marginal.MAXIMISE]]))
+        value = float(evaluate(likelihood, point)[0, 0, marginal.LN_LIKELIHOOD])
+        return None if np.isnan(value) else value
+
+
+def _binary(model: Model, source: Source) -> Binary | None:
+    if not model.validity.extra.keys() <= source.keys():
+        return None
+    binary = Binary.of(source, tuple(model.validity.extra))
+    return None if model.validity.violation(binary) else binary

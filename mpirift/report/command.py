@@ -1,0 +1,31 @@
+"""`mpirift report` and `mpirift compare`. Each returns the text to print."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mpirift.config import read_config
+from mpirift.report.campaign import holds_many, report_many
+from mpirift.report.comparison import write_comparison
+from mpirift.report.lisa_rift import write_lisa_rift
+from mpirift.report.single import write_report
+from mpirift.report.view import read_run
+from mpirift.stored import load_result
+
+
+def report(run: Path | str, lisa_rift: bool = False) -> str:
+    """Write RUN/report.html, its figures and the diagnosis and, on request, LISA-RIFT's files."""
+    settings = Path(run) / "config.ini"
+    if settings.exists() and holds_many(config := read_config(settings)):
+        return report_many(Path(run), config)
+    view = read_run(Path(run))
+    text = write_report(view)
+    written = [view.folder / "report.html", view.folder / "figures", *(write_lisa_rift(view) if lisa_rift else ())]
+    return f"{text}\n\nWrote {', '.join(map(str, written))}"
+
+
+def compare(runs: Sequence[Path | str], output: Path | str | None = None) -> str:
+    """Compare finished runs with the first of them. `output` is a folder or an .html file."""
+    path = Path(output or "comparison")
+    if path.suffix.lower() != ".html":
+        path /= "comparison.html"
+    return f"{write_comparison([load_result(run) for run in runs], path)}\n\nWrote {path}"

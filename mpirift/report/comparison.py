@@ -1,0 +1,116 @@
+"""Several runs side by side, each measured against the first."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mpirift.arrays import Real
+from mpirift.errors import InputError
+from mpirift.inference.weights import jensen_shannon
+from mpirift.report import sky
+from mpirift.report.corner import Layer, corner
+from mpirift.report.intervals import COMBINED, EXTRINSIC, INTRINSIC, SKY, unwrapped, varying
+from mpirift.report.page import FAIL, Page, Table, wrapped, write_file
+from mpirift.report.single import CUTS
+from mpirift.report.style import COLOURS, paper_style
+from mpirift.stored import Result
+
+_N_BINS = 10
+
+
+def normalised_bias(name: str, first: Real, other: Real) -> float:
+    """Return the distance between two medians, in standard deviations of the `first` samples."""
+    first, other = unwrapped(name, first, first), unwrapped(name, other, first)
+    return float(abs(np.median(other) - np.median(first)) / first.std())
+
+
+def write_comparison(runs: Sequence[Result], path: Path) -> str:
+    """Write the page at `path`, with its text and figures beside it. Return the text."""
+    if len(runs) > len(COLOURS):
+        raise InputError(f"at most {len(COLOURS)} runs can be told apart in one comparison; {len(runs)} were given")
+    labels, extra = _labels(runs), list(dict.fromkeys(name for run in runs for name in run.summary["prior"]["extra"]))
+    page, text = Page(f"Comparison with {labels[0]}"), []
+    for label, run in zip(labels, runs, strict=True):
+        if not run.summary["converged"]:
+            page.paragraph(warning := f"{label} has not converged, so its figures cannot be trusted.", FAIL)
+            text.append(wrapped(warning))
+    sections = (("Evidence", *_evidences(runs, labels)),
+                ("Differences", *_differences(runs, labels, [*INTRINSIC, *extra, *COMBINED, *EXTRINSIC])),
+                ("Sky modes", *_sky_weights(runs, labels)))
+    for heading, table, note in sections:
+        page.heading(heading)
+        page.table(table)
+        page.paragraph(note)
+        text += [table.text(), wrapped(note)]
+
+    page.heading("Posteriors")
+    layers = [Layer(label, {name: run.posterior[name] for name in varying(run.posterior, run.posterior)}, colour)
+              for label, run, colour in zip(labels, runs, COLOURS)]
+    with paper_style():
+        for name, names in (("masses_and_spins", (*INTRINSIC, *extra)), ("chirp_mass_and_sky", (*COMBINED, *SKY)),
+                            ("extrinsic", EXTRINSIC)):
+            if shown := [name for name in names if any(name in layer.columns for layer in layers)]:
+                page.figure(name, corner(shown, layers, runs[0].summary["truth"]), f"Contours of 90%. {CUTS}")
+    page.write(path, path.with_name(f"{path.stem}_figures"))
+    write_file(path.with_suffix(".txt"), ("\n\n".join(text) + "\n").encode())
+    return "\n\n".join(text)
+
+
+def _labels(runs: Sequence[Result]) -> list[str]:
+    """Return the runs' labels. Those that share one go by their folders."""
+    labels = [run.summary["label"] for run in runs]
+    return [label if labels.count(label) == 1 else str(run.folder) for label, run in zip(labels, runs, strict=True)]
+
+
+def _evidences(runs: Sequence[Result], labels: Sequence[str]) -> tuple[Table, str]:
+    first, rows, notes = runs[0].summary, [], []
+    for index, (label, run) in enumerate(zip(labels, runs, strict=True)):
+        summary, against_first = run.summary, ""
+        if any(summary[key] != first[key] for key in ("data_digest", "band")):
+            against_first = "other data"
+            notes.append(f"{label} saw other data, noise, frequencies or channels than {labels[0]}, so there is no "
+                         "Bayes factor between them.")
+        elif index:
+            against_first = (f"{summary['log_bayes_factor'] - first['log_bayes_factor']:+.3f} +- "
+                             f"{np.hypot(summary['log_bayes_factor_error'], first['log_bayes_factor_error']):.3f}")
+            if differing := [key for key, value in first["prior"].items() if not _same(key, value, summary["prior"][key])]:
+                notes.append(f"The prior of {label} differs in {', '.join(differing)}, which is part of its Bayes factor.")
+        rows.append([label, summary["model"].split(" ")[0], f"{summary['snr']:.1f}", f"{summary['effective_samples']:.0f}",
+                     f"{summary['log_bayes_factor']:.3f} +- {summary['log_bayes_factor_error']:.3f}", against_first])
+    header = ["run", "model", "SNR", "effective samples", "ln B against noise", "ln B against the first"]
+    return Table(header, rows, 2), " ".join([f"A positive ln B favours that run over {labels[0]}.", *notes])
+
+
+def _same(key: str, first: object, other: object) -> bool:
+    """Return whether two entries of a prior weigh alike. Where the time window lies does not matter."""
+    return bool(np.isclose(np.ptp(first), np.ptp(other))) if key == "lisa_time" else first == other  # type: ignore[call-overload]
+
+
+def _differences(runs: Sequence[Result], labels: Sequence[str], names: Sequence[str]) -> tuple[Table, str]:
+    first, rows = runs[0], []
+    for name in varying(names, first.posterior):
+        rows.append([name])
+        for run in runs[1:]:
+            if not varying([name], run.posterior):
+                rows[-1] += ["", ""]
+                continue
+            a, b = first.posterior[name], run.posterior[name]
+            rows[-1] += [f"{jensen_shannon(a, np.ones(a.size), b, np.ones(b.size), _N_BINS):.5f}",
+                         f"{normalised_bias(name, a, b):.2f}"]
+    # 8 ln 2 JSD, over the sum of the inverse sizes, is chi-squared between two samples of one distribution.
+    floor = max((_N_BINS - 1) / (8 * np.log(2)) * sum(1 / each.summary["effective_samples"] + 1 / each.posterior["iota"].size
+                                                     for each in (first, run)) for run in runs[1:])
+    header = ["parameter", *(f"{kind}: {label}" for label in labels[1:] for kind in ("JSD", "bias"))]
+    return Table(header, rows), (
+        f"JSD is the Jensen-Shannon divergence from {labels[0]} in bits; sampling alone gives up to about {floor:.1g}. "
+        f"The bias is the distance between the medians, in standard deviations of {labels[0]}; it means little where "
+        "there are several modes.")
+
+
+def _sky_weights(runs: Sequence[Result], labels: Sequence[str]) -> tuple[Table, str]:
+    best_fit = runs[0].summary["best_fit"]
+    weights = [np.bincount(mode_n := sky.mode_of(run.posterior, best_fit), minlength=8) / mode_n.size for run in runs]
+    rows = [[f"{index + 1}, {name}", *(f"{weight[index]:.3f}" for weight in weights)]
+            for index, name in enumerate(sky.MODE_NAMES)]
+    return Table(["sky mode", *labels], rows), f"All modes are counted from the best fit of {labels[0]}, in LISA's frame."

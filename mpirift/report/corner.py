@@ -1,0 +1,128 @@
+"""Corner plots of one posterior or several, with the evaluated grid points beneath if they are given."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_rgba
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from mpirift.arrays import Real
+from mpirift.report.density import CENTRES, Density
+from mpirift.report.scale import Scale
+from mpirift.report.style import TRUTH_COLOUR, plain
+
+#: Grid points are shown down to this far below the largest ln L_marg.
+DEPTH = 15.0
+_MOST_POINTS = 7500
+#: Inches: the margin that holds the labels, the one opposite, and the space between panels.
+_MARGIN, _EDGE, _SPACE = 0.78, 0.1, 0.06
+_CENTRES_TO_EDGES = np.concatenate([[0], CENTRES[1:-1], [1]])
+
+
+class Layer(NamedTuple):
+    """One posterior's equal-weight samples, and how they are drawn."""
+
+    label: str
+    columns: Mapping[str, Real]
+    colour: str
+
+
+def corner(names: Sequence[str], layers: Sequence[Layer], truth: Mapping[str, float] | None = None,
+           points: Mapping[str, Real] | None = None) -> Figure:
+    """Draw histograms, and contours of 90%; a posterior that is alone in its panels also has those of 50%.
+
+    `points` has a column for each of `names`, and `ln_marginal`.
+    """
+    truth, n = truth or {}, len(names)
+    points = None if points is None else _highest(points)
+    framed = [layer.columns for layer in layers] or [points or {}]
+    scales = [Scale.showing(name, [columns[name] for columns in framed if name in columns],
+                            [truth[name]] if name in truth else [], 0.2 if points and layers else 0.06) for name in names]
+    panel = float(np.clip(7.6 / n - _SPACE, 1.05, 1.45))
+    size = _MARGIN + _EDGE + max(n, 3) * (panel + _SPACE) - _SPACE
+    figure = Figure(figsize=(size, size))
+    colours = ScalarMappable(Normalize(-DEPTH, 0), "viridis")
+    for row, column in zip(*np.tril_indices(n), strict=True):
+        left, bottom = (_MARGIN + index * (panel + _SPACE) for index in (column, n - 1 - row))
+        axes, across, up = figure.add_axes(np.divide((left, bottom, panel, panel), size)), scales[column], scales[row]
+        if row == column:
+            _histograms(axes, across, layers, "black" if points else None)
+        else:
+            if points:
+                axes.scatter(across.position(points[across.name]), up.position(points[up.name]), s=2.5, linewidths=0,
+                             c=colours.to_rgba(points["depth"]), rasterized=True)
+            _contours(axes, across, up, layers, over_points=bool(points))
+            up.decorate(axes.yaxis, column == 0)
+            axes.yaxis.set_label_coords(-(_MARGIN - 0.24) / panel, 0.5)
+        across.decorate(axes.xaxis, row == n - 1)
+        axes.xaxis.set_label_coords(0.5, -(_MARGIN - 0.27) / panel)
+        for text in axes.get_xticklabels() if row == n - 1 else ():
+            text.set(rotation=45, horizontalalignment="right", verticalalignment="center", rotation_mode="anchor")
+        axes.tick_params(direction="in", pad=4, labelsize=8)
+        for scale, draw in ((across, axes.axvline), (up, axes.axhline))[:1 + (row != column)]:
+            if scale.name in truth:
+                draw(float(scale.position(truth[scale.name])), color=TRUTH_COLOUR, linewidth=0.7, zorder=4)
+    _key(figure, layers, not truth.keys().isdisjoint(names), colours if points else None)
+    return figure
+
+
+def _highest(points: Mapping[str, Real]) -> dict[str, Real]:
+    """Return points within DEPTH of the best, the best last. Crowded depths are thinned."""
+    depth_n = points["ln_marginal"] - points["ln_marginal"].max()
+    order = np.argsort(depth_n)[np.sort(depth_n) >= -DEPTH]
+    bands = np.split(order, np.searchsorted(depth_n[order], np.linspace(-DEPTH, 0, 16)[1:-1]))
+    kept = np.concatenate([band[::max(15 * band.size // _MOST_POINTS, 1)] for band in bands])
+    return {"depth": depth_n[kept], **{name: column[kept] for name, column in points.items()}}
+
+
+def _histograms(axes: Axes, scale: Scale, layers: Sequence[Layer], colour: str | None) -> None:
+    top = 1.0
+    for layer in layers:
+        if (values := layer.columns.get(scale.name)) is None:
+            continue
+        n_bins = np.clip(np.sqrt(np.unique(values).size) / 2.5, 15, 45) * len(scale.ends_pb) ** 0.5
+        density, edges = scale.histogram(values, int(n_bins))
+        axes.stairs(density, edges, fill=True, facecolor=to_rgba(colour or layer.colour, 0.12), linewidth=0)
+        axes.stairs(density, edges, color=colour or layer.colour, linewidth=1)
+        top = max(top, density.max())
+    axes.set(ylim=(0, 1.08 * top), yticks=[])
+
+
+def _contours(axes: Axes, across: Scale, up: Scale, layers: Sequence[Layer], over_points: bool) -> None:
+    for layer in layers:
+        if not {across.name, up.name} <= layer.columns.keys():
+            continue
+        x_n, y_n = layer.columns[across.name], layer.columns[up.name]
+        density = Density.of(across.position(x_n), up.position(y_n), across.piece(x_n) * len(up.ends_pb) + up.piece(y_n))
+        draw_density(axes, _CENTRES_TO_EDGES, _CENTRES_TO_EDGES, density, "black" if over_points else layer.colour,
+                     filled=len(layers) == 1 and not over_points)
+
+
+def draw_density(axes: Axes, x: Real, y: Real, density: Density, colour: str, filled: bool) -> None:
+    """Draw the contour of 90% and, if `filled`, shade the regions of 90% and of 50%."""
+    outer, inner, top = density.level(0.9), density.level(0.5), density.value_xy.max()
+    if filled and outer < inner < top:
+        axes.contourf(x, y, density.value_xy.T, [outer, inner, 2 * top],
+                      colors=[to_rgba(colour, 0.25), to_rgba(colour, 0.65)])
+    if outer < top:
+        axes.contour(x, y, density.value_xy.T, [outer], colors=[colour], linewidths=0.9, zorder=3)
+
+
+def _key(figure: Figure, layers: Sequence[Layer], with_truth: bool, colours: ScalarMappable | None) -> None:
+    """Put the legend, and the points' colour bar, in the empty corner."""
+    entries: list[tuple[Artist, str]] = [
+        (Line2D([], [], color=layer.colour if colours is None else "black"), layer.label) for layer in layers]
+    entries += [(Line2D([], [], color=TRUTH_COLOUR, linewidth=0.7), "Truth")] * with_truth
+    # matplotlib would drop a label that begins with an underscore.
+    legend = figure.legend([handle for handle, _ in entries], ["x"] * len(entries), loc="upper right", fontsize=11)
+    for text, (_, shown) in zip(legend.get_texts(), entries, strict=True):
+        text.set_text(plain("\n".join(shown[first:first + 36] for first in range(0, len(shown), 36))))
+    if colours is not None:
+        bar = figure.colorbar(colours, figure.add_axes((0.64, 0.845, 0.32, 0.02)), orientation="horizontal",
+                              ticks=np.linspace(-DEPTH, 0, 4))
+        bar.set_label(r"$\ln\,\mathcal{L}_\mathrm{marg} - \max\,\ln\,\mathcal{L}_\mathrm{marg}$")

@@ -1,0 +1,75 @@
+"""The density of samples on the unit square, for credible contours and areas.
+
+The kernel has the samples' own shape, which keeps thin ridges thin. Its size is the one with which half the samples
+best predict the other half.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.fft
+
+from mpirift.arrays import Complex, Real
+
+N_BINS = 128
+#: The bins' centres.
+CENTRES = (np.arange(N_BINS) + 0.5) / N_BINS
+_PADDED = (192, 192)
+#: The sizes that are tried, in units of Scott's rule.
+_FACTORS = (1.2, 0.85, 0.6, 0.42, 0.3, 0.2)
+#: A contour needs a smoother density than a prediction does.
+_EXTRA_SMOOTHING = 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """Probability per unit area."""
+
+    value_xy: Real
+    #: What the other samples give at each sample; zero outside the square.
+    at_sample_n: Real
+
+    @classmethod
+    def of(cls, x_n: Real, y_n: Real, cluster_n: np.ndarray | None = None) -> "Density":
+        """Smooth equal-weight samples, which may repeat. The kernel ignores the distances between clusters."""
+        inside = (0 <= x_n) & (x_n <= 1) & (0 <= y_n) & (y_n <= 1)
+        at_sample_n = np.zeros(x_n.size)
+        if not inside.any():
+            return cls(np.zeros((N_BINS, N_BINS)), at_sample_n)
+        place_dn = np.array([x_n[inside], y_n[inside]]) * N_BINS
+        bin_n = np.ravel_multi_index(tuple(np.minimum(place_dn.astype(int), N_BINS - 1)), (N_BINS, N_BINS))
+        _, distinct_n, repeats = np.unique(place_dn[0] + 1j * place_dn[1], return_inverse=True, return_counts=True)
+        cluster_n = np.zeros(bin_n.size, int) if cluster_n is None else cluster_n[inside]
+        mean_dc = np.array([np.bincount(cluster_n, x) for x in place_dn]) / np.maximum(np.bincount(cluster_n), 1)
+        offset_dn = place_dn - mean_dc[:, cluster_n]
+        scott_dd = offset_dn @ offset_dn.T / bin_n.size * (bin_n.size**2 / (repeats @ repeats)) ** (-1 / 3)
+
+        held = (np.random.default_rng(0).random(repeats.size) < 0.5)[distinct_n]
+        trained = _transform(bin_n[~held])
+        scores = [np.log(_smoothed(trained, _kernel(factor**2 * scott_dd)).ravel()[bin_n[held]]
+                         + 0.02 * bin_n.size / N_BINS**2).sum() for factor in _FACTORS]
+        kernel = _kernel((_EXTRA_SMOOTHING * _FACTORS[int(np.argmax(scores))]) ** 2 * scott_dd)
+        # At a bound of the parameter, only part of the kernel lies over samples.
+        scale_xy = N_BINS**2 / x_n.size / _smoothed(_transform(np.arange(N_BINS**2)), kernel)
+        count_xy, own = _smoothed(_transform(bin_n), kernel), scipy.fft.irfft2(kernel, _PADDED)[0, 0]
+        at_sample_n[inside] = (count_xy.ravel()[bin_n] - own * repeats[distinct_n]) * scale_xy.ravel()[bin_n]
+        return cls(count_xy * scale_xy, at_sample_n)
+
+    def level(self, probability: float) -> float:
+        """Return the density above which lies this much of the probability."""
+        return max(float(np.quantile(self.at_sample_n, 1 - probability)), 1e-4 * float(self.value_xy.max()), 1e-12)
+
+
+def _transform(bin_n: np.ndarray) -> Complex:
+    return scipy.fft.rfft2(np.bincount(bin_n, minlength=N_BINS**2).reshape(N_BINS, N_BINS), _PADDED)
+
+
+def _kernel(covariance_dd: Real) -> Real:
+    """Return the transform of a Gaussian, widened by most of a bin."""
+    (xx, xy), (_, yy) = covariance_dd + 0.6 * np.eye(2)
+    u, v = 2 * np.pi * scipy.fft.fftfreq(_PADDED[0])[:, None], 2 * np.pi * scipy.fft.rfftfreq(_PADDED[1])
+    return np.exp(-0.5 * np.minimum(xx * u**2 + 2 * xy * u * v + yy * v**2, 100))
+
+
+def _smoothed(transform: Complex, kernel: Real) -> Real:
+    return np.maximum(scipy.fft.irfft2(transform * kernel, _PADDED)[:N_BINS, :N_BINS], 0)

@@ -1,0 +1,172 @@
+"""All that can be known of a run from its folder, whether it is finished, running or killed."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpirift import results
+from mpirift.arrays import Real
+from mpirift.config import Config, read_config
+from mpirift.data.residual import check_residual
+from mpirift.errors import InputError
+from mpirift.inference.analysis import Analysis
+from mpirift.inference.iterations import Samples, pooled
+from mpirift.inference.locate import Setup
+from mpirift.inference.problem import Problem
+from mpirift.inference.reference import sources
+from mpirift.inference.state import State
+from mpirift.inference.weights import resample
+from mpirift.likelihood import marginal
+from mpirift.lisa.orbits import equal_arm_orbits
+from mpirift.parameters import BINARY_PARAMETERS, mass_and_spin_combinations
+from mpirift.pose import choose_model
+from mpirift.prior import Prior
+from mpirift.program import prepare
+from mpirift.report.best_fit import BestFit
+from mpirift.runtime.checkpoint import read_newest
+from mpirift.runtime.pool import SerialPool
+from mpirift.stored import load_result
+from mpirift.waveforms.interface import Validity
+
+#: The effective samples that contours and checks of the posterior's shape need.
+FEWEST_SAMPLES = 50
+
+
+@dataclass(eq=False)
+class RunView:
+    """A run as it stands. What is None or missing could not be had, and `notes` says why."""
+
+    folder: Path
+    finished: bool
+    #: As in summary.json. An unfinished run may have only some of the keys.
+    summary: dict[str, Any]
+    prior: Prior
+    #: Equal-weight samples; there are none before the first iteration ends.
+    posterior: dict[str, Real] = field(default_factory=dict)
+    state: State | None = None
+    best_fit: BestFit | None = None
+    validity: Validity = field(default_factory=Validity)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether there are enough samples to show the posterior's shape."""
+        return self.summary.get("effective_samples", 0) >= FEWEST_SAMPLES
+
+    @property
+    def truth(self) -> dict[str, float] | None:
+        """The source that is known to be in the data."""
+        return self.summary.get("truth")
+
+    def columns(self, intrinsic_nd: Real, ecliptic_nd: Real, value_nd: Real, epoch: float) -> dict[str, Real]:
+        """Return those parameters of grid points that do not depend on the orbits."""
+        columns = sources(self.prior, equal_arm_orbits(), epoch, intrinsic_nd, ecliptic_nd, value_nd)
+        del columns["coalescence_time"]
+        return columns | mass_and_spin_combinations(*(columns[name] for name in BINARY_PARAMETERS))
+
+    @cached_property
+    def points(self) -> dict[str, Real]:
+        """Every point and sky that has a marginal likelihood, with that as `ln_marginal`."""
+        parts = []
+        for grid in self.state.grids if self.state else ():
+            n, s = np.nonzero(np.isfinite(grid.value_nsd[..., marginal.LN_MARGINAL]) & grid.done_n[:, None])
+            if n.size:
+                parts.append(self.columns(grid.intrinsic_nd[n], grid.ecliptic_nsd[n, s], grid.value_nsd[n, s], grid.epoch)
+                             | {"ln_marginal": grid.value_nsd[n, s, marginal.LN_MARGINAL]})
+        return {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
+
+    def weighted(self, iteration: int) -> tuple[Samples, dict[str, Real]]:
+        """Return the weighted posterior after one iteration, counted from 0, and its parameters."""
+        assert self.state is not None
+        samples = pooled(self.state.grids[self.state.records[iteration].first_kept:iteration + 1])
+        return samples, self.columns(samples.intrinsic_nd, samples.ecliptic_nd, np.nan_to_num(samples.value_nd),
+                                     self.state.grids[iteration].epoch)
+
+
+def read_run(folder: Path) -> RunView:
+    """Read a run without disturbing it. Raise InputError if the folder holds neither a result nor a checkpoint."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: is not a folder; name a run's folder, which is the [run] output of its settings")
+    with _quiet():
+        saved = read_newest(folder)[0]
+        state = None if saved is None else State.from_tree(saved[1])
+        result = load_result(folder) if (folder / "summary.json").exists() else None
+        # A finished run that was asked for more samples still holds its earlier summary.
+        if result is not None and (state is None or len(state.grids) <= len(result.summary["iterations"])):
+            view = RunView(folder, True, result.summary, Prior(**result.summary["prior"]), result.posterior, state)
+        elif state is not None:
+            view = _unfinished(folder, state)
+        else:
+            raise InputError(f"{folder}: holds neither a result nor a checkpoint. A run writes its first checkpoint "
+                             "once it has found the signal; see run.log")
+        if saved is None:
+            view.notes.append("The folder holds no usable checkpoint, so the grid points, the posteriors by iteration "
+                              "and the comparison with the data are left out.")
+        try:
+            config = read_config(folder / "config.ini")
+            view.validity = choose_model(config).validity
+            if saved is not None:
+                _add_data(view, *prepare(config), set(saved[0].values()))
+        except InputError as error:
+            view.notes.append(f"What needs the data is left out, because they could not be read again: {error}")
+    return view
+
+
+def _unfinished(folder: Path, state: State) -> RunView:
+    """Return what the checkpoint and the settings give without the data."""
+    config = read_config(folder / "config.ini")
+    ranges, start = config.prior, config.start.lisa_time if config.start else None
+    window = (-np.inf, np.inf) if start is None or ranges.time_window is None else (
+        start - ranges.time_window / 2, start + ranges.time_window / 2)
+    extra = config.check_extra("prior", state.extra_names)
+    prior = Prior(**{name: getattr(ranges, name) for name in ("chirp_mass", "mass_ratio", "spin_1z", "spin_2z",
+                                                             "luminosity_distance")},
+                  lisa_time=window, extra={name: extra[name] for name in state.extra_names})
+    audits = [audit.error for audit in state.audits if audit.iteration >= state.first_valid]
+    view = RunView(folder, False, {
+        "label": config.run.label, "model": str(config.waveform.model), "seconds": state.seconds,
+        "iterations": [asdict(record) for record in state.records], "audit_max_error": max(audits, default=None),
+        "failed_waveforms": sum(grid.n_failed for grid in state.grids), "best_fit": state.reference.best_fit,
+        "snr": float(np.sqrt(2 * state.reference.ln_likelihood)), "max_log_likelihood": state.reference.ln_likelihood,
+    }, prior, state=state)
+    if state.records:
+        samples, columns = view.weighted(len(state.records) - 1)
+        rows = resample(samples.weight_n, max(int(samples.effective_size), 2000), np.random.default_rng(config.run.seed))
+        view.posterior = {name: column[rows] for name, column in columns.items()}
+        view.summary.update(effective_samples=samples.effective_size, log_bayes_factor=samples.ln_evidence,
+                            log_bayes_factor_error=samples.ln_evidence_error)
+    return view
+
+
+def _add_data(view: RunView, config: Config, problem: Problem, identities: set[str]) -> None:
+    assert view.state is not None
+    if not {problem.observation.digest, problem.model.identity} <= identities:
+        raise InputError("the data, the noise or the waveform model are no longer those that the run used")
+    view.prior = problem.prior
+    if view.finished or not view.state.records:
+        setup = Setup.of(problem, view.state.reference)
+    else:
+        analysis = Analysis(problem, SerialPool(), view.state.to_tree())
+        outcome, setup = results.outcome(analysis), analysis.setup
+        view.posterior, view.summary = outcome.posterior, view.summary | outcome.summary
+    view.best_fit = BestFit(config, problem, setup, view.state.reference.best_fit)
+    if "residual" not in view.summary:
+        view.summary["residual"] = check_residual(setup.spectrum, view.best_fit.strain_cf)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back the lines that a run logs as it reads its data."""
+    logger = logging.getLogger("mpirift")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
