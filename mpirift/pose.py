@@ -123,7 +123,7 @@ def pose(config: Config, observation: Observation, model: Model, values: dict[st
                   section.luminosity_distance or _DISTANCES, (time - window / 2, time + window / 2), section.distance,
                   section.spins, section.sky, sky if "sky" in section.fixed else None,
                   {name: ranges[name] for name in model.validity.extra}, periodic)
-    return Problem(observation, model, prior, Start(binary, time, sky), config.run.seed, config.run.effective_samples,
+    return Problem(observation.for_merger(time, time_scale), model, prior, Start(binary, time, sky), config.run.seed, config.run.effective_samples,
                    config.run.max_iterations, config.likelihood.sum == "full")
 
 

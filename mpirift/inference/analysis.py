@@ -224,7 +224,11 @@ class Analysis:
     def _relocate(self) -> bool:
         """Begin again from the best grid point, if that lies well above the peak that was found."""
         state, grid = self.state, self.state.grids[-1]
-        if not state.records[-1].max_log_likelihood > state.reference.ln_likelihood + 6:
+        # Windowing the best fit exactly has moved its ln L from the value with which it was found.
+        surface, best_fit = self.setup.surface, state.reference.best_fit
+        sky_d = surface.from_ecliptic((best_fit["ecliptic_longitude"], best_fit["ecliptic_latitude"]))
+        height = surface.heights(surface.sum.remainder(self.setup.best_waveform), sky_d[None])[0, marginal.LN_LIKELIHOOD]
+        if not state.records[-1].max_log_likelihood > height + 6:
             return False
         with self._timing("locate"):
             n, s = np.unravel_index(np.nanargmax(grid.value_nsd[..., marginal.LN_LIKELIHOOD]), grid.seed_ns.shape)

@@ -21,7 +21,7 @@ from mpirift.likelihood.split import split
 from mpirift.likelihood.sums import FullSum
 from mpirift.prior import Prior
 from mpirift.runtime.pool import Pool
-from mpirift.signals import signal_spectra
+from mpirift.signals import arrival_time, signal_spectra
 from mpirift.waveforms.interface import Waveform
 
 
@@ -67,7 +67,8 @@ class Setup:
                                      spectrum.gain, spectrum.epoch)
         binary, data = templates.prior.binary(reference.best_d), spectrum
         if stretch.padding:
-            data = split(spectrum, best_fit_cf, stretch.cover(spectrum.gain, binary))
+            time_mf = best.times(spectrum.f) + arrival_time(observation.instrument, reference.best_fit)
+            data = split(spectrum, best_fit_cf, time_mf, stretch.cover(spectrum.gain, binary))
         carrier = best if np.array_equal(reference.carrier_d, reference.best_d) else carrier_at(longer, reference.carrier_d)
         surface = compress(templates, observation, data, reference.carrier_d, carrier, reference.ln_likelihood,
                            reference.refinement)

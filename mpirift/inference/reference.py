@@ -49,8 +49,10 @@ class Stretch:
         """Return the stretch that holds all but `share` of a signal's SNR^2, with room for the signal to move."""
         f_min = max(f_min, observation.f_min)
         margin = 300 * time_scale + 2 / f_min
+        # Far above the last frequency that the data hold, the overlaps' series in time would diverge.
+        f_top = 1.3 * (buildup.f[-1] if observation.missed_merger is None else buildup.frequency(1 - 1e-4))
         return cls(prior.lisa_time[0] + 1.25 * buildup.time(share) - margin, prior.lisa_time[1] + margin, epoch, f_min,
-                   min(observation.f_max, 1.3 * buildup.f[-1]))
+                   min(observation.f_max, f_top))
 
     def resolving(self, buildup: Buildup, ln_likelihood: float) -> "Stretch":
         """Lengthen the stretch until its bins at the band's ends hold little of the signal.

@@ -31,6 +31,8 @@ class Buildup:
         response_f = abs(overhead_transfer(observation.instrument, f, lisa_time)[0]) ** 2
         power_mf = abs(waveform.spectra(f)) ** 2 * np.divide(f * response_f, psd_f, out=np.zeros(f.size), where=psd_f > 0)
         power_mf *= (first <= time_mf + lisa_time) & (time_mf + lisa_time <= last)
+        if during is None and observation.missed_merger is not None:
+            power_mf *= observation.window(first, last, lisa_time)(time_mf + lisa_time) ** 2
         if not power_mf[0].sum() > 0:
             raise NoSignalError("a signal of these masses and this time is not in the band while the data last")
         return cls(f, time_mf, power_mf / power_mf.sum())

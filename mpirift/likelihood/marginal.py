@@ -113,7 +113,11 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
     negligible = _TOLERANCE * math.sqrt(min(template_kk[0, 0].real, template_kk[1, 1].real) / (2 * height))
     # Away from the true masses and sky, the modes tied together prefer another time than the free ones do.
     for attempt in range(_MAX_MOVES + 1):
-        n_terms = expand(data_kf, f, arrival, reach, negligible, series_kj)
+        for _ in range(8):
+            n_terms = expand(data_kf, f, arrival, reach, negligible, series_kj)
+            if n_terms < _MAX_TERMS:
+                break
+            reach /= 2  # the series has not converged
         scene = Scene(series_kj, n_terms, template_kk, order_m, pattern_kj, max(earliest - arrival, -reach),
                       min(latest - arrival, reach), time_width, faintest, brightest, ln_prior,
                       np.empty(len(data_kf), np.complex128), np.empty(_MAX_TERMS, np.complex128))

@@ -14,7 +14,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import scipy.fft
 
-from mpirift.arrays import Complex
+from mpirift.arrays import Complex, Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.window import Window
 
@@ -27,9 +27,11 @@ class SplitSpectrum(Spectrum):
     residual_cf: Complex
     #: One over all of the data, and zero where a template would wrap around into them.
     cover: Window
+    #: When each mode of the best fit passes each bin. Any template that fits does so then too, whenever it merges.
+    time_mf: Real
 
 
-def split(spectrum: Spectrum, best_fit_cf: Complex, cover: Window) -> SplitSpectrum:
+def split(spectrum: Spectrum, best_fit_cf: Complex, time_mf: Real, cover: Window) -> SplitSpectrum:
     """Split a spectrum that was made with this best fit, and with enough padding to hold the `cover`."""
     f, window = spectrum.f, spectrum.gain
     period = 1 / (f[1] - f[0])
@@ -40,4 +42,5 @@ def split(spectrum: Spectrum, best_fit_cf: Complex, cover: Window) -> SplitSpect
     for row_f in residual_cf:
         row_f[:] = scipy.fft.fft(scipy.fft.ifft(row_f, n_times) * gain_t, overwrite_x=True)[:f.size]
     shared = {field.name: getattr(spectrum, field.name) for field in fields(Spectrum)}
-    return SplitSpectrum(**shared | {"strain_cf": best_fit_cf}, residual_cf=residual_cf, cover=cover)
+    return SplitSpectrum(**shared | {"strain_cf": best_fit_cf}, residual_cf=residual_cf, cover=cover,
+                         time_mf=time_mf)

@@ -28,12 +28,12 @@ def pieces(spectrum: Spectrum, f_min: float, f_max: float, size: int = BLOCK) ->
 
 def _weighted_data(piece: Spectrum, time_mf: Real) -> tuple[Real, Complex]:
     """Return the gain of modes that pass the bins at `time_mf`, and the weighted data, to be met with that gain on."""
-    gain_mf, data_mcf = piece.gain(time_mf + piece.epoch), (piece.weight_cf * piece.strain_cf)[None]
+    data_mcf = (piece.weight_cf * piece.strain_cf)[None]
     if not isinstance(piece, SplitSpectrum):
-        return gain_mf, data_mcf
+        return piece.gain(time_mf + piece.epoch), data_mcf
     # A gain that never quite vanishes can be divided out again.
-    gain_mf += 1e-30
-    return gain_mf, data_mcf + (piece.cover(time_mf + piece.epoch) / gain_mf)[:, None] * piece.residual_cf
+    gain_mf = piece.gain(piece.time_mf) + 1e-30
+    return gain_mf, data_mcf + (piece.cover(piece.time_mf) / gain_mf)[:, None] * piece.residual_cf
 
 
 @dataclass(frozen=True, eq=False)
