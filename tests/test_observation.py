@@ -93,7 +93,7 @@ def test_a_gap_hides_what_lies_in_it(tmp_path):
 def test_any_window_is_smooth_and_closed_over_the_gaps(edges, times, order):
     edges, merger = sorted(edges), times.pop(order)
     segments = list(zip(edges[::2], edges[1::2]))
-    window = Window.over(segments, min(times), max(times), merger, partial(brief_taper, merger), shortest=100, leisure=2e4)
+    window = Window.over(segments, min(times), max(times), merger, partial(brief_taper, merger), 100, 2e4)
     assert (np.diff(window.corners.ravel()) >= 0).all()
     assert (window.taper_lengths > 50).all()
     assert all(any(first <= start and end <= last for first, last in segments) for start, _, _, end in window.corners)

@@ -1,5 +1,6 @@
 """`mpirift inject`: write the simulated data to a file."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from mpirift.data.render import FLOOR
 from mpirift.data.writer import write_series, written_identity
 from mpirift.errors import InputError
 from mpirift.waveforms.registry import load_model
+
+logger = logging.getLogger("mpirift")
 
 
 def inject(config: Config) -> Path:
@@ -41,4 +44,5 @@ def inject(config: Config) -> Path:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise config.error("run", "output", f"cannot write {path}: {error.strerror or error}") from None
+    logger.info("Wrote %s; name it as [data] file to analyse it", path)
     return path
