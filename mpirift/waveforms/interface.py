@@ -54,6 +54,8 @@ class Validity:
     extra: Mapping[str, Range] = field(default_factory=dict)
     #: Those of `extra` whose range is one period.
     periodic: tuple[str, ...] = ()
+    #: Steps for derivatives in those of `extra` whose effect over a small step would drown in the model's jitter.
+    steps: Mapping[str, float] = field(default_factory=dict)
 
     def violation(self, binary: Binary) -> str | None:
         """Say which of the binary's parameters is out of range, if any is."""

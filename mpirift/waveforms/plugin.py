@@ -84,6 +84,8 @@ def _checked(validity: Validity) -> Validity:
     periodic = (validity.periodic,) if isinstance(validity.periodic, str) else tuple(validity.periodic)
     if not set(periodic) <= set(validity.extra):
         raise ValueError(f"periodic names {periodic}, but the extra parameters are {tuple(validity.extra)}")
+    if not all(name in validity.extra and 0 < step < np.inf for name, step in validity.steps.items()):
+        raise ValueError(f"steps must give positive numbers for extra parameters, got {validity.steps}")
     return replace(validity, mass_ratio=within("mass_ratio", validity.mass_ratio, 1e-4, 1),
                    spin_1z=within("spin_1z", validity.spin_1z, -1, 1),
                    spin_2z=within("spin_2z", validity.spin_2z, -1, 1),

@@ -39,7 +39,8 @@ MODELS: dict[str, Model] = {model.name: model for model in (
              validity=Validity((1 / 8, 1), (-0.8, 0.8), (-0.8, 0.8))),
     _in_time("SEOBNRv5HM", (*_SIX, (5, 5)), seobnr.seobnr_v5hm, any_step=True),
     _in_time("SEOBNRv5EHM", _SIX, seobnr.seobnr_v5ehm, eccentric=True,
-             validity=Validity(extra={"eccentricity": (0, 0.2), "anomaly": (0, tau)}, periodic=("anomaly",))),
+             validity=Validity(extra={"eccentricity": (0, 0.2), "anomaly": (0, tau)}, periodic=("anomaly",),
+                               steps={"eccentricity": 0.008, "anomaly": 0.25})),
 )}
 
 #: Checks that raise InputError unless what the named model needs is installed.
