@@ -13,7 +13,7 @@ from mpirift.lisa import frames
 from mpirift.parameters import BINARY_PARAMETERS, SKY_PARAMETERS, Binary
 from mpirift.prior import Prior
 from mpirift.stored import read_summary
-from mpirift.waveforms.interface import FIXED_TOLERANCE, Model, Range
+from mpirift.waveforms.interface import FIXED_TOLERANCE, Model, Range, Reach
 from mpirift.waveforms.registry import load_model
 
 #: Defaults: the chirp mass within this factor of the start's; distances in Mpc; the time window's least length in
@@ -117,6 +117,8 @@ def pose(config: Config, observation: Observation, model: Model, values: dict[st
     if not observation.start_time < time < 2 * observation.end_time - observation.start_time:
         raise config.error("start", "lisa_time", f"{time:.10g} s is outside the data, which run from "
                                                  f"{observation.start_time:.10g} to {observation.end_time:.10g} s")
+    if cause := model.objection(binary, Reach(observation.f_min, time - observation.start_time)):
+        raise config.error("data", "f_min", cause)
     window = section.time_window or float(np.ceil(max(_WINDOW, _WINDOW_IN_MASSES * time_scale)))
     sky = (values["ecliptic_longitude"] % (2 * np.pi), values["ecliptic_latitude"]) if values.keys() >= set(SKY_PARAMETERS) else None
     prior = Prior(ranges["chirp_mass"], ranges["mass_ratio"], ranges["spin_1z"], ranges["spin_2z"],

@@ -65,7 +65,7 @@ class Analysis:
             self.setup = found.setup
             self.state = State(found.reference, found.fit, list(problem.prior.extra), n_waveforms=found.n_waveforms,
                                n_guide_waveforms=found.n_guide_waveforms, seconds={"locate": time.perf_counter() - began})
-            logger.info("Found SNR %.1f, with %d %s to explore (%.1f s)", np.sqrt(2 * found.reference.ln_likelihood),
+            logger.info("Found SNR %.1f, with %d %s to explore (%.1f s)", found.setup.snr,
                         found.n_peaks, "peak" if found.n_peaks == 1 else "peaks", self.state.seconds["locate"])
         else:
             self.state = State.from_tree(saved)
@@ -140,7 +140,7 @@ class Analysis:
             (record.effective_samples >= wanted, f"there are {record.effective_samples:.0f} effective samples of {wanted}"),
             (record.jsd <= MAX_JSD, f"the last iteration moved a marginal by {record.jsd:.2g} bit, above {MAX_JSD}"),
             (max(grid.max_log_likelihood for grid in self.state.records[record.first_kept:])
-             > self.state.reference.ln_likelihood - _PEAK_MISSED, "the grids do not reach the likelihood's peak"),
+             > self.setup.height - _PEAK_MISSED, "the grids do not reach the likelihood's peak"),
             (record.dominance <= MAX_DOMINANCE, "one point dominates the importance weights"),
         )
         return [fault for holds, fault in checks if not holds]
@@ -224,11 +224,7 @@ class Analysis:
     def _relocate(self) -> bool:
         """Begin again from the best grid point, if that lies well above the peak that was found."""
         state, grid = self.state, self.state.grids[-1]
-        # Windowing the best fit exactly has moved its ln L from the value with which it was found.
-        surface, best_fit = self.setup.surface, state.reference.best_fit
-        sky_d = surface.from_ecliptic((best_fit["ecliptic_longitude"], best_fit["ecliptic_latitude"]))
-        height = surface.heights(surface.sum.remainder(self.setup.best_waveform), sky_d[None])[0, marginal.LN_LIKELIHOOD]
-        if not state.records[-1].max_log_likelihood > height + 6:
+        if not state.records[-1].max_log_likelihood > self.setup.height + 6:
             return False
         with self._timing("locate"):
             n, s = np.unravel_index(np.nanargmax(grid.value_nsd[..., marginal.LN_LIKELIHOOD]), grid.seed_ns.shape)
@@ -238,7 +234,7 @@ class Analysis:
             self.setup, state.reference, state.fit = found.setup, found.reference, found.fit
             state.first_located = state.first_valid = len(state.grids)
             state.n_waveforms += found.n_waveforms
-        logger.info("The grid found a higher peak, of SNR %.1f; starting again from it", np.sqrt(2 * state.reference.ln_likelihood))
+        logger.info("The grid found a higher peak, of SNR %.1f; starting again from it", self.setup.snr)
         return True
 
     def _audit(self, mend: bool) -> None:
@@ -255,6 +251,9 @@ class Analysis:
                 logger.info("Audit: the largest error in ln L is %.2g", error)
             # A margin at the first audit keeps the last one from throwing the whole posterior away.
             limit = audit.MAX_ERROR * (0.6 if self._sampling_faults() else 1.0)
+            earlier = [item.error for item in state.audits if item.refinement == state.reference.refinement - 1]
+            # Short of the limit itself, go on refining only while that helps.
+            limit = limit if state.audits[-1].error < 0.6 * min(earlier, default=np.inf) else audit.MAX_ERROR
             if (mend and state.audits[-1].error > limit and state.reference.refinement < _MAX_REFINEMENT
                     and not self.problem.full_sum):
                 central = np.argmin(np.where(posterior.weight_n > 0, _distance_from_mean(posterior), np.inf))

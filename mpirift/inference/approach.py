@@ -81,21 +81,25 @@ def _bank(templates: Templates, centre_d: Real, buildup: Buildup, f_min: float, 
     return np.unique(np.clip(bank_nd.reshape(-1, centre_d.size), *templates.prior.bounds_bd), axis=0)
 
 
-def _scan(templates: Templates, problem: Problem, spectrum: Spectrum, bank_nd: Real, start: Foothold) -> Foothold:
-    """Return the template and time that match best, or the start if none is clearly better."""
+def _scan(templates: Templates, problem: Problem, spectrum: Spectrum, bank_nd: Real, start: Foothold) -> tuple[Foothold, Foothold]:
+    """Return the template and time that match best, or the start if none is clearly better; and the best at any time."""
     matched_filter, (earliest, latest) = MatchedFilter.of(spectrum, problem.observation.instrument), problem.prior.lisa_time
-    best, best_score = start, -np.inf
+    best, loudest, best_score = start, start, -np.inf
     for intrinsic_d in bank_nd:
         waveform = try_waveform(templates, intrinsic_d)
         if waveform is not None:
             delay_t, snr_squared_t = matched_filter(waveform.spectra(spectrum.f)[0])
             time_t, slack = spectrum.epoch + delay_t, abs(delay_t[1])
             t = np.argmax(snr_squared_t * ((earliest - slack <= time_t) & (time_t <= latest + slack)))
+            if snr_squared_t.max() > 2 * loudest.ln_likelihood:
+                # Delays repeat with the spectrum's length.
+                period, first = abs(delay_t[1]) * delay_t.size, spectrum.gain.start
+                loudest = Foothold(intrinsic_d, None, first + (time_t[snr_squared_t.argmax()] - first) % period, snr_squared_t.max() / 2)
             score = snr_squared_t[t] + 6 * np.array_equal(intrinsic_d, start.intrinsic_d)
             if score > best_score:
                 best_score = score
                 best = Foothold(intrinsic_d, start.sky, float(np.clip(time_t[t], earliest, latest)), snr_squared_t[t] / 2)
-    return best
+    return best, loudest
 
 
 def _part(templates: Templates, problem: Problem, share: float, foothold: Foothold) -> tuple[Waveform, Buildup, Stretch]:
@@ -142,7 +146,7 @@ def approach(problem: Problem) -> Foothold:
         # A short rung can wander far along a direction that it hardly measures. So each rung tries the start again.
         _, buildup, stretch = _part(templates, problem, share, start)
         bank_nd = _bank(templates, start.intrinsic_d, buildup, stretch.f_min, n_side)
-        fresh = _scan(templates, problem, stretch.spectrum(observation), bank_nd, start)
+        fresh, loudest = _scan(templates, problem, stretch.spectrum(observation), bank_nd, start)
         carried = [_rung(templates, problem, share, foothold, tolerance) for foothold in footholds]
         if fresh.ln_likelihood > 0.6 * max((foothold.ln_likelihood for foothold in carried), default=0.0):
             carried.append(_rung(templates, problem, share, fresh, tolerance))
@@ -152,4 +156,8 @@ def approach(problem: Problem) -> Foothold:
     if not 2 * foothold.ln_likelihood > MIN_SNR**2:
         raise NoSignalError(f"no signal found near the start: the best match within the time window has SNR "
                             f"{np.sqrt(2 * max(foothold.ln_likelihood, 0)):.1f}, and {MIN_SNR:.0f} is needed")
+    earliest, latest = prior.lisa_time
+    if loudest.ln_likelihood > 1.3 * foothold.ln_likelihood + 50 and not earliest <= loudest.lisa_time <= latest:
+        raise NoSignalError(f"the signal lies outside the time window, {earliest:.0f} to {latest:.0f} s: it matches far "
+                            f"better near lisa_time = {loudest.lisa_time:.0f}")
     return replace(foothold, n_waveforms=n_waveforms)

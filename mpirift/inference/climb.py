@@ -1,17 +1,18 @@
 """Climb to a peak of the likelihood by damped Gauss-Newton steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from mpirift.arrays import Boolean, Complex, Real
 from mpirift.inference.surface import INTRINSIC, SKY, Maker, Slopes, Surface
 from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import try_waveform
+from mpirift.likelihood.grid import Templates, try_waveform
 from mpirift.lisa import frames
 from mpirift.prior import EXTRA, Prior
 from mpirift.runtime.pool import Pool
+from mpirift.waveforms.interface import Waveform
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +51,21 @@ def free_coordinates(prior: Prior, intrinsic: bool = True, extra: bool = True) -
     return np.append(free_d, [prior.fixed_sky is None] * 2)
 
 
-def in_parallel(surface: Surface, pool: Pool) -> Maker:
-    """Return a maker of waveforms that gives each to a rank of its own."""
-    return partial(pool.gather, try_waveform, surface.templates)
+class ParallelMaker:
+    """Makes a costly model's waveforms, each on a rank of its own, and keeps the latest."""
+
+    def __init__(self, templates: Templates, pool: Pool) -> None:
+        self._templates, self._pool = templates, pool
+        self._made: dict[bytes, Waveform | None] = {}
+        self.n_waveforms = 0
+
+    def __call__(self, points: Sequence[Real]) -> list[Waveform | None]:
+        new = {point.tobytes(): point for point in points if point.tobytes() not in self._made}
+        self._made |= zip(new, self._pool.gather(try_waveform, self._templates, list(new.values())), strict=True)
+        self.n_waveforms += len(new)
+        waveforms = [self._made[point.tobytes()] for point in points]
+        self._made = dict(list(self._made.items())[-48:])
+        return waveforms
 
 
 class Climber:

@@ -10,16 +10,19 @@ from mpirift.inference import peaks as peak_search
 from mpirift.inference import ridge
 from mpirift.inference.approach import Foothold, carrier_at, guide_templates, sky_candidates
 from mpirift.inference.audit import full_panels
+from mpirift.inference.climb import ParallelMaker
 from mpirift.inference.fit import Fit
+from mpirift.inference.peaks import Survey
 from mpirift.inference.problem import Problem
 from mpirift.inference.reference import Stretch, compress, negligible_share, source_at
 from mpirift.inference.sky_map import map_sky
 from mpirift.inference.stretch import Buildup
 from mpirift.inference.surface import INTRINSIC, SKY, Surface
+from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import GridLikelihood, Templates
 from mpirift.likelihood.split import split
 from mpirift.likelihood.sums import FullSum
-from mpirift.prior import Prior
+from mpirift.prior import LN_CHIRP_MASS, Prior
 from mpirift.runtime.pool import Pool
 from mpirift.signals import arrival_time, signal_spectra
 from mpirift.waveforms.interface import Waveform
@@ -48,31 +51,39 @@ class Setup:
     """A reference made ready for use, on rank 0."""
 
     spectrum: Spectrum
+    #: The best fit: its waveform, its signal as templates see it, its SNR and its ln L.
     best_waveform: Waveform
     best_fit_cf: Complex
+    snr: float
+    height: float
     #: The spectrum in the form that the likelihood sums.
     data: Spectrum
     surface: Surface
     likelihood: GridLikelihood
 
     @classmethod
-    def of(cls, problem: Problem, reference: Reference) -> "Setup":
-        """Cut out the data and compress them."""
-        observation, stretch = problem.observation, reference.stretch
+    def of(cls, problem: Problem, reference: Reference, best: Waveform | None = None) -> "Setup":
+        """Cut out the data and compress them. `best` is the best fit's waveform, if that is at hand."""
+        observation, stretch, source = problem.observation, reference.stretch, reference.best_fit
         templates = Templates(problem.model, reference.prior(problem), stretch.reach(observation, problem.prior))
         longer = replace(templates, reach=stretch.reach(observation, problem.prior, best_fit=True))
-        best = carrier_at(longer, reference.best_d)
-        spectrum = stretch.spectrum(observation, (best, problem.model, reference.best_fit))
-        best_fit_cf = signal_spectra(best, problem.model.modes, reference.best_fit, observation.instrument, spectrum.f,
-                                     spectrum.gain, spectrum.epoch)
-        binary, data = templates.prior.binary(reference.best_d), spectrum
+        best = best or carrier_at(longer, reference.best_d)
+        data = spectrum = stretch.spectrum(observation, (best, problem.model, source))
+        windowed_cf = best_fit_cf = signal_spectra(best, problem.model.modes, source, observation.instrument, spectrum.f,
+                                                   spectrum.gain, spectrum.epoch)
         if stretch.padding:
-            time_mf = best.times(spectrum.f) + arrival_time(observation.instrument, reference.best_fit)
-            data = split(spectrum, best_fit_cf, time_mf, stretch.cover(spectrum.gain, binary))
+            time_mf = best.times(spectrum.f) + arrival_time(observation.instrument, source)
+            data = split(spectrum, best_fit_cf, time_mf, stretch.cover(spectrum.gain, templates.prior.binary(reference.best_d)))
+            windowed_cf = best_fit_cf - spectrum.strain_cf + stretch.spectrum(observation).strain_cf
+        snr_squared, stand_in = (np.sum(spectrum.weight_cf * abs(signal_cf) ** 2) for signal_cf in (windowed_cf, best_fit_cf))
         carrier = best if np.array_equal(reference.carrier_d, reference.best_d) else carrier_at(longer, reference.carrier_d)
         surface = compress(templates, observation, data, reference.carrier_d, carrier, reference.ln_likelihood,
                            reference.refinement)
-        return cls(spectrum, best, best_fit_cf, data, surface, grid_likelihood(problem, surface, data))
+        surface = replace(surface, marginaliser=replace(surface.marginaliser, offset=(snr_squared - stand_in) / 2))
+        sky_d = surface.from_ecliptic((source["ecliptic_longitude"], source["ecliptic_latitude"]))
+        height = surface.heights(surface.sum.remainder(best), sky_d[None])[0, marginal.LN_LIKELIHOOD]
+        return cls(spectrum, best, best_fit_cf, float(np.sqrt(snr_squared)), float(height), data, surface,
+                   grid_likelihood(problem, surface, data))
 
 
 def grid_likelihood(problem: Problem, surface: Surface, data: Spectrum) -> GridLikelihood:
@@ -105,44 +116,56 @@ class Location:
     n_guide_waveforms: int
 
 
+def _survey(problem: Problem, pool: Pool, foothold: Foothold, surface: Surface, rng: np.random.Generator) -> Survey:
+    """Search the guide's surface from the foothold and, since higher modes can mislead the approach, from elsewhere."""
+    prior, sky_d = surface.templates.prior, sky_candidates(surface, foothold.sky, 0)[0]
+    starts = [np.append(foothold.intrinsic_d, sky_d)]
+    if len(surface.templates.model.modes) > 1 and prior.free_d[LN_CHIRP_MASS]:
+        starts += [np.clip(prior.coordinates(problem.start.binary), *prior.bounds_bd),
+                   *peak_search.scattered_rivals(surface, pool, foothold.intrinsic_d, surface.ecliptic(sky_d), rng)]
+    return peak_search.survey(surface, pool, starts)
+
+
 def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Generator, guided: bool = True) -> Location:
     """Find all peaks. A costly model's are found first with its cheap guide or, if not `guided`, by symmetry alone."""
     observation, model, intrinsic_d = problem.observation, problem.model, foothold.intrinsic_d
-    prior = problem.prior.centred_on(intrinsic_d)
-    guide, stretch = replace(guide_templates(problem), prior=prior), stretch_for(problem, foothold)
-    carrier = carrier_at(guide, intrinsic_d)
-    spectrum = stretch.spectrum(observation)
-    surface = compress(guide, observation, spectrum, intrinsic_d, carrier, foothold.ln_likelihood)
-    n_guide, n_model = foothold.n_waveforms + 1, 0
+    prior, stretch = problem.prior.centred_on(intrinsic_d), stretch_for(problem, foothold)
+    guide, spectrum = replace(guide_templates(problem), prior=prior), stretch.spectrum(observation)
+    surface = compress(guide, observation, spectrum, intrinsic_d, carrier_at(guide, intrinsic_d), foothold.ln_likelihood)
+    # A cheap model is its own guide, and a costly one's waveforms are counted by their maker.
+    n_guide, make = foothold.n_waveforms + 2, None
+    points = [np.append(intrinsic_d, sky_candidates(surface, foothold.sky, 0)[0])]
     if guided or not model.costly:
-        survey = peak_search.survey(surface, pool, intrinsic_d, foothold.sky)
-        points, n_guide = [peak.point_d for peak in survey.peaks], n_guide + survey.n_waveforms
-    else:
-        points = [np.append(intrinsic_d, sky_candidates(surface, foothold.sky, 0)[0])]
+        survey = _survey(problem, pool, foothold, surface, rng)
+        peaks, n_guide = survey.peaks, n_guide + survey.n_waveforms
+        points = [peak.point_d for peak in peaks]
     if model.costly:
-        intrinsic_d, templates = points[0][INTRINSIC], Templates(model, prior, stretch.reach(observation, prior))
-        surface = compress(templates, observation, spectrum, intrinsic_d, carrier_at(templates, intrinsic_d),
-                           foothold.ln_likelihood)
-        survey = peak_search.transfer(surface, pool, points, rng)
-        n_model = survey.n_waveforms + 1
+        templates = Templates(model, prior, stretch.reach(observation, prior, best_fit=True))
+        intrinsic_d, make = points[0][INTRINSIC], ParallelMaker(templates, pool)
+        # The neighbours that the climb will most likely ask for cost no more time now.
+        carrier = make([intrinsic_d, *surface.neighbours(intrinsic_d, prior.free_d)])[0] or carrier_at(templates, intrinsic_d)
+        surface = compress(templates, observation, spectrum, intrinsic_d, carrier, foothold.ln_likelihood)
+        peaks = peak_search.climb_sparingly(surface, make, [peak_search.best_extras(surface, make, points[0], rng), *points[1:]])
 
     # The window acts exactly on the best fit, which can move the best fit in turn.
     for attempt in range(6):
-        best = survey.peaks[0]
-        best_d = best.point_d[INTRINSIC]
+        best, best_d = peaks[0], peaks[0].point_d[INTRINSIC]
         best_fit = source_at(surface, observation.instrument.orbits, stretch.epoch, best.point_d, best.fit_d)
         reference = Reference(stretch, best_d, best_fit, best.ln_likelihood, best_d)
-        setup, n_model = Setup.of(problem, reference), n_model + 1
+        setup = Setup.of(problem, reference, make([best_d])[0] if make else None)
         change = np.sum(spectrum.weight_cf * abs(setup.spectrum.strain_cf - spectrum.strain_cf) ** 2)
-        spectrum, surface, remainder_mf = setup.spectrum, setup.surface, setup.surface.sum.remainder(setup.best_waveform)
-        drift = surface.heights(remainder_mf, best.point_d[None, SKY])[0, 0] - best.ln_likelihood
-        seam_moved = not surface.templates.prior.contains(np.array([peak.centre_d[INTRINSIC] for peak in survey.peaks])).all()
-        if (change < 1 if attempt else not stretch.padding and abs(drift) < 1 and not seam_moved):
+        spectrum, surface = setup.spectrum, setup.surface
+        prior = surface.templates.prior
+        moved = (stretch.padding or abs(setup.height - best.ln_likelihood) > 1
+                 or not prior.contains(np.array([peak.centre_d[INTRINSIC] for peak in peaks])).all())
+        if change < 1 if attempt else not moved:
             break
-        survey = peak_search.revisit(surface, pool, survey.peaks)
-        n_model += survey.n_waveforms
-    prior, peaks = surface.templates.prior, survey.peaks
-    lines, n_traced = ridge.trace(surface, pool, peaks[0])
-    sky = None if prior.fixed_sky else map_sky(surface, pool, peaks, remainder_mf, rng)
-    fit, n_model = Fit.first(ridge.chain(prior, peaks, lines), sky, peaks[0].centre_d[SKY], rng), n_model + n_traced
-    return Location(reference, setup, fit, len(survey.peaks), *((n_model, n_guide) if model.costly else (n_model + n_guide, 0)))
+        if make:
+            peaks = peak_search.climb_sparingly(surface, make, [peak.point_d for peak in peaks])
+        else:
+            survey = peak_search.revisit(surface, pool, peaks)
+            peaks, n_guide = survey.peaks, n_guide + survey.n_waveforms + 1
+    lines, n_traced = ridge.trace(surface, pool, peaks[0], make)
+    sky = None if prior.fixed_sky else map_sky(surface, pool, peaks, surface.sum.remainder(setup.best_waveform), rng)
+    fit = Fit.first(ridge.chain(prior, peaks, lines), sky, peaks[0].centre_d[SKY], rng)
+    return Location(reference, setup, fit, len(peaks), *((make.n_waveforms, n_guide) if make else (n_guide + n_traced, 0)))

@@ -8,18 +8,21 @@ import numpy as np
 from mpirift.arrays import Real
 from mpirift.errors import NoSignalError
 from mpirift.inference.approach import sky_candidates
-from mpirift.inference.climb import Climber, Peak, free_coordinates, in_parallel
+from mpirift.inference.climb import Climber, Peak, free_coordinates
 from mpirift.inference.sky import highest_places
-from mpirift.inference.surface import INTRINSIC, SKY, Surface
+from mpirift.inference.surface import INTRINSIC, SKY, Maker, Surface
 from mpirift.likelihood import marginal
+from mpirift.likelihood.grid import try_waveform
 from mpirift.lisa import frames
-from mpirift.prior import DIFFERENCE, EXTRA, SPIN_2, Prior
+from mpirift.prior import DIFFERENCE, EXTRA, LN_CHIRP_MASS, SPIN_1, SPIN_2, Prior
 from mpirift.runtime.pool import Pool
 
 #: A peak or cusp this far below the best in ln L holds no weight, however wide or sharp it is.
 NEGLIGIBLE = 25.0
-#: How near its top, in ln L, the best peak is climbed.
-_POLISHED = 0.003
+#: How near its top, in ln L, the best peak is climbed, and how near the others.
+_POLISHED, _ROUGH = 0.003, 0.2
+#: Scattered masses and spins that are tried when higher modes may have misled the approach.
+_N_SCATTERED = 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,24 +33,59 @@ class Survey:
     n_waveforms: int
 
 
-def _climb(surface: Surface, task: tuple[Real, float, float]) -> tuple[Peak | None, int]:
-    point_d, tolerance, floor = task
-    climber, templates = Climber(surface), surface.templates
-    free_d = free_coordinates(templates.prior, extra=bool(templates.model.validity.extra))
-    return climber.climb(point_d, free_d, tolerance, floor=floor), climber.n_waveforms
-
-
 def _distinct(peaks: Sequence[Peak | None]) -> list[Peak]:
     """Sort peaks by height, and drop the low ones and the repeats."""
     found = sorted((peak for peak in peaks if peak is not None), key=lambda peak: -peak.ln_likelihood)
     if not found:
         raise NoSignalError("no signal found near the start: the likelihood has no peak there")
-    kept: list[Peak] = []
-    for peak in found:
-        high = peak.height > found[0].ln_likelihood - NEGLIGIBLE
-        if high and not any(other.holds(peak.centre_d, 1.0) for other in kept):
+    kept = found[:1]
+    for peak in found[1:]:
+        if peak.height > found[0].ln_likelihood - NEGLIGIBLE and not any(other.holds(peak.centre_d, 1.0) for other in kept):
             kept.append(peak)
     return kept
+
+
+def _climb(surface: Surface, task: tuple[Real, float, float]) -> tuple[Peak | None, int]:
+    """Climb from a point, or from intrinsic coordinates alone at the best of some skies."""
+    (point_d, tolerance, floor), climber, templates = task, Climber(surface), surface.templates
+    if point_d.size == templates.prior.free_d.size:
+        sky_nd, remainder_mf = sky_candidates(surface, None, 64), climber.remainder(point_d)
+        if remainder_mf is None:
+            return None, 1
+        point_d = np.append(point_d, sky_nd[surface.heights(remainder_mf, sky_nd)[:, marginal.LN_LIKELIHOOD].argmax()])
+    free_d = free_coordinates(templates.prior, extra=bool(templates.model.validity.extra))
+    return climber.climb(point_d, free_d, tolerance, floor=floor), climber.n_waveforms
+
+
+def _climb_from(surface: Surface, pool: Pool, points: Sequence[Real], tolerance: float, earlier: Survey) -> Survey:
+    """Climb from each point on a rank of its own, and add what is found to an `earlier` survey."""
+    floor = earlier.peaks[0].ln_likelihood - NEGLIGIBLE if earlier.peaks else -np.inf
+    results = pool.gather(_climb, surface, [(point_d, tolerance, floor) for point_d in points])
+    return Survey(_distinct([*(peak for peak, _ in results), *earlier.peaks]),
+                  earlier.n_waveforms + sum(count for _, count in results))
+
+
+def _free_heights(surface: Surface, task: tuple[Real, Real]) -> list[float]:
+    intrinsic_nd, sky_d = task
+    remainders = (surface.remainder(try_waveform(surface.templates, intrinsic_d)) for intrinsic_d in intrinsic_nd)
+    return [0.0 if remainder_mf is None else surface.marginaliser.free_height(surface.sum.overlaps_of(remainder_mf, *sky_d))
+            for remainder_mf in remainders]
+
+
+def scattered_rivals(surface: Surface, pool: Pool, intrinsic_d: Real, sky_d: Real, rng: np.random.Generator) -> list[Real]:
+    """Return masses and spins, far from these, that fit nearly as well when every mode's amplitude is free.
+
+    A template of the (2,2) mode alone can lock on to a higher mode, at quite other masses.
+    """
+    prior = surface.templates.prior
+    point_nd = np.tile(intrinsic_d, (_N_SCATTERED, 1))
+    point_nd[1:, DIFFERENCE] = rng.uniform(*prior.bounds_bd[:, DIFFERENCE], _N_SCATTERED - 1)
+    point_nd[1:, [SPIN_1, SPIN_2]] = rng.uniform(*prior.bounds_bd[:, SPIN_1], (_N_SCATTERED - 1, 1))
+    reach_b = np.clip(intrinsic_d[LN_CHIRP_MASS] + np.array([-0.5, 0.5]), *prior.bounds_bd[:, LN_CHIRP_MASS])
+    point_nd[1:, LN_CHIRP_MASS] = rng.uniform(*reach_b, _N_SCATTERED - 1)
+    point_nd = np.clip(point_nd, *prior.bounds_bd)
+    height_n = np.concatenate(pool.gather(_free_heights, surface, [(part, sky_d) for part in np.array_split(point_nd, 8)]))
+    return [point_nd[n] for n in 1 + np.argsort(-height_n[1:])[:3] if height_n[n] > 0.8 * height_n[0]]
 
 
 def _along_the_ridge(peak: Peak, prior: Prior) -> list[Real]:
@@ -57,80 +95,77 @@ def _along_the_ridge(peak: Peak, prior: Prior) -> list[Real]:
         for side in (-1, 1) if prior.free_d[axis] else ():
             move = np.clip(peak.point_d[axis] + side * distance, *prior.bounds_bd[:, axis]) - peak.point_d[axis]
             slope_d = peak.covariance_dd[axis, INTRINSIC] / peak.covariance_dd[axis, axis]
-            if abs(move) > distance / 4:
+            # Further than some tens of widths, the climb only finds its way back.
+            if distance / 4 < abs(move) < 60 * np.sqrt(peak.covariance_dd[axis, axis]):
                 points.append(np.append(peak.point_d[INTRINSIC] + move * slope_d, peak.point_d[SKY]))
     return points
 
 
-def _images(surface: Surface, point_d: Real) -> list[Real]:
-    """Return the point's seven other sky modes, unless the sky is fixed."""
-    if surface.templates.prior.fixed_sky is not None:
+def _other_skies(climber: Climber, surface: Surface, best: Peak, skies: Sequence[Real]) -> list[Peak]:
+    """Climb on the sky alone from `skies` and the best peak's images, with that peak's waveform.
+
+    Each one's own masses and spins are then foretold from that waveform's derivatives.
+    """
+    prior = surface.templates.prior
+    if prior.fixed_sky is not None:
         return []
-    return [np.append(point_d[INTRINSIC], sky) for sky in frames.sky_images(*point_d[SKY])[1:]]
+    free_d = free_coordinates(prior, extra=bool(surface.templates.model.validity.extra))
+    found: list[Peak] = []
+    for sky_d in (*frames.sky_images(*best.point_d[SKY])[1:], *skies):
+        peak = climber.climb(np.append(best.point_d[INTRINSIC], sky_d), free_coordinates(prior, intrinsic=False), _ROUGH, 12)
+        if peak is not None and not any(other.holds(np.append(other.centre_d[INTRINSIC], peak.centre_d[SKY]), 1.0)
+                                        for other in (best, *found)):
+            found += filter(None, [climber.climb(peak.point_d, free_d, max_steps=0)])
+    return found
 
 
-def _climb_from(surface: Surface, pool: Pool, points: Sequence[Real], tolerance: float, floor: float = -np.inf,
-                earlier: Survey | None = None) -> Survey:
-    """Climb from each point on a rank of its own, and add what is found to an `earlier` survey."""
-    earlier = earlier or Survey([], 0)
-    results = pool.gather(_climb, surface, [(point_d, tolerance, floor) for point_d in points])
-    return Survey(_distinct([*earlier.peaks, *(peak for peak, _ in results)]),
-                  earlier.n_waveforms + sum(count for _, count in results))
-
-
-def survey(surface: Surface, pool: Pool, intrinsic_d: Real, sky: tuple[float, float] | None) -> Survey:
-    """Search a cheap model's surface, starting from one point on its ridge."""
-    sky_nd = sky_candidates(surface, sky, 384)
-    remainder_mf = surface.sum.remainder(surface.templates.waveform(intrinsic_d))
-    places = highest_places(sky_nd, surface.heights(remainder_mf, sky_nd)[:, marginal.LN_LIKELIHOOD], 6)
-    found = _climb_from(surface, pool, [np.append(intrinsic_d, place) for place in places], 0.3)
+def survey(surface: Surface, pool: Pool, starts: Sequence[Real]) -> Survey:
+    """Search a cheap model's surface from some points, which may lack a sky."""
+    found, climber = _climb_from(surface, pool, starts, _ROUGH, Survey([], 0)), Climber(surface)
     for _ in range(4):
-        best = found.peaks[0]
-        points = [*_along_the_ridge(best, surface.templates.prior), *_images(surface, best.point_d)]
-        found = _climb_from(surface, pool, points, 0.1, best.ln_likelihood - NEGLIGIBLE, found)
+        best, sky_nd = found.peaks[0], sky_candidates(surface, None, 256)
+        remainder_mf = climber.remainder(best.point_d[INTRINSIC])
+        assert remainder_mf is not None
+        places = highest_places(sky_nd, surface.heights(remainder_mf, sky_nd)[:, marginal.LN_LIKELIHOOD], 4)
+        others = _other_skies(climber, surface, best, list(places))
+        unsure = [peak.centre_d for peak in others if peak.gain > 1 and peak.height + peak.gain > best.height - NEGLIGIBLE]
+        found = Survey(_distinct([*found.peaks, *(peak for peak in others if peak.gain <= 1)]), found.n_waveforms)
+        found = _climb_from(surface, pool, [*unsure, *_along_the_ridge(best, surface.templates.prior)], _ROUGH, found)
         if found.peaks[0].ln_likelihood < best.ln_likelihood + 2:
             break
-    return _climb_from(surface, pool, [found.peaks[0].point_d], _POLISHED, earlier=found)
+    return _polished(surface, pool, Survey(found.peaks, found.n_waveforms + climber.n_waveforms))
 
 
-def transfer(surface: Surface, pool: Pool, points: Sequence[Real], rng: np.random.Generator) -> Survey:
-    """Carry the points of a guide model's peaks, best first, over to a costly model's surface."""
-    prior, best_d, n_waveforms = surface.templates.prior, points[0], 0
-    if prior.free_d[EXTRA].any():
-        # The guide knows nothing of the extra parameters, and the start may not either.
-        trial_nd = np.tile(best_d[INTRINSIC], (32, 1))
-        trial_nd[1:, EXTRA] = rng.uniform(*prior.bounds_bd[:, EXTRA], trial_nd[1:, EXTRA].shape)
-        remainders = map(surface.remainder, in_parallel(surface, pool)(list(trial_nd)))
-        heights = [-np.inf if remainder is None else surface.heights(remainder, best_d[None, SKY])[0, 0]
-                   for remainder in remainders]
-        best_d, n_waveforms = np.append(trial_nd[np.argmax(heights)], best_d[SKY]), len(trial_nd)
-    found = _climb_sparingly(surface, pool, best_d, [point_d[SKY] for point_d in points])
-    return Survey(found.peaks, found.n_waveforms + n_waveforms)
+def _polished(surface: Surface, pool: Pool, found: Survey) -> Survey:
+    return _climb_from(surface, pool, [found.peaks[0].point_d], _POLISHED, found)
 
 
 def revisit(surface: Surface, pool: Pool, peaks: Sequence[Peak]) -> Survey:
-    """Find the same peaks again on a surface that has changed a little."""
-    if surface.templates.model.costly:
-        return _climb_sparingly(surface, pool, peaks[0].point_d, [peak.point_d[SKY] for peak in peaks])
-    points = [*(peak.point_d for peak in peaks), *_images(surface, peaks[0].point_d)]
-    found = _climb_from(surface, pool, points, 0.1, peaks[0].ln_likelihood - 10 * NEGLIGIBLE)
-    return _climb_from(surface, pool, [found.peaks[0].point_d], _POLISHED, earlier=found)
+    """Find a cheap model's peaks again, on a surface that has changed a little."""
+    return _polished(surface, pool, _climb_from(surface, pool, [peak.point_d for peak in peaks], _ROUGH, Survey([], 0)))
 
 
-def _climb_sparingly(surface: Surface, pool: Pool, point_d: Real, skies: Sequence[Real]) -> Survey:
-    """Climb to one peak, making each step's waveforms in parallel. The other sky modes reuse its waveforms."""
-    climber = Climber(surface, in_parallel(surface, pool))
-    free_d, sky_d = free_coordinates(surface.templates.prior), free_coordinates(surface.templates.prior, intrinsic=False)
-    peaks = _distinct([climber.climb(point_d, free_d, tolerance=0.03)])
+def best_extras(surface: Surface, make: Maker, point_d: Real, rng: np.random.Generator) -> Real:
+    """Return the point with the best of many values of the extra parameters, of which a guide model knows nothing."""
+    prior = surface.templates.prior
+    if not prior.free_d[EXTRA].any():
+        return point_d
+    trial_nd = np.tile(point_d[INTRINSIC], (32, 1))
+    trial_nd[1:, EXTRA] = rng.uniform(*prior.bounds_bd[:, EXTRA], trial_nd[1:, EXTRA].shape)
+    heights = [-np.inf if remainder_mf is None else surface.heights(remainder_mf, point_d[None, SKY])[0, marginal.LN_LIKELIHOOD]
+               for remainder_mf in map(surface.remainder, make(list(trial_nd)))]
+    return np.append(trial_nd[np.argmax(heights)], point_d[SKY])
+
+
+def climb_sparingly(surface: Surface, make: Maker, points: Sequence[Real]) -> list[Peak]:
+    """Climb a costly model's surface from the first point. The skies of the others reuse its waveforms."""
+    climber, free_d = Climber(surface, make), free_coordinates(surface.templates.prior)
+    peaks = _distinct([climber.climb(points[0], free_d, tolerance=0.05)])
     for _ in range(3):
         best = peaks[0]
-        points = [*(np.append(best.point_d[INTRINSIC], sky) for sky in skies), *_images(surface, best.point_d)]
-        on_sky = (climber.climb(point_d, sky_d) for point_d in points)
-        peaks = _distinct([best, *(climber.climb(peak.point_d, free_d, max_steps=0) for peak in on_sky if peak)])
+        peaks = _distinct([best, *_other_skies(climber, surface, best, [point_d[SKY] for point_d in points[1:]])])
         rival = max(peaks, key=lambda peak: peak.height)
         if rival.height < best.height + 3:
             break
-        peaks = _distinct([best, climber.climb(rival.point_d, free_d, tolerance=0.03)])
-    return Survey(peaks, climber.n_waveforms)
-
-
+        peaks = _distinct([best, climber.climb(rival.point_d, free_d, tolerance=0.05)])
+    return peaks

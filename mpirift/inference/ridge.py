@@ -13,9 +13,9 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from mpirift.arrays import Boolean, Real
-from mpirift.inference.climb import Climber, Peak, free_coordinates, in_parallel
+from mpirift.inference.climb import Climber, Peak, free_coordinates
 from mpirift.inference.mixture import Mixture
-from mpirift.inference.surface import SKY, Surface
+from mpirift.inference.surface import SKY, Maker, Surface
 from mpirift.inference.weights import normalised
 from mpirift.prior import Prior
 from mpirift.runtime.pool import Pool
@@ -53,17 +53,18 @@ def _march(surface: Surface, task: tuple[Peak, int, int], climber: Climber | Non
     return stations, climber.n_waveforms
 
 
-def trace(surface: Surface, pool: Pool, peak: Peak) -> tuple[dict[int, list[Peak]], int]:
+def trace(surface: Surface, pool: Pool, peak: Peak, make: Maker | None) -> tuple[dict[int, list[Peak]], int]:
     """Return stations in order along each of the two worst measured coordinates, and the waveforms that they took.
 
+    A costly model's waveforms come from `make`.
     The second is traced only if it is long too, as it is for faint signals and nearly equal masses.
     """
-    prior, costly = surface.templates.prior, surface.templates.model.costly
+    prior, costly = surface.templates.prior, make is not None
     width_d, free = np.sqrt(np.diag(peak.covariance_dd)), np.flatnonzero(prior.free_d)
     axes = [int(axis) for axis, short in zip(free[:-1], (_SHORT * costly, _SHORT / 3), strict=False) if width_d[axis] > short]
     tasks = [(peak, axis, side) for axis in axes for side in (-1, 1)]
     if costly:
-        sides = [_march(surface, task, Climber(surface, in_parallel(surface, pool))) for task in tasks]
+        sides = [_march(surface, task, Climber(surface, make)) for task in tasks]
     else:
         sides = pool.gather(_march, surface, tasks)
     lines = {}
@@ -71,7 +72,7 @@ def trace(surface: Surface, pool: Pool, peak: Peak) -> tuple[dict[int, list[Peak
         along_d = peak.covariance_dd[axis]
         middle = replace(peak, covariance_dd=peak.covariance_dd - np.outer(along_d, along_d) / along_d[axis])
         lines[axis] = [*below[::-1], middle, *above]
-    return lines, sum(count for _, count in sides)
+    return lines, 0 if costly else sum(count for _, count in sides)
 
 
 def _free(value_d: Real, free_d: Boolean) -> Real:

@@ -40,7 +40,7 @@ def highest_places(sky_nd: Real, height_n: Real, n_places: int, separation: floa
 def _face_on_heights(surface: Surface, remainder_mf: Complex, sky_nd: Real, delay: float) -> Real:
     """Return the best ln L of the (2,2) mode seen face-on and face-off, shape (position, helicity)."""
     shift_f = np.exp(2j * np.pi * surface.sum.panels.f * delay)
-    by_sky = (surface.sum.nodes.overlaps(remainder_mf, *sky) for sky in surface.ecliptic(sky_nd).tolist())
+    by_sky = (surface.sum.overlaps_of(remainder_mf, *sky) for sky in surface.ecliptic(sky_nd).tolist())
     return np.array([abs(data_kf[:2] @ shift_f) ** 2 / (2 * template_kk.diagonal()[:2].real) for data_kf, template_kk in by_sky])
 
 

@@ -66,7 +66,7 @@ class Surface:
     def heights(self, remainder_mf: Complex, sky_nd: Real, seed_n: Integer | None = None) -> Real:
         """Return the marginaliser's columns for each LISA-frame position: its best fit or, given seeds, its integral."""
         seeds = [marginal.MAXIMISE] * len(sky_nd) if seed_n is None else seed_n.tolist()
-        return np.array([self.marginaliser(self.sum.nodes.overlaps(remainder_mf, *sky), seed)
+        return np.array([self.marginaliser(self.sum.overlaps_of(remainder_mf, *sky), seed)
                          for sky, seed in zip(self.ecliptic(sky_nd).tolist(), seeds, strict=True)])
 
     @cached_property
@@ -77,6 +77,7 @@ class Surface:
         prior = self.templates.prior
         step_d = np.full(prior.free_d.size, min(1e-3, 0.3 / phase))
         step_d[LN_CHIRP_MASS] = min(3e-4, 0.2 / phase)
+        step_d = 2 ** np.round(np.log2(step_d))  # so that a like surface asks for the same waveforms
         step_d[EXTRA] *= np.ptp(prior.bounds_bd[:, EXTRA], axis=0)
         return step_d
 

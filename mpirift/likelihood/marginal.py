@@ -28,7 +28,7 @@ LN_MARGINAL, LN_LIKELIHOOD, DISTANCE, IOTA, PHASE, PSI, DELAY = range(len(COLUMN
 MAXIMISE = -1
 
 #: A patch whose estimated integral is this far below the largest, in its logarithm, is left out.
-_NEGLIGIBLE = 11.0
+_NEGLIGIBLE = 9.0
 #: A polar cap this far below it is left to the tails of its patch's lattice.
 _NEGLIGIBLE_CAP = 5.0
 #: How often the series in time may be centred anew.
@@ -53,6 +53,8 @@ class Marginaliser:
     bandwidth: float
     #: Other times are scanned when the peak nearest to delay zero has a lower F-statistic than this.
     expected: float = np.inf
+    #: Added to ln L.
+    offset: float = 0.0
 
     @cached_property
     def _arguments(self) -> tuple:
@@ -61,7 +63,7 @@ class Marginaliser:
         distances = np.geomspace(*self.distance_range, self.ln_distance_prior.size)
         ln_prior = (self.ln_distance_prior + 2 * np.log(distances))[::-1].copy()
         scalars = (*self.delay_range, 1 / self.distance_range[1], 1 / self.distance_range[0], self.bandwidth,
-                   self.expected)
+                   self.expected, self.offset)
         return self.f, np.array([m for _, m in self.modes]), pattern_kj, ln_prior, *map(float, scalars)
 
     def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
@@ -69,6 +71,10 @@ class Marginaliser:
         if overlaps.data_kf.shape != (2 * len(self.modes), self.f.size):
             raise ValueError("the overlaps are not those of these modes and frequencies")
         return _marginalise(overlaps.data_kf, overlaps.template_kk, seed, *self._arguments)
+
+    def free_height(self, overlaps: Overlaps) -> float:
+        """Return the best ln L at any time, when every mode and helicity has an amplitude of its own."""
+        return find_arrival(overlaps.data_kf, whitener(*overlaps), self.f, *map(float, self.delay_range), self.bandwidth, np.inf)[1]
 
 
 @helper
@@ -96,7 +102,7 @@ def _patch(index: int, n_bands: int, phase: float) -> Patch:
 @kernel
 def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, order_m: Integer, pattern_kj: Real,
                  ln_prior: Real, earliest: float, latest: float, faintest: float, brightest: float, bandwidth: float,
-                 expected: float) -> Real:
+                 expected: float, offset: float) -> Real:
     out = np.zeros(len(COLUMNS))
     out[LN_MARGINAL], out[LN_LIKELIHOOD], out[DISTANCE] = -np.inf, -np.inf, 1 / faintest
     whitener_kk = whitener(data_kf, template_kk)
@@ -146,7 +152,9 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
     sample_d, trial_d = np.zeros(6), np.zeros(6)
     if sampling:
         np.random.seed(seed)
-        ln_total = -np.inf
+        ln_total, ln_whole = -np.inf, -np.inf
+        for n in range(n_patches):
+            ln_whole = np.logaddexp(ln_whole, ln_size_n[n])
         for n in range(n_patches):
             if ln_size_n[n] > ln_size_n[top] - _NEGLIGIBLE:
                 patch, ln_size = _patch(n, n_bands, phase), ln_size_n[n]
@@ -154,7 +162,7 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
                 rest, cap, cap_blob, ln_cap_size = polar_cap(scene, patch, blob)
                 capped = ln_cap_size > ln_size_n[top] - _NEGLIGIBLE_CAP
                 for _ in range(2 if capped else 1):
-                    ln_part = integrate(scene, rest if capped else patch, blob, math.exp(min(ln_size - ln_size_n[top], 0.0)),
+                    ln_part = integrate(scene, rest if capped else patch, blob, math.exp(min(ln_size - ln_whole, 0.0)),
                                         min(5 / height + 1 / weak_snr_squared, 0.3), trial_d)
                     ln_total = np.logaddexp(ln_total, ln_part)
                     if np.random.random() < math.exp(ln_part - ln_total):
@@ -168,6 +176,7 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
     else:
         iota, phase, ln_total = blob_nd[top, 0], blob_nd[top, 1], ln_l
     if abs(ln_total) < np.inf:
+        ln_total, ln_l = ln_total + offset, ln_l + offset
         out[LN_MARGINAL], out[LN_LIKELIHOOD], out[DISTANCE], out[IOTA] = ln_total, ln_l, 1 / abs(xi), iota
         out[PHASE], out[PSI], out[DELAY] = phase % (2 * np.pi), np.angle(xi) / 2 % np.pi, arrival + time
     return out

@@ -52,13 +52,14 @@ class NodeSum:
             raise ValueError("the weights do not match the track")
         return cls(track, data_tiles, template_tiles)
 
-    def overlaps(self, strain_mf: Complex, longitude: float, latitude: float) -> Overlaps:
-        """Return the overlaps of modes from an ecliptic sky position."""
+    def overlaps(self, strain_mf: Complex, longitude: float, latitude: float, lag_mf: Real | None = None) -> Overlaps:
+        """Return the overlaps of modes from an ecliptic sky position, which may lag behind the track by some seconds."""
         track = self.track
-        if strain_mf.shape != (len(track.geometry), track.n_f):
+        lag_mf = np.zeros((len(strain_mf), 0)) if lag_mf is None else lag_mf
+        if strain_mf.shape != (len(track.geometry), track.n_f) or len(lag_mf) != len(strain_mf):
             raise ValueError(f"need {len(track.geometry)} modes at {track.n_f} frequencies, got {strain_mf.shape}")
-        return Overlaps(*_overlaps(track.geometry, track.centre_x, track.second_generation, strain_mf, longitude,
-                                   latitude, self.data_tiles, self.template_tiles))
+        return Overlaps(*_overlaps(track.geometry, track.centre_x, track.second_generation, strain_mf, lag_mf,
+                                   longitude, latitude, self.data_tiles, self.template_tiles))
 
 
 @helper
@@ -83,14 +84,14 @@ def _accumulate(lanes: Real, weight: Real, left: Real, right: Real, p: int, q: i
 
 
 @kernel
-def _overlaps(geometry: Real, centre_x: Real, second_generation: bool, strain_mf: Complex, longitude: float,
-              latitude: float, data_tiles: Real, template_tiles: Real) -> tuple[Complex, Complex]:
+def _overlaps(geometry: Real, centre_x: Real, second_generation: bool, strain_mf: Complex, lag_mf: Real,
+              longitude: float, latitude: float, data_tiles: Real, template_tiles: Real) -> tuple[Complex, Complex]:
     (n_modes, n_f), n_tiles = strain_mf.shape, geometry.shape[1]
     response, lanes = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE)), np.empty(8 * TILE)
     data_kf = np.empty((2 * n_modes, n_f), np.complex128)
     template_kk = np.zeros((2 * n_modes, 2 * n_modes), np.complex128)
     for m in range(n_modes):
-        respond(geometry[m], centre_x, second_generation, strain_mf[m], longitude, latitude, response[m])
+        respond(geometry[m], centre_x, second_generation, strain_mf[m], lag_mf[m], longitude, latitude, response[m])
         for tile in range(n_tiles):
             weight, mode = data_tiles[m % len(data_tiles), tile], response[m, tile]
             first, second = data_kf[2 * m, tile * TILE:], data_kf[2 * m + 1, tile * TILE:]

@@ -5,19 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.arrays import Real
+from mpirift.arrays import Integer, Real
 from mpirift.jit import helper, kernel
 from mpirift.likelihood.draws import heavy_tailed
 from mpirift.likelihood.view import Scene, best_fit, draw, look
 
-#: A rank-1 lattice in (iota, phase, time, polarisation, distance). Its first two axes are a Fibonacci lattice.
-N_CELLS = 89
-_GENERATOR = np.array([1, 55, 12, 32, 40]) / N_CELLS
+#: Rank-1 lattices in (iota, phase, time, polarisation, distance): a size, then a generator whose first two numbers
+#: make a Fibonacci lattice. The smaller ones serve patches that hold less than these shares of the integral.
+_LATTICES = np.array([[89, 1, 55, 12, 32, 40], [34, 1, 21, 5, 9, 15], [13, 1, 8, 2, 3, 4]])
+_SHARES = (0.2, 0.02)
 
 #: No direction is known less well than this, in radians.
 _WIDEST = 0.8
 #: Lattices are added until independent draws would scatter the whole integral by this; lattices scatter less.
-_SCATTER = 0.02
+_SCATTER = 0.025
 _MAX_LATTICES = 16
 
 
@@ -105,29 +106,29 @@ def polar_cap(scene: Scene, patch: Patch, blob: Blob) -> tuple[Patch, Patch, Blo
 
 
 @kernel
-def _lay_lattice(scene: Scene, patch: Patch, blob: Blob, cell_nd: Real) -> tuple[float, float]:
-    """Fill each row with (weight, iota, phase, time, xi, ln L, weight without the draw's luck).
+def _lay_lattice(scene: Scene, patch: Patch, blob: Blob, generator_d: Integer, cell_nd: Real) -> tuple[float, float]:
+    """Fill each row with (weight, iota, phase, time, xi, ln L), using a last column for the weight's exponent.
 
     Return the logarithm of the weights' unit and their sum.
     """
     shift = (np.random.random(), np.random.random(), np.random.random(), np.random.random(), np.random.random())
     u, top = np.empty(5), -np.inf
-    for n in range(N_CELLS):
+    for n in range(len(cell_nd)):
         for d in range(5):
-            place = shift[d] + n * _GENERATOR[d]
+            place = shift[d] + n * generator_d[d] / len(cell_nd)
             u[d] = place - math.floor(place)
         iota, iota_size = heavy_tailed(u[0], blob.iota, blob.iota_width, patch.iota_min, patch.iota_max)
         middle = min(max(blob.phase + blob.slope * (iota - blob.iota), patch.phase_min), patch.phase_max)
         phase, phase_size = heavy_tailed(u[1], middle, blob.phase_width, patch.phase_min, patch.phase_max)
         ln_l, time, xi, size, exponent = draw(scene, look(scene, iota, phase), u[2], u[3], u[4])
-        size *= iota_size * phase_size * math.sin(iota) / (4 * np.pi * N_CELLS)
+        size *= iota_size * phase_size * math.sin(iota) / (4 * np.pi * len(cell_nd))
         if not (size > 0 and abs(exponent) < np.inf):
             size, exponent = 0.0, -np.inf
         cell_nd[n, 0], cell_nd[n, 1], cell_nd[n, 2], cell_nd[n, 3] = size, iota, phase, time
         cell_nd[n, 4], cell_nd[n, 5], cell_nd[n, 6], cell_nd[n, 7] = xi.real, xi.imag, ln_l, exponent
         top = max(top, exponent)
     total = 0.0
-    for n in range(N_CELLS):
+    for n in range(len(cell_nd)):
         cell_nd[n, 0] *= math.exp(cell_nd[n, 7] - top)
         total += cell_nd[n, 0]
     return top, total
@@ -137,7 +138,7 @@ def _lay_lattice(scene: Scene, patch: Patch, blob: Blob, cell_nd: Real) -> tuple
 def _measure(cell_nd: Real, total: float, old: Blob) -> tuple[float, Blob]:
     """Return the lattice's effective size and the peak that it saw. A few cells cannot shrink the peak to nothing."""
     square = mean_i = mean_p = ii = ip = pp = 0.0
-    for n in range(N_CELLS):
+    for n in range(len(cell_nd)):
         w, di, dp = cell_nd[n, 0] / total, cell_nd[n, 1] - old.iota, cell_nd[n, 2] - old.phase
         square, mean_i, mean_p = square + w * w, mean_i + w * di, mean_p + w * dp
         ii, ip, pp = ii + w * di * di, ip + w * di * dp, pp + w * dp * dp
@@ -155,26 +156,28 @@ def integrate(scene: Scene, patch: Patch, blob: Blob, share: float, roughness: f
     The patch holds about `share` of the sphere's integral. A cell's weight has a relative variance of `roughness`
     from the draws of time and xi.
     """
-    cell_nd, ln_total, n_kept, n_moves = np.empty((N_CELLS, 8)), -np.inf, 0, 0
+    lattice = _LATTICES[0 if share > _SHARES[0] else 1 if share > _SHARES[1] else 2]
+    n_cells = lattice[0]
+    cell_nd, ln_total, n_kept, n_moves = np.empty((n_cells, 8)), -np.inf, 0, 0
     while n_kept < _MAX_LATTICES:
-        ln_unit, total = _lay_lattice(scene, patch, blob, cell_nd)
+        ln_unit, total = _lay_lattice(scene, patch, blob, lattice[1:], cell_nd)
         if not total > 0:
             return -np.inf
         n_effective, seen = _measure(cell_nd, total, blob)
-        if n_kept == 0 and n_effective < 0.5 * N_CELLS and n_moves < (1 if n_effective > 0.25 * N_CELLS else 5):
+        if n_kept == 0 and n_effective < 0.5 * n_cells and n_moves < (1 if n_effective > 0.25 * n_cells else 5):
             blob, n_moves = seen, n_moves + 1
             continue
         ln_sum, n_kept = ln_unit + math.log(total), n_kept + 1
         ln_total = np.logaddexp(ln_total, ln_sum)
         level = np.random.random() * total * math.exp(min(ln_total - ln_sum, 50.0))
-        for n in range(N_CELLS):
+        for n in range(len(cell_nd)):
             level -= cell_nd[n, 0]
             if level < 0:
                 for d in range(6):
                     sample_d[d] = cell_nd[n, 1 + d]
                 break
         # A lattice that fits its peak poorly loses most of its advantage over independent draws.
-        misfit = max(1 - n_effective / (0.6 * N_CELLS), 0.0) ** 2
-        if share * (roughness + misfit) < _SCATTER**2 * n_effective * n_kept:
+        misfit = max(1 - n_effective / (0.6 * n_cells), 0.0) ** 2
+        if share**1.5 * (roughness + misfit) < _SCATTER**2 * n_effective * n_kept:
             break
     return ln_total - math.log(n_kept)

@@ -12,9 +12,12 @@ from mpirift.likelihood.overlaps import NodeSum, Overlaps
 from mpirift.likelihood.panels import NODES, ORDER, POWERS_FROM_NODES, Panels
 from mpirift.likelihood.split import SplitSpectrum
 from mpirift.lisa.response import Instrument, Track
-from mpirift.phasors import phasor
+from mpirift.phasors import dot, phasor, scaled
 from mpirift.signals import BLOCK
 from mpirift.waveforms.interface import Waveform
+
+#: Turns values at a panel's nodes into their polynomial's slope there.
+_SLOPES_FROM_NODES = (np.vander(NODES, ORDER - 1, increasing=True) * np.arange(1, ORDER)) @ POWERS_FROM_NODES[1:]
 
 
 def pieces(spectrum: Spectrum, f_min: float, f_max: float, size: int = BLOCK) -> Iterator[Spectrum]:
@@ -68,8 +71,7 @@ class CompressedSum:
     """The same sum for waveforms near a carrier, at a cost that does not depend on the data's length.
 
     A mode is the carrier's phase, times the window at the carrier's t(f), times a remainder that is cubic
-    on each panel. The constellation follows the carrier's t(f) too: a change in t(f) alters the response
-    a thousand times less than it alters the phase.
+    on each panel. The constellation's track is the carrier's, moved along by the slope of the remainder's phase.
     """
 
     panels: Panels
@@ -81,6 +83,8 @@ class CompressedSum:
     template_mmcf: Complex
     #: The carrier's times at the nodes.
     time_mf: Real
+    #: The lags of the carrier's own remainder, which are zero but for the error of their estimate.
+    lag_mf: Real
 
     @classmethod
     def about(cls, carrier: Waveform, time_scale: float, spectrum: Spectrum, instrument: Instrument,
@@ -106,7 +110,8 @@ class CompressedSum:
         at_nodes, _ = _carrier(time_powers, panels.half_widths, np.repeat(np.arange(n_panels), ORDER),
                                np.tile(NODES, n_panels))
         nodes = NodeSum.of(Track.of(instrument, panels.f, time_mf, spectrum.epoch), data_mcf, template_rcf)
-        return cls(panels, nodes, at_nodes.conj(), data_mcf, template_mmcf, time_mf)
+        return cls(panels, nodes, at_nodes.conj(), data_mcf, template_mmcf, time_mf,
+                   _lags(carrier.spectra(panels.f) * at_nodes.conj(), panels.half_widths, np.zeros_like(time_mf)))
 
     def remainder(self, waveform: Waveform) -> Complex:
         """Return the waveform's modes at the nodes, with the carrier's phase taken out."""
@@ -115,7 +120,12 @@ class CompressedSum:
     def overlaps(self, waveform: Waveform, sky_nd: Real) -> list[Overlaps]:
         """Return the overlaps for each ecliptic (longitude, latitude)."""
         remainder_mf = self.remainder(waveform)
-        return [self.nodes.overlaps(remainder_mf, longitude, latitude) for longitude, latitude in sky_nd.tolist()]
+        lag_mf = _lags(remainder_mf, self.panels.half_widths, self.lag_mf)
+        return [self.nodes.overlaps(remainder_mf, longitude, latitude, lag_mf) for longitude, latitude in sky_nd.tolist()]
+
+    def overlaps_of(self, remainder_mf: Complex, longitude: float, latitude: float) -> Overlaps:
+        """Return the overlaps of a remainder at one ecliptic position."""
+        return self.nodes.overlaps(remainder_mf, longitude, latitude, _lags(remainder_mf, self.panels.half_widths, self.lag_mf))
 
 
 def _steady(time_mf: Real, time_scale: float) -> Real:
@@ -141,3 +151,20 @@ def _carrier(time_powers: Real, half_widths: Real, panel_f: Integer, x_f: Real) 
         for i in range(x_f.size):
             carrier_mf[m, i] = phasor(turns_f[i])
     return carrier_mf, time_mf
+
+
+@kernel
+def _lags(remainder_mf: Complex, half_widths: Real, own_mf: Real) -> Real:
+    """Return the time by which each node follows the carrier, less `own_mf`. No panel can hold more than a radian's worth."""
+    lag_mf = np.empty(own_mf.shape)
+    for m in range(len(own_mf)):
+        remainder_f, own_f, lag_f = remainder_mf[m], own_mf[m], lag_mf[m]
+        for panel in range(half_widths.size):
+            unit = -1 / (2 * np.pi * half_widths[panel])
+            for i in range(ORDER):
+                value, slope = remainder_f[panel * ORDER + i], 0j
+                for j in range(ORDER):
+                    slope += scaled(remainder_f[panel * ORDER + j], _SLOPES_FROM_NODES[i, j])
+                turn = (slope * value.conjugate()).imag / (dot(value, value) + 1e-300)
+                lag_f[panel * ORDER + i] = unit * min(max(turn, -1.0), 1.0) - own_f[panel * ORDER + i]
+    return lag_mf

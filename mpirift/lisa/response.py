@@ -76,7 +76,7 @@ def mode_responses(track: Track, longitude: float, latitude: float) -> Complex:
     n_modes, n_tiles, _ = track.geometry.shape
     tiles, ones = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE)), np.ones(track.n_f, complex)
     for geometry, out in zip(track.geometry, tiles, strict=True):
-        respond(geometry, track.centre_x, track.second_generation, ones, float(longitude), float(latitude), out)
+        respond(geometry, track.centre_x, track.second_generation, ones, np.zeros(0), float(longitude), float(latitude), out)
     parts_last = tiles.reshape(n_modes, n_tiles, 3, 2, 2, TILE).transpose(0, 2, 3, 1, 5, 4)
     return np.ascontiguousarray(parts_last).view(complex).reshape(n_modes, 3, 2, -1)[..., :track.n_f]
 
@@ -148,22 +148,26 @@ def _store(out: Real, index: int, x: complex, y: complex, z: complex) -> None:
 
 
 @kernel
-def respond(geometry: Real, centre_x: Real, second_generation: bool, strain_f: Complex, longitude: float,
-            latitude: float, response: Real) -> None:
-    """Fill `response` (tile, RESPONSE_ROWS * TILE) with one mode's strain times the transfer function at psi = 0."""
+def respond(geometry: Real, centre_x: Real, second_generation: bool, strain_f: Complex, lag_f: Real,
+            longitude: float, latitude: float, response: Real) -> None:
+    """Fill `response` (tile, RESPONSE_ROWS * TILE) with one mode's strain times the transfer function at psi = 0.
+
+    The mode passes each frequency `lag_f` later than the geometry has it. An empty array means no lag.
+    """
     cos_lon, sin_lon, cos_lat, sin_lat = np.cos(longitude), np.sin(longitude), np.cos(latitude), np.sin(latitude)
     axes = ((-cos_lat * cos_lon, -cos_lat * sin_lon, -sin_lat), (sin_lon, -cos_lon, 0.0),
             (-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat))
     # LDC's convention reads the orbits at the barycentre's time, this much later than the arrival.
-    lead = -_dot(axes[0], (centre_x[0], centre_x[1], centre_x[2]))
-    generation, strain_rows = 1.0 if second_generation else 0.0, np.empty(2 * TILE)
+    light_time = -_dot(axes[0], (centre_x[0], centre_x[1], centre_x[2]))
+    generation, strain_rows = 1.0 if second_generation else 0.0, np.empty(3 * TILE)
     for tile in range(geometry.shape[0]):
         rows, out = geometry[tile], response[tile]
         for i in range(TILE):
             value = strain_f[tile * TILE + i] if tile * TILE + i < strain_f.size else 0j
             strain_rows[i], strain_rows[TILE + i] = value.real, value.imag
+            strain_rows[2 * TILE + i] = light_time + (lag_f[tile * TILE + i] if tile * TILE + i < lag_f.size else 0.0)
         for i in range(TILE):
-            f = rows[i]
+            f, lead = rows[i], strain_rows[2 * TILE + i]
             doppler = phasor(-f * _place(rows, TILE + i, lead, axes)[0])
             strain = complex(strain_rows[i], strain_rows[TILE + i]) * doppler
             p1 = _place(rows, 4 * TILE + i, lead, axes)
@@ -194,7 +198,7 @@ def _channel_spectra(geometry: Real, centre_x: Real, second_generation: bool, st
     n_modes, n_f = strain_mf.shape
     strain_cf, response = np.zeros((3, n_f), np.complex128), np.empty((geometry.shape[1], RESPONSE_ROWS * TILE))
     for m in range(n_modes):
-        respond(geometry[m], centre_x, second_generation, strain_mf[m], longitude, latitude, response)
+        respond(geometry[m], centre_x, second_generation, strain_mf[m], np.zeros(0), longitude, latitude, response)
         for tile in range(response.shape[0]):
             rows = response[tile]
             for c in range(3):
