@@ -2,7 +2,6 @@
 
 import logging
 import shlex
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +20,7 @@ from mpirift.result_file import write_result
 from mpirift.runtime.folder import RunFolder
 from mpirift.runtime.pool import Pool
 from mpirift.stored import read_summary
+from mpirift.waveforms.interface import Model
 
 logger = logging.getLogger("mpirift")
 
@@ -37,11 +37,10 @@ def prepare(config: Config) -> tuple[Config, Problem]:
     return config, pose(config, observation, model, values)
 
 
-def run(config: Config, pool: Pool) -> bool:
-    """Run or resume the analysis, and return whether it has converged."""
-    began = time.perf_counter()
-    config, problem = prepare(config)
-    return solve(config, problem, pool, time.perf_counter() - began)["converged"]
+def identity(config: Config, data_digest: str, model: Model) -> dict[str, str]:
+    """Return all that must be unchanged for a run to resume."""
+    return config.identity() | {"the content of the data and noise": data_digest,
+                                "the content of the waveform model": model.identity}
 
 
 def check(config: Config, n_ranks: int) -> str:
@@ -65,9 +64,7 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
     A finished run that has enough samples is left as it is.
     """
     config, observation = with_defaults(config, problem.prior), problem.observation
-    identity = config.identity() | {"the content of the data and noise": observation.digest,
-                                    "the content of the waveform model": problem.model.identity}
-    with RunFolder(config.run.output, identity, config.run) as folder:
+    with RunFolder(config.run.output, identity(config, observation.digest, problem.model), config.run) as folder:
         saved = folder.resume()
         if saved is not None and (summary := _finished(folder, problem, len(saved["grids"]))):
             logger.info("%s is finished, with %.0f effective samples. Raise [run] effective_samples for more",

@@ -1,6 +1,7 @@
 """Check the likelihood that a run used against the plain one: exact waveforms, summed over every Fourier bin."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from mpirift.signals import BLOCK
 from mpirift.waveforms.interface import Waveform
 
 MAX_ERROR = 0.05
+#: With equal seeds the integral's scatter cancels, unless a lattice is laid differently; the median drops such a one.
+_SEEDS = (0, 1, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,7 @@ def _sum_piece(plain: _Plain, piece: Spectrum) -> list[Overlaps]:
     return [full.overlaps(waveform, sky[None])[0] for waveform, sky in zip(plain.waveforms, plain.ecliptic_nd, strict=True)]
 
 
-def _prepare(likelihood: GridLikelihood, task: Points | tuple[Templates, Real]) -> Real | Waveform | None:
+def _prepare(likelihood: GridLikelihood, task: Points | tuple[Templates, Real]) -> Any:
     """Both kinds of task go in one map, so that a costly model is waited for once."""
     return evaluate(likelihood, task) if isinstance(task, Points) else try_waveform(*task)
 
@@ -56,23 +59,24 @@ def hard_points(samples: Samples, rng: np.random.Generator) -> Integer:
 
 def audit(likelihood: GridLikelihood, spectrum: Spectrum, instrument: Instrument, pool: Pool, intrinsic_nd: Real,
           ecliptic_nd: Real) -> float:
-    """Return the largest error in ln L, maximised over the five extrinsic parameters, among some points.
+    """Return the largest error in ln L_marg among some points.
 
     Each rank gets a piece of the data at a time. The error is infinite if no exact waveform can be made.
     """
-    exact, maximise = replace(likelihood.templates, exact=True), np.array([[marginal.MAXIMISE]])
+    exact, seed_ns = replace(likelihood.templates, exact=True), np.array([_SEEDS])
     results = pool.gather(_prepare, likelihood, [
         *((exact, intrinsic_d) for intrinsic_d in intrinsic_nd),
-        *(Points(d[None], sky[None, None], maximise) for d, sky in zip(intrinsic_nd, ecliptic_nd, strict=True))])
+        *(Points(d[None], np.tile(sky, (1, len(_SEEDS), 1)), seed_ns) for d, sky in zip(intrinsic_nd, ecliptic_nd, strict=True))])
     made = [n for n in range(len(intrinsic_nd)) if results[n] is not None]
     if not made:
         return np.inf
     panels = full_panels(spectrum, exact.prior.binary(intrinsic_nd[0]).time_scale)
-    plain = _Plain([results[n] for n in made], ecliptic_nd[made], instrument, panels)  # type: ignore[misc]
+    plain = _Plain([results[n] for n in made], ecliptic_nd[made], instrument, panels)
     size = BLOCK * int(np.clip(spectrum.f.size // (16 * BLOCK), 1, 16))
     parts = pool.gather(_sum_piece, plain, list(pieces(spectrum, 0.0, np.inf, size)))
-    marginaliser = replace(likelihood.marginaliser, f=panels.f)
-    errors = [marginaliser(Overlaps(*map(sum, zip(*by_piece, strict=True))))[marginal.LN_LIKELIHOOD]
-              - np.ravel(results[len(intrinsic_nd) + n])[marginal.LN_LIKELIHOOD]  # type: ignore[arg-type]
-              for n, by_piece in zip(made, zip(*parts, strict=True), strict=True)]
+    marginaliser, errors = replace(likelihood.marginaliser, f=panels.f), []
+    for n, by_piece in zip(made, zip(*parts, strict=True), strict=True):
+        overlaps = Overlaps(*map(sum, zip(*by_piece, strict=True)))
+        used_s = results[len(intrinsic_nd) + n][0, :, marginal.LN_MARGINAL]
+        errors.append(np.median([marginaliser(overlaps, seed)[marginal.LN_MARGINAL] for seed in _SEEDS] - used_s))
     return float(np.nan_to_num(np.max(np.abs(errors)), nan=np.inf, posinf=np.inf))

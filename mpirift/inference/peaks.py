@@ -7,6 +7,7 @@ import numpy as np
 
 from mpirift.arrays import Real
 from mpirift.errors import NoSignalError
+from mpirift.inference import ridge
 from mpirift.inference.approach import sky_candidates
 from mpirift.inference.climb import Climber, Peak, free_coordinates
 from mpirift.inference.sky import highest_places
@@ -131,9 +132,22 @@ def survey(surface: Surface, pool: Pool, starts: Sequence[Real]) -> Survey:
         unsure = [peak.centre_d for peak in others if peak.gain > 1 and peak.height + peak.gain > best.height - NEGLIGIBLE]
         found = Survey(_distinct([*found.peaks, *(peak for peak in others if peak.gain <= 1)]), found.n_waveforms)
         found = _climb_from(surface, pool, [*unsure, *_along_the_ridge(best, surface.templates.prior)], _ROUGH, found)
+        if len(surface.templates.model.modes) > 1:
+            found = _with_humps(surface, pool, found)
         if found.peaks[0].ln_likelihood < best.ln_likelihood + 2:
             break
     return _polished(surface, pool, Survey(found.peaks, found.n_waveforms + climber.n_waveforms))
+
+
+def _with_humps(surface: Surface, pool: Pool, found: Survey) -> Survey:
+    """Add the peaks that faint higher modes raise along a ridge that is long in the mass difference."""
+    if found.peaks[0].covariance_dd[DIFFERENCE, DIFFERENCE] < 0.015**2:
+        return found
+    stations, n_waveforms = ridge.line(surface, pool, found.peaks[0], DIFFERENCE)
+    height_n = np.array([-np.inf, *(station.height for station in stations), -np.inf])
+    humps = [station.centre_d for n, station in enumerate(stations)
+             if height_n[n + 1] == height_n[n:n + 3].max() and not found.peaks[0].holds(station.centre_d, 1.0)]
+    return _climb_from(surface, pool, humps, _ROUGH, Survey(found.peaks, found.n_waveforms + n_waveforms))
 
 
 def _polished(surface: Surface, pool: Pool, found: Survey) -> Survey:

@@ -53,26 +53,24 @@ def _march(surface: Surface, task: tuple[Peak, int, int], climber: Climber | Non
     return stations, climber.n_waveforms
 
 
-def trace(surface: Surface, pool: Pool, peak: Peak, make: Maker | None) -> tuple[dict[int, list[Peak]], int]:
-    """Return stations in order along each of the two worst measured coordinates, and the waveforms that they took.
+def line(surface: Surface, pool: Pool, peak: Peak, axis: int, make: Maker | None = None) -> tuple[list[Peak], int]:
+    """Return stations in order along one coordinate, and how many waveforms they took that did not come from `make`."""
+    tasks, along_d = [(peak, axis, side) for side in (-1, 1)], peak.covariance_dd[axis]
+    sides = [(_march(surface, task, Climber(surface, make))[0], 0) for task in tasks] if make else pool.gather(_march, surface, tasks)
+    (below, n_below), (above, n_above) = sides
+    middle = replace(peak, covariance_dd=peak.covariance_dd - np.outer(along_d, along_d) / along_d[axis])
+    return [*below[::-1], middle, *above], n_below + n_above
 
-    A costly model's waveforms come from `make`.
+
+def trace(surface: Surface, pool: Pool, peak: Peak, make: Maker | None) -> tuple[dict[int, list[Peak]], int]:
+    """Return the `line` along each of the two worst measured coordinates. A costly model's waveforms come from `make`.
+
     The second is traced only if it is long too, as it is for faint signals and nearly equal masses.
     """
-    prior, costly = surface.templates.prior, make is not None
-    width_d, free = np.sqrt(np.diag(peak.covariance_dd)), np.flatnonzero(prior.free_d)
-    axes = [int(axis) for axis, short in zip(free[:-1], (_SHORT * costly, _SHORT / 3), strict=False) if width_d[axis] > short]
-    tasks = [(peak, axis, side) for axis in axes for side in (-1, 1)]
-    if costly:
-        sides = [_march(surface, task, Climber(surface, make)) for task in tasks]
-    else:
-        sides = pool.gather(_march, surface, tasks)
-    lines = {}
-    for axis, (below, _), (above, _) in zip(axes, sides[::2], sides[1::2], strict=True):
-        along_d = peak.covariance_dd[axis]
-        middle = replace(peak, covariance_dd=peak.covariance_dd - np.outer(along_d, along_d) / along_d[axis])
-        lines[axis] = [*below[::-1], middle, *above]
-    return lines, 0 if costly else sum(count for _, count in sides)
+    width_d, free = np.sqrt(np.diag(peak.covariance_dd)), np.flatnonzero(surface.templates.prior.free_d)
+    lines = {int(axis): line(surface, pool, peak, int(axis), make)
+             for axis, short in zip(free[:-1], (_SHORT if make else 0.0, _SHORT / 3), strict=False) if width_d[axis] > short}
+    return {axis: stations for axis, (stations, _) in lines.items()}, sum(count for _, count in lines.values())
 
 
 def _free(value_d: Real, free_d: Boolean) -> Real:
