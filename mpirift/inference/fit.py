@@ -4,7 +4,7 @@ It is a mixture on the sky, times a mixture in straightened masses and spins giv
 (longitude, latitude), and have no coordinates when the prior fixes them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class Fit:
     straightening: Straightening
     intrinsic: Mixture
     #: A chain of Gaussians in the free intrinsic coordinates, which takes a share of the draws whatever the sky.
+    #: Its first is a blanket over the whole posterior, for corners that the fit has not reached.
     ridge: Mixture
 
     @classmethod
@@ -60,7 +61,11 @@ class Fit:
         straightening = Straightening.fitted(point_nd, sky_nd, wide_weight_n, best_sky_d)
         round_nd = straightening.straighten(point_nd, sky_nd)
         intrinsic = Mixture.gaussian(round_nd, weight_n).fitted(round_nd, weight_n, _MAX_COMPONENTS)
-        return cls(sky, straightening, intrinsic, ridge)
+        mean_d = np.average(point_nd, axis=0, weights=wide_weight_n)
+        spread_dd = (point_nd - mean_d).T * wide_weight_n @ (point_nd - mean_d) / wide_weight_n.sum()
+        blanket_dd = 1.5 * spread_dd + np.diag(1e-8 * np.diag(spread_dd) + 1e-20)
+        return cls(sky, straightening, intrinsic, replace(
+            ridge, mean_kd=np.vstack([mean_d, ridge.mean_kd[1:]]), covariance_kdd=np.vstack([blanket_dd[None], ridge.covariance_kdd[1:]])))
 
     def refitted(self, prior: Prior, intrinsic_nd: Real, sky_nsd: Real, ln_weight_ns: Real,
                  rng: np.random.Generator) -> "Fit":

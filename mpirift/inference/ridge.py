@@ -100,8 +100,9 @@ def chain(prior: Prior, peaks: Sequence[Peak], lines: Mapping[int, Sequence[Peak
     """Return Gaussians in the free intrinsic coordinates: one on each peak, and short ones along each line."""
     groups = [[(_SOFTNESS * peak.height, _free(peak.centre_d, prior.free_d), _free(peak.covariance_dd, prior.free_d))
                for peak in peaks]]
+    groups.insert(0, groups[0][:1])  # the place of the fit's blanket
     groups += [list(_links(prior, axis, stations)) for axis, stations in lines.items() if len(stations) > 1]
-    weight_k = np.concatenate([normalised(np.array([ln_weight for ln_weight, _, _ in group])) * (1.0 if n else 0.4)
+    weight_k = np.concatenate([normalised(np.array([ln_weight for ln_weight, _, _ in group])) * (1.0 if n > 1 else 0.5)
                                for n, group in enumerate(groups)])
     _, mean_kd, covariance_kdd = map(np.array, zip(*itertools.chain(*groups), strict=True))
     return Mixture(weight_k / weight_k.sum(), mean_kd, covariance_kdd, np.full(prior.free_d.sum(), np.inf),
