@@ -51,7 +51,7 @@ def test_noise_free_run_peaks_at_the_truth_with_chi_squared_likelihoods(tmp_path
     true_mode = np.sign(result.posterior["lisa_latitude"]) == np.sign(summary["truth"]["lisa_latitude"])
     assert 2 * (summary["max_log_likelihood"] - result.posterior["log_likelihood"][true_mode]).mean() == pytest.approx(11, abs=0.6)
     for name in SOURCE_PARAMETERS:
-        assert 0.35 < np.mean(result.posterior[name][true_mode] < TRUTH[name]) < 0.65
+        assert 0.35 < np.mean(result.posterior[name][true_mode] < summary["truth"][name]) < 0.65
 
 
 def flat(likelihood, points):
