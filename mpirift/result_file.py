@@ -12,7 +12,7 @@ import numpy as np
 
 from mpirift import __version__
 from mpirift.arrays import Real
-from mpirift.prior import DISTANCE_DENSITIES
+from mpirift.cosmology import comoving_volume_density
 
 _CONVENTIONS = (
     "Masses are redshifted, in solar masses; distances are in Mpc, angles in radians, times in seconds of mission "
@@ -63,16 +63,17 @@ def _priors(prior: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Return the run's prior, which is a product over these parameters, as bilby writes it in JSON."""
     longitudes, latitudes = ((0, 2 * np.pi), (-np.pi / 2, np.pi / 2)) if prior["fixed_sky"] is None else (
         (angle, angle) for angle in prior["fixed_sky"])
-    distances = np.geomspace(*prior["luminosity_distance"], 513)
-    distance_shapes = {"uniform": _UNIFORM, "volume": _power_law(2)}
+    nearest, furthest = prior["luminosity_distance"]
+    distances = np.geomspace(nearest, furthest, 513)
+    distance_shapes = {"uniform": _UNIFORM, "volume": _power_law(2),
+                       "comoving_volume": _tabulated(distances, comoving_volume_density(distances))}
     shapes: dict[str, tuple[Any, _Shape]] = {
         "chirp_mass": (prior["chirp_mass"], _power_law(1)),
         "mass_ratio": (prior["mass_ratio"], ("gw.prior.UniformInComponentsMassRatio", {})),
         **{name: (prior[name], _UNIFORM if prior["spins"] == "uniform" else _isotropic_spin(*prior[name]))
            for name in ("spin_1z", "spin_2z")},
         **{name: (bounds, _UNIFORM) for name, bounds in prior["extra"].items()},
-        "luminosity_distance": (prior["luminosity_distance"], distance_shapes.get(prior["distance"])
-                                or _tabulated(distances, DISTANCE_DENSITIES[prior["distance"]](distances))),
+        "luminosity_distance": ((nearest, furthest), distance_shapes[prior["distance"]]),
         "iota": ((0, np.pi), ("core.prior.analytical.Sine", {})),
         "phase": ((0, 2 * np.pi), _UNIFORM),
         "psi": ((0, np.pi), _UNIFORM),
@@ -81,7 +82,7 @@ def _priors(prior: dict[str, Any]) -> dict[str, dict[str, Any]]:
                               ("core.prior.analytical.Cosine", {}) if prior["sky"] == "isotropic" else _UNIFORM),
         "lisa_time": (prior["lisa_time"], _UNIFORM),
     }
-    return {name: _encoded(name, *bounds, shape) for name, (bounds, shape) in shapes.items()}
+    return {name: _encoded(name, low, high, shape) for name, ((low, high), shape) in shapes.items()}
 
 
 def _power_law(alpha: float) -> _Shape:

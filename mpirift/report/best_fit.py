@@ -93,8 +93,8 @@ class BestFit:
         f = self.spectrum.f
         firsts = np.unique(np.searchsorted(f, np.geomspace(f[0], f[-1], _N_COARSE, endpoint=False)))
         coarse = f[(firsts + np.append(firsts[1:], f.size) - 1) // 2]
-        amplitude_mcf = abs(np.array([self._signal(_OneMode(self.setup.best_waveform, m), (mode,), self.source, coarse)
-                                      for m, mode in enumerate(self.problem.model.modes)]))
+        amplitude_mcf = np.array([abs(self._signal(_OneMode(self.setup.best_waveform, m), (mode,), self.source, coarse))
+                                  for m, mode in enumerate(self.problem.model.modes)], float)
         weight_cf = np.add.reduceat(self.spectrum.weight_cf, firsts, axis=1)
         return coarse, amplitude_mcf, np.sqrt(np.sum(weight_cf * amplitude_mcf**2, axis=-1))
 
@@ -129,12 +129,13 @@ class BestFit:
     @cached_property
     def excess(self) -> Excess:
         """The residual's most significant excess in spans about the loudest moment, where a wrong model shows most."""
-        f, n_values = self.spectrum.f, 2 * len(self.channels)
-        power_t, peak = self._power(self.spectrum.strain_cf - self.strain_cf), self._loudest_time * (f[1] - f[0]) * f.size
-        reach = min(2048, f.size // 2)
-        power_t = power_t[(round(peak) + np.arange(-reach, reach)) % f.size]
+        spectrum, n_values = self.spectrum, 2 * len(self.channels)
+        step, reach = 1 / (spectrum.f[1] - spectrum.f[0]) / spectrum.f.size, min(2048, spectrum.f.size // 2)
+        rows = round(self._loudest_time / step) + np.arange(-reach, reach)
+        power_t = self._power(spectrum.strain_cf - self.strain_cf)[rows % spectrum.f.size]
         # A PSD that is too low, or a foreground at its yearly maximum, is no fault of the model.
-        level = max(1.0, float(np.median(power_t) / chdtri(n_values, 0.5)))
+        gain_t = spectrum.gain(spectrum.epoch + self.delay + step * rows)
+        level = max(1.0, float(np.median(power_t[gain_t >= 0.95 * gain_t.max()]) / chdtri(n_values, 0.5)))
         spans = [power_t[reach - 3 * n:reach + n] / level for n in (1, 2, 4, 8, 16, 32, 64) if 3 * n <= reach]
         return min((Excess(float(np.sqrt(max(span.sum() - n_values * span.size, 0))),
                            float(chdtrc(n_values * span.size, span.sum()))) for span in spans),
@@ -150,7 +151,9 @@ class BestFit:
             with suppress(WaveformError):
                 reach = observation.reach(self.spectrum.gain.start, arrival_time(observation.instrument, truth))
                 strain_cf = self._signal(model.generate(binary, reach), model.modes, truth, self.spectrum.f)
-                return float(np.sqrt(np.sum(self.spectrum.weight_cf * abs(strain_cf) ** 2)))
+                # The run's own SNR has the window applied exactly, which changes a like signal's by a like factor.
+                exact = self.setup.snr / np.linalg.norm(self.snr_c)
+                return float(exact * np.sqrt(np.sum(self.spectrum.weight_cf * abs(strain_cf) ** 2)))
         return None
 
     def best_ln_likelihood_at(self, truth: Source) -> float | None:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mpirift.config import read_config
-from mpirift.report.campaign import holds_many, report_many
 from mpirift.report.comparison import write_comparison
 from mpirift.report.lisa_rift import write_lisa_rift
 from mpirift.report.single import write_report
@@ -15,8 +14,11 @@ from mpirift.stored import load_result
 def report(run: Path | str, lisa_rift: bool = False) -> str:
     """Write RUN/report.html, its figures and the diagnosis and, on request, LISA-RIFT's files."""
     settings = Path(run) / "config.ini"
-    if settings.exists() and holds_many(config := read_config(settings)):
-        return report_many(Path(run), config)
+    if settings.exists() and ((config := read_config(settings)).campaign or config.search):
+        from mpirift.report.campaign import holds_many, report_many
+
+        if holds_many(config):
+            return report_many(Path(run), config)
     view = read_run(Path(run))
     text = write_report(view)
     written = [view.folder / "report.html", view.folder / "figures", *(write_lisa_rift(view) if lisa_rift else ())]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -74,17 +75,19 @@ def _evidences(runs: Sequence[Result], labels: Sequence[str]) -> tuple[Table, st
         elif index:
             against_first = (f"{summary['log_bayes_factor'] - first['log_bayes_factor']:+.3f} +- "
                              f"{np.hypot(summary['log_bayes_factor_error'], first['log_bayes_factor_error']):.3f}")
-            if differing := [key for key, value in first["prior"].items() if not _same(key, value, summary["prior"][key])]:
-                notes.append(f"The prior of {label} differs in {', '.join(differing)}, which is part of its Bayes factor.")
-        rows.append([label, summary["model"].split(" ")[0], f"{summary['snr']:.1f}", f"{summary['effective_samples']:.0f}",
+            if differing := _differing(first["prior"], summary["prior"]):
+                notes.append(f"The prior of {label} differs in {differing}, which is part of its Bayes factor.")
+        rows.append([label, summary["model"].split(" ")[0], f"{summary['snr']:.1f}",
+                     f"{summary['effective_samples']:.0f}",
                      f"{summary['log_bayes_factor']:.3f} +- {summary['log_bayes_factor_error']:.3f}", against_first])
     header = ["run", "model", "SNR", "effective samples", "ln B against noise", "ln B against the first"]
     return Table(header, rows, 2), " ".join([f"A positive ln B favours that run over {labels[0]}.", *notes])
 
 
-def _same(key: str, first: object, other: object) -> bool:
-    """Return whether two entries of a prior weigh alike. Where the time window lies does not matter."""
-    return bool(np.isclose(np.ptp(first), np.ptp(other))) if key == "lisa_time" else first == other  # type: ignore[call-overload]
+def _differing(*priors: dict[str, Any]) -> str:
+    """Return the entries in which two priors differ. Of the time window, only the length matters."""
+    first, other = ({**prior, "lisa_time": round(np.ptp(prior["lisa_time"]), 3)} for prior in priors)
+    return ", ".join(key.replace("lisa_time", "time_window") for key in first if first[key] != other[key])
 
 
 def _differences(runs: Sequence[Result], labels: Sequence[str], names: Sequence[str]) -> tuple[Table, str]:
@@ -99,11 +102,11 @@ def _differences(runs: Sequence[Result], labels: Sequence[str], names: Sequence[
             rows[-1] += [f"{jensen_shannon(a, np.ones(a.size), b, np.ones(b.size), _N_BINS):.5f}",
                          f"{normalised_bias(name, a, b):.2f}"]
     # 8 ln 2 JSD, over the sum of the inverse sizes, is chi-squared between two samples of one distribution.
-    floor = max((_N_BINS - 1) / (8 * np.log(2)) * sum(1 / each.summary["effective_samples"] + 1 / each.posterior["iota"].size
-                                                     for each in (first, run)) for run in runs[1:])
+    scatter = [1 / run.summary["effective_samples"] for run in runs]
+    floor = (_N_BINS - 1) / (8 * np.log(2)) * (scatter[0] + max(scatter[1:]))
     header = ["parameter", *(f"{kind}: {label}" for label in labels[1:] for kind in ("JSD", "bias"))]
     return Table(header, rows), (
-        f"JSD is the Jensen-Shannon divergence from {labels[0]} in bits; sampling alone gives up to about {floor:.1g}. "
+        f"JSD is the Jensen-Shannon divergence from {labels[0]} in bits; sampling alone gives about {floor:.1g}. "
         f"The bias is the distance between the medians, in standard deviations of {labels[0]}; it means little where "
         "there are several modes.")
 
@@ -113,4 +116,4 @@ def _sky_weights(runs: Sequence[Result], labels: Sequence[str]) -> tuple[Table, 
     weights = [np.bincount(mode_n := sky.mode_of(run.posterior, best_fit), minlength=8) / mode_n.size for run in runs]
     rows = [[f"{index + 1}, {name}", *(f"{weight[index]:.3f}" for weight in weights)]
             for index, name in enumerate(sky.MODE_NAMES)]
-    return Table(["sky mode", *labels], rows), f"All modes are counted from the best fit of {labels[0]}, in LISA's frame."
+    return Table(["sky mode", *labels], rows), f"Modes count from the best fit of {labels[0]}, in LISA's frame."

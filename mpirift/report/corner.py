@@ -19,8 +19,8 @@ from mpirift.report.style import TRUTH_COLOUR, plain
 #: Grid points are shown down to this far below the largest ln L_marg.
 DEPTH = 15.0
 _MOST_POINTS = 7500
-#: Inches: the margin that holds the labels, the one opposite, and the space between panels.
-_MARGIN, _EDGE, _SPACE = 0.78, 0.1, 0.06
+#: Inches: the margin that holds no labels, and the space between panels.
+_EDGE, _SPACE = 0.1, 0.06
 _CENTRES_TO_EDGES = np.concatenate([[0], CENTRES[1:-1], [1]])
 
 
@@ -41,15 +41,18 @@ def corner(names: Sequence[str], layers: Sequence[Layer], truth: Mapping[str, fl
     truth, n = truth or {}, len(names)
     points = None if points is None else _highest(points)
     framed = [layer.columns for layer in layers] or [points or {}]
+    room = 0.2 if points and layers else 0.06
     scales = [Scale.showing(name, [columns[name] for columns in framed if name in columns],
-                            [truth[name]] if name in truth else [], 0.2 if points and layers else 0.06) for name in names]
+                            [truth[name]] if name in truth else [], room) for name in names]
     panel = float(np.clip(7.6 / n - _SPACE, 1.05, 1.45))
-    size = _MARGIN + _EDGE + max(n, 3) * (panel + _SPACE) - _SPACE
+    margin = 0.36 + 0.056 * max(scale.n_characters for scale in scales)
+    size = margin + _EDGE + max(n, 3) * (panel + _SPACE) - _SPACE
     figure = Figure(figsize=(size, size))
     colours = ScalarMappable(Normalize(-DEPTH, 0), "viridis")
     for row, column in zip(*np.tril_indices(n), strict=True):
-        left, bottom = (_MARGIN + index * (panel + _SPACE) for index in (column, n - 1 - row))
-        axes, across, up = figure.add_axes(np.divide((left, bottom, panel, panel), size)), scales[column], scales[row]
+        left, bottom = (margin + index * (panel + _SPACE) for index in (column, n - 1 - row))
+        axes = figure.add_axes((left / size, bottom / size, panel / size, panel / size))
+        across, up = scales[column], scales[row]
         if row == column:
             _histograms(axes, across, layers, "black" if points else None)
         else:
@@ -58,9 +61,9 @@ def corner(names: Sequence[str], layers: Sequence[Layer], truth: Mapping[str, fl
                              c=colours.to_rgba(points["depth"]), rasterized=True)
             _contours(axes, across, up, layers, over_points=bool(points))
             up.decorate(axes.yaxis, column == 0)
-            axes.yaxis.set_label_coords(-(_MARGIN - 0.24) / panel, 0.5)
+            axes.yaxis.set_label_coords(-(margin - 0.25) / panel, 0.5)
         across.decorate(axes.xaxis, row == n - 1)
-        axes.xaxis.set_label_coords(0.5, -(_MARGIN - 0.27) / panel)
+        axes.xaxis.set_label_coords(0.5, -(margin - 0.24) / panel)
         for text in axes.get_xticklabels() if row == n - 1 else ():
             text.set(rotation=45, horizontalalignment="right", verticalalignment="center", rotation_mode="anchor")
         axes.tick_params(direction="in", pad=4, labelsize=8)
@@ -98,7 +101,8 @@ def _contours(axes: Axes, across: Scale, up: Scale, layers: Sequence[Layer], ove
         if not {across.name, up.name} <= layer.columns.keys():
             continue
         x_n, y_n = layer.columns[across.name], layer.columns[up.name]
-        density = Density.of(across.position(x_n), up.position(y_n), across.piece(x_n) * len(up.ends_pb) + up.piece(y_n))
+        cluster_n = across.piece(x_n) * len(up.ends_pb) + up.piece(y_n)
+        density = Density.of(across.position(x_n), up.position(y_n), cluster_n)
         draw_density(axes, _CENTRES_TO_EDGES, _CENTRES_TO_EDGES, density, "black" if over_points else layer.colour,
                      filled=len(layers) == 1 and not over_points)
 

@@ -1,7 +1,7 @@
 """The density of samples on the unit square, for credible contours and areas.
 
 The kernel has the samples' own shape, which keeps thin ridges thin. Its size is the one with which half the samples
-best predict the other half.
+best predict the other half, and grows where samples are sparse, so that a cusp stays sharp and its tail smooth.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,9 @@ _PADDED = (192, 192)
 #: The sizes that are tried, in units of Scott's rule.
 _FACTORS = (1.2, 0.85, 0.6, 0.42, 0.3, 0.2)
 #: A contour needs a smoother density than a prediction does.
-_EXTRA_SMOOTHING = 1.25
+_EXTRA_SMOOTHING = 1.1
+#: A kernel's area doubles, up to this often, with each factor of e that the density is below its 80th centile.
+_MOST_DOUBLINGS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +50,19 @@ class Density:
         trained = _transform(bin_n[~held])
         scores = [np.log(_smoothed(trained, _kernel(factor**2 * scott_dd)).ravel()[bin_n[held]]
                          + 0.02 * bin_n.size / N_BINS**2).sum() for factor in _FACTORS]
-        kernel = _kernel((_EXTRA_SMOOTHING * _FACTORS[int(np.argmax(scores))]) ** 2 * scott_dd)
-        # At a bound of the parameter, only part of the kernel lies over samples.
-        scale_xy = N_BINS**2 / x_n.size / _smoothed(_transform(np.arange(N_BINS**2)), kernel)
-        count_xy, own = _smoothed(_transform(bin_n), kernel), scipy.fft.irfft2(kernel, _PADDED)[0, 0]
-        at_sample_n[inside] = (count_xy.ravel()[bin_n] - own * repeats[distinct_n]) * scale_xy.ravel()[bin_n]
-        return cls(count_xy * scale_xy, at_sample_n)
+        covariance_dd = (_EXTRA_SMOOTHING * _FACTORS[int(np.argmax(scores))]) ** 2 * scott_dd
+        ln_pilot_n = np.log(_smoothed(_transform(bin_n), _kernel(2 * covariance_dd)).ravel()[bin_n] + 1e-9)
+        doublings_n = np.clip(np.round(np.quantile(ln_pilot_n, 0.8) - ln_pilot_n), 0, _MOST_DOUBLINGS)
+
+        value_xy, own_n = np.zeros((N_BINS, N_BINS)), np.zeros(bin_n.size)
+        for doublings in np.unique(doublings_n):
+            kernel, these = _kernel(2**doublings * covariance_dd), doublings_n == doublings
+            # At a bound of the parameter, only part of the kernel lies over samples.
+            scale_xy = N_BINS**2 / x_n.size / _smoothed(_transform(np.arange(N_BINS**2)), kernel)
+            value_xy += _smoothed(_transform(bin_n[these]), kernel) * scale_xy
+            own_n[these] = scipy.fft.irfft2(kernel, _PADDED)[0, 0] * scale_xy.ravel()[bin_n[these]]
+        at_sample_n[inside] = value_xy.ravel()[bin_n] - own_n * repeats[distinct_n]
+        return cls(value_xy, at_sample_n)
 
     def level(self, probability: float) -> float:
         """Return the density above which lies this much of the probability."""

@@ -45,7 +45,8 @@ def verdict(view: RunView, checks: Sequence[Check]) -> tuple[str, str]:
         return (FAIL, f"{unfinished} {failures}") if failed else (OPEN, unfinished)
     if failed:
         return FAIL, f"Do not trust this result yet. {failures}"
-    return PASS, "Healthy: the run converged and no check fails." + (f" Not checked: {', '.join(left)}." if left else "")
+    unchecked = f" Not checked: {', '.join(left)}." if left else ""
+    return PASS, f"Healthy: the run converged and no check fails.{unchecked}"
 
 
 def as_text(checks: Sequence[Check]) -> str:
@@ -68,12 +69,11 @@ def _sampling(view: RunView) -> list[Check]:
     findings = dict.fromkeys(("convergence", "weights"), "The first iteration has not ended.")
     if records:
         last = records[-1]
-        findings["convergence"] = (
-            f"{last['effective_samples']:.0f} effective samples after iteration {len(records)}"
-            + (f", which moved no marginal by more than {last['jsd']:.2g} bit (limit {MAX_JSD})." if records[1:] else "."))
-        findings["weights"] = (f"The heaviest point has {np.sqrt(last['dominance'] / last['effective_samples']):.2%} of "
-                               f"the importance weight, and {last['dominance']:.1%} of the sum of squared weights "
-                               f"(limit {MAX_DOMINANCE:.0%}).")
+        size, dominance = last["effective_samples"], last["dominance"]
+        moved = f", which moved no marginal by more than {last['jsd']:.2g} bit (limit {MAX_JSD})" if records[1:] else ""
+        findings["convergence"] = f"{size:.0f} effective samples after iteration {len(records)}{moved}."
+        findings["weights"] = (f"The heaviest point has {np.sqrt(dominance / size):.2%} of the importance weight, and "
+                               f"{dominance:.1%} of the sum of squared weights (limit {MAX_DOMINANCE:.0%}).")
     findings["audit"] = ("No audit has given a figure." if error is None else
                          f"ln L differs from the full sum by at most {error:.2g} (limit {MAX_ERROR}).")
     findings["waveforms"] = f"The model failed at {n_failed or 'none'} of the grid points."
@@ -129,7 +129,8 @@ def _residual(view: RunView) -> Check:
     if residual["noise_free"]:
         return _judged("residual", "" if faults else "The data are noise-free, and the best fit leaves an SNR of "
                                                      f"{residual['residual_snr']:.2g}.", faults)
-    finding = "The whitened variance is " + ", ".join(f"{value:.2f} in {name}" for name, value in residual["variance"].items())
+    variances = (f"{value:.2f} in {name}" for name, value in residual["variance"].items())
+    finding = f"The whitened variance is {', '.join(variances)}"
     if view.best_fit is not None:
         excess = view.best_fit.excess
         if excess.chance < _FALSE_ALARM and excess.snr > _SIMULATORS_DIFFER * view.summary["snr"]:
@@ -148,8 +149,7 @@ def _truth(view: RunView) -> Check:
     fall = view.summary["max_log_likelihood"] - at_truth
     limit = ((_FALL_IN_NOISE if view.best_fit.spectrum.noisy else _FALL_WITHOUT_NOISE)
              + (_SIMULATORS_DIFFER * view.summary["snr"]) ** 2 / 2)
-    finding = (f"At the true masses, spins and sky, ln L is {abs(fall):.1f} {'below' if fall > -0.05 else 'above'} "
-               "the best fit's")
+    finding = f"The best fit's ln L exceeds that at the true masses, spins and sky by {fall:z.1f}"
     if fall < -3:
         return Check("truth", FAIL, f"{finding}. The run missed the peak; widen [prior], or move [start] nearer.")
     if fall > limit:

@@ -27,7 +27,7 @@ def varying(names: Iterable[str], columns: Mapping[str, Real]) -> list[str]:
 
 
 def unwrapped(name: str, values: Real, guide: Real) -> Real:
-    """Return an angle on the branch about the samples of `guide`, if those form one cluster. Leave all else as it is."""
+    """Return an angle on the branch about the samples of `guide`, if those form one cluster. Leave all else alone."""
     if not quantity(name).periodic:
         return values
     period = quantity(name).limits[1]

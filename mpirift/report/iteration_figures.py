@@ -64,9 +64,9 @@ def convergence_figure(view: RunView, names: Sequence[str]) -> Figure:
         tail.set(xlabel="Rank of the point", ylabel="Importance weight / mean",
                  ylim=(0.05, max(20, 2 * weight_n[0] * weight_n.size)))
     tail.set_visible(view.state is not None)
-    jsd.plot(iteration[1:], by_key["jsd"][1:], "o-", color=COLOURS[0], label="Largest")
+    jsd.plot(iteration[1:], by_key["jsd"][1:], "o-", color=COLOURS[0], label="As tested")
     jsd.axhline(MAX_JSD, color="black", linestyle="--", linewidth=0.8, label="Limit")
-    jsd.set(yscale="log", ylabel="JSD from the last iteration [bit]")
+    jsd.set(yscale="log", ylabel="JSD between iterations [bit]")
     sizes.plot(iteration, by_key["points"].cumsum(), "s-", color=COLOURS[1], label="Grid points so far")
     sizes.plot(iteration, by_key["effective_samples"], "o-", color=COLOURS[0], label="Effective samples")
     sizes.set(yscale="log", ylabel="Number")
@@ -75,15 +75,18 @@ def convergence_figure(view: RunView, names: Sequence[str]) -> Figure:
     highest.axhline(0, color="black", linestyle="--", linewidth=0.8)
     highest.set_ylabel(rf"Largest $\ln\,\mathcal{{L}} - {best:.1f}$")
     error.plot(iteration, by_key["fit_error"], "o-", color=COLOURS[0])
-    error.set(ylabel=r"Fit error in $\ln\,\mathcal{L}_\mathrm{marg}$ (r.m.s.)", ylim=(0, 1.1 * by_key["fit_error"].max() or 1))
+    error.set(ylabel=r"Fit error in $\ln\,\mathcal{L}_\mathrm{marg}$ (r.m.s.)",
+              ylim=(0, 1.1 * by_key["fit_error"].max() or 1))
     efficiency.plot(iteration, 100 * by_key["efficiency"], "o-", color=COLOURS[0])
     efficiency.set(ylabel="Efficiency of the grid [%]", ylim=(0, 100))
     for axes in panels.ravel()[:-1]:
         axes.set(xlabel="Iteration", xlim=(0.6, len(records) + 0.4))
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     for axes in (jsd, sizes):
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0, columnspacing=1, handlelength=1.5)
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0, columnspacing=1,
+                    handlelength=1.5)
     figure.align_ylabels()
+    figure.set_layout_engine("constrained", wspace=0.05)
     return figure
 
 

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from mpirift.arrays import Real
@@ -35,7 +34,11 @@ class Scale:
         widest = np.ptp(ends_pb, axis=1).max() or 1e-3 * abs(ends_pb).max() or 1.0
         half_p = np.maximum(np.ptp(ends_pb, axis=1), 0.45 * widest) / 2 + margin * widest
         ends_pb = _joined(ends_pb.mean(axis=1)[:, None] + half_p[:, None] * [-1, 1], 0.1)
-        return cls(name, np.clip(ends_pb, *quantity(name).limits))
+        # Samples that stop just short of a limit, as spins do, would leave the last bin half empty.
+        limits_b = np.array(quantity(name).limits)
+        reached_b = np.quantile(np.concatenate([*samples, np.ravel(spans)]), [0, 1])
+        return cls(name, np.clip(ends_pb, *np.where(abs(reached_b - limits_b) < 0.03 * np.ptp(spans, axis=1).max(),
+                                                    reached_b, limits_b)))
 
     @cached_property
     def places_pb(self) -> Real:
@@ -71,13 +74,18 @@ class Scale:
         ticks, texts, title = self._ticks
         axis.set_ticks(self.position(ticks), texts if labelled else [""] * len(texts))
         if labelled:
-            axis.set_label_text(title)
+            axis.set_label_text(title, fontsize=8.5 if self.name.endswith("_time") else 10)
+
+    @property
+    def n_characters(self) -> int:
+        """The length of the longest number on the axis."""
+        return max(map(len, self._ticks[1]))
 
     @cached_property
     def _ticks(self) -> tuple[Real, list[str], str]:
         """The ticks' values and texts, and a title that holds their common offset and factor."""
         ticks = np.concatenate([_round_values(low, high, span)
-                                for (low, high), span in zip(self.ends_pb, np.ptp(self.places_pb, axis=1), strict=True)])
+                                for (low, high), span in zip(self.ends_pb, np.ptp(self.places_pb, axis=1))])
         symbol, unit, *_ = quantity(self.name)
         offset, power, title = 0.0, 0, label(self.name)
         if self.name.endswith("_time"):
@@ -94,12 +102,14 @@ class Scale:
 
 
 def _round_values(low: float, high: float, span: float) -> Real:
-    """Return round values for a piece that takes up `span` of its axis, clear of its ends."""
-    inset, most = min(0.05 / span, 0.25) * (high - low), int(np.clip(span * 5.2, 1, 4))
-    locator = MaxNLocator(most, steps=[1, 2, 3, 4, 5, 10], min_n_ticks=min(most, 2))
-    ticks = np.asarray(locator.tick_values(low + inset, high - inset))
-    ticks = ticks[(low + 0.99 * inset <= ticks) & (ticks <= high - 0.99 * inset)]
-    return ticks[::-(-ticks.size // most)]
+    """Return the finest round values that stay apart in a piece that takes up `span` of its axis."""
+    inset, least = min(0.03 / span, 0.2) * (high - low), min(0.17 / span, 0.4) * (high - low)
+    steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 3, 4, 5, 10])
+    ladders = {step: step * np.arange(np.ceil((low + inset) / step), np.floor((high - inset) / step) + 1)
+               for step in steps if step >= 0.75 * least}
+    # It takes two ticks to show a piece's magnification, so a narrow one may have them closer.
+    roomy = [ticks for step, ticks in ladders.items() if step >= least and ticks.size > 1 and step != steps[2]]
+    return roomy[0] if roomy else max(ladders.values(), key=len)
 
 
 def _occupied(values: Real) -> Real:

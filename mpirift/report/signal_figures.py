@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from mpirift.arrays import Real
 from mpirift.constants import DAY
@@ -21,18 +22,19 @@ def whitened_figure(fit: BestFit) -> Figure:
     series = {channel: fit.whitened_series(fit.strain_cf, channel) for channel in fit.channels}
     time_t, loudest_t = series[int(fit.snr_c.argmax())]
     crossings = np.flatnonzero(np.diff(loudest_t[:time_t.size // 2] > 0))
-    first = crossings[-_CROSSINGS:][0] if crossings.size else 0
-    shown = slice(first, time_t.size // 2 + max((time_t.size // 2 - first) // 4, 20))
+    first = max([np.argmax(abs(loudest_t) > 0.01 * abs(loudest_t).max()), *crossings[-_CROSSINGS:][:1]])
+    shown = slice(first, time_t.size // 2 + max((time_t.size // 2 - first) // 3, 20))
     span = np.ptp(time_t[shown])
     unit, seconds = ("d", DAY) if span > 4 * DAY else ("h", 3600) if span > 4 * 3600 else ("min", 60)
     time_t = time_t[shown] / seconds
     for channel, above, below in zip(fit.channels, panels[::2], panels[1::2], strict=True):
         data_t, best_t = fit.whitened_series(fit.spectrum.strain_cf, channel)[1][shown], series[channel][1][shown]
-        above.plot(time_t, data_t, color="#b0b0b0", linewidth=2, label="Data")
+        above.plot(time_t, data_t, color="#b0b0b0", linewidth=1.7, label="Data")
         above.plot(time_t, best_t, color=COLOURS[0], linewidth=0.9, label="Best fit")
         below.axhspan(-1, 1, color=COLOURS[1], alpha=0.25, linewidth=0, label=r"Noise, $\pm 1\sigma$")
         below.plot(time_t, data_t - best_t, color="black", linewidth=0.6, label="Residual")
         reach = max(3.8, 1.1 * abs(data_t - best_t).max())
+        below.yaxis.set_major_locator(MaxNLocator(3, integer=True, symmetric=True))
         above.set(ylabel=rf"Whitened ${CHANNELS[channel]}$ [$\sigma$]")
         below.set(ylabel=r"Res. [$\sigma$]", ylim=(-reach, reach), xlim=time_t[[0, -1]])
     panels[-1].set_xlabel(f"Time after the merger reaches LISA [{unit}]")
@@ -66,9 +68,12 @@ def strain_figure(fit: BestFit) -> Figure:
             axes.plot(centre_f, 2 * centre_f * np.sqrt(power_f), color=COLOURS[1 + m % 5], linewidth=0.8,
                       linestyle=("-", "-.", ":")[m // 5 % 3], label=f"({mode[0]}, {mode[1]})")
         floor = min(np.quantile(noise_f[noise_f > 0], 0.02), signal_f.max()) / 8
-        axes.set(xscale="log", yscale="log", xlim=f[[0, -1]], ylim=(floor, 3 * max(signal_f.max(), noise_f.max())),
+        axes.set(xscale="log", yscale="log", xlim=f[[0, -1]] * [0.98, 1],
+                 ylim=(floor, 3 * max(signal_f.max(), noise_f.max())),
                  ylabel=f"Characteristic strain in ${CHANNELS[channel]}$")
-    panels[-1].set_xlabel("Frequency [Hz]")
+    panels[-1].set_xlabel("Frequency [mHz]")
+    panels[-1].xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter(),
+                         major_formatter=lambda f, _: f"{1e3 * f:g}")
     figure.legend(handles=panels[0].get_lines(), loc="outside upper center", ncols=8, columnspacing=1.1,
                   handlelength=1.5, handletextpad=0.5)
     return figure

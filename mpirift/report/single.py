@@ -68,9 +68,9 @@ def _corners(page: Page, view: RunView) -> None:
               "enclose the brightest, with darker ones all around." if view.points else "")
     for name, names, subject in (("masses_and_spins", (*INTRINSIC, *view.prior.extra), "Redshifted masses and spins"),
                                  ("chirp_mass_and_sky", (*COMBINED, *SKY), "Combinations of them, and the sky")):
-        if names := varying(names, columns):
-            page.figure(name, corner(names, layers, view.truth, view.points or None),
-                        f"{subject}, with 90% contours.{points} {CUTS if SKY[0] in names else ''}")
+        if shown := varying(names, columns):
+            page.figure(name, corner(shown, layers, view.truth, view.points or None),
+                        f"{subject}, with 90% contours.{points} {CUTS if SKY[0] in shown else ''}")
     if layers:
         page.figure("extrinsic", corner(varying(EXTRINSIC, view.posterior), layers, view.truth),
                     "Distance, inclination, ecliptic longitude and latitude, phase, polarisation and the merger's "

@@ -87,7 +87,7 @@ def sky_figure(modes: Sequence[SkyMode], truth: Mapping[str, float] | None) -> F
     n_rows, panel = -(-len(modes) // n_columns), min(PAGE_WIDTH / n_columns, 2.5)
     heights = [3.3, n_rows * (panel + 0.3) + 0.1]
     figure = Figure(figsize=(PAGE_WIDTH, sum(heights)), layout="constrained")
-    above, below = figure.subfigures(2, height_ratios=heights)
+    above, below = np.asarray(figure.subfigures(2, height_ratios=heights))
     true_sky = None if truth is None else np.array([[truth["ecliptic_longitude"]], [truth["ecliptic_latitude"]]])
     _whole_sky(above.add_subplot(projection="mollweide"), modes, true_sky)
     grid = below.add_gridspec(n_rows, n_columns)
@@ -112,18 +112,21 @@ def _whole_sky(axes: Axes, modes: Sequence[SkyMode], true_sky: Real | None) -> N
         colour, (longitude, latitude) = COLOURS[mode.index], mode.centre
         axes.scatter(mode.sky_dn[0, ::step] - np.pi, mode.sky_dn[1, ::step], s=1.2, color=colour, alpha=0.5,
                      linewidths=0, rasterized=True)
-        axes.annotate(str(mode.index + 1), (longitude - np.pi, latitude), (17 if longitude < np.pi else -17,
-                      -15 if latitude > 0.9 else 15), textcoords="offset points", ha="center", va="center", fontsize=9,
-                      bbox={"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": colour},
-                      arrowprops={"arrowstyle": "-", "color": colour, "linewidth": 0.7, "shrinkB": 0}, zorder=4)
+        # A small mode is ringed, and its number stands aside.
+        across, up = (17 if longitude < np.pi else -17, 15) if mode.area < 500 else (0, 9)
+        aside = across, -up if latitude > 0.9 or -0.4 < latitude < 0.08 else up
+        axes.annotate(str(mode.index + 1), (longitude - np.pi, latitude), aside, textcoords="offset points",
+                      ha="center", va="center", fontsize=9, zorder=4,
+                      bbox={"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": colour, "alpha": 0.85},
+                      arrowprops={"arrowstyle": "-", "color": colour, "linewidth": 0.7, "shrinkB": 5})
         if mode.area < 30:
-            axes.plot(longitude - np.pi, latitude, "o", color=colour, markersize=7, markerfacecolor="none")
+            axes.plot(longitude - np.pi, latitude, "o", color=colour, markersize=10, markerfacecolor="none")
     if true_sky is not None:
         axes.plot(true_sky[0] - np.pi, true_sky[1], label="Truth", **_STAR)  # type: ignore[arg-type]
         axes.legend(loc="upper right", bbox_to_anchor=(1.03, 1.03), handletextpad=0.1)
     longitudes = np.arange(60, 360, 60)
     axes.set_xticks(np.radians(longitudes - 180), [f"{value}°" for value in longitudes])
-    axes.set_yticks(np.radians([-60, -30, 0, 30, 60]))
+    axes.set_yticks(np.radians([-60, -30, 0, 30, 60]), ["−60°", "−30°", "0°", "30°", "60°"])
     axes.set(xlabel=r"Ecliptic longitude $\lambda$", ylabel=r"Ecliptic latitude $\beta$")
     axes.grid(color="#d0d0d0", linewidth=0.5)
     axes.set_axisbelow(False)
@@ -138,8 +141,8 @@ def _close_view(axes: Axes, mode: SkyMode, true_sky: Real | None) -> None:
     ends_db = np.array([east[inside_xy.any(axis=1)][[0, -1]], north[inside_xy.any(axis=0)][[0, -1]]])
     reach_b = np.array([-0.62, 0.62]) * max(np.ptp(ends_db, axis=1).max(), mode.size_d.max() / 20)
     axes.set(xlim=ends_db[0].mean() + reach_b, ylim=ends_db[1].mean() + reach_b, aspect="equal")
-    longitude, latitude = np.degrees(mode.centre)
+    longitude, latitude, digits = *np.degrees(mode.centre), 1 if mode.size_d.min() > 3 else 2
     axes.set_title(f"Mode {mode.index + 1}: {mode.weight:.1%}, {rounded_area(mode.area)} deg$^2$\n"
-                   rf"$\lambda = {longitude:.1f}$°, $\beta = {latitude:.1f}$°", fontsize=9)
+                   rf"$\lambda = {longitude:.{digits}f}$°, $\beta = {latitude:z.{digits}f}$°", fontsize=9)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 3, 5, 10]))

@@ -27,7 +27,7 @@ from mpirift.lisa.orbits import equal_arm_orbits
 from mpirift.parameters import BINARY_PARAMETERS, mass_and_spin_combinations
 from mpirift.pose import choose_model
 from mpirift.prior import Prior
-from mpirift.program import prepare
+from mpirift.reopen import reopen
 from mpirift.report.best_fit import BestFit
 from mpirift.runtime.checkpoint import read_newest
 from mpirift.runtime.pool import SerialPool
@@ -77,8 +77,9 @@ class RunView:
         for grid in self.state.grids if self.state else ():
             n, s = np.nonzero(np.isfinite(grid.value_nsd[..., marginal.LN_MARGINAL]) & grid.done_n[:, None])
             if n.size:
-                parts.append(self.columns(grid.intrinsic_nd[n], grid.ecliptic_nsd[n, s], grid.value_nsd[n, s], grid.epoch)
-                             | {"ln_marginal": grid.value_nsd[n, s, marginal.LN_MARGINAL]})
+                value_nd = grid.value_nsd[n, s]
+                parts.append(self.columns(grid.intrinsic_nd[n], grid.ecliptic_nsd[n, s], value_nd, grid.epoch)
+                             | {"ln_marginal": value_nd[:, marginal.LN_MARGINAL]})
         return {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
 
     def weighted(self, iteration: int) -> tuple[Samples, dict[str, Real]]:
@@ -109,10 +110,9 @@ def read_run(folder: Path) -> RunView:
             view.notes.append("The folder holds no usable checkpoint, so the grid points, the posteriors by iteration "
                               "and the comparison with the data are left out.")
         try:
-            config = read_config(folder / "config.ini")
-            view.validity = choose_model(config).validity
+            view.validity = choose_model(read_config(folder / "config.ini")).validity
             if saved is not None:
-                _add_data(view, *prepare(config), set(saved[0].values()))
+                _add_data(view, *reopen(folder, saved[0]))
         except InputError as error:
             view.notes.append(f"What needs the data is left out, because they could not be read again: {error}")
     return view
@@ -137,17 +137,15 @@ def _unfinished(folder: Path, state: State) -> RunView:
     }, prior, state=state)
     if state.records:
         samples, columns = view.weighted(len(state.records) - 1)
-        rows = resample(samples.weight_n, max(int(samples.effective_size), 2000), np.random.default_rng(config.run.seed))
+        rows = resample(samples.weight_n, max(int(samples.effective_size), 2000), np.random.default_rng(0))
         view.posterior = {name: column[rows] for name, column in columns.items()}
         view.summary.update(effective_samples=samples.effective_size, log_bayes_factor=samples.ln_evidence,
                             log_bayes_factor_error=samples.ln_evidence_error)
     return view
 
 
-def _add_data(view: RunView, config: Config, problem: Problem, identities: set[str]) -> None:
+def _add_data(view: RunView, config: Config, problem: Problem) -> None:
     assert view.state is not None
-    if not {problem.observation.digest, problem.model.identity} <= identities:
-        raise InputError("the data, the noise or the waveform model are no longer those that the run used")
     view.prior = problem.prior
     if view.finished or not view.state.records:
         setup = Setup.of(problem, view.state.reference)

@@ -1,0 +1,245 @@
+"""Reports of finished and unfinished runs, comparisons, LISA-RIFT's files, and the numbers behind the figures."""
+
+import json
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from analysis_cases import TRUTH
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from report_cases import LABEL, copied, finished
+
+import mpirift
+from mpirift.errors import InputError
+from mpirift.lisa import frames
+from mpirift.report import sky
+from mpirift.report.command import compare, report
+from mpirift.report.comparison import normalised_bias
+from mpirift.report.corner import Layer, corner
+from mpirift.report.diagnosis import diagnose, verdict
+from mpirift.report.intervals import interval_table
+from mpirift.report.lisa_rift import write_lisa_rift
+from mpirift.report.page import OPEN, Page
+from mpirift.report.scale import Scale
+from mpirift.report.style import paper_style
+from mpirift.report.view import read_run
+from mpirift.runtime.checkpoint import encode, read_checkpoint
+from mpirift.runtime.status import WriteError
+
+OF_THE_DATA = {"whitened", "strain"}
+FIGURES = {"masses_and_spins", "chirp_mass_and_sky", "extrinsic", "sky", "iterations", "convergence", "time",
+           *OF_THE_DATA}
+
+
+class Parsed(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts, self.addresses = set(), [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.fixture
+def figures(monkeypatch):
+    """Collect a page's figures by name, without the cost of drawing them."""
+    made = {}
+    monkeypatch.setattr(Page, "figure", lambda page, name, figure, caption: made.update({name: figure}))
+    return made
+
+
+def interrupted(factory, n_iterations):
+    """Return the healthy run as a kill in the middle of the next iteration would have left it."""
+    folder = copied(factory, "healthy")
+    state = read_run(folder).state
+    grid = state.grids[n_iterations]
+    grid.done_n[grid.size // 2:], grid.value_nsd[grid.size // 2:] = False, np.nan
+    state = replace(state, grids=state.grids[:n_iterations + 1], records=state.records[:n_iterations], audits=[])
+    (folder / "checkpoint.h5").write_bytes(encode(read_checkpoint(folder)[0], state.to_tree()))
+    for name in ("summary.json", "posterior.dat", "result.hdf5"):
+        (folder / name).unlink()
+    return folder
+
+
+def lose_the_data(folder):
+    settings = (folder / "config.ini").read_text()
+    (folder / "config.ini").write_text(re.sub(r"\[data][^[]*", "[data]\nfile = moved.h5\n", settings))
+
+
+def test_a_report_is_whole_self_contained_and_shows_the_label_as_typed(tmp_path_factory):
+    folder = copied(tmp_path_factory, "healthy")
+    text = report(folder)
+    assert text.startswith(f"{LABEL}\n\nHealthy") and text.startswith((folder / "diagnosis.txt").read_text())
+    assert {path.name for path in (folder / "figures").iterdir()} == {f"{name}.{kind}" for name in FIGURES
+                                                                      for kind in ("png", "pdf")}
+    page = Parsed(folder / "report.html")
+    assert page.texts.count(LABEL) == 2 and "script" not in page.tags
+    assert sum(address.startswith("data:image/png") for address in page.addresses) == len(FIGURES)
+    assert all(address.startswith(("data:", "#")) for address in page.addresses)
+    assert not re.search(r"url\(|@import", "".join(page.texts))
+
+
+@pytest.mark.parametrize("label", ["<script>", "$x_", "$a$ and $b_$", r"\$5", "_first"])
+def test_a_legend_shows_a_label_as_typed(label):
+    with paper_style():
+        figure = corner(["iota"], [Layer(label, {"iota": np.linspace(1, 2, 100)}, "k")])
+        renderer, drawn = FigureCanvasAgg(figure).get_renderer(), []
+        renderer.draw_text = lambda gc, x, y, text, prop, angle, ismath=False, mtext=None: drawn.append((text, ismath))
+        figure.draw(renderer)
+    assert (label, False) in drawn
+
+
+def test_a_killed_run_gives_a_preliminary_report(tmp_path_factory, figures):
+    folder = interrupted(tmp_path_factory, 1)
+    assert "Not finished" in report(folder) and figures.keys() == FIGURES
+    view, whole = read_run(folder), mpirift.load_result(finished(tmp_path_factory, "healthy"))
+    assert verdict(view, diagnose(view))[0] == OPEN
+    assert normalised_bias("chirp_mass", whole.posterior["chirp_mass"], view.posterior["chirp_mass"]) < 0.4
+
+
+def test_a_run_in_its_first_iteration_shows_its_points_and_best_fit(tmp_path_factory, figures):
+    assert "The first iteration has not ended" in report(interrupted(tmp_path_factory, 0))
+    assert figures.keys() == {"masses_and_spins", "chirp_mass_and_sky", "time",
+           *OF_THE_DATA}
+
+
+def test_an_earlier_summary_does_not_pass_for_a_run_that_went_on(tmp_path_factory):
+    folder = copied(tmp_path_factory, "healthy")
+    summary = json.loads((folder / "summary.json").read_text())
+    (folder / "summary.json").write_text(json.dumps(summary | {"iterations": summary["iterations"][:-1]}))
+    assert not read_run(folder).finished
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_without_the_data_a_report_gives_the_rest(tmp_path_factory, figures, is_finished):
+    folder = copied(tmp_path_factory, "healthy") if is_finished else interrupted(tmp_path_factory, 1)
+    lose_the_data(folder)
+    assert "moved.h5" in report(folder)
+    assert figures.keys() == FIGURES - OF_THE_DATA - (set() if is_finished else {"sky"})
+
+
+def test_without_a_checkpoint_a_report_gives_the_posterior(tmp_path_factory, figures):
+    folder = copied(tmp_path_factory, "healthy")
+    for path in folder.glob("checkpoint*"):
+        path.unlink()
+    assert "no usable checkpoint" in report(folder)
+    assert figures.keys() == FIGURES - OF_THE_DATA - {"iterations"}
+
+
+def test_data_that_have_changed_are_not_shown_against_the_fit(tmp_path_factory):
+    folder = copied(tmp_path_factory, "healthy")
+    (folder / "config.ini").write_text((folder / "config.ini").read_text().replace("seed = 1", "seed = 2"))
+    view = read_run(folder)
+    assert view.best_fit is None and "no longer those that the run used" in view.notes[0]
+
+
+def test_bad_folders_and_files_are_named(tmp_path, tmp_path_factory):
+    for path, words in ((tmp_path / "none", "is not a folder"), (tmp_path, "neither a result nor a checkpoint")):
+        with pytest.raises(InputError, match=words):
+            report(path)
+    folder = copied(tmp_path_factory, "healthy")
+    (folder / "posterior.dat").write_text((folder / "posterior.dat").read_text()[:5000])
+    with pytest.raises(InputError, match="posterior.dat cannot be read"):
+        report(folder)
+    with pytest.raises(WriteError, match="cannot write"):
+        Page("title").write(folder / "run.log" / "page.html", folder)
+
+
+def test_whitened_noise_has_unit_variance_and_the_signal_its_snr(tmp_path_factory):
+    fit = read_run(finished(tmp_path_factory, "healthy")).best_fit
+    time_t, residual_t = fit.whitened_series(fit.spectrum.strain_cf - fit.strain_cf, 0, 10**7)
+    assert residual_t[abs(time_t + 5e4) < 5e4].var() == pytest.approx(1, abs=0.1)
+    # White noise in a band B has 2 B independent values in each second.
+    best_t, band = fit.whitened_series(fit.strain_cf, 0, 10**7)[1], np.ptp(fit.spectrum.f)
+    assert np.sqrt(2 * band * np.trapezoid(best_t**2, time_t)) == pytest.approx(fit.snr_c[0], rel=1e-3)
+    assert abs(time_t[abs(best_t).argmax()]) < 300
+    assert fit.by_mode[2][0] == pytest.approx(fit.snr_c, rel=1e-3)
+
+
+def test_comparison(tmp_path, tmp_path_factory, figures):
+    folders = [finished(tmp_path_factory, name) for name in ("healthy", "narrow_prior", "wrong_model")]
+    first, second = (mpirift.load_result(folder) for folder in folders[:2])
+    text = compare(folders, tmp_path / "out")
+    assert f"{second.summary['log_bayes_factor'] - first.summary['log_bayes_factor']:+.3f} +- " in text
+    assert text.count("other data") == 2 and "differs in chirp_mass" in text and "has not converged" in text
+    jsd, bias = map(float, re.search(r"^chirp_mass +(\S+) +(\S+)", text, re.MULTILINE).groups())
+    chirp_masses = first.posterior["chirp_mass"], second.posterior["chirp_mass"]
+    assert jsd > 0.1
+    assert bias == pytest.approx(np.diff([*map(np.median, chirp_masses)])[0] / chirp_masses[0].std(), abs=0.01)
+    assert len(figures) == 3 and "script" not in Parsed(tmp_path / "out/comparison.html").tags
+
+
+def test_a_run_does_not_differ_from_itself(tmp_path, tmp_path_factory, figures):
+    folders = [finished(tmp_path_factory, "healthy"), copied(tmp_path_factory, "healthy")]
+    text = compare(folders, tmp_path / "same.html")
+    assert len(re.findall(r" 0\.00000 +0\.00$", text, re.MULTILINE)) == 14 and str(folders[1]) in text
+    weights = [float(line.split()[-1]) for line in text.splitlines() if re.match(r"\d, ", line)]
+    assert weights == pytest.approx(mpirift.load_result(folders[0]).summary["sky_mode_weights"], abs=0.02)
+
+
+def test_lisa_rift_files(tmp_path_factory):
+    view = read_run(copied(tmp_path_factory, "healthy"))
+    samples_path, net_path = write_lisa_rift(view)
+    samples, net = np.genfromtxt(samples_path, names=True), np.loadtxt(net_path)
+    assert " ".join(samples.dtype.names) == (
+        "m1 m2 a1x a1y a1z a2x a2y a2z mc eta ra dec time phiorb incl psi distance Npts lnL p ps neff mtotal q chi_eff "
+        "chi_p m1_source m2_source mc_source mtotal_source redshift")
+    for theirs, ours in (("m2", "mass_2"), ("a1z", "spin_1z"), ("ra", "ecliptic_longitude"), ("time", "lisa_time")):
+        assert samples[theirs] == pytest.approx(view.posterior[ours], rel=1e-12)
+    assert np.exp(1j * (samples["phiorb"] + view.posterior["phase"])) == pytest.approx(1)
+    assert net.shape[1] == 15 and 0.9 < len(net) / view.summary["likelihood_evaluations"] <= 1
+    best = net[net[:, 11].argmax()]
+    assert best[1:3] == pytest.approx([TRUTH["mass_1"], TRUTH["mass_2"]], rel=0.05)
+    assert best[[5, 8]] == pytest.approx([TRUTH["spin_1z"], TRUTH["spin_2z"]], abs=0.4)
+    assert view.summary["log_bayes_factor"] < best[11] < view.summary["max_log_likelihood"]
+
+
+def blob(rng, centre, widths, size):
+    """Return Gaussian sky positions, whose widths east and north are in degrees."""
+    west_x, north_x = frames.polarisation_basis(*centre)
+    offset_nx = np.radians(widths) * rng.standard_normal((size, 2)) @ [west_x, north_x]
+    return np.array(frames.angles(frames.direction(*centre) + offset_nx))
+
+
+@pytest.mark.parametrize("centre, widths",
+                         [((0.0, 0.3), (2, 0.1)), ((4.0, np.pi / 2), (1, 1)), ((2, -1), (0.01, 0.02))])
+def test_sky_areas_are_those_of_a_gaussian(centre, widths):
+    rng, area = np.random.default_rng(1), -2 * np.log(0.1) * np.pi * np.prod(widths)
+    modes = [sky.SkyMode.of(index, 0.5, blob(rng, centre, widths, 10000)) for index in (0, 1)]
+    assert modes[0].area == pytest.approx(area, rel=0.05)
+    assert sky.total_area(modes) == pytest.approx(2 * area, rel=0.05)
+
+
+@given(st.lists(st.floats(0.1, 6.2), min_size=1, max_size=4), st.floats(-5, -2), st.floats(0.1, 6.2))
+def test_a_scale_magnifies_separated_modes_and_keeps_their_order(centres, log_width, truth):
+    rng, width = np.random.default_rng(0), 10**log_width
+    values = np.sort(np.concatenate([rng.normal(centre, width, 2000) for centre in centres]))
+    scale = Scale.showing("phase", [values], [truth])
+    positions = scale.position(values)
+    assert np.isnan(positions).mean() < 0.01 and 0 <= scale.position(truth) <= 1
+    assert (np.diff(positions[~np.isnan(positions)]) >= 0).all()
+    assert np.diff(scale.position(centres[0] + np.array([-2, 2]) * width)) > 0.02
+    density, edges = scale.histogram(values, 40)
+    assert density @ np.diff(edges) == pytest.approx(1, abs=0.01)
+    ticks, texts, _ = scale._ticks
+    assert [float(text.replace("−", "-")) for text in texts] == pytest.approx(ticks, abs=0.01 * width)
+    assert np.isfinite(scale.position(ticks)).all() and ticks.size >= len(scale.ends_pb)
+
+
+def test_intervals_and_biases_follow_an_angle_across_its_seam():
+    longitudes = np.random.default_rng(2).normal(0.01, 0.1, 100000)
+    table = interval_table({"ecliptic_longitude": longitudes % (2 * np.pi), "spin_2z": np.full(9, 0.2)},
+                           ["ecliptic_longitude", "spin_2z"], {"ecliptic_longitude": 2 * np.pi - 0.09})
+    assert [float(cell) for cell in table.rows[0][2:6]] == pytest.approx([0.01, -0.1545, 0.1745, -0.09], abs=0.002)
+    assert float(table.rows[0][6][:-1]) == pytest.approx(15.9, abs=0.4) and table.rows[1][2:4] == ["0.2", "fixed"]
+    bias = normalised_bias("phase", longitudes % (2 * np.pi), (longitudes - 0.2) % (2 * np.pi))
+    assert bias == pytest.approx(2, abs=0.02)

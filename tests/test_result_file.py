@@ -1,0 +1,66 @@
+"""result.hdf5 against its readers. They come with the extra [readers]; without them only the layout is tested."""
+
+import json
+
+import h5py
+import numpy as np
+import pytest
+from report_cases import LABEL, finished
+
+import mpirift
+from mpirift.parameters import Binary, component_masses
+from mpirift.prior import Prior
+from mpirift.result_file import write_result
+
+
+@pytest.fixture
+def run(tmp_path_factory):
+    """The run as posterior.dat and summary.json give it, the file's path, and the file's columns."""
+    result = mpirift.load_result(finished(tmp_path_factory, "healthy"))
+    with h5py.File(path := result.folder / "result.hdf5") as file:
+        return result, str(path), {name: column[()] for name, column in file["posterior"].items()}
+
+
+def test_the_file_holds_the_same_result_as_the_text_files(run):
+    result, path, columns = run
+    assert list(columns) == list(result.posterior)
+    for name, column in columns.items():
+        np.testing.assert_allclose(column, result.posterior[name], rtol=1e-9)
+    with h5py.File(path) as file:
+        assert json.loads(file["meta_data/mpirift/summary"][()]) == result.summary
+
+
+def test_bilby_returns_the_samples_unchanged(run):
+    result, path, columns = run
+    read = pytest.importorskip("bilby").core.result.read_in_result(path)
+    np.testing.assert_equal({name: read.posterior[name].to_numpy() for name in read.posterior}, columns)
+    assert (read.label, read.log_bayes_factor) == (LABEL, result.summary["log_bayes_factor"])
+    assert read.injection_parameters == result.summary["truth"]
+
+
+def test_pesummary_returns_the_samples_unchanged(run):
+    result, path, columns = run
+    read = pytest.importorskip("pesummary.io").read(path)
+    np.testing.assert_equal({name: np.array(read.samples_dict[name]) for name in read.parameters}, columns)
+    assert read.extra_kwargs["meta_data"]["f_low"] == result.summary["band"]["f_min"]
+
+
+@pytest.mark.parametrize("changes", [
+    {}, {"distance": "volume", "spin_2z": [0.2, 0.2], "extra": {"e": [0, 0.4]}},
+    {"distance": "comoving_volume", "spins": "isotropic", "sky": "uniform_latitude"}])
+def test_bilby_reads_the_priors_that_the_run_used(run, tmp_path, changes):
+    bilby, (result, _, columns) = pytest.importorskip("bilby"), run
+    settings = result.summary["prior"] | changes
+    write_result(tmp_path / "result.hdf5", columns, result.summary | {"prior": settings})
+    theirs, ours = bilby.core.result.read_in_result(str(tmp_path / "result.hdf5")).priors, Prior(**settings)
+    point = {"chirp_mass": 1.3e6, "mass_ratio": 0.4, "spin_1z": -0.3, "spin_2z": 0.2, **dict.fromkeys(ours.extra, 0.1)}
+    binary = Binary(*component_masses(1.3e6, 0.4), -0.3, 0.2, {"e": 0.1})
+    # Ours is a density in ln(chirp mass) and (1 - q) / (1 + q).
+    density = np.exp(ours.ln_intrinsic_density(ours.coordinates(binary)[None])[0]) / 1.3e6 * 2 / 1.4**2
+    free = [name for name in point if not theirs[name].is_fixed]
+    assert np.prod([theirs[name].prob(point[name]) for name in free]) == pytest.approx(density, rel=5e-3)
+    distance = np.sqrt(np.prod(ours.luminosity_distance))
+    assert theirs["luminosity_distance"].prob(distance) == pytest.approx(
+        np.exp(ours.ln_distance_density[1024]), rel=1e-3)
+    assert theirs["ecliptic_latitude"].prob(0.7) * theirs["ecliptic_longitude"].prob(1.0) == pytest.approx(
+        np.exp(ours.ln_sky_density(np.array(0.7))) * np.cos(0.7))
