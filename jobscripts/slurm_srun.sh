@@ -15,7 +15,8 @@ config=${1:?usage: sbatch slurm_srun.sh CONFIG}
 # Load your site's MPI module and activate mpirift's environment here.
 # If srun's default does not suit the MPI library, set SLURM_MPI_TYPE: pmix for Open MPI, pmi2 for MPICH.
 
-srun --kill-on-bad-exit mpirift run "$config"
+# If one rank dies, --wait kills the others. --kill-on-bad-exit would send TERM, which only asks them to save.
+srun --wait=5 mpirift run "$config"
 status=$?
 
 if ((status == 75 && ${SLURM_RESTART_COUNT:-0} < ${MPIRIFT_MAX_RESTARTS:-20})); then

@@ -6,6 +6,9 @@ import sys
 import threading
 from pathlib import Path
 
+from mpirift import cli
+from mpirift.runtime.environment import launched, prepare_libraries
+
 CONFIG = """
 [run]
 output = {folder}/run
@@ -47,9 +50,8 @@ def write_config(folder, old="", new=""):
 
 def main(fault, rank, n_points, config):
     """Strike on `rank` at its `n_points`-th grid point after the first checkpoint, with a signal or an exception."""
-    from mpirift import cli
+    prepare_libraries()
     from mpirift.likelihood.marginal import Marginaliser
-    from mpirift.runtime.environment import launched
 
     marginalise, countdown = Marginaliser.__call__, iter(range(int(n_points), -1, -1))
 

@@ -26,5 +26,6 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], object]]:
         return
     from tqdm import tqdm
 
-    with tqdm(desc=description, total=total, file=sys.stdout, leave=False, ncols=79, delay=0.2) as bar:
+    # A launcher's pipe or terminal has no size of its own.
+    with tqdm(desc=description, total=total, file=sys.stdout, leave=False, ncols=79, nrows=24, delay=0.2) as bar:
         yield bar.update
