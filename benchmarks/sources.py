@@ -32,7 +32,10 @@ class Case:
     def source(self):
         source = dict(zip(SOURCE_PARAMETERS, self.parameters)) | self.extra
         if self.snr is not None:
-            model, f = guide_model(load_model(self.model)), np.geomspace(1e-4, min(0.5 / self.sample_interval, 0.055), 2000)
+            model, f = (
+                guide_model(load_model(self.model)),
+                np.geomspace(1e-4, min(0.5 / self.sample_interval, 0.055), 2000),
+            )
             waveform = model.generate(Binary.of(source), Reach(f[0], self.duration))
             strain_cf = signal_spectra(waveform, model.modes, source, Instrument(), f, lambda time: time > 0)
             snr = np.sqrt(4 * np.trapezoid((abs(strain_cf) ** 2 / NoiseModel("SciRDv1")(f)).sum(axis=0), f))
@@ -42,19 +45,29 @@ class Case:
     def write_config(self, path, data=None, **sections):
         """Write the settings that simulate the data or, given the file `data`, that analyse it from a rough start."""
         source, parser = self.source, configparser.ConfigParser()
-        simulated = {"duration": self.duration, "sample_interval": self.sample_interval,
-                     "noise": "gaussian" if self.snr else "none"}
-        parser.read_dict({
-            "run": {"output": path.with_suffix("")},
-            "data": {"file": data} if data else simulated,
-            **({} if data else {"injection": source}),
-            "noise": {"psd": "SciRDv1"},
-            "waveform": {"model": self.model},
-            "start": {"mass_1": 1.01 * source["mass_1"], "mass_2": 0.992 * source["mass_2"],
-                      "spin_1z": source["spin_1z"] + 0.05, "spin_2z": source["spin_2z"] - 0.05,
-                      "lisa_time": round(arrival_time(Instrument(), source)) + 25, **self.extra},
-            "prior": {"luminosity_distance": "100, 3e6"},
-        })
+        simulated = {
+            "duration": self.duration,
+            "sample_interval": self.sample_interval,
+            "noise": "gaussian" if self.snr else "none",
+        }
+        parser.read_dict(
+            {
+                "run": {"output": path.with_suffix("")},
+                "data": {"file": data} if data else simulated,
+                **({} if data else {"injection": source}),
+                "noise": {"psd": "SciRDv1"},
+                "waveform": {"model": self.model},
+                "start": {
+                    "mass_1": 1.01 * source["mass_1"],
+                    "mass_2": 0.992 * source["mass_2"],
+                    "spin_1z": source["spin_1z"] + 0.05,
+                    "spin_2z": source["spin_2z"] - 0.05,
+                    "lisa_time": round(arrival_time(Instrument(), source)) + 25,
+                    **self.extra,
+                },
+                "prior": {"luminosity_distance": "100, 3e6"},
+            }
+        )
         parser.read_dict(sections)
         with open(path, "w") as file:
             parser.write(file)
@@ -63,18 +76,37 @@ class Case:
 
 TABLE_1 = (3.375e6, 1.126e6, 0.6, 0.25, 49410, 0.785, 0.628, 0.449, 0.628, 0.785, 10480000)
 TABLE_2 = (1.757e6, 1.3e6, 0.51, 0.14, 33700, 1.835, 4.228, 1.242, 2.278, 0.293, 6712404.5)
-PAPER = [Case("Table 1, 4 months", "IMRPhenomXHM", 11141120, 5, TABLE_1, peer_calls=7.7e6),
-         Case("Table 2, 1 year", "IMRPhenomD", 365 * DAY, 5, TABLE_2, peer_calls=17e6)]
+PAPER = [
+    Case("Table 1, 4 months", "IMRPhenomXHM", 11141120, 5, TABLE_1, peer_calls=7.7e6),
+    Case("Table 2, 1 year", "IMRPhenomD", 365 * DAY, 5, TABLE_2, peer_calls=17e6),
+]
 
 
 def assorted(model, seed):
     """Sources across the range of use. Their spins and angles are drawn afresh for each seed."""
     rng = np.random.default_rng(seed)
     for name, total, ratio, snr, duration, step in (
-            ("3e5, SNR 300, 1 year", 3e5, 0.4, 300, YEAR, 5), ("2e6, SNR 30, 1 week", 2e6, 0.25, 30, 7 * DAY, 5),
-            ("1e6, equal, SNR 100, 1 month", 1e6, 0.98, 100, 30 * DAY, 5),
-            ("2e7, SNR 3000, 1 month", 2e7, 0.15, 3000, 30 * DAY, 10), ("5e6, SNR 1000, 10 years", 5e6, 0.6, 1000, 10 * YEAR, 20)):
+        ("3e5, SNR 300, 1 year", 3e5, 0.4, 300, YEAR, 5),
+        ("2e6, SNR 30, 1 week", 2e6, 0.25, 30, 7 * DAY, 5),
+        ("1e6, equal, SNR 100, 1 month", 1e6, 0.98, 100, 30 * DAY, 5),
+        ("2e7, SNR 3000, 1 month", 2e7, 0.15, 3000, 30 * DAY, 10),
+        ("5e6, SNR 1000, 10 years", 5e6, 0.6, 1000, 10 * YEAR, 20),
+    ):
         orientation = np.arccos(rng.uniform(-1, 1)), rng.uniform(0, 2 * np.pi), rng.uniform(0, np.pi)
         sky = rng.uniform(0, 2 * np.pi), np.arcsin(rng.uniform(-1, 1))
-        yield Case(name, model, round(duration / step) * step, step, (total / (1 + ratio), total * ratio / (1 + ratio),
-                   *rng.uniform(-0.8, 0.8, 2), 1e4, *orientation, *sky, round(0.9 * duration)), snr)
+        yield Case(
+            name,
+            model,
+            round(duration / step) * step,
+            step,
+            (
+                total / (1 + ratio),
+                total * ratio / (1 + ratio),
+                *rng.uniform(-0.8, 0.8, 2),
+                1e4,
+                *orientation,
+                *sky,
+                round(0.9 * duration),
+            ),
+            snr,
+        )

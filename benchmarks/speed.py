@@ -43,8 +43,12 @@ STAGES = ("data", "locate", "grids", "fit", "audit")
 def command(*arguments, ranks=1, environment=None):
     """Run mpirift, and return its wall-clock and CPU seconds."""
     before, began = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-    subprocess.run(["mpirun", "-n", str(ranks), "mpirift", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL,
-                   env=os.environ | (environment or {}))
+    subprocess.run(
+        ["mpirun", "-n", str(ranks), "mpirift", *map(str, arguments)],
+        check=True,
+        stdout=subprocess.DEVNULL,
+        env=os.environ | (environment or {}),
+    )
     return time.perf_counter() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
@@ -56,6 +60,7 @@ def table(title, header, rows):
 
 def best_times(*functions, repeats=7):
     """Return each function's least CPU time, with their repeats interleaved."""
+
     def once(function):
         began = time.process_time()
         function()
@@ -68,8 +73,14 @@ def peer_call(case):
     """Return one heterodyned lisabeta likelihood call, with its default 128 frequencies."""
     source = dict(zip("m1 m2 chi1 chi2 dist inc phi psi lambda beta Deltat".split(), case.source.values()))
     likelihood = LikelihoodLISASMBH_LinearResiduals(
-        source, ngrid=128, approximant=case.model, minf=1e-4, maxf=0.1, scale_freq_hm=False,
-        LISAnoise={"InstrumentalNoise": "SciRDv1", "WDbackground": False, "WDduration": 0.0})
+        source,
+        ngrid=128,
+        approximant=case.model,
+        minf=1e-4,
+        maxf=0.1,
+        scale_freq_hm=False,
+        LISAnoise={"InstrumentalNoise": "SciRDv1", "WDbackground": False, "WDduration": 0.0},
+    )
     return lambda: likelihood.lnL(source)
 
 
@@ -90,9 +101,11 @@ class Run:
         """Return a function that evaluates `n_points` of the posterior, for the problem with some `changes`."""
         problem = replace(prepare(read_config(self.config))[1], **changes)
         state, rng = State.from_tree(read_checkpoint(self.folder / "run")[1]), np.random.default_rng(0)
-        samples, n_skies = pooled(state.grids[state.records[-1].first_kept:]), skies_per_point(problem)
+        samples, n_skies = pooled(state.grids[state.records[-1].first_kept :]), skies_per_point(problem)
         rows = rng.choice(samples.weight_n.size, (n_points, n_skies), p=samples.weight_n)
-        points = Points(samples.intrinsic_nd[rows[:, 0]], samples.ecliptic_nd[rows], rng.integers(2**32, size=rows.shape))
+        points = Points(
+            samples.intrinsic_nd[rows[:, 0]], samples.ecliptic_nd[rows], rng.integers(2**32, size=rows.shape)
+        )
         likelihood = Setup.of(problem, state.reference).likelihood
         return lambda: evaluate(likelihood, points)
 
@@ -114,13 +127,35 @@ def analyses(runs):
             ours, theirs = best_times(grid, lambda peer=peer: [peer() for _ in range(200)]) / 200
             floor = library_share(grid) * ours * summary["waveform_evaluations"] / run.cpu
             speed_up = f"{theirs * run.case.peer_calls / run.cpu:.0f}" if run.case.peer_calls else ""
-            yield (run.case.name, run.case.model, f"{run.wall:.1f}", f"{run.cpu:.1f}", speed_up,
-                   summary["likelihood_evaluations"], f"{1e3 * ours:.2f}", f"{ours / theirs:.2f}", f"{floor:.0%}",
-                   " / ".join(f"{summary['seconds'][stage]:.1f}" for stage in STAGES))
+            yield (
+                run.case.name,
+                run.case.model,
+                f"{run.wall:.1f}",
+                f"{run.cpu:.1f}",
+                speed_up,
+                summary["likelihood_evaluations"],
+                f"{1e3 * ours:.2f}",
+                f"{ours / theirs:.2f}",
+                f"{floor:.0%}",
+                " / ".join(f"{summary['seconds'][stage]:.1f}" for stage in STAGES),
+            )
 
-    table("Whole analyses: 20,000 effective samples on 2 ranks",
-          ("Source", "Model", "Wall, s", "CPU, s", "Times faster than lisabeta", "Grid points", "ms per point",
-           "Point / lisabeta call", "In LAL", " / ".join(STAGES) + ", s"), rows())
+    table(
+        "Whole analyses: 20,000 effective samples on 2 ranks",
+        (
+            "Source",
+            "Model",
+            "Wall, s",
+            "CPU, s",
+            "Times faster than lisabeta",
+            "Grid points",
+            "ms per point",
+            "Point / lisabeta call",
+            "In LAL",
+            " / ".join(STAGES) + ", s",
+        ),
+        rows(),
+    )
 
 
 def models(run):
@@ -142,8 +177,14 @@ def models(run):
 
 
 def full_sum(runs):
-    table("One grid point with sum = full", ("Source", "Model", "s"),
-          ((run.case.name, run.case.model, f"{best_times(run.grid(2, full_sum=True), repeats=2)[0] / 2:.3f}") for run in runs))
+    table(
+        "One grid point with sum = full",
+        ("Source", "Model", "s"),
+        (
+            (run.case.name, run.case.model, f"{best_times(run.grid(2, full_sum=True), repeats=2)[0] / 2:.3f}")
+            for run in runs
+        ),
+    )
 
 
 def commands(runs):
@@ -151,13 +192,25 @@ def commands(runs):
         for run in runs:
             alone = command(run.configure("alone"))
             folders = run.folder / "run", run.folder / "alone"
-            others = (command("check", run.config), command("report", folders[0]),
-                      command("compare", *folders, "-o", run.folder / "compare"), command(run.config))
-            yield (run.case.name, f"{alone[0]:.1f}", f"{run.wall:.1f}", f"{alone[0] / run.wall:.2f}",
-                   *(f"{wall:.1f}" for wall, _ in (run.inject, *others)))
+            others = (
+                command("check", run.config),
+                command("report", folders[0]),
+                command("compare", *folders, "-o", run.folder / "compare"),
+                command(run.config),
+            )
+            yield (
+                run.case.name,
+                f"{alone[0]:.1f}",
+                f"{run.wall:.1f}",
+                f"{alone[0] / run.wall:.2f}",
+                *(f"{wall:.1f}" for wall, _ in (run.inject, *others)),
+            )
 
-    table("Commands, in wall-clock seconds", ("Source", "run, 1 rank", "run, 2 ranks", "Ratio", "inject", "check", "report",
-                                             "compare", "run again"), rows())
+    table(
+        "Commands, in wall-clock seconds",
+        ("Source", "run, 1 rank", "run, 2 ranks", "Ratio", "inject", "check", "report", "compare", "run again"),
+        rows(),
+    )
 
 
 def main():
@@ -169,8 +222,14 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         quick = replace(PAPER[0], duration=864000, sample_interval=20, parameters=(*PAPER[0].parameters[:-1], 800000))
         cache = {"NUMBA_CACHE_DIR": f"{folder}/cache"} if "compiling" in arguments.only else {}
-        cold, warm = (command(quick.write_config(Path(folder) / f"{name}.ini", run={"effective_samples": 500}), ranks=2,
-                              environment=cache)[0] for name in ("cold", "warm"))
+        cold, warm = (
+            command(
+                quick.write_config(Path(folder) / f"{name}.ini", run={"effective_samples": 500}),
+                ranks=2,
+                environment=cache,
+            )[0]
+            for name in ("cold", "warm")
+        )
         if cache:
             print(f"The first run spends {cold - warm:.1f} s compiling.")
             command(quick.write_config(Path(folder) / "usual_cache.ini", run={"effective_samples": 500}))

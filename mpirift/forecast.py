@@ -31,7 +31,9 @@ def forecast(problem: Problem, n_ranks: int) -> str:
     likelihood, setup_seconds = grid_likelihood(problem, surface, spectrum), time.process_time() - began
 
     n_skies, seconds = skies_per_point(problem), list[float]()
-    point = Points(foothold.intrinsic_d[None], np.tile(foothold.sky or (0.0, 0.0), (1, n_skies, 1)), np.zeros((1, n_skies), int))
+    point = Points(
+        foothold.intrinsic_d[None], np.tile(foothold.sky or (0.0, 0.0), (1, n_skies, 1)), np.zeros((1, n_skies), int)
+    )
     while len(seconds) < 2 or (sum(seconds) < 0.2 and len(seconds) < 100):
         began = time.perf_counter()
         evaluate(likelihood, point)
@@ -40,17 +42,24 @@ def forecast(problem: Problem, n_ranks: int) -> str:
     grid_seconds = n_points * min(seconds)
     shared = len(pickle.dumps(likelihood)) / 1e6
     here = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return "\n".join([
-        f"Model: {problem.model.identity}",
-        f"SNR near the start: {np.sqrt(2 * foothold.ln_likelihood):.1f} in the (2,2) mode, at lisa_time {foothold.lisa_time:.1f}",
-        f"Likelihood: {spectrum.f.size} bins" + ("" if problem.full_sum else f", compressed to {surface.sum.panels.f.size} nodes"),
-        f"Memory: about {here + 100 + n_points * n_skies * 1e-3:.0f} MB on rank 0 and {_WORKER_MEMORY} MB on each other "
-        f"rank, and {shared:.0f} MB shared on each node",
-        f"Cost: about {n_points:.0f} grid points at {1e3 * min(seconds):.3g} ms each, {_duration(grid_seconds)} of CPU time; "
-        f"about {_duration(grid_seconds / min(n_ranks, GRID_UNIT) + 3 * setup_seconds + 2)} on {n_ranks} "
-        f"{'rank' if n_ranks == 1 else 'ranks'}",
-    ])
+    nodes = "" if problem.full_sum else f", compressed to {surface.sum.panels.f.size} nodes"
+    snr, wall_seconds = np.sqrt(2 * foothold.ln_likelihood), grid_seconds / min(n_ranks, GRID_UNIT) + 3 * setup_seconds
+    return (
+        f"Model: {problem.model.identity}\n"
+        f"SNR near the start: {snr:.1f} in the (2,2) mode, at lisa_time {foothold.lisa_time:.1f}\n"
+        f"Likelihood: {spectrum.f.size} bins{nodes}\n"
+        f"Memory: about {here + 100 + n_points * n_skies * 1e-3:.0f} MB on rank 0 and {_WORKER_MEMORY} MB on each "
+        f"other rank, and {shared:.0f} MB shared on each node\n"
+        f"Cost: about {n_points:.0f} grid points at {1e3 * min(seconds):.3g} ms each, {_duration(grid_seconds)} of CPU "
+        f"time; about {_duration(wall_seconds + 2)} on {n_ranks} {'rank' if n_ranks == 1 else 'ranks'}"
+    )
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )

@@ -6,7 +6,7 @@ A point's intrinsic coordinates run from the worst measured to the best:
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -22,8 +22,11 @@ SPIN_2, DIFFERENCE, SPIN_1, LN_CHIRP_MASS = 0, 1, -2, -1
 EXTRA = slice(2, -2)
 
 #: The densities that [prior] distance names, up to a constant.
-DISTANCE_DENSITIES = {"uniform": np.ones_like, "volume": np.square,
-                      "comoving_volume": cosmology.comoving_volume_density}
+DISTANCE_DENSITIES: dict[str, Callable[[Real], Real]] = {
+    "uniform": np.ones_like,
+    "volume": np.square,
+    "comoving_volume": cosmology.comoving_volume_density,
+}
 
 
 def _flip(value: float) -> float:
@@ -71,8 +74,15 @@ class Prior:
 
     def coordinates(self, binary: Binary) -> Real:
         """Return a binary's intrinsic coordinates."""
-        return np.array([binary.spin_2z, _flip(binary.mass_2 / binary.mass_1),
-                         *(binary.extra[name] for name in self.extra), binary.spin_1z, math.log(binary.chirp_mass)])
+        return np.array(
+            [
+                binary.spin_2z,
+                _flip(binary.mass_2 / binary.mass_1),
+                *(binary.extra[name] for name in self.extra),
+                binary.spin_1z,
+                math.log(binary.chirp_mass),
+            ]
+        )
 
     def _extra_values(self, values: list) -> dict:
         named = dict(zip(self.extra, values, strict=True))
@@ -84,8 +94,9 @@ class Prior:
     def binary(self, intrinsic_d: Real) -> Binary:
         """Invert `coordinates`."""
         spin_2z, difference, *extra, spin_1z, ln_chirp_mass = intrinsic_d.tolist()
-        return Binary(*component_masses(math.exp(ln_chirp_mass), _flip(difference)), spin_1z, spin_2z,
-                      self._extra_values(extra))
+        return Binary(
+            *component_masses(math.exp(ln_chirp_mass), _flip(difference)), spin_1z, spin_2z, self._extra_values(extra)
+        )
 
     def parameters(self, intrinsic_nd: Real) -> dict[str, Real]:
         """Return the masses, spins and extra parameters of many points."""

@@ -22,8 +22,19 @@ from mpirift.signals import arrival_time
 
 FORMAT_VERSION = 1
 #: The rows of the table that ends a run, followed by the model's extra parameters.
-HEADLINE = ("mass_1", "mass_2", "chirp_mass", "spin_1z", "spin_2z", "chi_eff", "luminosity_distance", "iota",
-            "ecliptic_longitude", "ecliptic_latitude", "lisa_time")
+HEADLINE = (
+    "mass_1",
+    "mass_2",
+    "chirp_mass",
+    "spin_1z",
+    "spin_2z",
+    "chi_eff",
+    "luminosity_distance",
+    "iota",
+    "ecliptic_longitude",
+    "ecliptic_latitude",
+    "lisa_time",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +46,20 @@ class Outcome:
 
 
 def with_derived(problem: Problem, columns: dict[str, Real]) -> dict[str, Real]:
-    """Return the eleven parameters, the extra ones and `lisa_time` in their usual order, and all that follows from them."""
+    """Return the parameters and `lisa_time` in their usual order, and all that follows from them."""
     axes_nxx = frames.lisa_axes(problem.observation.instrument.orbits, columns["lisa_time"])
-    lisa_angles = frames.rotate_angles(axes_nxx, columns["ecliptic_longitude"], columns["ecliptic_latitude"], columns["psi"])
-    derived = {**{name: columns[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra, "lisa_time")},
-               **dict(zip(("lisa_longitude", "lisa_latitude", "lisa_psi"), lisa_angles, strict=True)),
-               **mass_and_spin_combinations(*(columns[name] for name in BINARY_PARAMETERS)),
-               "redshift": cosmology.redshift(columns["luminosity_distance"])}
-    return derived | {f"{name}_source": derived[name] / (1 + derived["redshift"]) for name in ("mass_1", "mass_2", "chirp_mass")}
+    lisa_angles = frames.rotate_angles(
+        axes_nxx, columns["ecliptic_longitude"], columns["ecliptic_latitude"], columns["psi"]
+    )
+    derived = {
+        **{name: columns[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra, "lisa_time")},
+        **dict(zip(("lisa_longitude", "lisa_latitude", "lisa_psi"), lisa_angles, strict=True)),
+        **mass_and_spin_combinations(*(columns[name] for name in BINARY_PARAMETERS)),
+        "redshift": cosmology.redshift(columns["luminosity_distance"]),
+    }
+    return derived | {
+        f"{name}_source": derived[name] / (1 + derived["redshift"]) for name in ("mass_1", "mass_2", "chirp_mass")
+    }
 
 
 def _described(problem: Problem, source: Source) -> dict[str, float]:
@@ -54,6 +71,7 @@ def _described(problem: Problem, source: Source) -> dict[str, float]:
 
 def _truth(problem: Problem, lisa_time: float) -> dict[str, float] | None:
     """Return the known source that merges nearest to `lisa_time`, if that is within the time window or an hour."""
+
     def distance(source: Source) -> float:
         return abs(arrival_time(problem.observation.instrument, source) - lisa_time)
 
@@ -67,10 +85,22 @@ def outcome(analysis: Analysis) -> Outcome:
     """Draw the equal-weight samples, and summarise the run."""
     problem, state, setup, samples = analysis.problem, analysis.state, analysis.setup, analysis.posterior
     instrument, prior, spectrum = problem.observation.instrument, setup.surface.templates.prior, setup.spectrum
-    rows = resample(samples.weight_n, max(problem.effective_samples, int(samples.effective_size)),
-                    analysis.rng(RESAMPLE, len(state.grids)))
-    posterior = with_derived(problem, sources(prior, instrument.orbits, spectrum.epoch, samples.intrinsic_nd[rows],
-                                              samples.ecliptic_nd[rows], samples.value_nd[rows]))
+    rows = resample(
+        samples.weight_n,
+        max(problem.effective_samples, int(samples.effective_size)),
+        analysis.rng(RESAMPLE, len(state.grids)),
+    )
+    posterior = with_derived(
+        problem,
+        sources(
+            prior,
+            instrument.orbits,
+            spectrum.epoch,
+            samples.intrinsic_nd[rows],
+            samples.ecliptic_nd[rows],
+            samples.value_nd[rows],
+        ),
+    )
     posterior["log_likelihood"] = samples.value_nd[rows, marginal.LN_LIKELIHOOD]
 
     best_fit = _described(problem, state.reference.best_fit)
@@ -97,14 +127,20 @@ def outcome(analysis: Analysis) -> Outcome:
         "residual": check_residual(spectrum, setup.best_fit_cf),
         "model": problem.model.identity,
         "data_digest": problem.observation.digest,
-        "band": {"f_min": problem.observation.f_min, "f_max": problem.observation.f_max,
-                 "channels": list(problem.observation.channels)},
+        "band": {
+            "f_min": problem.observation.f_min,
+            "f_max": problem.observation.f_max,
+            "channels": list(problem.observation.channels),
+        },
         "stretch": asdict(state.reference.stretch),
         "prior": {name: value for name, value in asdict(prior).items() if name != "seam_shifts"},
         "nodes": setup.surface.sum.panels.f.size,
         "iterations": [asdict(record) for record in state.records],
         "seconds": state.seconds,
-        "versions": {"mpirift": __version__, **{name: version(name) for name in ("numpy", "scipy", "numba", "lalsuite")}},
+        "versions": {
+            "mpirift": __version__,
+            **{name: version(name) for name in ("numpy", "scipy", "numba", "lalsuite")},
+        },
     }
     return Outcome(posterior, summary)
 

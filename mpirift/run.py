@@ -39,8 +39,10 @@ def prepare(config: Config) -> tuple[Config, Problem]:
 
 def identity(config: Config, data_digest: str, model: Model) -> dict[str, str]:
     """Return all that must be unchanged for a run to resume."""
-    return config.identity() | {"the content of the data and noise": data_digest,
-                                "the content of the waveform model": model.identity}
+    return config.identity() | {
+        "the content of the data and noise": data_digest,
+        "the content of the waveform model": model.identity,
+    }
 
 
 def check(config: Config, n_ranks: int) -> str:
@@ -67,14 +69,23 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
     with RunFolder(config.run.output, identity(config, observation.digest, problem.model), config.run) as folder:
         saved = folder.resume()
         if saved is not None and (summary := _finished(folder, problem, len(saved["grids"]))):
-            logger.info("%s is finished, with %.0f effective samples. Raise [run] effective_samples for more",
-                        folder.path, summary["effective_samples"])
+            logger.info(
+                "%s is finished, with %.0f effective samples. Raise [run] effective_samples for more",
+                folder.path,
+                summary["effective_samples"],
+            )
             _log_verdict(summary)
             return summary
         with folder.write("config.ini") as path:
             path.write_text(config.to_ini(), encoding="utf-8")
-        logger.info("Analysing %.4g days of %s with %s on %d %s", (observation.end_time - observation.start_time) / 86400,
-                    ", ".join(observation.channels), problem.model.name, pool.size, "rank" if pool.size == 1 else "ranks")
+        logger.info(
+            "Analysing %.4g days of %s with %s on %d %s",
+            (observation.end_time - observation.start_time) / 86400,
+            ", ".join(observation.channels),
+            problem.model.name,
+            pool.size,
+            "rank" if pool.size == 1 else "ranks",
+        )
         with _blaming_the_start(config):
             analysis = Analysis(problem, pool, saved, folder.checkpoint)
         analysis.state.seconds.setdefault("data", data_seconds)
@@ -113,17 +124,33 @@ def _against_start_run(config: Config, summary: dict[str, Any]) -> dict[str, Any
     if other["data_digest"] != summary["data_digest"] or other["band"] != summary["band"]:
         logger.info("No Bayes factor against %s: its data, noise, band or channels differ", config.start.run)
         return {}
-    return {"start_run": {"model": other["model"], "log_bayes_factor": summary["log_bayes_factor"] - other["log_bayes_factor"],
-                          "log_bayes_factor_error": float(np.hypot(summary["log_bayes_factor_error"], other["log_bayes_factor_error"]))}}
+    return {
+        "start_run": {
+            "model": other["model"],
+            "log_bayes_factor": summary["log_bayes_factor"] - other["log_bayes_factor"],
+            "log_bayes_factor_error": float(
+                np.hypot(summary["log_bayes_factor_error"], other["log_bayes_factor_error"])
+            ),
+        }
+    }
 
 
 def _log_verdict(summary: dict[str, Any]) -> None:
     weights = ", ".join(f"{weight:.3f}" for weight in summary["sky_mode_weights"])
-    logger.info("SNR %.1f; ln Bayes factor %.2f +- %.2f; sky-mode weights %s", summary["snr"],
-                summary["log_bayes_factor"], summary["log_bayes_factor_error"], weights)
+    logger.info(
+        "SNR %.1f; ln Bayes factor %.2f +- %.2f; sky-mode weights %s",
+        summary["snr"],
+        summary["log_bayes_factor"],
+        summary["log_bayes_factor_error"],
+        weights,
+    )
     if other := summary.get("start_run"):
-        logger.info("ln Bayes factor against %s: %.2f +- %.2f", other["model"], other["log_bayes_factor"],
-                    other["log_bayes_factor_error"])
+        logger.info(
+            "ln Bayes factor against %s: %.2f +- %.2f",
+            other["model"],
+            other["log_bayes_factor"],
+            other["log_bayes_factor_error"],
+        )
     for message in summary["residual"]["messages"]:
         logger.warning("Warning: %s", message)
     if summary["converged"]:

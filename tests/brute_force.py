@@ -20,8 +20,10 @@ def source_weights(modes, iota, phase):
     """Each mode's weight in plus and cross at psi = 0, from LAL's harmonics: shape (iota, phase, 2 * mode)."""
     columns = []
     for ell, m in modes:
-        direct, mirror = (np.array([lal.SpinWeightedSphericalHarmonic(i, 0, -2, ell, sign * m).real for i in iota])[:, None]
-                          for sign in (-1, 1))
+        direct, mirror = (
+            np.array([lal.SpinWeightedSphericalHarmonic(i, 0, -2, ell, sign * m).real for i in iota])[:, None]
+            for sign in (-1, 1)
+        )
         turn = np.exp(-1j * m * np.asarray(phase))
         columns += [0.5 * (direct + (-1) ** ell * mirror) * turn, 0.5j * (direct - (-1) ** ell * mirror) * turn]
     return np.stack(columns, axis=-1)
@@ -67,8 +69,9 @@ class Toy:
     def product(self, seed, distances=WIDE_DISTANCES, delays=WIDE_DELAYS):
         """The marginaliser's columns, under a prior uniform in distance."""
         nodes = NodeSum.of(self.track, (self.weight_cf * self.data_cf)[None], self.weight_cf[None])
-        marginaliser = Marginaliser(self.model.modes, self.f, delays, distances, np.full(2, -np.log(np.ptp(distances))),
-                                    self.bandwidth)
+        marginaliser = Marginaliser(
+            self.model.modes, self.f, delays, distances, np.full(2, -np.log(np.ptp(distances))), self.bandwidth
+        )
         overlaps = nodes.overlaps(self.strain_mf, *self.sky)
         return np.array([marginaliser(overlaps, int(one)) for one in np.ravel(seed)]).reshape(*np.shape(seed), -1)
 
@@ -81,8 +84,10 @@ class Toy:
         pair = np.stack([first, quarter_turned(first)], axis=2)
         root = np.linalg.inv(np.linalg.cholesky((pair.conj() @ norms @ pair.swapaxes(2, 3)).real))
         whitened = root @ (pair.conj() @ series).real
-        ln_value = (0.5 * (whitened**2).sum(axis=2)
-                    + np.log(root[..., 0, 0] * root[..., 1, 1] * np.sin(iota)[:, None])[..., None])
+        ln_value = (
+            0.5 * (whitened**2).sum(axis=2)
+            + np.log(root[..., 0, 0] * root[..., 1, 1] * np.sin(iota)[:, None])[..., None]
+        )
         if with_prior:
             nodes, weights = np.polynomial.hermite_e.hermegauss(4)
             spread = root.swapaxes(2, 3) @ np.array(np.meshgrid(nodes, nodes)).reshape(2, -1)
@@ -98,14 +103,21 @@ class Toy:
         parts, reach = [], 12 * self.time_width
         for quarter in range(1 if self.model.modes == ((2, 2),) else 4):
             middle = self.truth[1] + quarter * np.pi / 2
-            box = np.array([[0, np.pi], [middle - np.pi / 4, middle + np.pi / 4], [self.delay - reach, self.delay + reach]])
+            box = np.array(
+                [[0, np.pi], [middle - np.pi / 4, middle + np.pi / 4], [self.delay - reach, self.delay + reach]]
+            )
             for zoom, size in enumerate((24,) * 20 + (n_points,)):
                 step = np.ptp(box, axis=1) / size
                 axes = box[:, :1] + step[:, None] * (np.arange(size) + 0.5)
                 ln_value = self._ln_integrand(*axes, with_prior=size == n_points)
                 places = np.argwhere(ln_value > ln_value.max() - 14)
                 margin = np.maximum(2, 6 - np.ptp(places, axis=0))  # wider while the peak is unresolved
-                margin[[False, zoom < 7, zoom < 18]] = size  # the best phase moves with iota, and the best time with both
-                box = box[:, :1] + step[:, None] * np.clip([places.min(0) - margin, places.max(0) + 1 + margin], 0, size).T
+                margin[[False, zoom < 7, zoom < 18]] = (
+                    size  # the best phase moves with iota, and the best time with both
+                )
+                box = (
+                    box[:, :1]
+                    + step[:, None] * np.clip([places.min(0) - margin, places.max(0) + 1 + margin], 0, size).T
+                )
             parts.append(logsumexp(ln_value) + np.log(step.prod()))
         return logsumexp(parts) + np.log(4 / len(parts) / (4 * np.pi * np.ptp(WIDE_DISTANCES) * np.ptp(WIDE_DELAYS)))

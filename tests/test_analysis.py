@@ -49,14 +49,19 @@ def test_noise_free_run_peaks_at_the_truth_with_chi_squared_likelihoods(tmp_path
         assert summary["best_fit"][name] == pytest.approx(TRUTH[name], abs=0.2 * result.posterior[name].std())
     # Eleven well measured parameters; the reflected sky mode lies lower, and is left out.
     true_mode = np.sign(result.posterior["lisa_latitude"]) == np.sign(summary["truth"]["lisa_latitude"])
-    assert 2 * (summary["max_log_likelihood"] - result.posterior["log_likelihood"][true_mode]).mean() == pytest.approx(11, abs=0.6)
+    assert 2 * (summary["max_log_likelihood"] - result.posterior["log_likelihood"][true_mode]).mean() == pytest.approx(
+        11, abs=0.6
+    )
     for name in SOURCE_PARAMETERS:
         assert 0.35 < np.mean(result.posterior[name][true_mode] < summary["truth"][name]) < 0.65
 
 
 def flat(likelihood, points):
     value_nsd = np.ones((*points.seed_ns.shape, len(marginal.COLUMNS)))
-    value_nsd[..., marginal.LN_MARGINAL], value_nsd[..., marginal.LN_LIKELIHOOD] = 0, likelihood.marginaliser.expected / 0.3
+    value_nsd[..., marginal.LN_MARGINAL], value_nsd[..., marginal.LN_LIKELIHOOD] = (
+        0,
+        likelihood.marginaliser.expected / 0.3,
+    )
     return value_nsd
 
 
@@ -65,17 +70,22 @@ def test_flat_likelihood_returns_the_prior(tmp_path, monkeypatch, sky):
     monkeypatch.setattr(analysis_module, "evaluate", flat)
     monkeypatch.setattr(analysis_module.audit, "audit", lambda *arguments: 0.0)
     prior = {"chirp_mass": "1.2e6, 1.8e6", "mass_ratio": "0.2, 1", "spin_1z": "-0.5, 0.9", "sky": sky}
-    result = analyse(problem_of(tmp_path, injection={"luminosity_distance": 9e5}, prior=prior, run={"effective_samples": 5000}))
+    result = analyse(
+        problem_of(tmp_path, injection={"luminosity_distance": 9e5}, prior=prior, run={"effective_samples": 5000})
+    )
     posterior, latitude = result.posterior, result.posterior["ecliptic_latitude"]
     assert result.summary["converged"]
     assert result.summary["log_bayes_factor"] == pytest.approx(0, abs=4 * result.summary["log_bayes_factor_error"])
     ratio = np.linspace(0.2, 1, 1001)
     ratio_cdf = np.cumsum((1 + ratio) ** 0.4 / ratio**1.2)
-    for uniform in ((posterior["chirp_mass"] ** 2 - 1.2e6**2) / (1.8e6**2 - 1.2e6**2),
-                    np.interp(posterior["mass_ratio"], ratio, ratio_cdf / ratio_cdf[-1]),
-                    (posterior["spin_1z"] + 0.5) / 1.4, (posterior["spin_2z"] + 0.99) / 1.98,
-                    posterior["ecliptic_longitude"] / (2 * np.pi),
-                    (1 + np.sin(latitude)) / 2 if sky == "isotropic" else latitude / np.pi + 0.5):
+    for uniform in (
+        (posterior["chirp_mass"] ** 2 - 1.2e6**2) / (1.8e6**2 - 1.2e6**2),
+        np.interp(posterior["mass_ratio"], ratio, ratio_cdf / ratio_cdf[-1]),
+        (posterior["spin_1z"] + 0.5) / 1.4,
+        (posterior["spin_2z"] + 0.99) / 1.98,
+        posterior["ecliptic_longitude"] / (2 * np.pi),
+        (1 + np.sin(latitude)) / 2 if sky == "isotropic" else latitude / np.pi + 0.5,
+    ):
         assert stats.kstest(uniform, "uniform").statistic < 0.03
 
 
@@ -89,13 +99,20 @@ def test_start_in_another_sky_mode_gives_the_same_posterior(tmp_path, baseline, 
 
 def test_rough_start_gives_the_same_posterior(tmp_path, baseline):
     start = {"mass_1": 2e6, "mass_2": 2e6, "spin_1z": None, "spin_2z": None, "lisa_time": 350900}
-    prior = {"chirp_mass": "{}, {}".format(*baseline.summary["prior"]["chirp_mass"]), "time_window": np.ptp(baseline.summary["prior"]["lisa_time"])}
-    assert_same_posterior(analyse(problem_of(tmp_path, start=start, prior=prior, run={"effective_samples": 2000})), baseline)
+    prior = {
+        "chirp_mass": "{}, {}".format(*baseline.summary["prior"]["chirp_mass"]),
+        "time_window": np.ptp(baseline.summary["prior"]["lisa_time"]),
+    }
+    assert_same_posterior(
+        analyse(problem_of(tmp_path, start=start, prior=prior, run={"effective_samples": 2000})), baseline
+    )
 
 
 def test_evidence_follows_the_volume_of_the_prior(tmp_path, baseline):
     narrow = analyse(problem_of(tmp_path, prior={"spin_1z": "0, 0.99"}))
-    assert narrow.summary["log_bayes_factor"] - baseline.summary["log_bayes_factor"] == pytest.approx(np.log(2), abs=0.08)
+    assert narrow.summary["log_bayes_factor"] - baseline.summary["log_bayes_factor"] == pytest.approx(
+        np.log(2), abs=0.08
+    )
 
 
 @pytest.mark.parametrize("fixed", ["masses", "spins", "sky", "masses, spins", "masses, spins, sky"])
@@ -113,8 +130,12 @@ def test_fixed_parameters_stay_at_the_start_and_the_rest_are_recovered(tmp_path,
 
 def test_audit_catches_and_mends_nodes_that_are_too_coarse(tmp_path, monkeypatch):
     spanning = Panels.spanning
-    monkeypatch.setattr("mpirift.inference.reference.Panels.spanning", lambda f_min, f_max, time_scale, fineness:
-                        spanning(f_min, f_max, time_scale, fineness / 6 if fineness != 2.0 else fineness))
+    monkeypatch.setattr(
+        "mpirift.inference.reference.Panels.spanning",
+        lambda f_min, f_max, time_scale, fineness: spanning(
+            f_min, f_max, time_scale, fineness / 6 if fineness != 2.0 else fineness
+        ),
+    )
     analysis = Analysis(problem_of(tmp_path, data={"noise": "gaussian"}), SerialPool())
     analysis.run()
     assert analysis.state.audits[0].error > 0.05 >= analysis.audit_error
@@ -149,11 +170,18 @@ def test_run_from_another_gives_the_bayes_factor_between_their_models(tmp_path):
     data = {"injection": {"model": "IMRPhenomXHM", "luminosity_distance": 4e5}}
     assert run(configure(tmp_path, **data, waveform={"model": "IMRPhenomXHM"}), SerialPool())
     start = dict.fromkeys((*BINARY_PARAMETERS, "lisa_time")) | {"run": tmp_path / "run"}
-    assert run(configure(tmp_path, **data, waveform={"model": "IMRPhenomXAS"}, start=start, run={"output": tmp_path / "other"}), SerialPool())
+    assert run(
+        configure(
+            tmp_path, **data, waveform={"model": "IMRPhenomXAS"}, start=start, run={"output": tmp_path / "other"}
+        ),
+        SerialPool(),
+    )
     first, second = (json.loads((tmp_path / name / "summary.json").read_text()) for name in ("run", "other"))
     assert second["prior"]["chirp_mass"] == first["prior"]["chirp_mass"]
     # The simpler model loses half the SNR^2 of what it cannot fit, less a modest Occam factor.
-    assert second["start_run"]["log_bayes_factor"] == pytest.approx(-second["residual"]["residual_snr"] ** 2 / 2, abs=12)
+    assert second["start_run"]["log_bayes_factor"] == pytest.approx(
+        -(second["residual"]["residual_snr"] ** 2) / 2, abs=12
+    )
     assert second["start_run"]["log_bayes_factor"] < -50
 
 
@@ -163,29 +191,37 @@ def test_check_reports_the_snr(tmp_path, baseline):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(("sections", "message"), [
-    ({"start": {"lisa_time": -5}}, r"\[start\] lisa_time: -5 s is outside the data"),
-    ({"start": {"lisa_time": 3e7}}, r"\[start\] lisa_time: .* outside the data"),
-    ({"prior": {"spin_1z": "0.6, 0.9"}}, r"\[start\] spin_1z: .* 0.45, outside the prior's range of 0.6 to 0.9"),
-    ({"prior": {"chirp_mass": "2e6, 3e6"}}, r"\[start\] mass_1: the start's chirp_mass"),
-    ({"prior": {"mass_ratio": "0.001, 1"}}, r"\[prior\] mass_ratio: .* outside the range of IMRPhenomD"),
-    ({"prior": {"fixed": "sky"}}, r"\[prior\] fixed: .* lacks ecliptic_longitude"),
-    ({"prior": {"luminosity_distance": 5e4}}, r"\[prior\] luminosity_distance: needs a range"),
-    ({"prior": {"chirp_mas": "1, 2"}}, r"\[prior\] chirp_mas: .*chirp_mass"),
-    ({"waveform": {"model": "IMRPhenomXHN"}}, r"\[waveform\] model: .*IMRPhenomXHM"),
-], ids=lambda value: str(value)[:40])
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"start": {"lisa_time": -5}}, r"\[start\] lisa_time: -5 s is outside the data"),
+        ({"start": {"lisa_time": 3e7}}, r"\[start\] lisa_time: .* outside the data"),
+        ({"prior": {"spin_1z": "0.6, 0.9"}}, r"\[start\] spin_1z: .* 0.45, outside the prior's range of 0.6 to 0.9"),
+        ({"prior": {"chirp_mass": "2e6, 3e6"}}, r"\[start\] mass_1: the start's chirp_mass"),
+        ({"prior": {"mass_ratio": "0.001, 1"}}, r"\[prior\] mass_ratio: .* outside the range of IMRPhenomD"),
+        ({"prior": {"fixed": "sky"}}, r"\[prior\] fixed: .* lacks ecliptic_longitude"),
+        ({"prior": {"luminosity_distance": 5e4}}, r"\[prior\] luminosity_distance: needs a range"),
+        ({"prior": {"chirp_mas": "1, 2"}}, r"\[prior\] chirp_mas: .*chirp_mass"),
+        ({"waveform": {"model": "IMRPhenomXHN"}}, r"\[waveform\] model: .*IMRPhenomXHM"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
 def test_settings_that_do_not_fit_together_are_refused(tmp_path, sections, message):
     with pytest.raises(InputError, match=r"case\.ini: " + message):
         run(configure(tmp_path, **sections), SerialPool())
 
 
-@pytest.mark.parametrize("sections", [
-    {"data": {"noise": "gaussian"}, "injection": {"luminosity_distance": 1e7}},
-    {"data": {"noise": "gaussian"}, "start": {"lisa_time": 390000}},
-    {"start": {"lisa_time": 330000}},
-    {"start": {"lisa_time": 349000}, "prior": {"time_window": 600}},
-    {"start": {"mass_1": 3e9, "mass_2": 1e9}},
-], ids=["noise", "after the merger", "before the merger", "merger just outside the window", "below the band"])
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"data": {"noise": "gaussian"}, "injection": {"luminosity_distance": 1e7}},
+        {"data": {"noise": "gaussian"}, "start": {"lisa_time": 390000}},
+        {"start": {"lisa_time": 330000}},
+        {"start": {"lisa_time": 349000}, "prior": {"time_window": 600}},
+        {"start": {"mass_1": 3e9, "mass_2": 1e9}},
+    ],
+    ids=["noise", "after the merger", "before the merger", "merger just outside the window", "below the band"],
+)
 def test_no_signal_near_the_start_is_an_error(tmp_path, sections):
     with pytest.raises(NoSignalError, match=r"case\.ini: \[start\]: .*signal"):
         run(configure(tmp_path, **sections), SerialPool())

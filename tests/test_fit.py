@@ -18,8 +18,14 @@ WIDTHS = np.array([0.15, 0.02, 0.003, 0.001, 0.05, 0.02])
 
 def mixture(mean_kd, width_d, period_d):
     n = len(mean_kd)
-    return Mixture(np.full(n, 1 / n), np.array(mean_kd, float), np.tile(np.diag(np.square(width_d)), (n, 1, 1)),
-                   np.array(period_d, float), np.zeros(n), np.zeros(n, bool))
+    return Mixture(
+        np.full(n, 1 / n),
+        np.array(mean_kd, float),
+        np.tile(np.diag(np.square(width_d)), (n, 1, 1)),
+        np.array(period_d, float),
+        np.zeros(n),
+        np.zeros(n, bool),
+    )
 
 
 def ln_banana(intrinsic_nd, sky_nsd):
@@ -27,9 +33,14 @@ def ln_banana(intrinsic_nd, sky_nsd):
     spin_2z, difference, spin_1z, ln_chirp_mass = intrinsic_nd.T[:, :, None]
     longitude, latitude = np.moveaxis(sky_nsd, -1, 0)
     south = latitude < 0
-    offsets = [spin_2z, difference - 0.3 - 0.5 * spin_2z**2, spin_1z + 0.6 * spin_2z - difference**2,
-               ln_chirp_mass - 14.3 - 0.2 * difference * spin_2z - 0.004 * south,
-               (longitude + np.pi) % (2 * np.pi) - np.pi, abs(latitude) - 0.5]
+    offsets = [
+        spin_2z,
+        difference - 0.3 - 0.5 * spin_2z**2,
+        spin_1z + 0.6 * spin_2z - difference**2,
+        ln_chirp_mass - 14.3 - 0.2 * difference * spin_2z - 0.004 * south,
+        (longitude + np.pi) % (2 * np.pi) - np.pi,
+        abs(latitude) - 0.5,
+    ]
     square = sum((offset / width) ** 2 for offset, width in zip(offsets, WIDTHS, strict=True))
     return np.log(np.where(south, 0.2, 0.8)) - square / 2 - np.log(np.sqrt(2 * np.pi) * WIDTHS).sum()
 
@@ -37,8 +48,12 @@ def ln_banana(intrinsic_nd, sky_nsd):
 @pytest.mark.parametrize("n_skies", [1, 4])
 def test_fit_learns_a_curved_ridge_and_its_weights_give_the_integral(n_skies):
     rng, best_sky = np.random.default_rng(0), np.array([0.0, 0.5])
-    fit = Fit.first(mixture([[0, 0.3, 0.09, 14.3]], [0.1, 0.03, 0.07, 0.007], [np.inf] * 4),
-                    mixture([[0, 0.5], [0, -0.5]], [0.08, 0.04], [2 * np.pi, np.inf]), best_sky, rng)
+    fit = Fit.first(
+        mixture([[0, 0.3, 0.09, 14.3]], [0.1, 0.03, 0.07, 0.007], [np.inf] * 4),
+        mixture([[0, 0.5], [0, -0.5]], [0.08, 0.04], [2 * np.pi, np.inf]),
+        best_sky,
+        rng,
+    )
     for puff in (0.3, 0.3, 0.3, 0.3, 0.3, 0.1, 0.1):
         draws = fit.draw(PRIOR, 4000, n_skies, puff, rng)
         ln_weight_ns = ln_banana(draws.intrinsic_nd, draws.sky_nsd) - draws.ln_density_ns
@@ -53,7 +68,11 @@ def test_fit_learns_a_curved_ridge_and_its_weights_give_the_integral(n_skies):
 @given(st.integers(1, 4), st.floats(0, 1), st.integers(0, 2**31))
 def test_mixture_density_is_that_of_its_draws(n_dimensions, puff, seed):
     rng = np.random.default_rng(seed)
-    density = mixture(rng.normal(0, 0.5, (3, n_dimensions)), rng.uniform(0.8, 1.5, n_dimensions), [5.0, *[np.inf] * (n_dimensions - 1)])
+    density = mixture(
+        rng.normal(0, 0.5, (3, n_dimensions)),
+        rng.uniform(0.8, 1.5, n_dimensions),
+        [5.0, *[np.inf] * (n_dimensions - 1)],
+    )
     point_nd, valid_n = density.draw(40000, puff, rng)
     point_nd[:, 0] = (point_nd[:, 0] + 2.5) % 5 - 2.5
     volume_n = valid_n * (abs(point_nd) < 1).all(axis=1) * np.exp(-density.ln_density(point_nd, puff))
@@ -66,8 +85,9 @@ def test_straightening_is_invertible_with_the_stated_jacobian(n_dimensions, seed
     point_nd, sky_nd = np.cumsum(rng.normal(size=(300, n_dimensions)) ** 2, axis=1), rng.uniform(-1.5, 1.5, (300, 2))
     straightening = Straightening.fitted(point_nd, sky_nd, rng.random(300), sky_nd[0])
     assert straightening.bend(straightening.straighten(point_nd, sky_nd), sky_nd) == pytest.approx(point_nd, abs=1e-8)
-    moved = straightening.straighten(point_nd[0] + 1e-6 * np.eye(n_dimensions + 1, n_dimensions, -1),
-                                     np.tile(sky_nd[0], (n_dimensions + 1, 1)))
+    moved = straightening.straighten(
+        point_nd[0] + 1e-6 * np.eye(n_dimensions + 1, n_dimensions, -1), np.tile(sky_nd[0], (n_dimensions + 1, 1))
+    )
     assert np.linalg.slogdet((moved[1:] - moved[0]) / 1e-6)[1] == pytest.approx(straightening.ln_jacobian, abs=1e-4)
 
 

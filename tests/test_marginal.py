@@ -44,7 +44,9 @@ def test_strong_higher_modes_do_not_mislead_the_time(mass_ratio):
 @pytest.mark.parametrize("model", MODELS)
 def test_arrival_between_samples_changes_nothing(model):
     delays = np.linspace(0, 5, 17)
-    best = np.array([Toy(model, 1000, 1.0, 3, delay=delay, noise=0).product([marginal.MAXIMISE, 0]) for delay in delays])
+    best = np.array(
+        [Toy(model, 1000, 1.0, 3, delay=delay, noise=0).product([marginal.MAXIMISE, 0]) for delay in delays]
+    )
     assert np.ptp(best[:, 1, marginal.LN_MARGINAL]) < 0.005
     assert best[:, 0, marginal.LN_LIKELIHOOD] == pytest.approx(1000**2 / 2, abs=0.005)
     assert best[:, 0, marginal.DELAY] == pytest.approx(delays, abs=0.01)

@@ -19,8 +19,17 @@ def weighted_box(prior, seed):
     return point_nd, np.exp(prior.ln_intrinsic_density(point_nd)) * np.ptp(prior.bounds_bd, axis=0)[prior.free_d].prod()
 
 
-@pytest.mark.parametrize("changes", [{}, {"spins": "isotropic"}, {"chirp_mass": (1e6, 1e6)}, {"mass_ratio": (1.0, 1.0)},
-                                     {"spin_2z": (0.2, 0.2), "extra": {"e": (0.0, 0.3)}}], ids=str)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"spins": "isotropic"},
+        {"chirp_mass": (1e6, 1e6)},
+        {"mass_ratio": (1.0, 1.0)},
+        {"spin_2z": (0.2, 0.2), "extra": {"e": (0.0, 0.3)}},
+    ],
+    ids=str,
+)
 def test_density_integrates_to_one(changes):
     assert weighted_box(replace(PRIOR, **changes), 0)[1].mean() == pytest.approx(1, abs=0.01)
 
@@ -55,11 +64,21 @@ def test_sky_density_integrates_to_one(kind):
     assert (np.ptp(density) < 1e-12) == (kind == "uniform_latitude")
 
 
-@given(st.floats(1e5, 1e8), st.floats(0.05, 1), st.floats(-1, 1), st.floats(-1, 1), st.floats(0.01, 6.27), st.floats(0, 6.28))
+@given(
+    st.floats(1e5, 1e8),
+    st.floats(0.05, 1),
+    st.floats(-1, 1),
+    st.floats(-1, 1),
+    st.floats(0.01, 6.27),
+    st.floats(0, 6.28),
+)
 def test_coordinates_lead_back_to_the_binary(mass_1, ratio, spin_1z, spin_2z, anomaly, seam):
     prior = replace(PRIOR, extra={"anomaly": (0.0, 2 * np.pi)}, periodic=("anomaly",))
     prior = prior.centred_on(np.array([0, 0, seam, 0, 0]))
-    back = prior.binary(prior.coordinates(Binary(mass_1, mass_1 * ratio, spin_1z, spin_2z, {"anomaly": anomaly - 2 * np.pi})))
+    back = prior.binary(
+        prior.coordinates(Binary(mass_1, mass_1 * ratio, spin_1z, spin_2z, {"anomaly": anomaly - 2 * np.pi}))
+    )
     assert (back.mass_1, back.mass_2, back.spin_1z, back.spin_2z, back.extra["anomaly"]) == pytest.approx(
-        (mass_1, mass_1 * ratio, spin_1z, spin_2z, anomaly))
+        (mass_1, mass_1 * ratio, spin_1z, spin_2z, anomaly)
+    )
     assert prior.bounds_bd[:, 2] == pytest.approx([seam - np.pi, seam + np.pi])

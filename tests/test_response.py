@@ -41,7 +41,8 @@ def test_response_equals_lisabeta(mode, iota, phase, psi, longitude, latitude, m
     f = np.geomspace(1e-4, 0.1, 300)
     time_f = merger - 2e7 * (f / f[0]) ** (-8 / 3)
     delay, *channels = pyresponse.LISAFDresponseTDI3Chan(
-        f, time_f, 0.0, *mode, iota, phase, longitude, latitude, psi, TDI="TDIAET", TDIrescaled=False).get_response()
+        f, time_f, 0.0, *mode, iota, phase, longitude, latitude, psi, TDI="TDIAET", TDIrescaled=False
+    ).get_response()
     # lisabeta has the other Fourier sign, and so works with the mirror mode, h_lm = (-1)^l conj(h_l,-m).
     theirs = (-1) ** mode[0] * np.conj(np.array(channels) * np.exp(1j * delay))
     ours = transfer(Instrument(), mode, f, time_f, iota, phase, psi, longitude, latitude)
@@ -72,7 +73,9 @@ def test_orbits_keep_equal_arms_at_one_astronomical_unit(time):
     position_sx = ORBITS.positions(time)
     assert np.linalg.norm(position_sx - np.roll(position_sx, 1, axis=0), axis=1) == pytest.approx(ARM_LENGTH, rel=1e-8)
     angle = 2 * np.pi * time / YEAR
-    assert ORBITS.centre(time) == pytest.approx(ASTRONOMICAL_UNIT * np.array([np.cos(angle), np.sin(angle), 0]), abs=1e-7)
+    assert ORBITS.centre(time) == pytest.approx(
+        ASTRONOMICAL_UNIT * np.array([np.cos(angle), np.sin(angle), 0]), abs=1e-7
+    )
 
 
 @given(longitudes, latitudes, st.floats(0, np.pi), st.floats(0, 2 * YEAR))
@@ -101,11 +104,25 @@ def test_sky_mode_numbers_the_images(longitude, latitude, sign):
 @pytest.mark.parametrize("longitude", [0.3, 0.3 + np.pi])
 def test_merger_arrives_with_the_light_delay(longitude):
     merger, model, binary = 1.5e6, load_model("IMRPhenomD"), Binary(4e5, 3e5, 0.0, 0.0)
-    source = {"luminosity_distance": 1e4, "iota": 0.0, "phase": 0.0, "psi": 0.0, "ecliptic_longitude": longitude,
-              "ecliptic_latitude": 0.0, "coalescence_time": merger}
+    source = {
+        "luminosity_distance": 1e4,
+        "iota": 0.0,
+        "phase": 0.0,
+        "psi": 0.0,
+        "ecliptic_longitude": longitude,
+        "ecliptic_latitude": 0.0,
+        "coalescence_time": merger,
+    }
     f = np.arange(1, 4096) / 16384
-    a_f = signal_spectra(model.generate(binary, Reach(1e-4, 1e4)), model.modes, source, Instrument(), f,
-                         lambda time: time > merger - 4000, epoch=merger - 8000)[0]
+    a_f = signal_spectra(
+        model.generate(binary, Reach(1e-4, 1e4)),
+        model.modes,
+        source,
+        Instrument(),
+        f,
+        lambda time: time > merger - 4000,
+        epoch=merger - 8000,
+    )[0]
     envelope_t = abs(np.fft.ifft(np.append(0, a_f), 16384))
     light_time = -ASTRONOMICAL_UNIT * np.cos(2 * np.pi * merger / YEAR - longitude)
     assert envelope_t.argmax() - 8000 == pytest.approx(light_time, abs=40)  # TDI itself delays by up to four arms

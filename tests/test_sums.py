@@ -23,14 +23,20 @@ LIGHT = {"mass_1": 4e5, "mass_2": 2e5, "luminosity_distance": 9000}
 CASES = {
     "quadrupole": {},
     "higher modes": {"waveform": {"model": "IMRPhenomXHM"}},
-    "begins before the data": {"injection": LIGHT, "start": {"mass_1": 4e5, "mass_2": 2e5}, "data": {"sample_interval": 5}},
+    "begins before the data": {
+        "injection": LIGHT,
+        "start": {"mass_1": 4e5, "mass_2": 2e5},
+        "data": {"sample_interval": 5},
+    },
 }
 
 
 @pytest.fixture(scope="module", params=CASES)
 def analysis(request, tmp_path_factory):
     sections = CASES[request.param]
-    problem = problem_of(tmp_path_factory.mktemp("sums"), **sections | {"data": {"noise": "gaussian", **sections.get("data", {})}})
+    problem = problem_of(
+        tmp_path_factory.mktemp("sums"), **sections | {"data": {"noise": "gaussian", **sections.get("data", {})}}
+    )
     analysis = Analysis(replace(problem, max_iterations=1), SerialPool())
     analysis.run()
     return analysis
@@ -46,7 +52,9 @@ def test_compressed_sum_equals_the_full_sum(analysis):
     intrinsic_nd, ecliptic_nd, _ = posterior_points(analysis, 8)
     points = Points(intrinsic_nd, ecliptic_nd[:, None], np.arange(8)[:, None])
     full = Setup.of(replace(analysis.problem, full_sum=True), analysis.state.reference).likelihood
-    compressed_n, full_n = (evaluate(likelihood, points)[:, 0, marginal.LN_MARGINAL] for likelihood in (analysis.setup.likelihood, full))
+    compressed_n, full_n = (
+        evaluate(likelihood, points)[:, 0, marginal.LN_MARGINAL] for likelihood in (analysis.setup.likelihood, full)
+    )
     assert np.ptp(full_n) > 1
     assert compressed_n == pytest.approx(full_n, abs=0.05)
 
@@ -59,7 +67,9 @@ def test_samples_have_the_likelihood_of_their_signal_injected_and_windowed(analy
     data, plain = stretch.spectrum(observation), []
     for n in range(6):
         series = replace(observation.series, strain_ct=np.zeros_like(observation.series.strain_ct))
-        add_signal(series, observation.instrument, problem.model, {name: column[n] for name, column in columns.items()}, 1e-4)
+        add_signal(
+            series, observation.instrument, problem.model, {name: column[n] for name, column in columns.items()}, 1e-4
+        )
         signal_cf = stretch.spectrum(replace(observation, series=series)).strain_cf
         plain.append(np.sum(data.weight_cf * ((data.strain_cf - signal_cf / 2) * signal_cf.conj()).real))
     error_n = value_nd[:, marginal.LN_LIKELIHOOD] - plain
@@ -70,8 +80,15 @@ def test_samples_have_the_likelihood_of_their_signal_injected_and_windowed(analy
 def test_noise_free_likelihood_at_the_truth_is_half_the_snr_squared(tmp_path):
     problem = problem_of(tmp_path, waveform={"model": "IMRPhenomXHM"})
     setup, binary = Analysis(problem, SerialPool()).setup, Binary.of(TRUTH)
-    signal_cf = signal_spectra(problem.model.generate(binary, setup.likelihood.templates.reach), problem.model.modes, TRUTH,
-                               problem.observation.instrument, setup.spectrum.f, setup.spectrum.gain, setup.spectrum.epoch)
+    signal_cf = signal_spectra(
+        problem.model.generate(binary, setup.likelihood.templates.reach),
+        problem.model.modes,
+        TRUTH,
+        problem.observation.instrument,
+        setup.spectrum.f,
+        setup.spectrum.gain,
+        setup.spectrum.epoch,
+    )
     point = Points(problem.prior.coordinates(binary)[None], np.array([[[1.2, 0.5]]]), np.array([[marginal.MAXIMISE]]))
     best = dict(zip(marginal.COLUMNS, evaluate(setup.likelihood, point)[0, 0], strict=True))
     assert best["log_likelihood"] == pytest.approx(np.sum(setup.spectrum.weight_cf * abs(signal_cf) ** 2) / 2, abs=0.05)
@@ -85,4 +102,5 @@ def test_node_weights_sum_any_cubic_exactly(time_scale, fineness, seed):
     f, cubic = np.linspace(1e-4, 3e-3, 999), np.polynomial.Polynomial(rng.normal(size=4), domain=[0, 3e-3])
     value_rf, weight_cf = rng.normal(size=(2, f.size, 2)) @ [1, 1j], rng.random((3, f.size))
     assert panels.project(panels.locate(f), value_rf, weight_cf) @ cubic(panels.f) == pytest.approx(
-        (value_rf * cubic(f)) @ weight_cf.T, abs=1e-9)
+        (value_rf * cubic(f)) @ weight_cf.T, abs=1e-9
+    )

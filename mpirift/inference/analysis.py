@@ -56,17 +56,33 @@ def skies_per_point(problem: Problem) -> int:
 class Analysis:
     """One problem's iteration, on rank 0. It begins by locating the peaks, unless given a saved state."""
 
-    def __init__(self, problem: Problem, pool: Pool, saved: Tree | None = None,
-                 checkpoint: Checkpoint = lambda state, force: None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        pool: Pool,
+        saved: Tree | None = None,
+        checkpoint: Checkpoint = lambda state, force: None,
+    ) -> None:
         self.problem, self._pool, self._checkpoint = problem, pool, checkpoint
         began = time.perf_counter()
         if saved is None:
             found = locate(problem, pool, approach(problem), self.rng(_LOCATE, 0))
             self.setup = found.setup
-            self.state = State(found.reference, found.fit, list(problem.prior.extra), n_waveforms=found.n_waveforms,
-                               n_guide_waveforms=found.n_guide_waveforms, seconds={"locate": time.perf_counter() - began})
-            logger.info("Found SNR %.1f, with %d %s to explore (%.1f s)", found.setup.snr,
-                        found.n_peaks, "peak" if found.n_peaks == 1 else "peaks", self.state.seconds["locate"])
+            self.state = State(
+                found.reference,
+                found.fit,
+                list(problem.prior.extra),
+                n_waveforms=found.n_waveforms,
+                n_guide_waveforms=found.n_guide_waveforms,
+                seconds={"locate": time.perf_counter() - began},
+            )
+            logger.info(
+                "Found SNR %.1f, with %d %s to explore (%.1f s)",
+                found.setup.snr,
+                found.n_peaks,
+                "peak" if found.n_peaks == 1 else "peaks",
+                self.state.seconds["locate"],
+            )
         else:
             self.state = State.from_tree(saved)
             self.setup = Setup.of(problem, self.state.reference)
@@ -82,7 +98,7 @@ class Analysis:
         return self._posterior(len(self.state.records))
 
     def _posterior(self, n_iterations: int) -> Samples:
-        return pooled(self.state.grids[self.state.records[n_iterations - 1].first_kept:n_iterations])
+        return pooled(self.state.grids[self.state.records[n_iterations - 1].first_kept : n_iterations])
 
     @property
     def _audits(self) -> list[Audit]:
@@ -110,7 +126,9 @@ class Analysis:
                 continue
             sampled = not self._sampling_faults()
             if sampled or last or (not self._audits and state.records[-1].effective_samples > 100):
-                self._audit(mend=not last)
+                self._audit()
+                if not last:
+                    self._refine()
             if last or not self._sampling_faults():
                 return
             self._refit()
@@ -120,13 +138,20 @@ class Analysis:
         """Return the reasons why the posterior cannot be trusted. There are none if the run has converged."""
         faults = [f"{fault}; raise [run] max_iterations" for fault in self._sampling_faults()]
         if not self.audit_error <= audit.MAX_ERROR:
-            faults.append(f"the audit finds an error of {self.audit_error:.2g} in ln L, above {audit.MAX_ERROR}; "
-                          + ("the model's fast and exact waveforms differ" if self.problem.full_sum
-                             else "set [likelihood] sum = full"))
-        kept = self.state.grids[self.state.records[-1].first_kept:]
+            faults.append(
+                f"the audit finds an error of {self.audit_error:.2g} in ln L, above {audit.MAX_ERROR}; "
+                + (
+                    "the model's fast and exact waveforms differ"
+                    if self.problem.full_sum
+                    else "set [likelihood] sum = full"
+                )
+            )
+        kept = self.state.grids[self.state.records[-1].first_kept :]
         if (failed := sum(grid.n_failed for grid in kept) / sum(grid.size for grid in kept)) > _MAX_FAILED:
-            faults.append(f"the waveform model failed at {failed:.1%} of the posterior's grid points, which leaves a "
-                          "hole in it; narrow [prior] to where the model works")
+            faults.append(
+                f"the waveform model failed at {failed:.1%} of the posterior's grid points, which leaves a "
+                "hole in it; narrow [prior] to where the model works"
+            )
         return faults
 
     def _settled(self) -> bool:
@@ -135,12 +160,15 @@ class Analysis:
 
     def _sampling_faults(self) -> list[str]:
         record, wanted = self.state.records[-1], self.problem.effective_samples
+        highest = max(kept.max_log_likelihood for kept in self.state.records[record.first_kept :])
         checks = (
             (self._settled(), "successive grids do not agree yet"),
-            (record.effective_samples >= wanted, f"there are {record.effective_samples:.0f} effective samples of {wanted}"),
+            (
+                record.effective_samples >= wanted,
+                f"there are {record.effective_samples:.0f} effective samples of {wanted}",
+            ),
             (record.jsd <= MAX_JSD, f"the last iteration moved a marginal by {record.jsd:.2g} bit, above {MAX_JSD}"),
-            (max(grid.max_log_likelihood for grid in self.state.records[record.first_kept:])
-             > self.setup.height - _PEAK_MISSED, "the grids do not reach the likelihood's peak"),
+            (highest > self.setup.height - _PEAK_MISSED, "the grids do not reach the likelihood's peak"),
             (record.dominance <= MAX_DOMINANCE, "one point dominates the importance weights"),
         )
         return [fault for holds, fault in checks if not holds]
@@ -164,8 +192,11 @@ class Analysis:
         # Grids grow with what is known, and slowly in any case, in case the fit is short of points.
         most = min(max(6 * held, least * min(1.3 ** (n_grids - 1), 16)), 128 * GRID_UNIT)
         efficiency = max(record.efficiency, record.effective_samples / self.posterior.weight_n.size, 1e-3)
-        needed = max(1.04 * (wanted - held) / efficiency, GRID_UNIT if self._settled() else least,
-                     0.0 if record.dominance <= MAX_DOMINANCE else held)
+        needed = max(
+            1.04 * (wanted - held) / efficiency,
+            GRID_UNIT if self._settled() else least,
+            0.0 if record.dominance <= MAX_DOMINANCE else held,
+        )
         puff = _WIDE_PUFF if efficiency < _POOR and n_grids < 8 else _PUFF
         return GRID_UNIT * int(np.ceil(min(needed, most) / GRID_UNIT)), puff
 
@@ -181,15 +212,24 @@ class Analysis:
                 ln_measure_ns += surface.ln_sky_prior(draws.sky_nsd)
             else:
                 ecliptic_nsd = np.tile(prior.fixed_sky, (*shape, 1))
-            state.grids.append(Grid(draws.intrinsic_nd, draws.sky_nsd, ecliptic_nsd, rng.integers(2**32, size=shape),
-                                    ln_measure_ns, np.full((*shape, len(marginal.COLUMNS)), np.nan),
-                                    np.zeros(size, bool), state.reference.stretch.epoch))
+            state.grids.append(
+                Grid(
+                    draws.intrinsic_nd,
+                    draws.sky_nsd,
+                    ecliptic_nsd,
+                    rng.integers(2**32, size=shape),
+                    ln_measure_ns,
+                    np.full((*shape, len(marginal.COLUMNS)), np.nan),
+                    np.zeros(size, bool),
+                    state.reference.stretch.epoch,
+                )
+            )
 
     def _evaluate(self, grid: Grid) -> None:
         waiting = np.flatnonzero(~grid.done_n)
         slow = self.problem.model.costly or self.problem.full_sum
         per_task = 1 if slow else int(np.clip(waiting.size // (8 * self._pool.size), 1, 128))
-        chunks = [waiting[first:first + per_task] for first in range(0, waiting.size, per_task)]
+        chunks = [waiting[first : first + per_task] for first in range(0, waiting.size, per_task)]
         tasks = [Points(grid.intrinsic_nd[chunk], grid.ecliptic_nsd[chunk], grid.seed_ns[chunk]) for chunk in chunks]
         with self._timing("grids"), progress(f"Iteration {len(self.state.grids)}", waiting.size) as advance:
             for index, value_nsd in self._pool.map(evaluate, self.setup.likelihood, tasks):
@@ -201,25 +241,45 @@ class Analysis:
         with self._timing("fit"):
             state, grid = self.state, self.state.grids[-1]
             if grid.samples.effective_size == 0:
-                raise InputError(f"no grid point has a likelihood; the waveform model failed at {grid.n_failed} of {grid.size}")
+                raise InputError(f"no grid point has a likelihood; the model failed at {grid.n_failed} of {grid.size}")
             first = first_kept(state.grids, state.first_valid)
             posterior = pooled(state.grids[first:])
-            record = Record(first, posterior.effective_size, posterior.divergence(self.posterior) if state.records else 1.0,
-                            posterior.dominance, grid.size, grid.samples.effective_size / grid.size, grid.samples.fit_error,
-                            float(np.nanmax(grid.value_nsd[..., marginal.LN_LIKELIHOOD])), grid.n_failed)
+            record = Record(
+                first,
+                posterior.effective_size,
+                posterior.divergence(self.posterior) if state.records else 1.0,
+                posterior.dominance,
+                grid.size,
+                grid.samples.effective_size / grid.size,
+                grid.samples.fit_error,
+                float(np.nanmax(grid.value_nsd[..., marginal.LN_LIKELIHOOD])),
+                grid.n_failed,
+            )
             state.records.append(record)
-        logger.info("Iteration %d: %d points at %.0f%% efficiency; %.0f effective samples, JSD %.1e bit%s",
-                    len(state.grids), grid.size, 100 * record.efficiency, record.effective_samples, record.jsd,
-                    f"; the model failed at {grid.n_failed}" if grid.n_failed else "")
+        logger.info(
+            "Iteration %d: %d points at %.0f%% efficiency; %.0f effective samples, JSD %.1e bit%s",
+            len(state.grids),
+            grid.size,
+            100 * record.efficiency,
+            record.effective_samples,
+            record.jsd,
+            f"; the model failed at {grid.n_failed}" if grid.n_failed else "",
+        )
 
     def _refit(self) -> None:
         with self._timing("fit"):
             state = self.state
-            grids = state.grids[max(min(state.records[-1].first_kept, len(state.grids) - 2), state.first_located):]
-            ln_weight_ns = np.vstack([grid.ln_weight_ns + share for grid, share in zip(grids, ln_shares(grids), strict=True)])
-            state.fit = state.fit.refitted(self.setup.surface.templates.prior, np.vstack([grid.intrinsic_nd for grid in grids]),
-                                           np.vstack([grid.sky_nsd for grid in grids]), ln_weight_ns,
-                                           self.rng(_FIT, len(state.grids)))
+            grids = state.grids[max(min(state.records[-1].first_kept, len(state.grids) - 2), state.first_located) :]
+            ln_weight_ns = np.vstack(
+                [grid.ln_weight_ns + share for grid, share in zip(grids, ln_shares(grids), strict=True)]
+            )
+            state.fit = state.fit.refitted(
+                self.setup.surface.templates.prior,
+                np.vstack([grid.intrinsic_nd for grid in grids]),
+                np.vstack([grid.sky_nsd for grid in grids]),
+                ln_weight_ns,
+                self.rng(_FIT, len(state.grids)),
+            )
 
     def _relocate(self) -> bool:
         """Begin again from the best grid point, if that lies well above the peak that was found."""
@@ -228,8 +288,12 @@ class Analysis:
             return False
         with self._timing("locate"):
             n, s = np.unravel_index(np.nanargmax(grid.value_nsd[..., marginal.LN_LIKELIHOOD]), grid.seed_ns.shape)
-            foothold = Foothold(grid.intrinsic_nd[n], tuple(grid.ecliptic_nsd[n, s]),
-                                grid.epoch + grid.value_nsd[n, s, marginal.DELAY], state.records[-1].max_log_likelihood)
+            foothold = Foothold(
+                grid.intrinsic_nd[n],
+                tuple(grid.ecliptic_nsd[n, s]),
+                grid.epoch + grid.value_nsd[n, s, marginal.DELAY],
+                state.records[-1].max_log_likelihood,
+            )
             found = locate(self.problem, self._pool, foothold, self.rng(_LOCATE, len(state.grids)), guided=False)
             self.setup, state.reference, state.fit = found.setup, found.reference, found.fit
             state.first_located = state.first_valid = len(state.grids)
@@ -237,33 +301,42 @@ class Analysis:
         logger.info("The grid found a higher peak, of SNR %.1f; starting again from it", self.setup.snr)
         return True
 
-    def _audit(self, mend: bool) -> None:
-        """Audit the posterior, once for each iteration. If that fails, refine the nodes for the grids to come."""
+    def _audit(self) -> None:
+        """Audit the posterior, once for each iteration."""
         state, iteration = self.state, len(self.state.grids) - 1
+        if state.audits and state.audits[-1].iteration == iteration:
+            return
         with self._timing("audit"):
-            posterior = self.posterior
+            posterior, instrument = self.posterior, self.problem.observation.instrument
             hard = audit.hard_points(posterior, self.rng(_AUDIT, iteration))
-            if not (state.audits and state.audits[-1].iteration == iteration):
-                error = audit.audit(self.setup.likelihood, self.setup.data, self.problem.observation.instrument,
-                                    self._pool, posterior.intrinsic_nd[hard], posterior.ecliptic_nd[hard])
-                state.audits.append(Audit(error, iteration, state.reference.refinement))
-                state.n_waveforms += 2 * hard.size
-                logger.info("Audit: the largest error in ln L is %.2g", error)
-            # A margin at the first audit keeps the last one from throwing the whole posterior away.
-            limit = audit.MAX_ERROR * (0.6 if self._sampling_faults() else 1.0)
-            earlier = [item.error for item in state.audits if item.refinement == state.reference.refinement - 1]
-            # Short of the limit itself, go on refining only while that helps.
-            limit = limit if state.audits[-1].error < 0.6 * min(earlier, default=np.inf) else audit.MAX_ERROR
-            if (mend and state.audits[-1].error > limit and state.reference.refinement < _MAX_REFINEMENT
-                    and not self.problem.full_sum):
-                central = np.argmin(np.where(posterior.weight_n > 0, _distance_from_mean(posterior), np.inf))
-                state.reference = replace(state.reference, carrier_d=posterior.intrinsic_nd[central],
-                                          refinement=state.reference.refinement + 1)
-                self.setup, state.first_valid = Setup.of(self.problem, state.reference), len(state.grids)
-                state.n_waveforms += 2
-                logger.info("Refined the compressed sum to %d nodes", self.setup.surface.sum.panels.f.size)
+            error = audit.audit(
+                self.setup.likelihood,
+                self.setup.data,
+                instrument,
+                self._pool,
+                posterior.intrinsic_nd[hard],
+                posterior.ecliptic_nd[hard],
+            )
+            state.audits.append(Audit(error, iteration, state.reference.refinement))
+            state.n_waveforms += 2 * hard.size
+        logger.info("Audit: the largest error in ln L is %.2g", error)
 
-
-def _distance_from_mean(samples: Samples) -> np.ndarray:
-    offset_nd = samples.intrinsic_nd - samples.weight_n @ samples.intrinsic_nd
-    return (offset_nd**2 / (samples.weight_n @ offset_nd**2 + 1e-24)).sum(axis=1)
+    def _refine(self) -> None:
+        """If the audit calls for it, move the carrier to the posterior's centre and halve the panels."""
+        state, refinement = self.state, self.state.reference.refinement
+        before = min((item.error for item in state.audits if item.refinement == refinement - 1), default=np.inf)
+        # While refining helps, an early audit keeps a margin, lest the last one throw the whole posterior away.
+        cautious = bool(self._sampling_faults()) and self.audit_error < 0.6 * before
+        if (
+            self.audit_error <= audit.MAX_ERROR * (0.6 if cautious else 1.0)
+            or refinement == _MAX_REFINEMENT
+            or self.problem.full_sum
+        ):
+            return
+        with self._timing("audit"):
+            state.reference = replace(
+                state.reference, carrier_d=self.posterior.central_point, refinement=refinement + 1
+            )
+            self.setup, state.first_valid = Setup.of(self.problem, state.reference), len(state.grids)
+            state.n_waveforms += 2
+        logger.info("Refined the compressed sum to %d nodes", self.setup.surface.sum.panels.f.size)

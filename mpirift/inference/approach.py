@@ -53,8 +53,11 @@ def sky_candidates(surface: Surface, known: tuple[float, float] | None, n_points
 def guide_templates(problem: Problem) -> Templates:
     """Return the problem's model or, if that is costly, the cheap one nearest to it, over all of the data."""
     observation = problem.observation
-    return Templates(guide_model(problem.model), problem.prior,
-                     Reach(observation.f_min, problem.prior.lisa_time[1] - observation.start_time))
+    return Templates(
+        guide_model(problem.model),
+        problem.prior,
+        Reach(observation.f_min, problem.prior.lisa_time[1] - observation.start_time),
+    )
 
 
 def carrier_at(templates: Templates, intrinsic_d: Real) -> Waveform:
@@ -81,9 +84,14 @@ def _bank(templates: Templates, centre_d: Real, buildup: Buildup, f_min: float, 
     return np.unique(np.clip(bank_nd.reshape(-1, centre_d.size), *templates.prior.bounds_bd), axis=0)
 
 
-def _scan(templates: Templates, problem: Problem, spectrum: Spectrum, bank_nd: Real, start: Foothold) -> tuple[Foothold, Foothold]:
-    """Return the template and time that match best, or the start if none is clearly better; and the best at any time."""
-    matched_filter, (earliest, latest) = MatchedFilter.of(spectrum, problem.observation.instrument), problem.prior.lisa_time
+def _scan(
+    templates: Templates, problem: Problem, spectrum: Spectrum, bank_nd: Real, start: Foothold
+) -> tuple[Foothold, Foothold]:
+    """Return the best match within the window, or the start if none is clearly better; and the best at any time."""
+    matched_filter, (earliest, latest) = (
+        MatchedFilter.of(spectrum, problem.observation.instrument),
+        problem.prior.lisa_time,
+    )
     best, loudest, best_score = start, start, -np.inf
     for intrinsic_d in bank_nd:
         waveform = try_waveform(templates, intrinsic_d)
@@ -94,49 +102,87 @@ def _scan(templates: Templates, problem: Problem, spectrum: Spectrum, bank_nd: R
             if snr_squared_t.max() > 2 * loudest.ln_likelihood:
                 # Delays repeat with the spectrum's length.
                 period, first = abs(delay_t[1]) * delay_t.size, spectrum.gain.start
-                loudest = Foothold(intrinsic_d, None, first + (time_t[snr_squared_t.argmax()] - first) % period, snr_squared_t.max() / 2)
+                loudest = Foothold(
+                    intrinsic_d,
+                    None,
+                    first + (time_t[snr_squared_t.argmax()] - first) % period,
+                    snr_squared_t.max() / 2,
+                )
             score = snr_squared_t[t] + 6 * np.array_equal(intrinsic_d, start.intrinsic_d)
             if score > best_score:
                 best_score = score
-                best = Foothold(intrinsic_d, start.sky, float(np.clip(time_t[t], earliest, latest)), snr_squared_t[t] / 2)
+                best = Foothold(
+                    intrinsic_d, start.sky, float(np.clip(time_t[t], earliest, latest)), snr_squared_t[t] / 2
+                )
     return best, loudest
 
 
-def _part(templates: Templates, problem: Problem, share: float, foothold: Foothold) -> tuple[Waveform, Buildup, Stretch]:
+def _part(
+    templates: Templates, problem: Problem, share: float, foothold: Foothold
+) -> tuple[Waveform, Buildup, Stretch]:
     """Return a foothold's waveform, and the stretch that leaves out the first `share` of its SNR^2."""
     carrier = carrier_at(templates, foothold.intrinsic_d)
     buildup = Buildup.of(carrier, problem.observation, foothold.lisa_time)
-    return carrier, buildup, Stretch.holding(buildup, share / 2, problem.observation, problem.prior, foothold.lisa_time,
-                                             problem.prior.binary(foothold.intrinsic_d).time_scale, buildup.frequency(share))
+    return (
+        carrier,
+        buildup,
+        Stretch.holding(
+            buildup,
+            share / 2,
+            problem.observation,
+            problem.prior,
+            foothold.lisa_time,
+            problem.prior.binary(foothold.intrinsic_d).time_scale,
+            buildup.frequency(share),
+        ),
+    )
 
 
 def _rung(templates: Templates, problem: Problem, share: float, foothold: Foothold, tolerance: float) -> Foothold:
     observation, prior = problem.observation, problem.prior
     carrier, _, stretch = _part(templates, problem, share, foothold)
-    surface = compress(templates, observation, stretch.spectrum(observation), foothold.intrinsic_d, carrier,
-                       foothold.ln_likelihood)
+    surface = compress(
+        templates, observation, stretch.spectrum(observation), foothold.intrinsic_d, carrier, foothold.ln_likelihood
+    )
     sky_nd, climber = sky_candidates(surface, foothold.sky, 96), Climber(surface)
     height_n = surface.heights(surface.sum.remainder(carrier), sky_nd)[:, marginal.LN_LIKELIHOOD]
-    peak = climber.climb(np.append(foothold.intrinsic_d, sky_nd[height_n.argmax()]),
-                         free_coordinates(prior, extra=bool(templates.model.validity.extra)), tolerance)
+    peak = climber.climb(
+        np.append(foothold.intrinsic_d, sky_nd[height_n.argmax()]),
+        free_coordinates(prior, extra=bool(templates.model.validity.extra)),
+        tolerance,
+    )
     if peak is None:
         return replace(foothold, ln_likelihood=0.0)
     longitude, latitude = surface.ecliptic(peak.point_d[SKY])
-    return Foothold(peak.point_d[INTRINSIC], (longitude, latitude), stretch.epoch + peak.fit_d[marginal.DELAY],
-                    peak.ln_likelihood, climber.n_waveforms + 1)
+    return Foothold(
+        peak.point_d[INTRINSIC],
+        (longitude, latitude),
+        stretch.epoch + peak.fit_d[marginal.DELAY],
+        peak.ln_likelihood,
+        climber.n_waveforms + 1,
+    )
 
 
 def _contenders(footholds: list[Foothold]) -> list[Foothold]:
     """Return the best foothold, and the next if that is in another place."""
     best, *others = sorted(footholds, key=lambda foothold: -foothold.ln_likelihood)
-    return [best, *[other for other in others if abs(other.intrinsic_d - best.intrinsic_d)[[DIFFERENCE, LN_CHIRP_MASS]].max() > 0.05][:1]]
+    return [
+        best,
+        *[
+            other
+            for other in others
+            if abs(other.intrinsic_d - best.intrinsic_d)[[DIFFERENCE, LN_CHIRP_MASS]].max() > 0.05
+        ][:1],
+    ]
 
 
 def approach(problem: Problem) -> Foothold:
     """Return a point on the main ridge, or raise NoSignalError."""
     observation, prior, templates = problem.observation, problem.prior, guide_templates(problem)
     guide = templates.model
-    templates = replace(templates, model=replace(guide, modes=guide.modes[:1], unused_modes=guide.modes[1:] + guide.unused_modes))
+    templates = replace(
+        templates, model=replace(guide, modes=guide.modes[:1], unused_modes=guide.modes[1:] + guide.unused_modes)
+    )
     intrinsic_d = prior.coordinates(problem.start.binary)
     # At exactly equal masses the likelihood has no slope in their difference.
     intrinsic_d[DIFFERENCE] = max(intrinsic_d[DIFFERENCE], 0.02)
@@ -154,10 +200,14 @@ def approach(problem: Problem) -> Foothold:
         footholds = _contenders(carried or [fresh])
     foothold = footholds[0]
     if not 2 * foothold.ln_likelihood > MIN_SNR**2:
-        raise NoSignalError(f"no signal found near the start: the best match within the time window has SNR "
-                            f"{np.sqrt(2 * max(foothold.ln_likelihood, 0)):.1f}, and {MIN_SNR:.0f} is needed")
+        raise NoSignalError(
+            f"no signal found near the start: the best match within the time window has SNR "
+            f"{np.sqrt(2 * max(foothold.ln_likelihood, 0)):.1f}, and {MIN_SNR:.0f} is needed"
+        )
     earliest, latest = prior.lisa_time
     if loudest.ln_likelihood > 1.3 * foothold.ln_likelihood + 50 and not earliest <= loudest.lisa_time <= latest:
-        raise NoSignalError(f"the signal lies outside the time window, {earliest:.0f} to {latest:.0f} s: it matches far "
-                            f"better near lisa_time = {loudest.lisa_time:.0f}")
+        raise NoSignalError(
+            f"the signal lies outside the time window, {earliest:.0f} to {latest:.0f} s: it matches far "
+            f"better near lisa_time = {loudest.lisa_time:.0f}"
+        )
     return replace(foothold, n_waveforms=n_waveforms)

@@ -40,7 +40,9 @@ def full_panels(spectrum: Spectrum, time_scale: float) -> Panels:
 
 def _sum_piece(plain: _Plain, piece: Spectrum) -> list[Overlaps]:
     full = FullSum(piece, plain.instrument, plain.panels)
-    return [full.overlaps(waveform, sky[None])[0] for waveform, sky in zip(plain.waveforms, plain.ecliptic_nd, strict=True)]
+    return [
+        full.overlaps(waveform, sky[None])[0] for waveform, sky in zip(plain.waveforms, plain.ecliptic_nd, strict=True)
+    ]
 
 
 def _prepare(likelihood: GridLikelihood, task: Points | tuple[Templates, Real]) -> Any:
@@ -52,21 +54,33 @@ def hard_points(samples: Samples, rng: np.random.Generator) -> Integer:
     """Return the best of 200 posterior draws, then the worst, and those furthest out along the ridge."""
     drawn = resample(samples.weight_n, 200, rng)
     ln_l_n, intrinsic_nd = samples.value_nd[drawn, marginal.LN_LIKELIHOOD], samples.intrinsic_nd[drawn]
-    ends = [ln_l_n.argmax(), ln_l_n.argmin(), intrinsic_nd[:, DIFFERENCE].argmin(), intrinsic_nd[:, DIFFERENCE].argmax(),
-            abs(intrinsic_nd[:, LN_CHIRP_MASS] - np.median(intrinsic_nd[:, LN_CHIRP_MASS])).argmax()]
+    ends = [
+        ln_l_n.argmax(),
+        ln_l_n.argmin(),
+        intrinsic_nd[:, DIFFERENCE].argmin(),
+        intrinsic_nd[:, DIFFERENCE].argmax(),
+        abs(intrinsic_nd[:, LN_CHIRP_MASS] - np.median(intrinsic_nd[:, LN_CHIRP_MASS])).argmax(),
+    ]
     return drawn[list(dict.fromkeys(ends))]
 
 
-def audit(likelihood: GridLikelihood, spectrum: Spectrum, instrument: Instrument, pool: Pool, intrinsic_nd: Real,
-          ecliptic_nd: Real) -> float:
+def audit(
+    likelihood: GridLikelihood,
+    spectrum: Spectrum,
+    instrument: Instrument,
+    pool: Pool,
+    intrinsic_nd: Real,
+    ecliptic_nd: Real,
+) -> float:
     """Return the largest error in ln L_marg among some points.
 
     Each rank gets a piece of the data at a time. The error is infinite if no exact waveform can be made.
     """
     exact, seed_ns = replace(likelihood.templates, exact=True), np.array([_SEEDS])
-    results = pool.gather(_prepare, likelihood, [
-        *((exact, intrinsic_d) for intrinsic_d in intrinsic_nd),
-        *(Points(d[None], np.tile(sky, (1, len(_SEEDS), 1)), seed_ns) for d, sky in zip(intrinsic_nd, ecliptic_nd, strict=True))])
+    tasks: list[Points | tuple[Templates, Real]] = [(exact, intrinsic_d) for intrinsic_d in intrinsic_nd]
+    for intrinsic_d, sky_d in zip(intrinsic_nd, ecliptic_nd, strict=True):
+        tasks.append(Points(intrinsic_d[None], np.tile(sky_d, (1, len(_SEEDS), 1)), seed_ns))
+    results = pool.gather(_prepare, likelihood, tasks)
     made = [n for n in range(len(intrinsic_nd)) if results[n] is not None]
     if not made:
         return np.inf
@@ -76,7 +90,7 @@ def audit(likelihood: GridLikelihood, spectrum: Spectrum, instrument: Instrument
     parts = pool.gather(_sum_piece, plain, list(pieces(spectrum, 0.0, np.inf, size)))
     marginaliser, errors = replace(likelihood.marginaliser, f=panels.f), []
     for n, by_piece in zip(made, zip(*parts, strict=True), strict=True):
-        overlaps = Overlaps(*map(sum, zip(*by_piece, strict=True)))
+        overlaps = Overlaps(*(np.sum(terms, axis=0) for terms in zip(*by_piece, strict=True)))
         used_s = results[len(intrinsic_nd) + n][0, :, marginal.LN_MARGINAL]
         errors.append(np.median([marginaliser(overlaps, seed)[marginal.LN_MARGINAL] for seed in _SEEDS] - used_s))
     return float(np.nan_to_num(np.max(np.abs(errors)), nan=np.inf, posinf=np.inf))

@@ -95,7 +95,7 @@ class Climber:
             self._remainders[key] = self._surface.remainder(waveforms[0])
         remainder_mf = self._remainders[key]
         if neighbours and remainder_mf is not None:
-            self._derivatives[key] = self._surface.derivatives(remainder_mf, neighbours, waveforms[len(wanted):])
+            self._derivatives[key] = self._surface.derivatives(remainder_mf, neighbours, waveforms[len(wanted) :])
         return remainder_mf
 
     def _fit(self, point_d: Real, free_d: Boolean) -> Real:
@@ -135,8 +135,9 @@ class Climber:
             moved_d[SKY] = frames.angles(frames.direction(*moved_d[SKY]))
         return moved_d
 
-    def climb(self, point_d: Real, free_d: Boolean, tolerance: float = 0.1, max_steps: int = 30,
-              floor: float = -np.inf) -> Peak | None:
+    def climb(
+        self, point_d: Real, free_d: Boolean, tolerance: float = 0.1, max_steps: int = 30, floor: float = -np.inf
+    ) -> Peak | None:
         """Climb in the `free_d` coordinates, until a step would gain less than `tolerance` in ln L.
 
         Give up once the peak looks sure to lie below `floor`. Return None if the model fails at the start.

@@ -52,23 +52,41 @@ class Fit:
         """Return the fit that follows from the chain along the ridge and the map of the sky, before any grid."""
         point_nd, weight_n = ridge.draw(2000, 0.0, rng)[0], np.ones(2000)
         no_sky_nd = point_nd[:, :0]
-        return cls._about(ridge, sky or Mixture.gaussian(no_sky_nd, weight_n), best_sky_d, point_nd, no_sky_nd, weight_n,
-                          weight_n)
+        return cls._about(
+            ridge, sky or Mixture.gaussian(no_sky_nd, weight_n), best_sky_d, point_nd, no_sky_nd, weight_n, weight_n
+        )
 
     @classmethod
-    def _about(cls, ridge: Mixture, sky: Mixture, best_sky_d: Real, point_nd: Real, sky_nd: Real, weight_n: Real,
-               wide_weight_n: Real) -> "Fit":
+    def _about(
+        cls,
+        ridge: Mixture,
+        sky: Mixture,
+        best_sky_d: Real,
+        point_nd: Real,
+        sky_nd: Real,
+        weight_n: Real,
+        wide_weight_n: Real,
+    ) -> "Fit":
         straightening = Straightening.fitted(point_nd, sky_nd, wide_weight_n, best_sky_d)
         round_nd = straightening.straighten(point_nd, sky_nd)
         intrinsic = Mixture.gaussian(round_nd, weight_n).fitted(round_nd, weight_n, _MAX_COMPONENTS)
         mean_d = np.average(point_nd, axis=0, weights=wide_weight_n)
         spread_dd = (point_nd - mean_d).T * wide_weight_n @ (point_nd - mean_d) / wide_weight_n.sum()
         blanket_dd = 1.5 * spread_dd + np.diag(1e-8 * np.diag(spread_dd) + 1e-20)
-        return cls(sky, straightening, intrinsic, replace(
-            ridge, mean_kd=np.vstack([mean_d, ridge.mean_kd[1:]]), covariance_kdd=np.vstack([blanket_dd[None], ridge.covariance_kdd[1:]])))
+        return cls(
+            sky,
+            straightening,
+            intrinsic,
+            replace(
+                ridge,
+                mean_kd=np.vstack([mean_d, ridge.mean_kd[1:]]),
+                covariance_kdd=np.vstack([blanket_dd[None], ridge.covariance_kdd[1:]]),
+            ),
+        )
 
-    def refitted(self, prior: Prior, intrinsic_nd: Real, sky_nsd: Real, ln_weight_ns: Real,
-                 rng: np.random.Generator) -> "Fit":
+    def refitted(
+        self, prior: Prior, intrinsic_nd: Real, sky_nsd: Real, ln_weight_ns: Real, rng: np.random.Generator
+    ) -> "Fit":
         """Return the fit to weighted points. Weights too uneven to fit are softened, and the fit goes part way."""
         n_points, n_skies = ln_weight_ns.shape
         ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
@@ -82,11 +100,19 @@ class Fit:
         kept, kept_weight = thinned(weight_n, _MAX_POINTS, rng)
         # The square root of the weights reaches further along the ridge, where the puffed draws must follow it.
         wide_weight = kept_weight / np.sqrt(weight_n[kept])
-        return self._about(self.ridge, sky, self.straightening.best_sky_d, intrinsic_nd[kept][:, prior.free_d],
-                           sky_nsd[kept, pick_skies(within_ns[kept], rng)], kept_weight, wide_weight)
+        return self._about(
+            self.ridge,
+            sky,
+            self.straightening.best_sky_d,
+            intrinsic_nd[kept][:, prior.free_d],
+            sky_nsd[kept, pick_skies(within_ns[kept], rng)],
+            kept_weight,
+            wide_weight,
+        )
 
-    def _candidates(self, prior: Prior, n_points: int, n_skies: int, puff: float,
-                    rng: np.random.Generator) -> tuple[Real, Real, np.ndarray]:
+    def _candidates(
+        self, prior: Prior, n_points: int, n_skies: int, puff: float, rng: np.random.Generator
+    ) -> tuple[Real, Real, np.ndarray]:
         sky_nd, valid_n = self.sky.draw(n_points * n_skies, puff, rng)
         sky_nsd = sky_nd.reshape(n_points, n_skies, -1)
         valid_ns = (valid_n & (abs(sky_nd[:, 1:]) < np.pi / 2).all(axis=1)).reshape(n_points, n_skies)
@@ -113,18 +139,24 @@ class Fit:
 
         # Any of a point's skies could have been the one that it was drawn from.
         free_nd, share = intrinsic_nd[:, prior.free_d], _RIDGE_PER_PUFF * puff
-        ln_fitted_ns = np.column_stack([self.intrinsic.ln_density(self.straightening.straighten(free_nd, sky_nsd[:, s]), puff)
-                                        for s in range(n_skies)])
-        ln_given_ns = np.logaddexp(ln_fitted_ns + self.straightening.ln_jacobian + np.log(1 - share),
-                                   self.ridge.ln_density(free_nd, _RIDGE_PUFF)[:, None] + np.log(share))
+        ln_fitted_ns = np.column_stack(
+            [
+                self.intrinsic.ln_density(self.straightening.straighten(free_nd, sky_nsd[:, s]), puff)
+                for s in range(n_skies)
+            ]
+        )
+        ln_given_ns = np.logaddexp(
+            ln_fitted_ns + self.straightening.ln_jacobian + np.log(1 - share),
+            self.ridge.ln_density(free_nd, _RIDGE_PUFF)[:, None] + np.log(share),
+        )
         ln_given_n = np.logaddexp.reduce(np.where(valid_ns, ln_given_ns, -np.inf), axis=1)
         ln_sky_ns = self.sky.ln_density(sky_nsd.reshape(n_points * n_skies, -1), puff).reshape(n_points, n_skies)
-        return Draws(intrinsic_nd, sky_nsd, np.where(valid_ns, ln_sky_ns + ln_given_n[:, None] + np.log(n_tried), np.inf))
+        return Draws(
+            intrinsic_nd, sky_nsd, np.where(valid_ns, ln_sky_ns + ln_given_n[:, None] + np.log(n_tried), np.inf)
+        )
 
 
 def pick_skies(weight_ns: Real, rng: np.random.Generator) -> np.ndarray:
     """Return the index of one sky for each point, drawn by weight."""
     total_ns = weight_ns.cumsum(axis=1)
     return (total_ns[:, :-1] <= rng.random((len(total_ns), 1)) * total_ns[:, -1:]).sum(axis=1)
-
-

@@ -50,7 +50,9 @@ class Grid:
     @cached_property
     def ln_weight_ns(self) -> Real:
         """Weights whose sum estimates the evidence. Ask only once every point is done."""
-        return np.nan_to_num(self.value_nsd[..., marginal.LN_MARGINAL], nan=-np.inf, neginf=-np.inf) + self.ln_measure_ns
+        return (
+            np.nan_to_num(self.value_nsd[..., marginal.LN_MARGINAL], nan=-np.inf, neginf=-np.inf) + self.ln_measure_ns
+        )
 
     @cached_property
     def samples(self) -> "Samples":
@@ -99,7 +101,18 @@ class Samples:
     def fit_error(self) -> float:
         """The standard deviation of ln(posterior / fit) over the posterior."""
         heard = self.weight_n > 0
-        return float(np.sqrt(np.cov(self.ln_weight_n[heard], aweights=self.weight_n[heard], ddof=0))) if heard.any() else 0.0
+        return (
+            float(np.sqrt(np.cov(self.ln_weight_n[heard], aweights=self.weight_n[heard], ddof=0)))
+            if heard.any()
+            else 0.0
+        )
+
+    @property
+    def central_point(self) -> Real:
+        """The intrinsic coordinates of the sample nearest to their mean."""
+        offset_nd = self.intrinsic_nd - self.weight_n @ self.intrinsic_nd
+        distance_n = (offset_nd**2 / (self.weight_n @ offset_nd**2 + 1e-24)).sum(axis=1)
+        return self.intrinsic_nd[np.argmin(np.where(self.weight_n > 0, distance_n, np.inf))]
 
     def divergence(self, other: "Samples") -> float:
         """Return the largest Jensen-Shannon divergence, in bits, among the marginals of the grid's coordinates."""
@@ -112,8 +125,11 @@ class Samples:
         """Return whether two independent sets differ by no more than their sizes explain."""
         scatter = 1 / max(self.effective_size, 1) + 1 / max(other.effective_size, 1)
         # 8 ln 2 JSD / scatter is chi-squared with nine degrees of freedom, which exceeds 28 once in a thousand.
-        return (self.divergence(other) < 28 * scatter / (8 * np.log(2)) and abs(self.ln_evidence - other.ln_evidence)
-                < 3.5 * np.hypot(self.ln_evidence_error, other.ln_evidence_error) + 0.01)
+        return (
+            self.divergence(other) < 28 * scatter / (8 * np.log(2))
+            and abs(self.ln_evidence - other.ln_evidence)
+            < 3.5 * np.hypot(self.ln_evidence_error, other.ln_evidence_error) + 0.01
+        )
 
 
 def ln_shares(grids: Sequence[Grid]) -> Real:
@@ -125,9 +141,12 @@ def ln_shares(grids: Sequence[Grid]) -> Real:
 def pooled(grids: Sequence[Grid]) -> Samples:
     """Return the samples of several grids as one set."""
     parts = [grid.samples for grid in grids]
-    return Samples(np.vstack([part.intrinsic_nd for part in parts]), np.vstack([part.ecliptic_nd for part in parts]),
-                   np.vstack([part.value_nd for part in parts]),
-                   np.concatenate([part.ln_weight_n + share for part, share in zip(parts, ln_shares(grids), strict=True)]))
+    return Samples(
+        np.vstack([part.intrinsic_nd for part in parts]),
+        np.vstack([part.ecliptic_nd for part in parts]),
+        np.vstack([part.value_nd for part in parts]),
+        np.concatenate([part.ln_weight_n + share for part, share in zip(parts, ln_shares(grids), strict=True)]),
+    )
 
 
 def first_kept(grids: Sequence[Grid], earliest: int) -> int:
@@ -135,9 +154,13 @@ def first_kept(grids: Sequence[Grid], earliest: int) -> int:
 
     It is the one that gives the most effective samples, among those that agree with the grids after them.
     """
-    sizes = {first: effective_size(normalised(np.concatenate([
-        grid.samples.ln_weight_n + np.log(grid.size) for grid in grids[first:]]))) for first in range(earliest, len(grids))}
+    sizes = {
+        first: effective_size(
+            normalised(np.concatenate([grid.samples.ln_weight_n + np.log(grid.size) for grid in grids[first:]]))
+        )
+        for first in range(earliest, len(grids))
+    }
     for first in sorted(sizes, key=lambda first: -sizes[first]):
-        if first == len(grids) - 1 or grids[first].samples.agrees_with(pooled(grids[first + 1:])):
+        if first == len(grids) - 1 or grids[first].samples.agrees_with(pooled(grids[first + 1 :])):
             return first
     return len(grids) - 1

@@ -69,21 +69,37 @@ class Setup:
         longer = replace(templates, reach=stretch.reach(observation, problem.prior, best_fit=True))
         best = best or carrier_at(longer, reference.best_d)
         data = spectrum = stretch.spectrum(observation, (best, problem.model, source))
-        windowed_cf = best_fit_cf = signal_spectra(best, problem.model.modes, source, observation.instrument, spectrum.f,
-                                                   spectrum.gain, spectrum.epoch)
+        windowed_cf = best_fit_cf = signal_spectra(
+            best, problem.model.modes, source, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch
+        )
         if stretch.padding:
             time_mf = best.times(spectrum.f) + arrival_time(observation.instrument, source)
-            data = split(spectrum, best_fit_cf, time_mf, stretch.cover(spectrum.gain, templates.prior.binary(reference.best_d)))
+            data = split(
+                spectrum, best_fit_cf, time_mf, stretch.cover(spectrum.gain, templates.prior.binary(reference.best_d))
+            )
             windowed_cf = best_fit_cf - spectrum.strain_cf + stretch.spectrum(observation).strain_cf
-        snr_squared, stand_in = (np.sum(spectrum.weight_cf * abs(signal_cf) ** 2) for signal_cf in (windowed_cf, best_fit_cf))
-        carrier = best if np.array_equal(reference.carrier_d, reference.best_d) else carrier_at(longer, reference.carrier_d)
-        surface = compress(templates, observation, data, reference.carrier_d, carrier, reference.ln_likelihood,
-                           reference.refinement)
+        snr_squared, stand_in = (
+            np.sum(spectrum.weight_cf * abs(signal_cf) ** 2) for signal_cf in (windowed_cf, best_fit_cf)
+        )
+        carrier = (
+            best if np.array_equal(reference.carrier_d, reference.best_d) else carrier_at(longer, reference.carrier_d)
+        )
+        surface = compress(
+            templates, observation, data, reference.carrier_d, carrier, reference.ln_likelihood, reference.refinement
+        )
         surface = replace(surface, marginaliser=replace(surface.marginaliser, offset=(snr_squared - stand_in) / 2))
         sky_d = surface.from_ecliptic((source["ecliptic_longitude"], source["ecliptic_latitude"]))
         height = surface.heights(surface.sum.remainder(best), sky_d[None])[0, marginal.LN_LIKELIHOOD]
-        return cls(spectrum, best, best_fit_cf, float(np.sqrt(snr_squared)), float(height), data, surface,
-                   grid_likelihood(problem, surface, data))
+        return cls(
+            spectrum,
+            best,
+            best_fit_cf,
+            float(np.sqrt(snr_squared)),
+            float(height),
+            data,
+            surface,
+            grid_likelihood(problem, surface, data),
+        )
 
 
 def grid_likelihood(problem: Problem, surface: Surface, data: Spectrum) -> GridLikelihood:
@@ -91,8 +107,11 @@ def grid_likelihood(problem: Problem, surface: Surface, data: Spectrum) -> GridL
     if not problem.full_sum:
         return GridLikelihood(surface.templates, surface.sum, surface.marginaliser)
     panels = full_panels(data, problem.start.binary.time_scale)
-    return GridLikelihood(surface.templates, FullSum(data, problem.observation.instrument, panels),
-                          replace(surface.marginaliser, f=panels.f))
+    return GridLikelihood(
+        surface.templates,
+        FullSum(data, problem.observation.instrument, panels),
+        replace(surface.marginaliser, f=panels.f),
+    )
 
 
 def stretch_for(problem: Problem, foothold: Foothold) -> Stretch:
@@ -121,8 +140,10 @@ def _survey(problem: Problem, pool: Pool, foothold: Foothold, surface: Surface, 
     prior, sky_d = surface.templates.prior, sky_candidates(surface, foothold.sky, 0)[0]
     starts = [np.append(foothold.intrinsic_d, sky_d)]
     if len(surface.templates.model.modes) > 1 and prior.free_d[LN_CHIRP_MASS]:
-        starts += [np.clip(prior.coordinates(problem.start.binary), *prior.bounds_bd),
-                   *peak_search.scattered_rivals(surface, pool, foothold.intrinsic_d, surface.ecliptic(sky_d), rng)]
+        starts += [
+            np.clip(prior.coordinates(problem.start.binary), *prior.bounds_bd),
+            *peak_search.scattered_rivals(surface, pool, foothold.intrinsic_d, surface.ecliptic(sky_d), rng),
+        ]
     return peak_search.survey(surface, pool, starts)
 
 
@@ -131,7 +152,9 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
     observation, model, intrinsic_d = problem.observation, problem.model, foothold.intrinsic_d
     prior, stretch = problem.prior.centred_on(intrinsic_d), stretch_for(problem, foothold)
     guide, spectrum = replace(guide_templates(problem), prior=prior), stretch.spectrum(observation)
-    surface = compress(guide, observation, spectrum, intrinsic_d, carrier_at(guide, intrinsic_d), foothold.ln_likelihood)
+    surface = compress(
+        guide, observation, spectrum, intrinsic_d, carrier_at(guide, intrinsic_d), foothold.ln_likelihood
+    )
     # A cheap model is its own guide, and a costly one's waveforms are counted by their maker.
     n_guide, make = foothold.n_waveforms + 2, None
     points = [np.append(intrinsic_d, sky_candidates(surface, foothold.sky, 0)[0])]
@@ -143,9 +166,13 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
         templates = Templates(model, prior, stretch.reach(observation, prior, best_fit=True))
         intrinsic_d, make = points[0][INTRINSIC], ParallelMaker(templates, pool)
         # The neighbours that the climb will most likely ask for cost no more time now.
-        carrier = make([intrinsic_d, *surface.neighbours(intrinsic_d, prior.free_d)])[0] or carrier_at(templates, intrinsic_d)
+        carrier = make([intrinsic_d, *surface.neighbours(intrinsic_d, prior.free_d)])[0] or carrier_at(
+            templates, intrinsic_d
+        )
         surface = compress(templates, observation, spectrum, intrinsic_d, carrier, foothold.ln_likelihood)
-        peaks = peak_search.climb_sparingly(surface, make, [peak_search.best_extras(surface, make, points[0], rng), *points[1:]])
+        peaks = peak_search.climb_sparingly(
+            surface, make, [peak_search.best_extras(surface, make, points[0], rng), *points[1:]]
+        )
 
     # The window acts exactly on the best fit, which can move the best fit in turn.
     for attempt in range(6):
@@ -156,8 +183,11 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
         change = np.sum(spectrum.weight_cf * abs(setup.spectrum.strain_cf - spectrum.strain_cf) ** 2)
         spectrum, surface = setup.spectrum, setup.surface
         prior = surface.templates.prior
-        moved = (stretch.padding or abs(setup.height - best.ln_likelihood) > 1
-                 or not prior.contains(np.array([peak.centre_d[INTRINSIC] for peak in peaks])).all())
+        moved = (
+            stretch.padding
+            or abs(setup.height - best.ln_likelihood) > 1
+            or not prior.contains(np.array([peak.centre_d[INTRINSIC] for peak in peaks])).all()
+        )
         if change < 1 if attempt else not moved:
             break
         if make:
@@ -168,4 +198,6 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
     lines, n_traced = ridge.trace(surface, pool, peaks[0], make)
     sky = None if prior.fixed_sky else map_sky(surface, pool, peaks, surface.sum.remainder(setup.best_waveform), rng)
     fit = Fit.first(ridge.chain(prior, peaks, lines), sky, peaks[0].centre_d[SKY], rng)
-    return Location(reference, setup, fit, len(peaks), *((make.n_waveforms, n_guide) if make else (n_guide + n_traced, 0)))
+    return Location(
+        reference, setup, fit, len(peaks), *((make.n_waveforms, n_guide) if make else (n_guide + n_traced, 0))
+    )

@@ -34,8 +34,14 @@ class Mixture:
         """Return one component with the mean and covariance of points whose spread is near one."""
         mean_d, n_dimensions = weight_n @ point_nd / weight_n.sum(), point_nd.shape[1]
         covariance_dd = (point_nd - mean_d).T * weight_n @ (point_nd - mean_d) / weight_n.sum()
-        return cls(np.ones(1), mean_d[None], (covariance_dd + 1e-6 * np.eye(n_dimensions))[None],
-                   np.full(n_dimensions, np.inf), np.zeros(1), np.zeros(1, bool))
+        return cls(
+            np.ones(1),
+            mean_d[None],
+            (covariance_dd + 1e-6 * np.eye(n_dimensions))[None],
+            np.full(n_dimensions, np.inf),
+            np.zeros(1),
+            np.zeros(1, bool),
+        )
 
     def _shares(self) -> Real:
         """Light components get more than their weight, so that their own weight is measured well."""
@@ -50,8 +56,16 @@ class Mixture:
         half = self.period_d.size / 2
         height_k = share_k * np.prod(np.einsum("kdd->kd", whitener_kdd), axis=1) / (2 * np.pi) ** half
         puffed = puff * math.gamma(2 + half) / (2 * _PUFF_WIDTH**2) ** half
-        return _weigh(np.array(point_nd.T, order="C"), np.array(weight_n), self.mean_kd, whitener_kdd, self.period_d,
-                      height_k, 1.0 - puff, puffed)
+        return _weigh(
+            np.array(point_nd.T, order="C"),
+            np.array(weight_n),
+            self.mean_kd,
+            whitener_kdd,
+            self.period_d,
+            height_k,
+            1.0 - puff,
+            puffed,
+        )
 
     def ln_density(self, point_nd: Real, puff: float) -> Real:
         """Return the density of `draw`."""
@@ -70,8 +84,11 @@ class Mixture:
         n_dimensions = self.period_d.size
         mixture, size_k = self._improved(point_nd, weight_n, 3)
         for _ in range(3):
-            plenty = np.flatnonzero((size_k > 25 * (n_dimensions + 1) * (n_dimensions + 2) / 2) & ~mixture.anchored_k
-                                    & (mixture.weight_k > 0.02))
+            plenty = np.flatnonzero(
+                (size_k > 25 * (n_dimensions + 1) * (n_dimensions + 2) / 2)
+                & ~mixture.anchored_k
+                & (mixture.weight_k > 0.02)
+            )
             room = max_components - np.count_nonzero(~mixture.anchored_k)
             if room <= 0 or not plenty.size or not n_dimensions:
                 break
@@ -83,8 +100,9 @@ class Mixture:
         """Take steps of expectation-maximisation. A component with few points stays near where it was."""
         mixture, size_k = self, self.weight_k
         for _ in range(n_steps):
-            _, total_kj, first_kd, second_kdd = mixture._sums(mixture.weight_k + 0.1 * self.floor_k + 1e-9, 0.02,
-                                                              point_nd, weight_n / weight_n.sum())
+            _, total_kj, first_kd, second_kdd = mixture._sums(
+                mixture.weight_k + 0.1 * self.floor_k + 1e-9, 0.02, point_nd, weight_n / weight_n.sum()
+            )
             total_k, square_k = total_kj.T + 1e-100
             size_k = total_k**2 / square_k
             offset_kd = first_kd / total_k[:, None]
@@ -92,8 +110,12 @@ class Mixture:
             trust_k = ~self.anchored_k * size_k / (size_k + 2 * self.period_d.size + 2)
             move_kd = mixture.mean_kd + offset_kd - self.mean_kd
             spread_kdd += (1 - trust_k[:, None, None]) * move_kd[:, :, None] * move_kd[:, None]
-            mixture = replace(self, weight_k=total_k / total_k.sum(), mean_kd=self.mean_kd + trust_k[:, None] * move_kd,
-                              covariance_kdd=self.covariance_kdd + trust_k[:, None, None] * (spread_kdd - self.covariance_kdd))
+            mixture = replace(
+                self,
+                weight_k=total_k / total_k.sum(),
+                mean_kd=self.mean_kd + trust_k[:, None] * move_kd,
+                covariance_kdd=self.covariance_kdd + trust_k[:, None, None] * (spread_kdd - self.covariance_kdd),
+            )
         return mixture, size_k
 
     def _split(self, chosen: np.ndarray) -> "Mixture":
@@ -112,8 +134,16 @@ class Mixture:
 
 
 @kernel
-def _weigh(point_dn: Real, weight_n: Real, mean_kd: Real, whitener_kdd: Real, period_d: Real, height_k: Real,
-           plain: float, puffed: float) -> tuple[Real, Real, Real, Real]:
+def _weigh(
+    point_dn: Real,
+    weight_n: Real,
+    mean_kd: Real,
+    whitener_kdd: Real,
+    period_d: Real,
+    height_k: Real,
+    plain: float,
+    puffed: float,
+) -> tuple[Real, Real, Real, Real]:
     """Return the density and, given weights, each component's sums of w and w^2, of w dx, and of w dx dx."""
     (n_dimensions, n_points), n_components, size = point_dn.shape, height_k.size, 256
     density_n, total_kj = np.zeros(n_points), np.zeros((n_components, 2))
@@ -121,7 +151,7 @@ def _weigh(point_dn: Real, weight_n: Real, mean_kd: Real, whitener_kdd: Real, pe
     offset_kdi, part_ki = np.empty((n_components, n_dimensions, size)), np.empty((n_components, size))
     row_i, square_i = np.empty(size), np.empty(size)
     for start in range(0, n_points, size):
-        density_i = density_n[start:start + size]
+        density_i = density_n[start : start + size]
         count = density_i.size
         for k in range(n_components):
             for i in range(count):

@@ -41,7 +41,9 @@ def _distinct(peaks: Sequence[Peak | None]) -> list[Peak]:
         raise NoSignalError("no signal found near the start: the likelihood has no peak there")
     kept = found[:1]
     for peak in found[1:]:
-        if peak.height > found[0].ln_likelihood - NEGLIGIBLE and not any(other.holds(peak.centre_d, 1.0) for other in kept):
+        if peak.height > found[0].ln_likelihood - NEGLIGIBLE and not any(
+            other.holds(peak.centre_d, 1.0) for other in kept
+        ):
             kept.append(peak)
     return kept
 
@@ -62,30 +64,38 @@ def _climb_from(surface: Surface, pool: Pool, points: Sequence[Real], tolerance:
     """Climb from each point on a rank of its own, and add what is found to an `earlier` survey."""
     floor = earlier.peaks[0].ln_likelihood - NEGLIGIBLE if earlier.peaks else -np.inf
     results = pool.gather(_climb, surface, [(point_d, tolerance, floor) for point_d in points])
-    return Survey(_distinct([*(peak for peak, _ in results), *earlier.peaks]),
-                  earlier.n_waveforms + sum(count for _, count in results))
+    return Survey(
+        _distinct([*(peak for peak, _ in results), *earlier.peaks]),
+        earlier.n_waveforms + sum(count for _, count in results),
+    )
 
 
 def _free_heights(surface: Surface, task: tuple[Real, Real]) -> list[float]:
     intrinsic_nd, sky_d = task
     remainders = (surface.remainder(try_waveform(surface.templates, intrinsic_d)) for intrinsic_d in intrinsic_nd)
-    return [0.0 if remainder_mf is None else surface.marginaliser.free_height(surface.sum.overlaps_of(remainder_mf, *sky_d))
-            for remainder_mf in remainders]
+    return [
+        0.0 if remainder_mf is None else surface.marginaliser.free_height(surface.sum.overlaps_of(remainder_mf, *sky_d))
+        for remainder_mf in remainders
+    ]
 
 
-def scattered_rivals(surface: Surface, pool: Pool, intrinsic_d: Real, sky_d: Real, rng: np.random.Generator) -> list[Real]:
+def scattered_rivals(
+    surface: Surface, pool: Pool, intrinsic_d: Real, sky_d: Real, rng: np.random.Generator
+) -> list[Real]:
     """Return masses and spins, far from these, that fit nearly as well when every mode's amplitude is free.
 
     A template of the (2,2) mode alone can lock on to a higher mode, at quite other masses.
     """
     prior = surface.templates.prior
-    point_nd = np.tile(intrinsic_d, (_N_SCATTERED, 1))
-    point_nd[1:, DIFFERENCE] = rng.uniform(*prior.bounds_bd[:, DIFFERENCE], _N_SCATTERED - 1)
-    point_nd[1:, [SPIN_1, SPIN_2]] = rng.uniform(*prior.bounds_bd[:, SPIN_1], (_N_SCATTERED - 1, 1))
-    reach_b = np.clip(intrinsic_d[LN_CHIRP_MASS] + np.array([-0.5, 0.5]), *prior.bounds_bd[:, LN_CHIRP_MASS])
-    point_nd[1:, LN_CHIRP_MASS] = rng.uniform(*reach_b, _N_SCATTERED - 1)
-    point_nd = np.clip(point_nd, *prior.bounds_bd)
-    height_n = np.concatenate(pool.gather(_free_heights, surface, [(part, sky_d) for part in np.array_split(point_nd, 8)]))
+    low_d, high_d = prior.bounds_bd.copy()
+    low_d[LN_CHIRP_MASS] = max(low_d[LN_CHIRP_MASS], intrinsic_d[LN_CHIRP_MASS] - 0.5)
+    high_d[LN_CHIRP_MASS] = min(high_d[LN_CHIRP_MASS], intrinsic_d[LN_CHIRP_MASS] + 0.5)
+    point_nd = rng.uniform(low_d, high_d, (_N_SCATTERED, intrinsic_d.size))
+    point_nd[:, SPIN_2], point_nd[:, EXTRA] = point_nd[:, SPIN_1], intrinsic_d[EXTRA]
+    point_nd = np.clip([intrinsic_d, *point_nd], *prior.bounds_bd)
+    height_n = np.concatenate(
+        pool.gather(_free_heights, surface, [(part, sky_d) for part in np.array_split(point_nd, 8)])
+    )
     return [point_nd[n] for n in 1 + np.argsort(-height_n[1:])[:3] if height_n[n] > 0.8 * height_n[0]]
 
 
@@ -113,9 +123,12 @@ def _other_skies(climber: Climber, surface: Surface, best: Peak, skies: Sequence
     free_d = free_coordinates(prior, extra=bool(surface.templates.model.validity.extra))
     found: list[Peak] = []
     for sky_d in (*frames.sky_images(*best.point_d[SKY])[1:], *skies):
-        peak = climber.climb(np.append(best.point_d[INTRINSIC], sky_d), free_coordinates(prior, intrinsic=False), _ROUGH, 12)
-        if peak is not None and not any(other.holds(np.append(other.centre_d[INTRINSIC], peak.centre_d[SKY]), 1.0)
-                                        for other in (best, *found)):
+        peak = climber.climb(
+            np.append(best.point_d[INTRINSIC], sky_d), free_coordinates(prior, intrinsic=False), _ROUGH, 12
+        )
+        if peak is not None and not any(
+            other.holds(np.append(other.centre_d[INTRINSIC], peak.centre_d[SKY]), 1.0) for other in (best, *found)
+        ):
             found += filter(None, [climber.climb(peak.point_d, free_d, max_steps=0)])
     return found
 
@@ -129,7 +142,9 @@ def survey(surface: Surface, pool: Pool, starts: Sequence[Real]) -> Survey:
         assert remainder_mf is not None
         places = highest_places(sky_nd, surface.heights(remainder_mf, sky_nd)[:, marginal.LN_LIKELIHOOD], 4)
         others = _other_skies(climber, surface, best, list(places))
-        unsure = [peak.centre_d for peak in others if peak.gain > 1 and peak.height + peak.gain > best.height - NEGLIGIBLE]
+        unsure = [
+            peak.centre_d for peak in others if peak.gain > 1 and peak.height + peak.gain > best.height - NEGLIGIBLE
+        ]
         found = Survey(_distinct([*found.peaks, *(peak for peak in others if peak.gain <= 1)]), found.n_waveforms)
         found = _climb_from(surface, pool, [*unsure, *_along_the_ridge(best, surface.templates.prior)], _ROUGH, found)
         if len(surface.templates.model.modes) > 1:
@@ -145,8 +160,11 @@ def _with_humps(surface: Surface, pool: Pool, found: Survey) -> Survey:
         return found
     stations, n_waveforms = ridge.line(surface, pool, found.peaks[0], DIFFERENCE)
     height_n = np.array([-np.inf, *(station.height for station in stations), -np.inf])
-    humps = [station.centre_d for n, station in enumerate(stations)
-             if height_n[n + 1] == height_n[n:n + 3].max() and not found.peaks[0].holds(station.centre_d, 1.0)]
+    humps = [
+        station.centre_d
+        for n, station in enumerate(stations)
+        if height_n[n + 1] == height_n[n : n + 3].max() and not found.peaks[0].holds(station.centre_d, 1.0)
+    ]
     return _climb_from(surface, pool, humps, _ROUGH, Survey(found.peaks, found.n_waveforms + n_waveforms))
 
 
@@ -165,9 +183,14 @@ def best_extras(surface: Surface, make: Maker, point_d: Real, rng: np.random.Gen
     if not prior.free_d[EXTRA].any():
         return point_d
     trial_nd = np.tile(point_d[INTRINSIC], (32, 1))
-    trial_nd[1:, EXTRA] = rng.uniform(*prior.bounds_bd[:, EXTRA], trial_nd[1:, EXTRA].shape)
-    heights = [-np.inf if remainder_mf is None else surface.heights(remainder_mf, point_d[None, SKY])[0, marginal.LN_LIKELIHOOD]
-               for remainder_mf in map(surface.remainder, make(list(trial_nd)))]
+    low_d, high_d = prior.bounds_bd[:, EXTRA]
+    trial_nd[1:, EXTRA] = rng.uniform(low_d, high_d, trial_nd[1:, EXTRA].shape)
+    heights = [
+        -np.inf
+        if remainder_mf is None
+        else surface.heights(remainder_mf, point_d[None, SKY])[0, marginal.LN_LIKELIHOOD]
+        for remainder_mf in map(surface.remainder, make(list(trial_nd)))
+    ]
     return np.append(trial_nd[np.argmax(heights)], point_d[SKY])
 
 

@@ -44,15 +44,28 @@ class Stretch:
     padding: float = 0.0
 
     @classmethod
-    def holding(cls, buildup: Buildup, share: float, observation: Observation, prior: Prior, epoch: float,
-                time_scale: float, f_min: float = 0.0) -> "Stretch":
+    def holding(
+        cls,
+        buildup: Buildup,
+        share: float,
+        observation: Observation,
+        prior: Prior,
+        epoch: float,
+        time_scale: float,
+        f_min: float = 0.0,
+    ) -> "Stretch":
         """Return the stretch that holds all but `share` of a signal's SNR^2, with room for the signal to move."""
         f_min = max(f_min, observation.f_min)
         margin = 300 * time_scale + 2 / f_min
         # Far above the last frequency that the data hold, the overlaps' series in time would diverge.
         f_top = 1.3 * (buildup.f[-1] if observation.missed_merger is None else buildup.frequency(1 - 1e-4))
-        return cls(prior.lisa_time[0] + 1.25 * buildup.time(share) - margin, prior.lisa_time[1] + margin, epoch, f_min,
-                   min(observation.f_max, f_top))
+        return cls(
+            prior.lisa_time[0] + 1.25 * buildup.time(share) - margin,
+            prior.lisa_time[1] + margin,
+            epoch,
+            f_min,
+            min(observation.f_max, f_top),
+        )
 
     def resolving(self, buildup: Buildup, ln_likelihood: float) -> "Stretch":
         """Lengthen the stretch until its bins at the band's ends hold little of the signal.
@@ -78,7 +91,9 @@ class Stretch:
     def cover(self, window: Window, binary: Binary) -> Window:
         """Return a gain that is one over the window, and opens and closes gently within the padding."""
         before, after = self.padding / 4, float(_lingering(binary, np.array(self.epoch - window.end)))
-        return Window(np.array([[window.start - 3 * before, window.start - before, window.end + after, window.end + 3 * after]]))
+        return Window(
+            np.array([[window.start - 3 * before, window.start - before, window.end + after, window.end + 3 * after]])
+        )
 
     def spectrum(self, observation: Observation, best_fit: tuple[Waveform, Model, Source] | None = None) -> Spectrum:
         """Cut the stretch out. Given the best fit, its tapers and gaps act exactly on that signal."""
@@ -89,7 +104,7 @@ class Stretch:
         return observation.spectrum(self.t_first, self.t_last, self.epoch, self.f_min, self.f_max, signal, self.padding)
 
     def reach(self, observation: Observation, prior: Prior, best_fit: bool = False) -> Reach:
-        """Return how much of a waveform the stretch and its taper can hold. A `best_fit` needs lower frequencies too."""
+        """Return how much of a waveform the stretch and its taper hold. A `best_fit` needs lower frequencies too."""
         reach = observation.reach(self.t_first, prior.lisa_time[1])
         return Reach(reach.f_min if best_fit else self.f_min, reach.duration + self.padding)
 
@@ -97,7 +112,10 @@ class Stretch:
 def _lingering(binary: Binary, time_to_merger: Real) -> Real:
     """Return how long the chirp stays near one frequency: 1 / sqrt(df/dt), and no less than the ringdown lasts."""
     time_to_merger = np.maximum(time_to_merger, binary.time_scale)
-    return np.sqrt(8 * time_to_merger / (3 * frequency_before_merger(binary.chirp_mass, time_to_merger))) + 150 * binary.time_scale
+    return (
+        np.sqrt(8 * time_to_merger / (3 * frequency_before_merger(binary.chirp_mass, time_to_merger)))
+        + 150 * binary.time_scale
+    )
 
 
 def negligible_share(ln_likelihood: float) -> float:
@@ -108,12 +126,26 @@ def negligible_share(ln_likelihood: float) -> float:
 def marginaliser(templates: Templates, f: Real, epoch: float, bandwidth: float, ln_likelihood: float) -> Marginaliser:
     """Return the marginaliser for overlaps at `f`, of a signal whose best ln L is about `ln_likelihood`."""
     prior = templates.prior
-    return Marginaliser(templates.model.modes, f, (prior.lisa_time[0] - epoch, prior.lisa_time[1] - epoch),
-                        prior.luminosity_distance, prior.ln_distance_density, bandwidth, 0.3 * ln_likelihood)
+    return Marginaliser(
+        templates.model.modes,
+        f,
+        (prior.lisa_time[0] - epoch, prior.lisa_time[1] - epoch),
+        prior.luminosity_distance,
+        prior.ln_distance_density,
+        bandwidth,
+        0.3 * ln_likelihood,
+    )
 
 
-def compress(templates: Templates, observation: Observation, spectrum: Spectrum, intrinsic_d: Real, carrier: Waveform,
-             ln_likelihood: float, refinement: int = 0) -> Surface:
+def compress(
+    templates: Templates,
+    observation: Observation,
+    spectrum: Spectrum,
+    intrinsic_d: Real,
+    carrier: Waveform,
+    ln_likelihood: float,
+    refinement: int = 0,
+) -> Surface:
     """Return the surface about a carrier. Its panels span the frequencies where the carrier is heard."""
     buildup, share = Buildup.of(carrier, observation, spectrum.epoch), negligible_share(ln_likelihood) / 10**refinement
     covered = buildup
@@ -125,20 +157,26 @@ def compress(templates: Templates, observation: Observation, spectrum: Spectrum,
     # Noise meets the interpolation's error at first order, and so needs more nodes the louder the signal.
     fineness = np.clip((2 * ln_likelihood / 400**2) ** 0.2, 1.0, 2.0) if spectrum.noisy else 1.0
     panels = Panels.spanning(f_min, f_max, time_scale, fineness * 2**refinement)
-    return Surface(templates, CompressedSum.about(carrier, time_scale, spectrum, observation.instrument, panels),
-                   marginaliser(templates, panels.f, spectrum.epoch, buildup.bandwidth(f_min), ln_likelihood),
-                   frames.lisa_axes(observation.instrument.orbits, spectrum.epoch))
+    return Surface(
+        templates,
+        CompressedSum.about(carrier, time_scale, spectrum, observation.instrument, panels),
+        marginaliser(templates, panels.f, spectrum.epoch, buildup.bandwidth(f_min), ln_likelihood),
+        frames.lisa_axes(observation.instrument.orbits, spectrum.epoch),
+    )
 
 
-def sources(prior: Prior, orbits: Orbits, epoch: float, intrinsic_nd: Real, ecliptic_nd: Real,
-            value_nd: Real) -> dict[str, Real]:
+def sources(
+    prior: Prior, orbits: Orbits, epoch: float, intrinsic_nd: Real, ecliptic_nd: Real, value_nd: Real
+) -> dict[str, Real]:
     """Return all parameters of points, from their ecliptic positions and the marginaliser's columns."""
     longitude_n, latitude_n = ecliptic_nd.T
     lisa_time_n = epoch + value_nd[:, marginal.DELAY]
     return {
         **prior.parameters(intrinsic_nd),
-        **{marginal.COLUMNS[column]: value_nd[:, column]
-           for column in (marginal.DISTANCE, marginal.IOTA, marginal.PHASE, marginal.PSI)},
+        **{
+            marginal.COLUMNS[column]: value_nd[:, column]
+            for column in (marginal.DISTANCE, marginal.IOTA, marginal.PHASE, marginal.PSI)
+        },
         "ecliptic_longitude": longitude_n,
         "ecliptic_latitude": latitude_n,
         "coalescence_time": frames.coalescence_time(orbits, lisa_time_n, longitude_n, latitude_n),
@@ -148,6 +186,12 @@ def sources(prior: Prior, orbits: Orbits, epoch: float, intrinsic_nd: Real, ecli
 
 def source_at(surface: Surface, orbits: Orbits, epoch: float, point_d: Real, fit_d: Real) -> dict[str, float]:
     """Return all parameters of one point on a surface."""
-    columns = sources(surface.templates.prior, orbits, epoch, point_d[None, INTRINSIC],
-                      surface.ecliptic(point_d[None, SKY]), np.atleast_2d(fit_d))
+    columns = sources(
+        surface.templates.prior,
+        orbits,
+        epoch,
+        point_d[None, INTRINSIC],
+        surface.ecliptic(point_d[None, SKY]),
+        np.atleast_2d(fit_d),
+    )
     return {name: float(column[0]) for name, column in columns.items()}

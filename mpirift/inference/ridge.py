@@ -56,7 +56,11 @@ def _march(surface: Surface, task: tuple[Peak, int, int], climber: Climber | Non
 def line(surface: Surface, pool: Pool, peak: Peak, axis: int, make: Maker | None = None) -> tuple[list[Peak], int]:
     """Return stations in order along one coordinate, and how many waveforms they took that did not come from `make`."""
     tasks, along_d = [(peak, axis, side) for side in (-1, 1)], peak.covariance_dd[axis]
-    sides = [(_march(surface, task, Climber(surface, make))[0], 0) for task in tasks] if make else pool.gather(_march, surface, tasks)
+    sides = (
+        [(_march(surface, task, Climber(surface, make))[0], 0) for task in tasks]
+        if make
+        else pool.gather(_march, surface, tasks)
+    )
     (below, n_below), (above, n_above) = sides
     middle = replace(peak, covariance_dd=peak.covariance_dd - np.outer(along_d, along_d) / along_d[axis])
     return [*below[::-1], middle, *above], n_below + n_above
@@ -68,8 +72,11 @@ def trace(surface: Surface, pool: Pool, peak: Peak, make: Maker | None) -> tuple
     The second is traced only if it is long too, as it is for faint signals and nearly equal masses.
     """
     width_d, free = np.sqrt(np.diag(peak.covariance_dd)), np.flatnonzero(surface.templates.prior.free_d)
-    lines = {int(axis): line(surface, pool, peak, int(axis), make)
-             for axis, short in zip(free[:-1], (_SHORT if make else 0.0, _SHORT / 3), strict=False) if width_d[axis] > short}
+    lines = {
+        int(axis): line(surface, pool, peak, int(axis), make)
+        for axis, short in zip(free[:-1], (_SHORT if make else 0.0, _SHORT / 3), strict=False)
+        if width_d[axis] > short
+    }
     return {axis: stations for axis, (stations, _) in lines.items()}, sum(count for _, count in lines.values())
 
 
@@ -82,8 +89,12 @@ def _links(prior: Prior, axis: int, stations: Sequence[Peak]) -> Iterator[tuple[
     """Yield the ln weight, mean and covariance of short Gaussians between the stations."""
     centre_nd = np.array([_free(station.centre_d, prior.free_d) for station in stations])
     across_d = np.flatnonzero(prior.free_d) != axis
-    root_ndd = np.array([np.linalg.cholesky(_free(station.covariance_dd, prior.free_d)[np.ix_(across_d, across_d)])
-                         for station in stations])
+    root_ndd = np.array(
+        [
+            np.linalg.cholesky(_free(station.covariance_dd, prior.free_d)[np.ix_(across_d, across_d)])
+            for station in stations
+        ]
+    )
     place_n, height_n = centre_nd[:, ~across_d].ravel(), np.array([station.height for station in stations])
     for n in range(len(stations) - 1):
         near, gap = slice(max(n - 1, 0), n + 3), place_n[n + 1] - place_n[n]
@@ -98,12 +109,26 @@ def _links(prior: Prior, axis: int, stations: Sequence[Peak]) -> Iterator[tuple[
 
 def chain(prior: Prior, peaks: Sequence[Peak], lines: Mapping[int, Sequence[Peak]]) -> Mixture:
     """Return Gaussians in the free intrinsic coordinates: one on each peak, and short ones along each line."""
-    groups = [[(_SOFTNESS * peak.height, _free(peak.centre_d, prior.free_d), _free(peak.covariance_dd, prior.free_d))
-               for peak in peaks]]
+    groups = [
+        [
+            (_SOFTNESS * peak.height, _free(peak.centre_d, prior.free_d), _free(peak.covariance_dd, prior.free_d))
+            for peak in peaks
+        ]
+    ]
     groups.insert(0, groups[0][:1])  # the place of the fit's blanket
     groups += [list(_links(prior, axis, stations)) for axis, stations in lines.items() if len(stations) > 1]
-    weight_k = np.concatenate([normalised(np.array([ln_weight for ln_weight, _, _ in group])) * (1.0 if n > 1 else 0.5)
-                               for n, group in enumerate(groups)])
+    weight_k = np.concatenate(
+        [
+            normalised(np.array([ln_weight for ln_weight, _, _ in group])) * (1.0 if n > 1 else 0.5)
+            for n, group in enumerate(groups)
+        ]
+    )
     _, mean_kd, covariance_kdd = map(np.array, zip(*itertools.chain(*groups), strict=True))
-    return Mixture(weight_k / weight_k.sum(), mean_kd, covariance_kdd, np.full(prior.free_d.sum(), np.inf),
-                   np.zeros(weight_k.size), np.ones(weight_k.size, bool))
+    return Mixture(
+        weight_k / weight_k.sum(),
+        mean_kd,
+        covariance_kdd,
+        np.full(prior.free_d.sum(), np.inf),
+        np.zeros(weight_k.size),
+        np.ones(weight_k.size, bool),
+    )

@@ -41,13 +41,20 @@ def _face_on_heights(surface: Surface, remainder_mf: Complex, sky_nd: Real, dela
     """Return the best ln L of the (2,2) mode seen face-on and face-off, shape (position, helicity)."""
     shift_f = np.exp(2j * np.pi * surface.sum.panels.f * delay)
     by_sky = (surface.sum.overlaps_of(remainder_mf, *sky) for sky in surface.ecliptic(sky_nd).tolist())
-    return np.array([abs(data_kf[:2] @ shift_f) ** 2 / (2 * template_kk.diagonal()[:2].real) for data_kf, template_kk in by_sky])
+    return np.array(
+        [abs(data_kf[:2] @ shift_f) ** 2 / (2 * template_kk.diagonal()[:2].real) for data_kf, template_kk in by_sky]
+    )
 
 
 def first_cusp(surface: Surface, remainder_mf: Complex, delay: float) -> Cusp:
     """Return the cusp nearest to the best face-on fit among positions all over the sky."""
     sky_nd = even_sky(96)
-    return find_cusp(surface, remainder_mf, sky_nd[_face_on_heights(surface, remainder_mf, sky_nd, delay).max(axis=1).argmax()], delay)
+    return find_cusp(
+        surface,
+        remainder_mf,
+        sky_nd[_face_on_heights(surface, remainder_mf, sky_nd, delay).max(axis=1).argmax()],
+        delay,
+    )
 
 
 def find_cusp(surface: Surface, remainder_mf: Complex, sky_d: Real, delay: float) -> Cusp:
@@ -58,7 +65,9 @@ def find_cusp(surface: Surface, remainder_mf: Complex, sky_d: Real, delay: float
     for _ in range(20):
         here, east, west, north, south, corner = height_nk[:, helicity]
         mixed = east + north - here - corner
-        values, axes = np.linalg.eigh(np.array([[2 * here - east - west, mixed], [mixed, 2 * here - north - south]]) / tiny**2)
+        values, axes = np.linalg.eigh(
+            np.array([[2 * here - east - west, mixed], [mixed, 2 * here - north - south]]) / tiny**2
+        )
         covariance_dd = axes / (abs(values) + 4) @ axes.T
         gradient_d = np.array([east - west, north - south]) / (2 * tiny)
         step_d = covariance_dd @ gradient_d

@@ -29,7 +29,9 @@ class _Handicap:
     def __init__(self, surface: Surface, peaks: Sequence[Peak], remainder_mf: Complex) -> None:
         sky_kd = np.array([peak.point_d[SKY] for peak in peaks])
         self._direction_kx = frames.direction(*sky_kd.T)
-        self._loss_k = [peak.height for peak in peaks] - surface.heights(remainder_mf, sky_kd)[:, marginal.LN_LIKELIHOOD]
+        self._loss_k = [peak.height for peak in peaks] - surface.heights(remainder_mf, sky_kd)[
+            :, marginal.LN_LIKELIHOOD
+        ]
 
     def __call__(self, sky_nd: Real) -> Real:
         nearness_nk = frames.direction(sky_nd[..., 0], sky_nd[..., 1]) @ self._direction_kx.T
@@ -55,24 +57,38 @@ def _from_features(peaks: Sequence[Peak], cusps: Sequence[Cusp]) -> Mixture:
     top = max(peak.height for peak in peaks)
     rows = [(0.02, np.array([np.pi, 0.0]), np.diag([2.5, 0.7]) ** 2, 0.003, True)]
     for peak in peaks:
-        rows.append((np.exp((peak.height - top) / 4), peak.centre_d[SKY], peak.covariance_dd[SKY, SKY],
-                     0.004 * min(np.exp((peak.height - top + 8) / 4), 1), False))
+        rows.append(
+            (
+                np.exp((peak.height - top) / 4),
+                peak.centre_d[SKY],
+                peak.covariance_dd[SKY, SKY],
+                0.004 * min(np.exp((peak.height - top + 8) / 4), 1),
+                False,
+            )
+        )
     for cusp in cusps:
         height, core = min(cusp.ln_likelihood - top, 0), np.linalg.det(cusp.covariance_dd) ** 0.25
         floor = 0.0015 * min(np.exp((height + 10) / 4), 1)
         scales = 1.3 * 3.0 ** np.arange(np.clip(np.log(0.1 / core) / np.log(3), 1, 6))
-        rows += [(0.15 * np.exp(height / 4), cusp.sky_d, cusp.covariance_dd * scale**2, floor, True) for scale in scales]
+        rows += [
+            (0.15 * np.exp(height / 4), cusp.sky_d, cusp.covariance_dd * scale**2, floor, True) for scale in scales
+        ]
         rows.append((0.5 * np.exp(height / 4), cusp.sky_d, np.eye(2) * 0.2**2, floor, False))
     weight_k, mean_kd, covariance_kdd, floor_k, anchored_k = map(np.array, zip(*rows, strict=True))
-    return Mixture(weight_k / weight_k.sum(), mean_kd, covariance_kdd, np.array([2 * np.pi, np.inf]), floor_k, anchored_k)
+    return Mixture(
+        weight_k / weight_k.sum(), mean_kd, covariance_kdd, np.array([2 * np.pi, np.inf]), floor_k, anchored_k
+    )
 
 
 def _marginals(surface: Surface, task: tuple[Complex, Real, Integer]) -> Real:
     return surface.heights(*task)[:, marginal.LN_MARGINAL]
 
 
-def map_sky(surface: Surface, pool: Pool, peaks: Sequence[Peak], remainder_mf: Complex, rng: np.random.Generator) -> Mixture:
+def map_sky(
+    surface: Surface, pool: Pool, peaks: Sequence[Peak], remainder_mf: Complex, rng: np.random.Generator
+) -> Mixture:
     """Return a mixture in LISA-frame longitude and latitude. `remainder_mf` is the first peak's waveform."""
+
     def ln_posterior(sky_nd: Real) -> Real:
         tasks = [(remainder_mf, part, rng.integers(2**32, size=len(part))) for part in np.array_split(sky_nd, 8)]
         return np.concatenate(pool.gather(_marginals, surface, tasks)) + handicap(sky_nd) + surface.ln_sky_prior(sky_nd)

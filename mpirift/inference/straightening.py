@@ -56,12 +56,14 @@ class Straightening:
         for _ in range(self.degree):
             level = [*(row * first for row in level), level[-1] * second]
             rows += level
-        rows += [values * factor for values in thin for factor in ((1, first, second, values) if self.degree > 2 else (1,))]
+        rows += [
+            values * factor for values in thin for factor in ((1, first, second, values) if self.degree > 2 else (1,))
+        ]
         return np.vstack([sky_jn, *rows])
 
     def _expected(self, sky_jn: Real, earlier: list[Real]) -> Real:
         feature_jn = self._features(sky_jn, earlier)
-        return self.coefficient_dj[len(earlier), :len(feature_jn)] @ feature_jn
+        return self.coefficient_dj[len(earlier), : len(feature_jn)] @ feature_jn
 
     def straighten(self, point_nd: Real, sky_nd: Real) -> Real:
         """Map points into the round coordinates."""
@@ -89,21 +91,28 @@ class Straightening:
             for m in range(_N_MODES):
                 if (size := effective_size(weight_n[inside := mode_n == m])) > 4:
                     centre_md[m], spread_md[m] = _moments(offset_nd[inside], weight_n[inside])
-                    usable_j[3 * m:3 * m + 3] = True, size > 30, size > 30
+                    usable_j[3 * m : 3 * m + 3] = True, size > 30, size > 30
                     # However light a sky mode is, its own offset must be learnt.
                     weight_n[inside] *= max(1.0, 1e-3 * weight_n.max() / weight_n[inside].max())
         weight_n /= weight_n.sum()
         degree = 1 + int(np.searchsorted([40, 150, 1000], effective_size(weight_n)))
         n_dimensions = point_nd.shape[1]
-        self = cls(*_moments(point_nd, weight_n), best_sky_d, centre_md, spread_md, degree,
-                   np.zeros((n_dimensions, usable_j.size + 14 + 4 * n_dimensions)), np.ones(n_dimensions))
+        self = cls(
+            *_moments(point_nd, weight_n),
+            best_sky_d,
+            centre_md,
+            spread_md,
+            degree,
+            np.zeros((n_dimensions, usable_j.size + 14 + 4 * n_dimensions)),
+            np.ones(n_dimensions),
+        )
         sky_jn, earlier = self._sky_features(sky_nd) * usable_j[:, None], list[Real]()
         for d, value_n in enumerate(((point_nd - self.origin_d) / self.scale_d).T):
             feature_jn = self._features(sky_jn, earlier)
             weighted_jn = feature_jn * weight_n
             normal_jj = weighted_jn @ feature_jn.T
             normal_jj += np.diag(1e-9 * np.diag(normal_jj) + 1e-14)
-            self.coefficient_dj[d, :len(feature_jn)] = np.linalg.solve(normal_jj, weighted_jn @ value_n)
+            self.coefficient_dj[d, : len(feature_jn)] = np.linalg.solve(normal_jj, weighted_jn @ value_n)
             left_n = value_n - self._expected(sky_jn, earlier)
             # Longer axes along the ridge make a mixture split there first.
             self.width_d[d] = max(np.sqrt(weight_n @ left_n**2), 1e-9) / (1.5 if d < _N_LONG else 1.0)

@@ -20,8 +20,9 @@ class Buildup:
     share_mf: Real
 
     @classmethod
-    def of(cls, waveform: Waveform, observation: Observation, lisa_time: float,
-           during: tuple[float, float] | None = None) -> "Buildup":
+    def of(
+        cls, waveform: Waveform, observation: Observation, lisa_time: float, during: tuple[float, float] | None = None
+    ) -> "Buildup":
         """Follow a waveform that merges at `lisa_time` through the band, `during` some times or else the data's."""
         first, last = during or (observation.start_time, observation.end_time)
         if not waveform.f_max > 1.1 * observation.f_min:
@@ -29,7 +30,9 @@ class Buildup:
         f = np.geomspace(observation.f_min, min(observation.f_max, waveform.f_max), 512)
         time_mf, psd_f = waveform.times(f), observation.psd(f)[0]
         response_f = abs(overhead_transfer(observation.instrument, f, lisa_time)[0]) ** 2
-        power_mf = abs(waveform.spectra(f)) ** 2 * np.divide(f * response_f, psd_f, out=np.zeros(f.size), where=psd_f > 0)
+        power_mf = abs(waveform.spectra(f)) ** 2 * np.divide(
+            f * response_f, psd_f, out=np.zeros(f.size), where=psd_f > 0
+        )
         power_mf *= (first <= time_mf + lisa_time) & (time_mf + lisa_time <= last)
         if during is None and observation.missed_merger is not None:
             power_mf *= observation.window(first, last, lisa_time)(time_mf + lisa_time) ** 2
@@ -39,7 +42,7 @@ class Buildup:
 
     def frequency(self, share: float) -> float:
         """Return the frequency below which lies at most `share` of SNR^2."""
-        return float(self.f[max(np.searchsorted(self.share_mf.sum(axis=0).cumsum(), share) - 1, 0)])
+        return float(self.f[max(int(np.searchsorted(self.share_mf.sum(axis=0).cumsum(), share)) - 1, 0)])
 
     def time(self, share: float) -> float:
         """Return the time, after merger and so negative, before which arrives at most `share` of SNR^2."""

@@ -64,10 +64,14 @@ class Surface:
         return self.templates.prior.ln_sky_density(self.ecliptic(sky_nd)[..., 1]) + np.log(abs(np.cos(sky_nd[..., 1])))
 
     def heights(self, remainder_mf: Complex, sky_nd: Real, seed_n: Integer | None = None) -> Real:
-        """Return the marginaliser's columns for each LISA-frame position: its best fit or, given seeds, its integral."""
+        """Return the marginaliser's columns at each LISA-frame position: the best fit or, with seeds, the integral."""
         seeds = [marginal.MAXIMISE] * len(sky_nd) if seed_n is None else seed_n.tolist()
-        return np.array([self.marginaliser(self.sum.overlaps_of(remainder_mf, *sky), seed)
-                         for sky, seed in zip(self.ecliptic(sky_nd).tolist(), seeds, strict=True)])
+        return np.array(
+            [
+                self.marginaliser(self.sum.overlaps_of(remainder_mf, *sky), seed)
+                for sky, seed in zip(self.ecliptic(sky_nd).tolist(), seeds, strict=True)
+            ]
+        )
 
     @cached_property
     def _steps_d(self) -> Real:
@@ -84,10 +88,13 @@ class Surface:
     def neighbours(self, intrinsic_d: Real, free_d: Boolean) -> list[Real]:
         """Return the points below and above along each free coordinate, for `derivatives`."""
         steps = np.diag(self._steps_d)[free_d]
-        return [np.clip(intrinsic_d + sign * step, *self.templates.prior.bounds_bd) for step in steps for sign in (-1, 1)]
+        return [
+            np.clip(intrinsic_d + sign * step, *self.templates.prior.bounds_bd) for step in steps for sign in (-1, 1)
+        ]
 
-    def derivatives(self, remainder_mf: Complex, neighbours: Sequence[Real],
-                    waveforms: Sequence[Waveform | None]) -> dict[int, Complex]:
+    def derivatives(
+        self, remainder_mf: Complex, neighbours: Sequence[Real], waveforms: Sequence[Waveform | None]
+    ) -> dict[int, Complex]:
         """Return the remainder's derivative in each coordinate where the model works on both sides.
 
         Amplitude and phase are differenced apart, since each is nearly linear over a step.
@@ -107,12 +114,16 @@ class Surface:
         modes, f, tiny = self.templates.model.modes, self.sum.panels.f, 1e-6
         view_d = fit_d[[marginal.IOTA, marginal.PHASE, marginal.PSI]]
         weight_vmp = np.array([polarisation_weights(modes, *view) for view in view_d + tiny * np.eye(4, 3, -1)])
-        response_vmcpf = [mode_responses(self.sum.nodes.track, *sky)
-                          for sky in self.ecliptic(point_d[SKY] + tiny * np.eye(3, 2, -1)).tolist()]
+        response_vmcpf = [
+            mode_responses(self.sum.nodes.track, *sky)
+            for sky in self.ecliptic(point_d[SKY] + tiny * np.eye(3, 2, -1)).tolist()
+        ]
 
         def transfer(sky: int, weight_mp: Complex) -> Complex:
-            return (response_vmcpf[sky][:, :, 0] * weight_mp[:, 0, None, None]
-                    + response_vmcpf[sky][:, :, 1] * weight_mp[:, 1, None, None])
+            return (
+                response_vmcpf[sky][:, :, 0] * weight_mp[:, 0, None, None]
+                + response_vmcpf[sky][:, :, 1] * weight_mp[:, 1, None, None]
+            )
 
         scale_f = np.exp(-2j * np.pi * f * fit_d[marginal.DELAY]) / fit_d[marginal.DISTANCE]
         transfer_mcf, strain_mcf = transfer(0, weight_vmp[0]), (remainder_mf * scale_f)[:, None]
@@ -129,8 +140,10 @@ class Surface:
 
         # An extrinsic parameter that rests on its bound cannot follow.
         ends = self.marginaliser.delay_range, self.marginaliser.distance_range
-        held = [np.isclose(fit_d[column], pair, rtol=1e-9).any()
-                for column, pair in zip((marginal.DELAY, marginal.DISTANCE), ends, strict=True)]
+        held = [
+            np.isclose(fit_d[column], pair, rtol=1e-9).any()
+            for column, pair in zip((marginal.DELAY, marginal.DISTANCE), ends, strict=True)
+        ]
         stiffness = np.diag([4.0, 1.0, 1.0, *np.where(held, 1e15, 1.0)])
         follow_vv = np.linalg.solve(fisher_vv[-5:, -5:] + stiffness, fisher_vv[-5:, :-5]).T
         kept = [*derivatives, point_d.size - 2, point_d.size - 1]

@@ -46,7 +46,11 @@ def jensen_shannon(first: Real, first_weight: Real, second: Real, second_weight:
     order = np.argsort(first)
     total = first_weight[order].cumsum()
     edges = first[order][np.searchsorted(total, np.arange(1, n_bins) / n_bins * total[-1])]
-    shares = np.array([np.bincount(np.searchsorted(edges, values), weight, n_bins) / weight.sum()
-                       for values, weight in ((first, first_weight), (second, second_weight))])
+    shares = np.array(
+        [
+            np.bincount(np.searchsorted(edges, values), weight, n_bins) / weight.sum()
+            for values, weight in ((first, first_weight), (second, second_weight))
+        ]
+    )
     ratio = np.divide(shares, shares.mean(axis=0), out=np.ones_like(shares), where=shares > 0)
     return float((shares * np.log2(ratio)).sum() / 2)

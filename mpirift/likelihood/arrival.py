@@ -10,7 +10,6 @@ from mpirift.jit import helper, kernel
 from mpirift.phasors import dot, phasor, scaled
 
 
-
 @kernel
 def expand(data_kf: Complex, f: Real, time: float, reach: float, negligible: float, series_kj: Complex) -> int:
     """Fill the rows of `series_kj` with the Taylor series of Q_k about `time`; return the number of terms.
@@ -50,7 +49,9 @@ def whitener(data_kf: Complex, template_kk: Complex) -> Complex:
         overlap = 0j
         for n in range(data_kf.shape[1]):
             overlap += data_kf[k, n]
-        amplitude_squared += (overlap.real**2 + overlap.imag**2) / template_kk[k, k].real ** 2 + 1 / template_kk[k, k].real
+        amplitude_squared += (overlap.real**2 + overlap.imag**2) / template_kk[k, k].real ** 2 + 1 / template_kk[
+            k, k
+        ].real
     root_kk, inverse_kk = np.zeros((size, size), np.complex128), np.zeros((size, size), np.complex128)
     for k in range(size):
         pivot = template_kk[k, k].real * (1 + 1e-10) + 0.1 / amplitude_squared
@@ -90,8 +91,9 @@ def _statistic(data_kf: Complex, whitener_kk: Complex, f: Real, time: float) -> 
 
 
 @kernel
-def find_arrival(data_kf: Complex, whitener_kk: Complex, f: Real, earliest: float, latest: float, bandwidth: float,
-                 expected: float) -> tuple[float, float, float]:
+def find_arrival(
+    data_kf: Complex, whitener_kk: Complex, f: Real, earliest: float, latest: float, bandwidth: float, expected: float
+) -> tuple[float, float, float]:
     """Return the time, height and width of the F-statistic's peak between `earliest` and `latest`.
 
     `bandwidth` is the spread of the signal's angular frequency. The climb starts at time zero; if it ends below
@@ -116,5 +118,3 @@ def find_arrival(data_kf: Complex, whitener_kk: Complex, f: Real, earliest: floa
                 if trial > best:
                     best, time = trial, i * stride
     return time, height, 1 / np.sqrt(max(-bend, 0.2 * height * bandwidth**2))
-
-

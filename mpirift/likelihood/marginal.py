@@ -62,8 +62,14 @@ class Marginaliser:
         pattern_kj = np.stack([plus - cross, plus + cross], axis=1).reshape(2 * len(self.modes), -1)
         distances = np.geomspace(*self.distance_range, self.ln_distance_prior.size)
         ln_prior = (self.ln_distance_prior + 2 * np.log(distances))[::-1].copy()
-        scalars = (*self.delay_range, 1 / self.distance_range[1], 1 / self.distance_range[0], self.bandwidth,
-                   self.expected, self.offset)
+        scalars = (
+            *self.delay_range,
+            1 / self.distance_range[1],
+            1 / self.distance_range[0],
+            self.bandwidth,
+            self.expected,
+            self.offset,
+        )
         return self.f, np.array([m for _, m in self.modes]), pattern_kj, ln_prior, *map(float, scalars)
 
     def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
@@ -74,12 +80,13 @@ class Marginaliser:
 
     def free_height(self, overlaps: Overlaps) -> float:
         """Return the best ln L at any time, when every mode and helicity has an amplitude of its own."""
-        return find_arrival(overlaps.data_kf, whitener(*overlaps), self.f, *map(float, self.delay_range), self.bandwidth, np.inf)[1]
+        earliest, latest = map(float, self.delay_range)
+        return find_arrival(overlaps.data_kf, whitener(*overlaps), self.f, earliest, latest, self.bandwidth, np.inf)[1]
 
 
 @helper
 def _first_guess(whitener_kk: Complex, series_kj: Complex) -> tuple[float, float, float]:
-    """Return the inclination and phase that the (2,2) amplitudes point to, and the SNR^2 of their weaker combination."""
+    """Return the iota and phase that the (2,2) amplitudes point to, and the SNR^2 of their weaker combination."""
     right = left = covariance = 0j
     right_variance = left_variance = 0.0
     for k in range(len(whitener_kk)):
@@ -87,8 +94,9 @@ def _first_guess(whitener_kk: Complex, series_kj: Complex) -> tuple[float, float
         right, left = right + first.conjugate() * value, left + second.conjugate() * value
         right_variance, left_variance = right_variance + dot(first, first), left_variance + dot(second, second)
         covariance += first.conjugate() * second
-    widest = 0.5 * (right_variance + left_variance) + math.sqrt(0.25 * (right_variance - left_variance) ** 2
-                                                                + dot(covariance, covariance))
+    widest = 0.5 * (right_variance + left_variance) + math.sqrt(
+        0.25 * (right_variance - left_variance) ** 2 + dot(covariance, covariance)
+    )
     iota = 2 * math.atan((dot(left, left) / dot(right, right)) ** 0.125)
     return iota, -np.angle(right * left) / 4, (dot(right, right) + dot(left, left)) / widest
 
@@ -100,9 +108,22 @@ def _patch(index: int, n_bands: int, phase: float) -> Patch:
 
 
 @kernel
-def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, order_m: Integer, pattern_kj: Real,
-                 ln_prior: Real, earliest: float, latest: float, faintest: float, brightest: float, bandwidth: float,
-                 expected: float, offset: float) -> Real:
+def _marginalise(
+    data_kf: Complex,
+    template_kk: Complex,
+    seed: int,
+    f: Real,
+    order_m: Integer,
+    pattern_kj: Real,
+    ln_prior: Real,
+    earliest: float,
+    latest: float,
+    faintest: float,
+    brightest: float,
+    bandwidth: float,
+    expected: float,
+    offset: float,
+) -> Real:
     out = np.zeros(len(COLUMNS))
     out[LN_MARGINAL], out[LN_LIKELIHOOD], out[DISTANCE] = -np.inf, -np.inf, 1 / faintest
     whitener_kk = whitener(data_kf, template_kk)
@@ -124,9 +145,21 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
             if n_terms < _MAX_TERMS:
                 break
             reach /= 2  # the series has not converged
-        scene = Scene(series_kj, n_terms, template_kk, order_m, pattern_kj, max(earliest - arrival, -reach),
-                      min(latest - arrival, reach), time_width, faintest, brightest, ln_prior,
-                      np.empty(len(data_kf), np.complex128), np.empty(_MAX_TERMS, np.complex128))
+        scene = Scene(
+            series_kj,
+            n_terms,
+            template_kk,
+            order_m,
+            pattern_kj,
+            max(earliest - arrival, -reach),
+            min(latest - arrival, reach),
+            time_width,
+            faintest,
+            brightest,
+            ln_prior,
+            np.empty(len(data_kf), np.complex128),
+            np.empty(_MAX_TERMS, np.complex128),
+        )
         if attempt == 0:
             iota, phase, weak_snr_squared = _first_guess(whitener_kk, series_kj)
             # With one polarisation barely seen, the (2,2) mode leaves room for several peaks in inclination.
@@ -136,8 +169,9 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
         top = 0
         for n in range(n_patches):
             patch = _patch(n, n_bands, phase)
-            ln_size_n[n], blob = climb(scene, patch, iota, patch.phase_min + np.pi / 4,
-                                       min(0.7 / math.sqrt(height), 0.2), sampling)
+            ln_size_n[n], blob = climb(
+                scene, patch, iota, patch.phase_min + np.pi / 4, min(0.7 / math.sqrt(height), 0.2), sampling
+            )
             if sampling:
                 ln_size_n[n] += math.log(blob.iota_width * blob.phase_width)
             for d in range(5):
@@ -162,13 +196,25 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, f: Real, ord
                 rest, cap, cap_blob, ln_cap_size = polar_cap(scene, patch, blob)
                 capped = ln_cap_size > ln_size_n[top] - _NEGLIGIBLE_CAP
                 for _ in range(2 if capped else 1):
-                    ln_part = integrate(scene, rest if capped else patch, blob, math.exp(min(ln_size - ln_whole, 0.0)),
-                                        min(5 / height + 1 / weak_snr_squared, 0.3), trial_d)
+                    ln_part = integrate(
+                        scene,
+                        rest if capped else patch,
+                        blob,
+                        math.exp(min(ln_size - ln_whole, 0.0)),
+                        min(5 / height + 1 / weak_snr_squared, 0.3),
+                        trial_d,
+                    )
                     ln_total = np.logaddexp(ln_total, ln_part)
                     if np.random.random() < math.exp(ln_part - ln_total):
                         sample_d, trial_d = trial_d, sample_d
                     rest, blob, ln_size = cap, cap_blob, ln_cap_size
-        iota, phase, time, xi, ln_l = sample_d[0], sample_d[1], sample_d[2], complex(sample_d[3], sample_d[4]), sample_d[5]
+        iota, phase, time, xi, ln_l = (
+            sample_d[0],
+            sample_d[1],
+            sample_d[2],
+            complex(sample_d[3], sample_d[4]),
+            sample_d[5],
+        )
         if quadrupole:
             turns = int(4 * np.random.random())
             ln_total, phase, xi = ln_total + math.log(4.0), phase + turns * np.pi / 2, -xi if turns % 2 else xi

@@ -47,19 +47,33 @@ class NodeSum:
         """Take weights for each mode, and for each pair of modes in `np.triu_indices` order; or one row for all."""
         n_modes, n_tiles, _ = track.geometry.shape
         data_tiles, template_tiles = _tiles(data_mcf), _tiles(template_rcf)
-        if (len(data_tiles) not in (1, n_modes) or len(template_tiles) not in (1, n_modes * (n_modes + 1) // 2)
-                or not data_tiles.shape[1:] == template_tiles.shape[1:] == (n_tiles, 6 * TILE)):
+        if (
+            len(data_tiles) not in (1, n_modes)
+            or len(template_tiles) not in (1, n_modes * (n_modes + 1) // 2)
+            or not data_tiles.shape[1:] == template_tiles.shape[1:] == (n_tiles, 6 * TILE)
+        ):
             raise ValueError("the weights do not match the track")
         return cls(track, data_tiles, template_tiles)
 
     def overlaps(self, strain_mf: Complex, longitude: float, latitude: float, lag_mf: Real | None = None) -> Overlaps:
-        """Return the overlaps of modes from an ecliptic sky position, which may lag behind the track by some seconds."""
+        """Return the overlaps of modes from an ecliptic sky position, which may lag behind the track (s)."""
         track = self.track
         lag_mf = np.zeros((len(strain_mf), 0)) if lag_mf is None else lag_mf
         if strain_mf.shape != (len(track.geometry), track.n_f) or len(lag_mf) != len(strain_mf):
             raise ValueError(f"need {len(track.geometry)} modes at {track.n_f} frequencies, got {strain_mf.shape}")
-        return Overlaps(*_overlaps(track.geometry, track.centre_x, track.second_generation, strain_mf, lag_mf,
-                                   longitude, latitude, self.data_tiles, self.template_tiles))
+        return Overlaps(
+            *_overlaps(
+                track.geometry,
+                track.centre_x,
+                track.second_generation,
+                strain_mf,
+                lag_mf,
+                longitude,
+                latitude,
+                self.data_tiles,
+                self.template_tiles,
+            )
+        )
 
 
 @helper
@@ -69,23 +83,36 @@ def _weight_at(tile: Real, c: int, i: int) -> complex:
 
 @helper
 def _with_data(weight: Real, mode: Real, p: int, i: int) -> complex:
-    return (_weight_at(weight, 0, i) * response_at(mode, 0, p, i).conjugate()
-            + _weight_at(weight, 1, i) * response_at(mode, 1, p, i).conjugate()
-            + _weight_at(weight, 2, i) * response_at(mode, 2, p, i).conjugate())
+    return (
+        _weight_at(weight, 0, i) * response_at(mode, 0, p, i).conjugate()
+        + _weight_at(weight, 1, i) * response_at(mode, 1, p, i).conjugate()
+        + _weight_at(weight, 2, i) * response_at(mode, 2, p, i).conjugate()
+    )
 
 
 @helper
 def _accumulate(lanes: Real, weight: Real, left: Real, right: Real, p: int, q: int, i: int) -> None:
-    term = (_weight_at(weight, 0, i) * response_at(right, 0, q, i) * response_at(left, 0, p, i).conjugate()
-            + _weight_at(weight, 1, i) * response_at(right, 1, q, i) * response_at(left, 1, p, i).conjugate()
-            + _weight_at(weight, 2, i) * response_at(right, 2, q, i) * response_at(left, 2, p, i).conjugate())
+    term = (
+        _weight_at(weight, 0, i) * response_at(right, 0, q, i) * response_at(left, 0, p, i).conjugate()
+        + _weight_at(weight, 1, i) * response_at(right, 1, q, i) * response_at(left, 1, p, i).conjugate()
+        + _weight_at(weight, 2, i) * response_at(right, 2, q, i) * response_at(left, 2, p, i).conjugate()
+    )
     lanes[(4 * p + 2 * q) * TILE + i] += term.real
     lanes[(4 * p + 2 * q + 1) * TILE + i] += term.imag
 
 
 @kernel
-def _overlaps(geometry: Real, centre_x: Real, second_generation: bool, strain_mf: Complex, lag_mf: Real,
-              longitude: float, latitude: float, data_tiles: Real, template_tiles: Real) -> tuple[Complex, Complex]:
+def _overlaps(
+    geometry: Real,
+    centre_x: Real,
+    second_generation: bool,
+    strain_mf: Complex,
+    lag_mf: Real,
+    longitude: float,
+    latitude: float,
+    data_tiles: Real,
+    template_tiles: Real,
+) -> tuple[Complex, Complex]:
     (n_modes, n_f), n_tiles = strain_mf.shape, geometry.shape[1]
     response, lanes = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE)), np.empty(8 * TILE)
     data_kf = np.empty((2 * n_modes, n_f), np.complex128)
@@ -94,7 +121,7 @@ def _overlaps(geometry: Real, centre_x: Real, second_generation: bool, strain_mf
         respond(geometry[m], centre_x, second_generation, strain_mf[m], lag_mf[m], longitude, latitude, response[m])
         for tile in range(n_tiles):
             weight, mode = data_tiles[m % len(data_tiles), tile], response[m, tile]
-            first, second = data_kf[2 * m, tile * TILE:], data_kf[2 * m + 1, tile * TILE:]
+            first, second = data_kf[2 * m, tile * TILE :], data_kf[2 * m + 1, tile * TILE :]
             for i in range(min(TILE, first.size)):
                 plus, cross = _with_data(weight, mode, 0, i), _with_data(weight, mode, 1, i)
                 first[i] = complex(0.5 * (plus.real - cross.imag), 0.5 * (plus.imag + cross.real))
@@ -105,7 +132,11 @@ def _overlaps(geometry: Real, centre_x: Real, second_generation: bool, strain_mf
             for i in range(lanes.size):
                 lanes[i] = 0.0
             for tile in range(n_tiles):
-                weight, left, right = template_tiles[pair % len(template_tiles), tile], response[m, tile], response[n, tile]
+                weight, left, right = (
+                    template_tiles[pair % len(template_tiles), tile],
+                    response[m, tile],
+                    response[n, tile],
+                )
                 for i in range(TILE):
                     _accumulate(lanes, weight, left, right, 0, 0, i)
                     _accumulate(lanes, weight, left, right, 0, 1, i)
@@ -117,8 +148,11 @@ def _overlaps(geometry: Real, centre_x: Real, second_generation: bool, strain_mf
                     total += complex(lanes[2 * pq * TILE + i], lanes[(2 * pq + 1) * TILE + i])
                 for g in range(2):
                     for h in range(2):
-                        term = (_HELICITY_FROM_POLARISATION[g, pq // 2].conjugate() * total
-                                * _HELICITY_FROM_POLARISATION[h, pq % 2])
+                        term = (
+                            _HELICITY_FROM_POLARISATION[g, pq // 2].conjugate()
+                            * total
+                            * _HELICITY_FROM_POLARISATION[h, pq % 2]
+                        )
                         template_kk[2 * m + g, 2 * n + h] += term
                         if n > m:
                             template_kk[2 * n + h, 2 * m + g] += term.conjugate()

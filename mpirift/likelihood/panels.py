@@ -62,7 +62,7 @@ class Panels:
         bounds = np.searchsorted(panel_f, np.arange(first, panel_f[-1] + 2))
         moments = _moments(np.ascontiguousarray(value_rf), np.array(weight_cf, order="C"), x_f, bounds)
         weights = np.zeros((n_rows, n_channels, self.half_widths.size, ORDER), complex)
-        weights[:, :, first:first + bounds.size - 1] = moments @ POWERS_FROM_NODES
+        weights[:, :, first : first + bounds.size - 1] = moments @ POWERS_FROM_NODES
         return weights.reshape(n_rows, n_channels, -1)
 
 
@@ -70,11 +70,11 @@ class Panels:
 def _moments(value_rf: Complex, weight_cf: Real, x_f: Real, bounds: Integer) -> Complex:
     moments = np.empty((value_rf.shape[0], weight_cf.shape[0], bounds.size - 1, ORDER), np.complex128)
     for panel in range(bounds.size - 1):
-        x = x_f[bounds[panel]:bounds[panel + 1]]
+        x = x_f[bounds[panel] : bounds[panel + 1]]
         for r in range(value_rf.shape[0]):
-            value = value_rf[r, bounds[panel]:bounds[panel + 1]]
+            value = value_rf[r, bounds[panel] : bounds[panel + 1]]
             for c in range(weight_cf.shape[0]):
-                weight = weight_cf[c, bounds[panel]:bounds[panel + 1]]
+                weight = weight_cf[c, bounds[panel] : bounds[panel + 1]]
                 constant = linear = square = cube = 0j
                 for i in range(x.size):
                     constant += scaled(value[i], weight[i])

@@ -71,8 +71,9 @@ def climb(scene: Scene, patch: Patch, iota: float, phase: float, width: float, w
         si = min(max((gi - mixed * sp) / hi, low), high)
         # Against an edge the slope that is left sets the width.
         wall_i, wall_p = hi + (gi - hi * si - mixed * sp) ** 2, hp + (gp - hp * sp - mixed * si) ** 2
-        blob = Blob(iota, phase, min(1 / math.sqrt(wall_i - mixed**2 / wall_p), _WIDEST), -mixed / wall_p,
-                    1 / math.sqrt(wall_p))
+        blob = Blob(
+            iota, phase, min(1 / math.sqrt(wall_i - mixed**2 / wall_p), _WIDEST), -mixed / wall_p, 1 / math.sqrt(wall_p)
+        )
         di, dp = (0.5 if with_prior else 0.1) / math.sqrt(hi), (0.5 if with_prior else 0.1) / math.sqrt(hp)
         gain = 0.0
         for _ in range(8):

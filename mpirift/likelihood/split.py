@@ -9,7 +9,7 @@ The first term, which holds all the noise, is made exact by applying W once more
 is left only in the others, where its errors cancel at h = h0 and are of second order nearby.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.fft
@@ -40,7 +40,6 @@ def split(spectrum: Spectrum, best_fit_cf: Complex, time_mf: Real, cover: Window
     time_t = window.start + (spectrum.epoch + np.arange(n_times) * (period / n_times) - window.start) % period
     gain_t, residual_cf = window(time_t), spectrum.weight_cf * (spectrum.strain_cf - best_fit_cf)
     for row_f in residual_cf:
-        row_f[:] = scipy.fft.fft(scipy.fft.ifft(row_f, n_times) * gain_t, overwrite_x=True)[:f.size]
-    shared = {field.name: getattr(spectrum, field.name) for field in fields(Spectrum)}
-    return SplitSpectrum(**shared | {"strain_cf": best_fit_cf}, residual_cf=residual_cf, cover=cover,
-                         time_mf=time_mf)
+        row_f[:] = scipy.fft.fft(scipy.fft.ifft(row_f, n_times) * gain_t, overwrite_x=True)[: f.size]
+    shared = vars(replace(spectrum, strain_cf=best_fit_cf))
+    return SplitSpectrum(**shared, residual_cf=residual_cf, cover=cover, time_mf=time_mf)

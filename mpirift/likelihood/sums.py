@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +26,10 @@ def pieces(spectrum: Spectrum, f_min: float, f_max: float, size: int = BLOCK) ->
     start, end = np.searchsorted(spectrum.f, f_min), np.searchsorted(spectrum.f, f_max, side="right")
     for first in range(start, end, size):
         bins = slice(first, min(first + size, end))
-        yield replace(spectrum, **{name: value[..., bins] for name, value in vars(spectrum).items()
-                                   if isinstance(value, np.ndarray)})
+        arrays: dict[str, Any] = {
+            name: value[..., bins] for name, value in vars(spectrum).items() if isinstance(value, np.ndarray)
+        }
+        yield replace(spectrum, **arrays)
 
 
 def _weighted_data(piece: Spectrum, time_mf: Real) -> tuple[Real, Complex]:
@@ -87,8 +90,9 @@ class CompressedSum:
     lag_mf: Real
 
     @classmethod
-    def about(cls, carrier: Waveform, time_scale: float, spectrum: Spectrum, instrument: Instrument,
-              panels: Panels) -> "CompressedSum":
+    def about(
+        cls, carrier: Waveform, time_scale: float, spectrum: Spectrum, instrument: Instrument, panels: Panels
+    ) -> "CompressedSum":
         """Sum the data against each panel's polynomials, for a carrier of total mass `time_scale` (s)."""
         time_mf = carrier.times(panels.f)
         n_modes = len(time_mf)
@@ -107,11 +111,19 @@ class CompressedSum:
         template_mmcf = np.empty((n_modes, *data_mcf.shape), complex)
         template_mmcf[second, first], template_mmcf[first, second] = template_rcf.conj(), template_rcf
         n_panels = panels.half_widths.size
-        at_nodes, _ = _carrier(time_powers, panels.half_widths, np.repeat(np.arange(n_panels), ORDER),
-                               np.tile(NODES, n_panels))
+        at_nodes, _ = _carrier(
+            time_powers, panels.half_widths, np.repeat(np.arange(n_panels), ORDER), np.tile(NODES, n_panels)
+        )
         nodes = NodeSum.of(Track.of(instrument, panels.f, time_mf, spectrum.epoch), data_mcf, template_rcf)
-        return cls(panels, nodes, at_nodes.conj(), data_mcf, template_mmcf, time_mf,
-                   _lags(carrier.spectra(panels.f) * at_nodes.conj(), panels.half_widths, np.zeros_like(time_mf)))
+        return cls(
+            panels,
+            nodes,
+            at_nodes.conj(),
+            data_mcf,
+            template_mmcf,
+            time_mf,
+            _lags(carrier.spectra(panels.f) * at_nodes.conj(), panels.half_widths, np.zeros_like(time_mf)),
+        )
 
     def remainder(self, waveform: Waveform) -> Complex:
         """Return the waveform's modes at the nodes, with the carrier's phase taken out."""
@@ -121,11 +133,15 @@ class CompressedSum:
         """Return the overlaps for each ecliptic (longitude, latitude)."""
         remainder_mf = self.remainder(waveform)
         lag_mf = _lags(remainder_mf, self.panels.half_widths, self.lag_mf)
-        return [self.nodes.overlaps(remainder_mf, longitude, latitude, lag_mf) for longitude, latitude in sky_nd.tolist()]
+        return [
+            self.nodes.overlaps(remainder_mf, longitude, latitude, lag_mf) for longitude, latitude in sky_nd.tolist()
+        ]
 
     def overlaps_of(self, remainder_mf: Complex, longitude: float, latitude: float) -> Overlaps:
         """Return the overlaps of a remainder at one ecliptic position."""
-        return self.nodes.overlaps(remainder_mf, longitude, latitude, _lags(remainder_mf, self.panels.half_widths, self.lag_mf))
+        return self.nodes.overlaps(
+            remainder_mf, longitude, latitude, _lags(remainder_mf, self.panels.half_widths, self.lag_mf)
+        )
 
 
 def _steady(time_mf: Real, time_scale: float) -> Real:
@@ -155,7 +171,7 @@ def _carrier(time_powers: Real, half_widths: Real, panel_f: Integer, x_f: Real) 
 
 @kernel
 def _lags(remainder_mf: Complex, half_widths: Real, own_mf: Real) -> Real:
-    """Return the time by which each node follows the carrier, less `own_mf`. No panel can hold more than a radian's worth."""
+    """Return the time by which each node follows the carrier, less `own_mf`: at most a radian per half panel."""
     lag_mf = np.empty(own_mf.shape)
     for m in range(len(own_mf)):
         remainder_f, own_f, lag_f = remainder_mf[m], own_mf[m], lag_mf[m]

@@ -58,7 +58,11 @@ def _overlap_at(scene: Scene, time: float) -> tuple[complex, complex, complex]:
     """Return V, its derivative, and half its second derivative."""
     value = rate = bend = 0j
     for j in range(scene.n_terms - 1, -1, -1):
-        bend, rate, value = scaled(bend, time) + rate, scaled(rate, time) + value, scaled(value, time) + scene.signal_j[j]
+        bend, rate, value = (
+            scaled(bend, time) + rate,
+            scaled(rate, time) + value,
+            scaled(value, time) + scene.signal_j[j],
+        )
     return value, rate, bend
 
 
@@ -78,7 +82,10 @@ def look(scene: Scene, iota: float, phase: float) -> View:
         c[2 * m], c[2 * m + 1] = scaled(common, first), scaled(common, second)
     norm, skew = 0.0, 0j
     for m in range(n_modes):
-        first_sum, second_sum = scaled(c[2 * m], 0.5 * u[2 * m, 2 * m].real), scaled(c[2 * m + 1], 0.5 * u[2 * m + 1, 2 * m + 1].real)
+        first_sum, second_sum = (
+            scaled(c[2 * m], 0.5 * u[2 * m, 2 * m].real),
+            scaled(c[2 * m + 1], 0.5 * u[2 * m + 1, 2 * m + 1].real),
+        )
         mixed = 0j
         for n in range(m):
             first_sum += u[2 * m, 2 * n] * c[2 * n]
@@ -91,8 +98,10 @@ def look(scene: Scene, iota: float, phase: float) -> View:
     for j in range(scene.n_terms):
         total = 0j
         for m in range(n_modes):
-            total += (c[2 * m].conjugate() * scene.series_kj[2 * m, j]
-                      + c[2 * m + 1] * scene.series_kj[2 * m + 1, j].conjugate())
+            total += (
+                c[2 * m].conjugate() * scene.series_kj[2 * m, j]
+                + c[2 * m + 1] * scene.series_kj[2 * m + 1, j].conjugate()
+            )
         scene.signal_j[j] = total
 
     time, curvature, overlap = min(max(0.0, scene.earliest), scene.latest), 1.0, 0j
@@ -140,8 +149,9 @@ def best_fit(scene: Scene, iota: float, phase: float) -> tuple[float, float, com
 
 
 @helper
-def draw(scene: Scene, view: View, u_time: float, u_angle: float,
-         u_size: float) -> tuple[float, float, complex, float, float]:
+def draw(
+    scene: Scene, view: View, u_time: float, u_angle: float, u_size: float
+) -> tuple[float, float, complex, float, float]:
     """Draw time and xi. Return ln L, the time, xi, and s and e of the weight s exp(e) = L p(D) p(psi) / density."""
     time, time_size, time_exponent = near_normal(u_time, view.time, view.time_width, scene.earliest, scene.latest)
     overlap = _overlap_at(scene, time)[0]
@@ -151,13 +161,19 @@ def draw(scene: Scene, view: View, u_time: float, u_angle: float,
     angle, angle_size, angle_exponent = near_normal(u_angle, 0.0, width, -np.pi, np.pi)
     heading = scaled(centre, 1 / math.sqrt(dot(centre, centre))) * phasor(angle / (2 * np.pi))
     precision = view.norm + dot(heading * heading, view.skew)
-    size, size_size, size_exponent = near_normal(u_size, dot(heading, overlap) / precision, 1 / math.sqrt(precision),
-                                                 scene.faintest, scene.brightest)
+    size, size_size, size_exponent = near_normal(
+        u_size, dot(heading, overlap) / precision, 1 / math.sqrt(precision), scene.faintest, scene.brightest
+    )
     xi = scaled(heading, size)
     ln_l = _ln_likelihood(view, overlap, xi)
     last = scene.ln_prior.size - 1
     place = last * math.log(size / scene.faintest) / math.log(scene.brightest / scene.faintest)
     i = min(int(place), last - 1) if place > 0 else 0
     ln_prior = scene.ln_prior[i] + (place - i) * (scene.ln_prior[i + 1] - scene.ln_prior[i])
-    return (ln_l, time, xi, time_size * angle_size * size_size / (2 * np.pi),
-            ln_l + ln_prior + time_exponent + angle_exponent + size_exponent)
+    return (
+        ln_l,
+        time,
+        xi,
+        time_size * angle_size * size_size / (2 * np.pi),
+        ln_l + ln_prior + time_exponent + angle_exponent + size_exponent,
+    )

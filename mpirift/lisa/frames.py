@@ -61,9 +61,9 @@ def coalescence_time(orbits: Orbits, lisa_time: ArrayLike, longitude: ArrayLike,
 
 def lisa_time(orbits: Orbits, barycentre_time: ArrayLike, longitude: ArrayLike, latitude: ArrayLike) -> Real:
     """Invert `coalescence_time`."""
-    time = np.asarray(barycentre_time, dtype=float)
+    time = wanted = np.asarray(barycentre_time, dtype=float)
     for _ in range(4):  # each pass gains the orbital speed, 1e-4
-        time = time + (barycentre_time - coalescence_time(orbits, time, longitude, latitude))
+        time = time + (wanted - coalescence_time(orbits, time, longitude, latitude))
     return time
 
 

@@ -67,8 +67,15 @@ def channel_spectra(track: Track, strain_mf: Complex, weight_mp: Complex, longit
     """
     if strain_mf.shape != (len(track.geometry), track.n_f) or weight_mp.shape != (len(track.geometry), 2):
         raise ValueError("the modes do not match their track")
-    return _channel_spectra(track.geometry, track.centre_x, track.second_generation, np.ascontiguousarray(strain_mf),
-                            np.ascontiguousarray(weight_mp), float(longitude), float(latitude))
+    return _channel_spectra(
+        track.geometry,
+        track.centre_x,
+        track.second_generation,
+        np.ascontiguousarray(strain_mf),
+        np.ascontiguousarray(weight_mp),
+        float(longitude),
+        float(latitude),
+    )
 
 
 def mode_responses(track: Track, longitude: float, latitude: float) -> Complex:
@@ -76,9 +83,11 @@ def mode_responses(track: Track, longitude: float, latitude: float) -> Complex:
     n_modes, n_tiles, _ = track.geometry.shape
     tiles, ones = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE)), np.ones(track.n_f, complex)
     for geometry, out in zip(track.geometry, tiles, strict=True):
-        respond(geometry, track.centre_x, track.second_generation, ones, np.zeros(0), float(longitude), float(latitude), out)
+        respond(
+            geometry, track.centre_x, track.second_generation, ones, np.zeros(0), float(longitude), float(latitude), out
+        )
     parts_last = tiles.reshape(n_modes, n_tiles, 3, 2, 2, TILE).transpose(0, 2, 3, 1, 5, 4)
-    return np.ascontiguousarray(parts_last).view(complex).reshape(n_modes, 3, 2, -1)[..., :track.n_f]
+    return np.ascontiguousarray(parts_last).view(complex).reshape(n_modes, 3, 2, -1)[..., : track.n_f]
 
 
 @kernel
@@ -111,15 +120,18 @@ def _dot(a: Vector, b: Vector) -> float:
 @helper
 def _place(geometry: Real, index: int, lead: float, axes: tuple[Vector, Vector, Vector]) -> Vector:
     """Return a position, `lead` seconds on, along the propagation and polarisation axes."""
-    position = (geometry[index] + lead * geometry[index + 12 * TILE],
-                geometry[index + TILE] + lead * geometry[index + 13 * TILE],
-                geometry[index + 2 * TILE] + lead * geometry[index + 14 * TILE])
+    position = (
+        geometry[index] + lead * geometry[index + 12 * TILE],
+        geometry[index + TILE] + lead * geometry[index + 13 * TILE],
+        geometry[index + 2 * TILE] + lead * geometry[index + 14 * TILE],
+    )
     return _dot(axes[0], position), _dot(axes[1], position), _dot(axes[2], position)
 
 
 @helper
-def _arm(f: float, a: Vector, b: Vector, wave_a: complex,
-         wave_b: complex) -> tuple[complex, complex, complex, float, float]:
+def _arm(
+    f: float, a: Vector, b: Vector, wave_a: complex, wave_b: complex
+) -> tuple[complex, complex, complex, float, float]:
     """Return an arm's round-trip delay, its round trips ending at a and at b, and its plus and cross patterns."""
     along, u, v = b[0] - a[0], b[1] - a[1], b[2] - a[2]
     across = u * u + v * v
@@ -132,8 +144,14 @@ def _arm(f: float, a: Vector, b: Vector, wave_a: complex,
 
 
 @helper
-def _michelson(first: complex, first_echo: complex, second: complex, second_echo: complex, strain: complex,
-               second_generation: float) -> tuple[complex, complex]:
+def _michelson(
+    first: complex,
+    first_echo: complex,
+    second: complex,
+    second_echo: complex,
+    strain: complex,
+    second_generation: float,
+) -> tuple[complex, complex]:
     """Return the two arms' terms of one of X, Y and Z."""
     strain = strain * (1 - scaled(first_echo * second_echo, second_generation))
     return (1 - second_echo) * first * strain, (1 - first_echo) * second * strain
@@ -148,15 +166,26 @@ def _store(out: Real, index: int, x: complex, y: complex, z: complex) -> None:
 
 
 @kernel
-def respond(geometry: Real, centre_x: Real, second_generation: bool, strain_f: Complex, lag_f: Real,
-            longitude: float, latitude: float, response: Real) -> None:
+def respond(
+    geometry: Real,
+    centre_x: Real,
+    second_generation: bool,
+    strain_f: Complex,
+    lag_f: Real,
+    longitude: float,
+    latitude: float,
+    response: Real,
+) -> None:
     """Fill `response` (tile, RESPONSE_ROWS * TILE) with one mode's strain times the transfer function at psi = 0.
 
     The mode passes each frequency `lag_f` later than the geometry has it. An empty array means no lag.
     """
     cos_lon, sin_lon, cos_lat, sin_lat = np.cos(longitude), np.sin(longitude), np.cos(latitude), np.sin(latitude)
-    axes = ((-cos_lat * cos_lon, -cos_lat * sin_lon, -sin_lat), (sin_lon, -cos_lon, 0.0),
-            (-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat))
+    axes = (
+        (-cos_lat * cos_lon, -cos_lat * sin_lon, -sin_lat),
+        (sin_lon, -cos_lon, 0.0),
+        (-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat),
+    )
     # LDC's convention reads the orbits at the barycentre's time, this much later than the arrival.
     light_time = -_dot(axes[0], (centre_x[0], centre_x[1], centre_x[2]))
     generation, strain_rows = 1.0 if second_generation else 0.0, np.empty(3 * TILE)
@@ -180,10 +209,20 @@ def respond(geometry: Real, centre_x: Real, second_generation: bool, strain_f: C
             x_31, x_12 = _michelson(trip_13, echo_31, trip_12, echo_12, strain, generation)
             y_12, y_23 = _michelson(trip_21, echo_12, trip_23, echo_23, strain, generation)
             z_23, z_31 = _michelson(trip_32, echo_23, trip_31, echo_31, strain, generation)
-            _store(out, i, scaled(x_31, plus_31) - scaled(x_12, plus_12),
-                   scaled(y_12, plus_12) - scaled(y_23, plus_23), scaled(z_23, plus_23) - scaled(z_31, plus_31))
-            _store(out, 2 * TILE + i, scaled(x_31, cross_31) - scaled(x_12, cross_12),
-                   scaled(y_12, cross_12) - scaled(y_23, cross_23), scaled(z_23, cross_23) - scaled(z_31, cross_31))
+            _store(
+                out,
+                i,
+                scaled(x_31, plus_31) - scaled(x_12, plus_12),
+                scaled(y_12, plus_12) - scaled(y_23, plus_23),
+                scaled(z_23, plus_23) - scaled(z_31, plus_31),
+            )
+            _store(
+                out,
+                2 * TILE + i,
+                scaled(x_31, cross_31) - scaled(x_12, cross_12),
+                scaled(y_12, cross_12) - scaled(y_23, cross_23),
+                scaled(z_23, cross_23) - scaled(z_31, cross_31),
+            )
 
 
 @helper
@@ -193,8 +232,15 @@ def response_at(tile: Real, c: int, p: int, i: int) -> complex:
 
 
 @kernel
-def _channel_spectra(geometry: Real, centre_x: Real, second_generation: bool, strain_mf: Complex, weight_mp: Complex,
-                     longitude: float, latitude: float) -> Complex:
+def _channel_spectra(
+    geometry: Real,
+    centre_x: Real,
+    second_generation: bool,
+    strain_mf: Complex,
+    weight_mp: Complex,
+    longitude: float,
+    latitude: float,
+) -> Complex:
     n_modes, n_f = strain_mf.shape
     strain_cf, response = np.zeros((3, n_f), np.complex128), np.empty((geometry.shape[1], RESPONSE_ROWS * TILE))
     for m in range(n_modes):
@@ -203,6 +249,7 @@ def _channel_spectra(geometry: Real, centre_x: Real, second_generation: bool, st
             rows = response[tile]
             for c in range(3):
                 for i in range(min(TILE, n_f - tile * TILE)):
-                    strain_cf[c, tile * TILE + i] += (weight_mp[m, 0] * response_at(rows, c, 0, i)
-                                                      + weight_mp[m, 1] * response_at(rows, c, 1, i))
+                    strain_cf[c, tile * TILE + i] += weight_mp[m, 0] * response_at(rows, c, 0, i) + weight_mp[
+                        m, 1
+                    ] * response_at(rows, c, 1, i)
     return strain_cf
