@@ -173,3 +173,11 @@ def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
 def test_settings_that_a_search_cannot_use(tmp_path, search, rest, message):
     with pytest.raises(InputError, match=message):
         program.run(configure(tmp_path, rest=rest, search=search), SerialPool())
+
+
+def test_an_inspiral_that_a_gap_cuts_off_is_not_taken_for_a_heavier_merger(tmp_path):
+    config = configure(tmp_path, f"{NOISY}\ngaps = 292000 to 320000", merger("a", 3e5, 6e4))
+    findings = sift(config, observe(config))
+    [inspiral] = findings.having("inspiral only")
+    assert not findings.having("merger") and inspiral.lisa_time == pytest.approx(3e5, abs=4000)
+    assert Binary(**inspiral.source, spin_1z=0, spin_2z=0).chirp_mass == pytest.approx(1.465e6, rel=0.1)

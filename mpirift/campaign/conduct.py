@@ -44,7 +44,7 @@ def check_campaign(config: Config, n_ranks: int) -> str:
     """Validate the settings, and say what the first injection would cost."""
     assert config.campaign is not None
     first, size = draw_injection(config, _validated_model(config), 0), _group_size(config, n_ranks, config.campaign.injections)
-    return (f"Campaign: {config.campaign.injections} injections, {n_ranks // size} at a time. The first is as follows.\n"
+    return (f"Campaign: {config.campaign.injections} injections, {min(n_ranks // size, config.campaign.injections)} at a time. The first is as follows.\n"
             f"{check(first, size)}")
 
 
@@ -84,7 +84,7 @@ def run_campaign(config: Config, pool: Pool) -> bool:
             path.write_text(config.to_ini(), encoding="utf-8")
         folder.checkpoint(lambda: to_tree(records), True)
         logger.info("Campaign of %d injections with %s: %d to do, %d at a time", n_injections, model.name, len(waiting),
-                    pool.size // group_size)
+                    min(pool.size // group_size, len(waiting)))
         try:
             for n_done, (_, record) in enumerate(pool.map_groups(_analyse, (config, model), waiting, group_size), 1):
                 records[record.index] = record

@@ -26,7 +26,7 @@ _MIN_MATCH = 0.88
 #: A mass band is full when this many proposals in a row have found a match.
 _PATIENCE = 30
 _N_KNOTS, _N_RIVALS = 192, 24
-_MODEL = "IMRPhenomD"
+MODEL = "IMRPhenomD"
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,12 @@ class Space:
     mass_ratio: Range
     spin_1z: Range
     spin_2z: Range
+
+    @property
+    def chirp_masses(self) -> Range:
+        """The chirp masses that both ranges allow. Its ends are reversed if there are none."""
+        least, most = (1 / sum(component_masses(1.0, ratio)) for ratio in self.mass_ratio)
+        return max(self.chirp_mass[0], self.total_mass[0] * least), min(self.chirp_mass[1], self.total_mass[1] * most)
 
     def draw(self, chirp_mass: Range, rng: np.random.Generator) -> Binary | None:
         """Return a binary in a part of the range of chirp mass, or None if its total mass is out of range."""
@@ -103,7 +109,7 @@ def matches(f_k: Real, unit_k: Real, phase_k: Real, unit_nk: Real, phase_nk: Rea
 
 def _fill(context: tuple[Space, Sensitivity], chirp_mass: Range) -> list[Template]:
     """Return the templates for a narrow range of chirp mass, which all begin at one frequency."""
-    (space, sensitivity), model, rng = context, load_model(_MODEL), np.random.default_rng(0)
+    (space, sensitivity), model, rng = context, load_model(MODEL), np.random.default_rng(0)
     centre = float(np.sqrt(np.prod(chirp_mass)))
     reach = Reach(sensitivity.f[0], np.inf)
     # The most unequal binary merges at the lowest frequency.
@@ -144,9 +150,7 @@ def _trimmed(proposal: _Proposal, f_k: Real) -> Template:
 
 def build_bank(space: Space, observation: Observation, pool: Pool) -> list[Template]:
     """Return the templates, light ones first. Masses that merge outside the band get none."""
-    per_total = [1 / sum(component_masses(1.0, ratio)) for ratio in space.mass_ratio]
-    low = max(space.chirp_mass[0], space.total_mass[0] * per_total[0])
-    high = min(space.chirp_mass[1], space.total_mass[1] * per_total[1])
+    low, high = space.chirp_masses
     if low > high:
         return []
     edges = np.geomspace(low, high, 2 + int(np.log(high / low) / np.log(1.7))).tolist()

@@ -80,7 +80,7 @@ class Search:
             others = [item for item in self._findings.candidates if item.snr >= self._scope.settings.min_snr]
             raise NoSignalError(f"{self._config.path}: no signal found: no merger from {first:.10g} to {last:.10g} s reaches SNR "
                                 f"{self._scope.settings.min_snr:g}" + (f". {folder.path / 'candidates.csv'} lists {len(others)} "
-                                "that were rejected or lie outside that range" if others else ""))
+                                "that were rejected, merge where there are no data, or lie outside that range" if others else ""))
         return mergers
 
     def _cut_glitches(self) -> None:

@@ -10,7 +10,8 @@ from mpirift.csv_table import write_rows
 from mpirift.runtime.checkpoint import Tree
 
 #: A candidate's verdicts.
-MERGER, GLITCH, ECHO, POOR_FIT, QUIET, UNEXAMINED = "merger", "glitch", "echo", "poor fit", "too quiet", "not examined"
+MERGER, INSPIRAL, GLITCH, ECHO = "merger", "inspiral only", "glitch", "echo"
+POOR_FIT, QUIET, UNEXAMINED = "poor fit", "too quiet", "not examined"
 
 
 @dataclass
@@ -22,7 +23,7 @@ class Candidate:
     snr: float
     t_first: float
     t_last: float
-    #: A merger's best fit.
+    #: A merger's best fit, or an inspiral's rough masses.
     source: dict[str, float] = field(default_factory=dict)
     #: How often it has been fitted again, with the run's own model, and whether no other fit has moved since.
     n_refits: int = 0

@@ -1,6 +1,7 @@
 """Best fits, by the likelihood that the posteriors use, and how well each explains its data."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -11,6 +12,7 @@ from mpirift.config import Config
 from mpirift.data.observation import Observation
 from mpirift.data.sources import describe
 from mpirift.data.spectrum import Spectrum
+from mpirift.errors import NoSignalError
 from mpirift.inference.approach import Foothold, approach
 from mpirift.inference.locate import locate
 from mpirift.inference.problem import Problem
@@ -24,8 +26,10 @@ from mpirift.waveforms.interface import Model
 HELD = {"masses": BINARY_PARAMETERS[:2], "spins": BINARY_PARAMETERS[2:], "sky": SKY_PARAMETERS}
 
 _N_BANDS = 16
+#: A light binary has half of its SNR^2 below about this frequency (Hz), and the factor by which it is approached.
+_LOUDEST_FREQUENCY, _STEP = 4e-3, 1.5
 #: How often a fit is begun again from where it ended.
-_MAX_MOVES = 4
+_MAX_RESTARTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,28 +87,29 @@ def _located(problem: Problem, foothold: Foothold, pool: Pool) -> BestFit:
         spectrum.epoch))
 
 
-def _posed(config: Config, observation: Observation, model: Model, values: Source, window: float | None = None) -> Problem:
+def _posed(config: Config, observation: Observation, model: Model, values: Source) -> Problem:
     """Return the problem for a best fit, whose window suits a rough time, whatever the posterior's will be."""
-    config = replace(config, prior=replace(config.prior, time_window=window))
+    config = replace(config, prior=replace(config.prior, time_window=None))
     return replace(pose(config, observation, model, dict(values)), full_sum=False)
 
 
-def fit_from_afar(config: Config, observation: Observation, model: Model, values: Source, pool: Pool) -> BestFit:
-    """Return the best fit from rough masses and a rough `lisa_time`, or raise NoSignalError."""
+def _moved_to(values: Source, problem: Problem, foothold: Foothold) -> Source:
+    binary = problem.prior.binary(foothold.intrinsic_d)
+    return {**values, **{name: getattr(binary, name) for name in BINARY_PARAMETERS}, "lisa_time": foothold.lisa_time}
+
+
+def fit_from_afar(config: Config, observation: Observation, model: Model, values: Source, f_min: float,
+                  pool: Pool) -> BestFit:
+    """Return the best fit from masses and a `lisa_time` that match above `f_min`, or raise NoSignalError."""
+    # A light binary has thousands of cycles below its template's band, which must be taken in by steps.
+    while f_min > _LOUDEST_FREQUENCY:
+        problem, f_min = _posed(config, replace(observation, f_min=f_min), model, values), f_min / _STEP
+        with suppress(NoSignalError):
+            values = _moved_to(values, problem, approach(problem))
     problem = _posed(config, observation, model, values)
-    foothold = approach(problem)
-    for _ in range(_MAX_MOVES):
-        # A merger in a gap shows only by the inspiral before it, which a heavier and earlier merger mimics.
-        first, last = problem.prior.lisa_time
-        if min(foothold.lisa_time - first, last - foothold.lisa_time) > 0.02 * (last - first):
-            break
-        binary = problem.prior.binary(foothold.intrinsic_d)
-        moved = {name: getattr(binary, name) for name in BINARY_PARAMETERS} | {"lisa_time": foothold.lisa_time}
-        problem = _posed(config, observation, model, {**values, **moved}, 3 * (last - first))
-        foothold = approach(problem)
-    fit = _located(problem, foothold, pool)
+    fit = _located(problem, approach(problem), pool)
     # A fit that leaves more than noise may have stopped short of the peak, on a likelihood compressed far from it.
-    for _ in range(_MAX_MOVES):
+    for _ in range(_MAX_RESTARTS):
         if fit.is_consistent():
             break
         again = refit(config, observation, model, fit.source, fit.snr, pool)

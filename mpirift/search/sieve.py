@@ -21,8 +21,9 @@ from mpirift.runtime.pool import Pool
 from mpirift.runtime.progress import progress
 from mpirift.search.bank import LONGEST, Template, build_bank
 from mpirift.search.bursts import Burst, loudest_burst
-from mpirift.search.findings import ECHO, GLITCH, MERGER, POOR_FIT, QUIET, UNEXAMINED, Candidate, Findings
+from mpirift.search.findings import ECHO, GLITCH, INSPIRAL, MERGER, POOR_FIT, QUIET, UNEXAMINED, Candidate, Findings
 from mpirift.search.fitting import BestFit, fit_from_afar
+from mpirift.search.inspirals import loudest_inspiral
 from mpirift.search.loudness import rough_snr
 from mpirift.search.scan import NOISE_LEVEL, SNR, TEMPLATE, TIME, blocks, scan
 from mpirift.search.scope import Scope
@@ -30,16 +31,16 @@ from mpirift.waveforms.interface import Range
 
 logger = logging.getLogger("mpirift")
 
-#: A trigger has about the first share of its source's SNR or more, and seldom less than the second.
-_USUAL_SHARE, _LEAST_SHARE = 0.7, 0.5
+#: A trigger has the first share of its source's SNR or more, and the lightest binaries' have the second.
+_USUAL_SHARE, _LEAST_SHARE = 0.7, 0.3
 #: A merger this near (s) to the range that is searched could echo within it.
 _ECHO_REACH = 2 * DAY
 #: Two mergers are not told apart within this time, in seconds or in units of the total mass.
 _MERGER_ZONE, _MERGER_ZONE_IN_MASSES = 1800.0, 100.0
 #: The share of SNR^2 that an imperfect model may leave in the chi-squared test.
 _MISMATCH = 0.1
-#: A brief burst that beats a trigger's SNR by this factor needs no fit to prove it a glitch.
-_CLEAR_LEAD = 1.25
+#: No fit is tried against a rival that beats the trigger's SNR by this factor.
+_CLEAR_LEAD = 1.5
 _MAX_REJECTIONS_PER_DAY = 20
 
 
@@ -123,34 +124,41 @@ class Sieve:
         return (int(block_n[0]), trigger_nd[0]) if wanted_n.any() else None
 
     def _judge(self, trigger_d: Real) -> Candidate:
+        """Set a merger against its rivals: a burst, an inspiral that is cut off, and what a louder source leaves."""
         snr, time, level = trigger_d[[SNR, TIME, NOISE_LEVEL]].tolist()
-        residual, binary = self._residual, self._bank[int(trigger_d[TEMPLATE])].binary
+        residual, mergers = self._residual, self._findings.having(MERGER)
+        least, around = self._scope.settings.min_snr * np.sqrt(level), _about(time, _MERGER_ZONE / 2)
         burst = loudest_burst(residual, (time - LONGEST, time + _MERGER_ZONE))
-        shadowed = any(rough_snr(residual, self._scope.guide, merger.source, burst.times) > burst.snr
-                       for merger in self._findings.having(MERGER))
-        hopeless = burst.snr > _CLEAR_LEAD * snr if burst.brief else shadowed and burst.snr > snr
-        fit = None if hopeless else self._fit(residual, binary, time)
-        least, around = self._scope.settings.min_snr * np.sqrt(level), (time - _MERGER_ZONE / 2, time + _MERGER_ZONE / 2)
+        shadowed = any(rough_snr(residual, self._scope.guide, other.source, burst.times) > burst.snr for other in mergers)
+        shadowed |= not burst.brief and any(other.lisa_time > time and other.snr > burst.snr
+                                            for other in self._findings.having(INSPIRAL))
+        inspiral = None if shadowed else loudest_inspiral(residual, self._scope.space, time)
+        rival_snr = max(burst.snr, inspiral.snr if inspiral else 0.0)
+        hopeless = rival_snr > (1.0 if shadowed and not burst.brief else _CLEAR_LEAD) * snr
+        fit = None if hopeless else self._fit(residual, self._bank[int(trigger_d[TEMPLATE])], time)
         snr = max(snr, fit.snr if fit else 0.0)
-        if max(snr, burst.snr) < least:
+        if max(snr, rival_snr) < least:
             return Candidate(QUIET, time, snr, *around)
-        if fit is not None and fit.snr >= max(least, burst.snr) and fit.is_consistent(level, _MISMATCH):
-            zone = max(_MERGER_ZONE, _MERGER_ZONE_IN_MASSES * Binary.of(fit.source).time_scale)
+        if fit is not None and fit.snr >= max(least, rival_snr) and fit.is_consistent(level, _MISMATCH):
             arrival = fit.source["lisa_time"]
-            if not any(merger.t_first <= arrival <= merger.t_last for merger in self._findings.having(MERGER)):
-                return Candidate(MERGER, arrival, fit.snr, arrival - zone, arrival + zone, fit.source)
-            return Candidate(ECHO, time, snr, *around)
+            if not any(other.t_first <= arrival <= other.t_last for other in mergers):
+                return Candidate(MERGER, arrival, fit.snr, *_zone(fit), fit.source)
+            shadowed = True
         if shadowed:
             return Candidate(ECHO, time, snr, *around)
+        if inspiral is not None and inspiral.snr >= max(snr, burst.snr):
+            masses = {"mass_1": inspiral.binary.mass_1, "mass_2": inspiral.binary.mass_2}
+            return Candidate(INSPIRAL, inspiral.lisa_time, inspiral.snr, *inspiral.times, masses)
         if burst.brief and burst.snr >= snr and (gate := self._gate(burst)):
             return Candidate(GLITCH, sum(burst.times) / 2, burst.snr, *gate)
-        return Candidate(POOR_FIT, time, snr, *around)
+        ends = (*around, *(_zone(fit) if fit else ()))
+        return Candidate(POOR_FIT, time, snr, min(ends), max(ends))
 
-    def _fit(self, residual: Observation, binary: Binary, time: float) -> BestFit | None:
-        values = {name: getattr(binary, name) for name in BINARY_PARAMETERS} | self._scope.given
+    def _fit(self, residual: Observation, template: Template, time: float) -> BestFit | None:
+        scope, values = self._scope, {name: getattr(template.binary, name) for name in BINARY_PARAMETERS}
+        values |= scope.given | {"lisa_time": max(time, residual.start_time + 1)}
         try:
-            return fit_from_afar(self._scope.guide_config, residual, self._scope.guide,
-                                 values | {"lisa_time": max(time, residual.start_time + 1)}, self._pool)
+            return fit_from_afar(scope.guide_config, residual, scope.guide, values, template.f_k[0], self._pool)
         except NoSignalError:
             return None
 
@@ -169,6 +177,10 @@ class Sieve:
         if candidate.verdict == MERGER:
             logger.info("Merger at %.0f s: SNR %.1f, masses %.4g and %.4g", candidate.lisa_time, candidate.snr,
                         candidate.source["mass_1"], candidate.source["mass_2"])
+        elif candidate.verdict == INSPIRAL:
+            logger.warning("Warning: an inspiral of SNR %.0f would merge near %.0f s, where there are no data. It is neither "
+                           "analysed nor subtracted; to analyse it, give that time and masses near %.3g and %.3g as [start], "
+                           "with a wide [prior] time_window", candidate.snr, candidate.lisa_time, *candidate.source.values())
         elif candidate.verdict != QUIET:
             logger.info("Rejected at %.0f s: SNR %.1f, %s", candidate.lisa_time, candidate.snr, candidate.verdict)
         if candidate.verdict in (MERGER, GLITCH):
@@ -194,6 +206,14 @@ def mergers_within(findings: Findings, times: Range) -> list[Candidate]:
     """Return the mergers that arrive within `times`, in order of time."""
     return sorted((merger for merger in findings.having(MERGER) if times[0] <= merger.lisa_time <= times[1]),
                   key=lambda merger: merger.lisa_time)
+
+
+def _about(time: float, reach: float) -> Range:
+    return time - reach, time + reach
+
+
+def _zone(fit: BestFit) -> Range:
+    return _about(fit.source["lisa_time"], max(_MERGER_ZONE, _MERGER_ZONE_IN_MASSES * Binary.of(fit.source).time_scale))
 
 
 def _within(time_n: Real, times: Range) -> np.ndarray:
