@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
-import llvmlite
+import llvmlite.binding
 import numba
 import numpy as np
-from numba.core import caching, compiler, serialize
+from numba.core import caching, codegen, compiler, serialize
 from numba.core.runtime import rtsys
 
 from mpirift import kernel_cache
@@ -28,7 +28,7 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, 
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code on disk."""
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(pipeline_class=_Compiler, **_OPTIONS)(function)
     dispatcher._cache = _Cache(dispatcher)
     return cast(Function, dispatcher)
 
@@ -37,6 +37,27 @@ def helper(function: Function) -> Function:
     """Compile `function` into the kernels that call it. Python cannot call it."""
     options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
     return cast(Function, numba.njit(**options)(function))
+
+
+class _Library(codegen.JITCodeLibrary):
+    """A kernel's machine code, which calls only its own copies of other functions.
+
+    numba copies a callee into each caller and optimises it again, then binds all callers to the first copy loaded.
+    Copies order their sums differently, so the last digits, and with them the samples, would depend on the cache.
+    """
+
+    def _finalize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == llvmlite.binding.Linkage.linkonce_odr and function.name.startswith("_ZN"):
+                function.linkage = "internal"
+        super()._finalize_final_module()
+
+
+class _Compiler(compiler.Compiler):
+    def compile_extra(self, func: Callable) -> Any:
+        self.state.library = _Library(self.state.targetctx.codegen(), func.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(func)
 
 
 class _Cache(caching.NullCache):
@@ -62,7 +83,8 @@ class _Cache(caching.NullCache):
         switches = [getattr(numba.config, name) for name in ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")]
         platform = (sys.version, numba.__version__, llvmlite.__version__, np.__version__, switches,
                     self._dispatcher.targetctx.codegen().magic_tuple())
-        text = "\n".join([repr(platform), *map(str, arguments), *_describe(self._dispatcher, set())])
+        code = (self._dispatcher, _Library._finalize_final_module.__code__)
+        text = "\n".join([repr(platform), *map(str, arguments), *_describe(code, set())])
         return f"{self._dispatcher.__name__}-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
 
 

@@ -1,11 +1,14 @@
 """The cache of compiled kernels is used when it can be, and is never stale."""
 
 import importlib
+import re
 import sys
 
+import numpy as np
 import pytest
 
 from mpirift import kernel_cache
+from mpirift.jit import kernel
 
 SOURCES = {
     "cached_constants": "import numpy as np\nOFFSET = 1.0\nTABLE = np.array([10.0])\nUNUSED = 5\n",
@@ -59,3 +62,13 @@ def test_with_no_usable_folder_one_process_compiles_for_the_others(call, tmp_pat
         call()
     assert call() == (17, True)
     assert call(sent=kernel_cache.entries) == (17, False)
+
+
+def test_a_kernel_runs_only_its_own_copies_of_what_it_calls(tmp_path, monkeypatch):
+    """Shared copies would make its last digits depend on which kernels were compiled, and which loaded."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(kernel_cache, "entries", {})
+    smallest = kernel(lambda values: np.sort(values)[0])  # A sort is too long to be inlined.
+    assert smallest(np.array([3.0, 1.0, 2.0])) == 1
+    linkages = re.findall(r"^define (internal|linkonce_odr|weak)\b.*@_ZN", *smallest.inspect_llvm().values(), re.M)
+    assert set(linkages) == {"internal"}
