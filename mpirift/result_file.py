@@ -64,7 +64,7 @@ def _priors(prior: dict[str, Any]) -> dict[str, dict[str, Any]]:
     longitudes, latitudes = ((0, 2 * np.pi), (-np.pi / 2, np.pi / 2)) if prior["fixed_sky"] is None else (
         (angle, angle) for angle in prior["fixed_sky"])
     nearest, furthest = prior["luminosity_distance"]
-    distances = np.geomspace(nearest, furthest, 513)
+    distances = np.linspace(nearest, furthest, 4096)  # bilby resamples a table evenly
     distance_shapes = {"uniform": _UNIFORM, "volume": _power_law(2),
                        "comoving_volume": _tabulated(distances, comoving_volume_density(distances))}
     shapes: dict[str, tuple[Any, _Shape]] = {

@@ -112,6 +112,16 @@ def test_a_run_in_its_first_iteration_shows_its_points_and_best_fit(tmp_path_fac
            *OF_THE_DATA}
 
 
+def test_fixed_parameters_are_left_out_and_extra_ones_shown(tmp_path, tmp_path_factory, figures):
+    folder = copied(tmp_path_factory, "special")
+    text = report(folder, lisa_rift=True)
+    assert "Healthy" in text and re.search(r"^spin_1z +0.5 +fixed", text, re.MULTILINE)
+    assert figures.keys() == FIGURES - {"sky"} and np.loadtxt(folder / "all.net").shape[1] == 16
+    titles = [axes.get_xlabel() for axes in figures["masses_and_spins"].axes]
+    assert len(titles) == 6 + 1 and "dephasing" in titles  # three parameters, and the colour bar
+    assert re.search("^spin_1z$", compare([finished(tmp_path_factory, "healthy"), folder], tmp_path), re.MULTILINE)
+
+
 def test_an_earlier_summary_does_not_pass_for_a_run_that_went_on(tmp_path_factory):
     folder = copied(tmp_path_factory, "healthy")
     summary = json.loads((folder / "summary.json").read_text())

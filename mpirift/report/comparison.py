@@ -1,5 +1,6 @@
 """Several runs side by side, each measured against the first."""
 
+import string
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from mpirift.report.style import COLOURS, paper_style
 from mpirift.stored import Result
 
 _N_BINS = 10
+#: What the tables call the runs.
+_LETTERS = string.ascii_uppercase
 
 
 def normalised_bias(name: str, first: Real, other: Real) -> float:
@@ -32,13 +35,13 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
         raise InputError(f"at most {len(COLOURS)} runs can be told apart in one comparison; {len(runs)} were given")
     labels, extra = _labels(runs), list(dict.fromkeys(name for run in runs for name in run.summary["prior"]["extra"]))
     page, text = Page(f"Comparison with {labels[0]}"), []
-    for label, run in zip(labels, runs, strict=True):
+    for letter, run in zip(_LETTERS, runs):
         if not run.summary["converged"]:
-            page.paragraph(warning := f"{label} has not converged, so its figures cannot be trusted.", FAIL)
+            page.paragraph(warning := f"Run {letter} has not converged, so its figures cannot be trusted.", FAIL)
             text.append(wrapped(warning))
     sections = (("Evidence", *_evidences(runs, labels)),
-                ("Differences", *_differences(runs, labels, [*INTRINSIC, *extra, *COMBINED, *EXTRINSIC])),
-                ("Sky modes", *_sky_weights(runs, labels)))
+                ("Differences", *_differences(runs, [*INTRINSIC, *extra, *COMBINED, *EXTRINSIC])),
+                ("Sky modes", *_sky_weights(runs)))
     for heading, table, note in sections:
         page.heading(heading)
         page.table(table)
@@ -66,22 +69,21 @@ def _labels(runs: Sequence[Result]) -> list[str]:
 
 def _evidences(runs: Sequence[Result], labels: Sequence[str]) -> tuple[Table, str]:
     first, rows, notes = runs[0].summary, [], []
-    for index, (label, run) in enumerate(zip(labels, runs, strict=True)):
+    for letter, label, run in zip(_LETTERS, labels, runs):
         summary, against_first = run.summary, ""
         if any(summary[key] != first[key] for key in ("data_digest", "band")):
             against_first = "other data"
-            notes.append(f"{label} saw other data, noise, frequencies or channels than {labels[0]}, so there is no "
-                         "Bayes factor between them.")
-        elif index:
+            notes.append(f"{letter} saw other data, noise, frequencies or channels than A, so there is no Bayes factor "
+                         "between them.")
+        elif letter != "A":
             against_first = (f"{summary['log_bayes_factor'] - first['log_bayes_factor']:+.3f} +- "
                              f"{np.hypot(summary['log_bayes_factor_error'], first['log_bayes_factor_error']):.3f}")
             if differing := _differing(first["prior"], summary["prior"]):
-                notes.append(f"The prior of {label} differs in {differing}, which is part of its Bayes factor.")
-        rows.append([label, summary["model"].split(" ")[0], f"{summary['snr']:.1f}",
-                     f"{summary['effective_samples']:.0f}",
+                notes.append(f"The prior of {letter} differs in {differing}, which is part of its Bayes factor.")
+        rows.append([letter, label, summary["model"].split(" ")[0], f"{summary['snr']:.1f}",
                      f"{summary['log_bayes_factor']:.3f} +- {summary['log_bayes_factor_error']:.3f}", against_first])
-    header = ["run", "model", "SNR", "effective samples", "ln B against noise", "ln B against the first"]
-    return Table(header, rows, 2), " ".join([f"A positive ln B favours that run over {labels[0]}.", *notes])
+    header = ["run", "label", "model", "SNR", "ln B against noise", "ln B against A"]
+    return Table(header, rows, 3), " ".join(["A positive ln B favours that run.", *notes])
 
 
 def _differing(*priors: dict[str, Any]) -> str:
@@ -90,7 +92,7 @@ def _differing(*priors: dict[str, Any]) -> str:
     return ", ".join(key.replace("lisa_time", "time_window") for key in first if first[key] != other[key])
 
 
-def _differences(runs: Sequence[Result], labels: Sequence[str], names: Sequence[str]) -> tuple[Table, str]:
+def _differences(runs: Sequence[Result], names: Sequence[str]) -> tuple[Table, str]:
     first, rows = runs[0], []
     for name in varying(names, first.posterior):
         rows.append([name])
@@ -103,17 +105,18 @@ def _differences(runs: Sequence[Result], labels: Sequence[str], names: Sequence[
                          f"{normalised_bias(name, a, b):.2f}"]
     # 8 ln 2 JSD, over the sum of the inverse sizes, is chi-squared between two samples of one distribution.
     scatter = [1 / run.summary["effective_samples"] for run in runs]
-    floor = (_N_BINS - 1) / (8 * np.log(2)) * (scatter[0] + max(scatter[1:]))
-    header = ["parameter", *(f"{kind}: {label}" for label in labels[1:] for kind in ("JSD", "bias"))]
+    floors = [(_N_BINS - 1) / (8 * np.log(2)) * (scatter[0] + theirs) for theirs in scatter[1:]]
+    rows.append(["from sampling alone", *(cell for floor in floors for cell in (f"{min(floor, 1):.5f}", ""))])
+    header = ["parameter", *(f"{kind} {letter}" for letter in _LETTERS[1:len(runs)] for kind in ("JSD", "bias"))]
     return Table(header, rows), (
-        f"JSD is the Jensen-Shannon divergence from {labels[0]} in bits; sampling alone gives about {floor:.1g}. "
-        f"The bias is the distance between the medians, in standard deviations of {labels[0]}; it means little where "
-        "there are several modes.")
+        f"JSD is the Jensen-Shannon divergence from A in bits, in {_N_BINS} bins; above 0.7 the two hardly overlap. "
+        "The bias is the distance between the medians, in standard deviations of A; it means little where there are "
+        "several modes.")
 
 
-def _sky_weights(runs: Sequence[Result], labels: Sequence[str]) -> tuple[Table, str]:
+def _sky_weights(runs: Sequence[Result]) -> tuple[Table, str]:
     best_fit = runs[0].summary["best_fit"]
     weights = [np.bincount(mode_n := sky.mode_of(run.posterior, best_fit), minlength=8) / mode_n.size for run in runs]
     rows = [[f"{index + 1}, {name}", *(f"{weight[index]:.3f}" for weight in weights)]
             for index, name in enumerate(sky.MODE_NAMES)]
-    return Table(["sky mode", *labels], rows), f"Modes count from the best fit of {labels[0]}, in LISA's frame."
+    return Table(["sky mode", *_LETTERS[:len(runs)]], rows), "Modes count from the best fit of A, in LISA's frame."

@@ -1,5 +1,6 @@
 """Corner plots of one posterior or several, with the evaluated grid points beneath if they are given."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -125,8 +126,8 @@ def _key(figure: Figure, layers: Sequence[Layer], with_truth: bool, colours: Sca
     # matplotlib would drop a label that begins with an underscore.
     legend = figure.legend([handle for handle, _ in entries], ["x"] * len(entries), loc="upper right", fontsize=11)
     for text, (_, shown) in zip(legend.get_texts(), entries, strict=True):
-        text.set_text(plain("\n".join(shown[first:first + 36] for first in range(0, len(shown), 36))))
+        text.set_text(plain(textwrap.fill(shown, 40)))
     if colours is not None:
-        bar = figure.colorbar(colours, figure.add_axes((0.64, 0.845, 0.32, 0.02)), orientation="horizontal",
+        bar = figure.colorbar(colours, figure.add_axes((0.64, 0.825, 0.32, 0.02)), orientation="horizontal",
                               ticks=np.linspace(-DEPTH, 0, 4))
         bar.set_label(r"$\ln\,\mathcal{L}_\mathrm{marg} - \max\,\ln\,\mathcal{L}_\mathrm{marg}$")

@@ -73,12 +73,14 @@ def _transform(bin_n: np.ndarray) -> Complex:
     return scipy.fft.rfft2(np.bincount(bin_n, minlength=N_BINS**2).reshape(N_BINS, N_BINS), _PADDED)
 
 
-def _kernel(covariance_dd: Real) -> Real:
+def _kernel(covariance_dd: Real) -> Complex:
     """Return the transform of a Gaussian, widened by most of a bin."""
-    (xx, xy), (_, yy) = covariance_dd + 0.6 * np.eye(2)
-    u, v = 2 * np.pi * scipy.fft.fftfreq(_PADDED[0])[:, None], 2 * np.pi * scipy.fft.rfftfreq(_PADDED[1])
-    return np.exp(-0.5 * np.minimum(xx * u**2 + 2 * xy * u * v + yy * v**2, 100))
+    (xx, xy), (_, yy) = np.linalg.inv(covariance_dd + 0.6 * np.eye(2))
+    y = scipy.fft.fftfreq(_PADDED[1], 1 / _PADDED[1])
+    x = y[:, None]
+    kernel_xy = np.exp(-0.5 * np.minimum(xx * x**2 + 2 * xy * x * y + yy * y**2, 100))
+    return scipy.fft.rfft2(kernel_xy / kernel_xy.sum())
 
 
-def _smoothed(transform: Complex, kernel: Real) -> Real:
+def _smoothed(transform: Complex, kernel: Complex) -> Real:
     return np.maximum(scipy.fft.irfft2(transform * kernel, _PADDED)[:N_BINS, :N_BINS], 0)

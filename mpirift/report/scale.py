@@ -103,7 +103,7 @@ class Scale:
 
 def _round_values(low: float, high: float, span: float) -> Real:
     """Return the finest round values that stay apart in a piece that takes up `span` of its axis."""
-    inset, least = min(0.03 / span, 0.2) * (high - low), min(0.17 / span, 0.4) * (high - low)
+    inset, least = min(0.045 / span, 0.2) * (high - low), min(0.17 / span, 0.4) * (high - low)
     steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 3, 4, 5, 10])
     ladders = {step: step * np.arange(np.ceil((low + inset) / step), np.floor((high - inset) / step) + 1)
                for step in steps if step >= 0.75 * least}

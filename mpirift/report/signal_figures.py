@@ -29,7 +29,7 @@ def whitened_figure(fit: BestFit) -> Figure:
     time_t = time_t[shown] / seconds
     for channel, above, below in zip(fit.channels, panels[::2], panels[1::2], strict=True):
         data_t, best_t = fit.whitened_series(fit.spectrum.strain_cf, channel)[1][shown], series[channel][1][shown]
-        above.plot(time_t, data_t, color="#b0b0b0", linewidth=1.7, label="Data")
+        above.plot(time_t, data_t, color="#b0b0b0", linewidth=2.8 if abs(best_t).max() > 10 else 1.2, label="Data")
         above.plot(time_t, best_t, color=COLOURS[0], linewidth=0.9, label="Best fit")
         below.axhspan(-1, 1, color=COLOURS[1], alpha=0.25, linewidth=0, label=r"Noise, $\pm 1\sigma$")
         below.plot(time_t, data_t - best_t, color="black", linewidth=0.6, label="Residual")

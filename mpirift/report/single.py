@@ -87,7 +87,7 @@ def _sky(page: Page, view: RunView) -> None:
                      [[str(index + 1), name + " (holds the truth)" * (index == true_mode), f"{weights[index]:.3f}",
                        *cells.get(index, [""] * 3)] for index, name in enumerate(sky.MODE_NAMES)], 2))
     if modes:
-        page.figure("sky", sky.sky_figure(modes, view.truth),
+        page.figure("sky", sky.sky_figure(modes, view.truth, true_mode),
                     "The sky modes, each with its weight, its 90% area and its regions of 50% and 90%. Of the whole "
                     f"posterior, 90% lies within {sky.rounded_area(sky.total_area(modes))} deg².")
 

@@ -81,7 +81,7 @@ def rounded_area(area: float) -> str:
     return np.format_float_positional(area, 2, fractional=False, trim="-")
 
 
-def sky_figure(modes: Sequence[SkyMode], truth: Mapping[str, float] | None) -> Figure:
+def sky_figure(modes: Sequence[SkyMode], truth: Mapping[str, float] | None, true_mode: int | None) -> Figure:
     """Draw the whole sky, and under it a close view of each mode."""
     n_columns = min(len(modes), 4)
     n_rows, panel = -(-len(modes) // n_columns), min(PAGE_WIDTH / n_columns, 2.5)
@@ -93,7 +93,7 @@ def sky_figure(modes: Sequence[SkyMode], truth: Mapping[str, float] | None) -> F
     grid = below.add_gridspec(n_rows, n_columns)
     for place, mode in enumerate(modes):
         axes = below.add_subplot(grid[place])
-        _close_view(axes, mode, true_sky)
+        _close_view(axes, mode, true_sky if mode.index == true_mode else None)
         axes.set(xlabel="East [deg]" if place + n_columns >= len(modes) else "",
                  ylabel="" if place % n_columns else "North [deg]")
     return figure
