@@ -30,7 +30,7 @@ from mpirift.config import read_config  # noqa: E402
 from mpirift.errors import InputError  # noqa: E402
 from mpirift.inference.analysis import skies_per_point  # noqa: E402
 from mpirift.inference.iterations import pooled  # noqa: E402
-from mpirift.inference.locate import Setup  # noqa: E402
+from mpirift.inference.setup import Setup  # noqa: E402
 from mpirift.inference.state import State  # noqa: E402
 from mpirift.likelihood.grid import Points, evaluate  # noqa: E402
 from mpirift.run import prepare  # noqa: E402

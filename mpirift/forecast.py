@@ -9,9 +9,10 @@ import numpy as np
 
 from mpirift.inference.analysis import GRID_UNIT, skies_per_point
 from mpirift.inference.approach import approach, carrier_at
-from mpirift.inference.locate import grid_likelihood, stretch_for
+from mpirift.inference.locate import stretch_for
 from mpirift.inference.problem import Problem
 from mpirift.inference.reference import compress
+from mpirift.inference.setup import grid_likelihood
 from mpirift.likelihood.grid import Points, Templates, evaluate
 
 #: Grid points spent before the fit is good, and a cautious efficiency after that.

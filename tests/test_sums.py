@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from mpirift.data.sources import add_signal
 from mpirift.inference.analysis import Analysis
-from mpirift.inference.locate import Setup
 from mpirift.inference.reference import sources
+from mpirift.inference.setup import Setup
 from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import Points, evaluate
 from mpirift.likelihood.panels import Panels

@@ -16,8 +16,9 @@ from mpirift.errors import InputError
 from mpirift.inference import audit
 from mpirift.inference.approach import Foothold, approach
 from mpirift.inference.iterations import MAX_DOMINANCE, MAX_JSD, Grid, Samples, first_kept, ln_shares, pooled
-from mpirift.inference.locate import Setup, locate
+from mpirift.inference.locate import locate
 from mpirift.inference.problem import Problem
+from mpirift.inference.setup import Setup
 from mpirift.inference.state import Audit, Record, State
 from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import Points, evaluate

@@ -4,114 +4,30 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
+from mpirift.arrays import Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.inference import peaks as peak_search
 from mpirift.inference import ridge
 from mpirift.inference.approach import Foothold, carrier_at, guide_templates, sky_candidates
-from mpirift.inference.audit import full_panels
-from mpirift.inference.climb import ParallelMaker
+from mpirift.inference.climb import ParallelMaker, Peak
 from mpirift.inference.fit import Fit
 from mpirift.inference.peaks import Survey
 from mpirift.inference.problem import Problem
 from mpirift.inference.reference import Stretch, compress, negligible_share, source_at
+from mpirift.inference.setup import Reference, Setup
 from mpirift.inference.sky_map import map_sky
 from mpirift.inference.stretch import Buildup
 from mpirift.inference.surface import INTRINSIC, SKY, Surface
-from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import GridLikelihood, Templates
-from mpirift.likelihood.split import split
-from mpirift.likelihood.sums import FullSum
-from mpirift.prior import LN_CHIRP_MASS, Prior
+from mpirift.likelihood.grid import Templates
+from mpirift.prior import LN_CHIRP_MASS
 from mpirift.runtime.pool import Pool
-from mpirift.signals import arrival_time, signal_spectra
 from mpirift.waveforms.interface import Waveform
 
-
-@dataclass(frozen=True, eq=False)
-class Reference:
-    """All that is needed, with the problem, to build the same likelihood again."""
-
-    stretch: Stretch
-    #: The best fit: its intrinsic coordinates, all its parameters, and ln L.
-    best_d: Real
-    best_fit: dict[str, float]
-    ln_likelihood: float
-    #: The carrier of the compressed sum, and how often its panels have been halved.
-    carrier_d: Real
-    refinement: int = 0
-
-    def prior(self, problem: Problem) -> Prior:
-        """Return the problem's prior, in the coordinates that the grids use."""
-        return problem.prior.centred_on(self.best_d)
-
-
-@dataclass(frozen=True, eq=False)
-class Setup:
-    """A reference made ready for use, on rank 0."""
-
-    spectrum: Spectrum
-    #: The best fit: its waveform, its signal as templates see it, its SNR and its ln L.
-    best_waveform: Waveform
-    best_fit_cf: Complex
-    snr: float
-    height: float
-    #: The spectrum in the form that the likelihood sums.
-    data: Spectrum
-    surface: Surface
-    likelihood: GridLikelihood
-
-    @classmethod
-    def of(cls, problem: Problem, reference: Reference, best: Waveform | None = None) -> "Setup":
-        """Cut out the data and compress them. `best` is the best fit's waveform, if that is at hand."""
-        observation, stretch, source = problem.observation, reference.stretch, reference.best_fit
-        templates = Templates(problem.model, reference.prior(problem), stretch.reach(observation, problem.prior))
-        longer = replace(templates, reach=stretch.reach(observation, problem.prior, best_fit=True))
-        best = best or carrier_at(longer, reference.best_d)
-        data = spectrum = stretch.spectrum(observation, (best, problem.model, source))
-        windowed_cf = best_fit_cf = signal_spectra(
-            best, problem.model.modes, source, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch
-        )
-        if stretch.padding:
-            time_mf = best.times(spectrum.f) + arrival_time(observation.instrument, source)
-            data = split(
-                spectrum, best_fit_cf, time_mf, stretch.cover(spectrum.gain, templates.prior.binary(reference.best_d))
-            )
-            windowed_cf = best_fit_cf - spectrum.strain_cf + stretch.spectrum(observation).strain_cf
-        snr_squared, stand_in = (
-            np.sum(spectrum.weight_cf * abs(signal_cf) ** 2) for signal_cf in (windowed_cf, best_fit_cf)
-        )
-        carrier = (
-            best if np.array_equal(reference.carrier_d, reference.best_d) else carrier_at(longer, reference.carrier_d)
-        )
-        surface = compress(
-            templates, observation, data, reference.carrier_d, carrier, reference.ln_likelihood, reference.refinement
-        )
-        surface = replace(surface, marginaliser=replace(surface.marginaliser, offset=(snr_squared - stand_in) / 2))
-        sky_d = surface.from_ecliptic((source["ecliptic_longitude"], source["ecliptic_latitude"]))
-        height = surface.heights(surface.sum.remainder(best), sky_d[None])[0, marginal.LN_LIKELIHOOD]
-        return cls(
-            spectrum,
-            best,
-            best_fit_cf,
-            float(np.sqrt(snr_squared)),
-            float(height),
-            data,
-            surface,
-            grid_likelihood(problem, surface, data),
-        )
-
-
-def grid_likelihood(problem: Problem, surface: Surface, data: Spectrum) -> GridLikelihood:
-    """Return the surface's likelihood or, if the problem asks for the full sum, the same over every bin of `data`."""
-    if not problem.full_sum:
-        return GridLikelihood(surface.templates, surface.sum, surface.marginaliser)
-    panels = full_panels(data, problem.start.binary.time_scale)
-    return GridLikelihood(
-        surface.templates,
-        FullSum(data, problem.observation.instrument, panels),
-        replace(surface.marginaliser, f=panels.f),
-    )
+#: The survey is repeated about its best peak if that lies this far from the carrier in ln(chirp mass), or if its climb
+#: stalled with this much still to gain in ln L.
+_FAR, _STALLED = 0.05, 0.5
+#: A stand-in for the window whose error has a larger SNR^2 than this can have led the survey to a wrong peak.
+_MISLEADING = 100.0
 
 
 def stretch_for(problem: Problem, foothold: Foothold) -> Stretch:
@@ -135,69 +51,113 @@ class Location:
     n_guide_waveforms: int
 
 
-def _survey(problem: Problem, pool: Pool, foothold: Foothold, surface: Surface, rng: np.random.Generator) -> Survey:
-    """Search the guide's surface from the foothold and, since higher modes can mislead the approach, from elsewhere."""
-    prior, sky_d = surface.templates.prior, sky_candidates(surface, foothold.sky, 0)[0]
-    starts = [np.append(foothold.intrinsic_d, sky_d)]
-    if len(surface.templates.model.modes) > 1 and prior.free_d[LN_CHIRP_MASS]:
-        starts += [
-            np.clip(prior.coordinates(problem.start.binary), *prior.bounds_bd),
-            *peak_search.scattered_rivals(surface, pool, foothold.intrinsic_d, surface.ecliptic(sky_d), rng),
-        ]
-    return peak_search.survey(surface, pool, starts)
+class _Locator:
+    """The steps of `locate`. Each leaves the latest spectrum, surface and peaks to the next."""
+
+    stretch: Stretch
+    spectrum: Spectrum
+    surface: Surface
+    peaks: list[Peak]
+
+    def __init__(self, problem: Problem, pool: Pool, rng: np.random.Generator) -> None:
+        self._problem, self._pool, self._rng = problem, pool, rng
+        #: A cheap model is its own guide. A costly one's waveforms come from `make`, which counts them.
+        self.n_guide_waveforms = 0
+        self.make: ParallelMaker | None = None
+
+    def centre_on(self, foothold: Foothold) -> Real:
+        """Cut the data and compress them for the guide's waveform at a foothold. Return it as a point."""
+        problem, intrinsic_d = self._problem, foothold.intrinsic_d
+        guide = replace(guide_templates(problem), prior=problem.prior.centred_on(intrinsic_d))
+        self.stretch = stretch_for(problem, foothold)
+        self.spectrum = self.stretch.spectrum(problem.observation)
+        self._compress(guide, intrinsic_d, carrier_at(guide, intrinsic_d), foothold.ln_likelihood)
+        self.n_guide_waveforms += foothold.n_waveforms + 2
+        return np.append(intrinsic_d, sky_candidates(self.surface, foothold.sky, 0)[0])
+
+    def _compress(self, templates: Templates, intrinsic_d: Real, carrier: Waveform, ln_likelihood: float) -> None:
+        self.surface = compress(
+            templates, self._problem.observation, self.spectrum, intrinsic_d, carrier, ln_likelihood
+        )
+
+    def _take(self, survey: Survey) -> None:
+        self.peaks, self.n_guide_waveforms = survey.peaks, self.n_guide_waveforms + survey.n_waveforms
+
+    def _start_d(self) -> Real:
+        prior = self.surface.templates.prior
+        return np.clip(prior.coordinates(self._problem.start.binary), *prior.bounds_bd)
+
+    def _best_fit(self) -> dict[str, float]:
+        best, orbits = self.peaks[0], self._problem.observation.instrument.orbits
+        return source_at(self.surface, orbits, self.stretch.epoch, best.point_d, best.fit_d)
+
+    def survey(self, point_d: Real) -> None:
+        """Search the guide's surface from a point and, since higher modes can mislead the approach, from elsewhere."""
+        surface, starts = self.surface, [point_d]
+        if len(surface.templates.model.modes) > 1 and surface.templates.prior.free_d[LN_CHIRP_MASS]:
+            sky_d = surface.ecliptic(point_d[SKY])
+            starts += [
+                self._start_d(),
+                *peak_search.scattered_rivals(surface, self._pool, point_d[INTRINSIC], sky_d, self._rng),
+            ]
+        for _ in range(3):
+            self._take(peak_search.survey(self.surface, self._pool, starts))
+            best, source = self.peaks[0], self._best_fit()
+            if abs(best.point_d - point_d)[INTRINSIC][LN_CHIRP_MASS] < _FAR and best.gain < _STALLED:
+                break
+            sky = source["ecliptic_longitude"], source["ecliptic_latitude"]
+            point_d = self.centre_on(Foothold(best.point_d[INTRINSIC], sky, source["lisa_time"], best.ln_likelihood))
+            starts = [point_d]
+        else:
+            self._take(peak_search.survey(self.surface, self._pool, starts))
+
+    def transfer(self, points: list[Real], ln_likelihood: float) -> None:
+        """Move from the points of the guide's peaks, best first, to those of the costly model."""
+        problem, prior, intrinsic_d = self._problem, self.surface.templates.prior, points[0][INTRINSIC]
+        templates = Templates(problem.model, prior, self.stretch.reach(problem.observation, prior, best_fit=True))
+        self.make = make = ParallelMaker(templates, self._pool)
+        # The neighbours that the climb will most likely ask for cost no more time now.
+        neighbours = replace(self.surface, templates=templates).neighbours(intrinsic_d, prior.free_d)
+        carrier = make([intrinsic_d, *neighbours])[0] or carrier_at(templates, intrinsic_d)
+        self._compress(templates, intrinsic_d, carrier, ln_likelihood)
+        best_d = peak_search.best_extras(self.surface, make, points[0], self._rng)
+        self.peaks = peak_search.climb_sparingly(self.surface, make, [best_d, *points[1:]])
+
+    def settle(self) -> tuple[Reference, Setup]:
+        """Build the likelihood about the best fit. The window then acts exactly on that, which can move it in turn."""
+        for attempt in range(6):
+            best, best_d = self.peaks[0], self.peaks[0].point_d[INTRINSIC]
+            reference = Reference(self.stretch, best_d, self._best_fit(), best.ln_likelihood, best_d)
+            setup = Setup.of(self._problem, reference, self.make([best_d])[0] if self.make else None)
+            change = np.sum(self.spectrum.weight_cf * abs(setup.spectrum.strain_cf - self.spectrum.strain_cf) ** 2)
+            self.spectrum, self.surface, points = setup.spectrum, setup.surface, [peak.point_d for peak in self.peaks]
+            # A periodic parameter's seam has moved, and may now cut a peak off.
+            inside = self.surface.templates.prior.contains(np.array(points)[:, INTRINSIC]).all()
+            unmoved = inside and not self.stretch.padding and abs(setup.height - best.ln_likelihood) < 1
+            if change < 1 if attempt else unmoved:
+                break
+            if self.make:
+                self.peaks = peak_search.climb_sparingly(self.surface, self.make, points)
+            elif change > _MISLEADING:
+                self._take(peak_search.survey(self.surface, self._pool, [points[0], self._start_d()]))
+            else:
+                self._take(peak_search.revisit(self.surface, self._pool, self.peaks))
+        return reference, setup
 
 
 def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Generator, guided: bool = True) -> Location:
     """Find all peaks. A costly model's are found first with its cheap guide or, if not `guided`, by symmetry alone."""
-    observation, model, intrinsic_d = problem.observation, problem.model, foothold.intrinsic_d
-    prior, stretch = problem.prior.centred_on(intrinsic_d), stretch_for(problem, foothold)
-    guide, spectrum = replace(guide_templates(problem), prior=prior), stretch.spectrum(observation)
-    surface = compress(
-        guide, observation, spectrum, intrinsic_d, carrier_at(guide, intrinsic_d), foothold.ln_likelihood
-    )
-    # A cheap model is its own guide, and a costly one's waveforms are counted by their maker.
-    n_guide, make = foothold.n_waveforms + 2, None
-    points = [np.append(intrinsic_d, sky_candidates(surface, foothold.sky, 0)[0])]
-    if guided or not model.costly:
-        survey = _survey(problem, pool, foothold, surface, rng)
-        peaks, n_guide = survey.peaks, n_guide + survey.n_waveforms
-        points = [peak.point_d for peak in peaks]
-    if model.costly:
-        templates = Templates(model, prior, stretch.reach(observation, prior, best_fit=True))
-        intrinsic_d, make = points[0][INTRINSIC], ParallelMaker(templates, pool)
-        # The neighbours that the climb will most likely ask for cost no more time now.
-        carrier = make([intrinsic_d, *surface.neighbours(intrinsic_d, prior.free_d)])[0] or carrier_at(
-            templates, intrinsic_d
-        )
-        surface = compress(templates, observation, spectrum, intrinsic_d, carrier, foothold.ln_likelihood)
-        peaks = peak_search.climb_sparingly(
-            surface, make, [peak_search.best_extras(surface, make, points[0], rng), *points[1:]]
-        )
-
-    # The window acts exactly on the best fit, which can move the best fit in turn.
-    for attempt in range(6):
-        best, best_d = peaks[0], peaks[0].point_d[INTRINSIC]
-        best_fit = source_at(surface, observation.instrument.orbits, stretch.epoch, best.point_d, best.fit_d)
-        reference = Reference(stretch, best_d, best_fit, best.ln_likelihood, best_d)
-        setup = Setup.of(problem, reference, make([best_d])[0] if make else None)
-        change = np.sum(spectrum.weight_cf * abs(setup.spectrum.strain_cf - spectrum.strain_cf) ** 2)
-        spectrum, surface = setup.spectrum, setup.surface
-        prior = surface.templates.prior
-        moved = (
-            stretch.padding
-            or abs(setup.height - best.ln_likelihood) > 1
-            or not prior.contains(np.array([peak.centre_d[INTRINSIC] for peak in peaks])).all()
-        )
-        if change < 1 if attempt else not moved:
-            break
-        if make:
-            peaks = peak_search.climb_sparingly(surface, make, [peak.point_d for peak in peaks])
-        else:
-            survey = peak_search.revisit(surface, pool, peaks)
-            peaks, n_guide = survey.peaks, n_guide + survey.n_waveforms + 1
-    lines, n_traced = ridge.trace(surface, pool, peaks[0], make)
+    locator = _Locator(problem, pool, rng)
+    points = [locator.centre_on(foothold)]
+    if guided or not problem.model.costly:
+        locator.survey(points[0])
+        points = [peak.point_d for peak in locator.peaks]
+    if problem.model.costly:
+        locator.transfer(points, foothold.ln_likelihood)
+    reference, setup = locator.settle()
+    surface, peaks, make = setup.surface, locator.peaks, locator.make
+    prior, (lines, n_traced) = surface.templates.prior, ridge.trace(surface, pool, peaks[0], make)
     sky = None if prior.fixed_sky else map_sky(surface, pool, peaks, surface.sum.remainder(setup.best_waveform), rng)
     fit = Fit.first(ridge.chain(prior, peaks, lines), sky, peaks[0].centre_d[SKY], rng)
-    return Location(
-        reference, setup, fit, len(peaks), *((make.n_waveforms, n_guide) if make else (n_guide + n_traced, 0))
-    )
+    counts = (make.n_waveforms, locator.n_guide_waveforms) if make else (locator.n_guide_waveforms + n_traced, 0)
+    return Location(reference, setup, fit, len(peaks), *counts)

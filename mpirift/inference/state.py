@@ -5,7 +5,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from mpirift.inference.fit import Fit
 from mpirift.inference.iterations import Grid
-from mpirift.inference.locate import Reference
+from mpirift.inference.setup import Reference
 from mpirift.runtime.checkpoint import Tree
 
 

@@ -19,7 +19,7 @@ from mpirift.likelihood.marginal import Marginaliser
 from mpirift.likelihood.sums import CompressedSum
 from mpirift.lisa import frames
 from mpirift.lisa.response import mode_responses
-from mpirift.prior import EXTRA, LN_CHIRP_MASS
+from mpirift.prior import DIFFERENCE, EXTRA, LN_CHIRP_MASS, SPIN_1, SPIN_2
 from mpirift.waveforms.interface import Waveform
 
 INTRINSIC, SKY = slice(0, -2), slice(-2, None)
@@ -78,16 +78,22 @@ class Surface:
         """Steps wide enough to outgrow a model's round-off, in which no node's phase moves by a radian."""
         heard_mf = np.einsum("mmcf->mf", self.sum.template_mmcf).real > 0
         phase = (2 * np.pi * self.sum.panels.f * abs(self.sum.time_mf) * heard_mf).max()
-        prior = self.templates.prior
-        step_d = np.full(prior.free_d.size, min(1e-3, 0.3 / phase))
-        step_d[LN_CHIRP_MASS] = min(3e-4, 0.2 / phase)
+        prior, model = self.templates.prior, self.templates.model
+        # Integrators jitter, so a costly model gets the widest steps. Spins and the mass difference enter the phase
+        # at higher order: a mode with P radians to go gains about 8 P^(2/5) / (4 eta)^2 per unit.
+        widest, radians = (1e-2, 0.8) if model.costly else (2e-3, 0.3)
+        step_d = np.full(prior.free_d.size, min(widest, radians / (8 * phase**0.4)))
+        step_d[LN_CHIRP_MASS], step_d[EXTRA] = min(widest / 5, radians / phase), min(1e-3, 0.3 / phase)
         step_d = 2 ** np.round(np.log2(step_d))  # so that a like surface asks for the same waveforms
-        step_d[EXTRA] *= np.ptp(prior.bounds_bd[:, EXTRA], axis=0)
+        spans = zip(prior.extra, step_d[EXTRA] * np.ptp(prior.bounds_bd[:, EXTRA], axis=0), strict=True)
+        step_d[EXTRA] = [model.validity.steps.get(name, step) for name, step in spans]
         return step_d
 
     def neighbours(self, intrinsic_d: Real, free_d: Boolean) -> list[Real]:
         """Return the points below and above along each free coordinate, for `derivatives`."""
-        steps = np.diag(self._steps_d)[free_d]
+        step_d = self._steps_d.copy()
+        step_d[[SPIN_1, SPIN_2, DIFFERENCE]] *= (1 - intrinsic_d[DIFFERENCE] ** 2) ** 2
+        steps = np.diag(step_d)[free_d]
         return [
             np.clip(intrinsic_d + sign * step, *self.templates.prior.bounds_bd) for step in steps for sign in (-1, 1)
         ]

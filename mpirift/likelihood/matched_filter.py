@@ -34,8 +34,13 @@ class MatchedFilter:
     def of(cls, spectrum: Spectrum, instrument: Instrument) -> "MatchedFilter":
         """Prepare to filter `spectrum`."""
         used = np.flatnonzero(spectrum.weight_cf[:2].any(axis=1))
-        transfer_cf, weight_cf = overhead_transfer(instrument, spectrum.f, spectrum.epoch)[used], spectrum.weight_cf[used]
-        return cls(spectrum.f, weight_cf * spectrum.strain_cf[used] * transfer_cf.conj(), weight_cf * abs(transfer_cf) ** 2)
+        transfer_cf, weight_cf = (
+            overhead_transfer(instrument, spectrum.f, spectrum.epoch)[used],
+            spectrum.weight_cf[used],
+        )
+        return cls(
+            spectrum.f, weight_cf * spectrum.strain_cf[used] * transfer_cf.conj(), weight_cf * abs(transfer_cf) ** 2
+        )
 
     def within(self, f_min: float, f_max: float) -> "MatchedFilter":
         """Return the filter for a part of the band. It is quicker in proportion, and has coarser delays."""

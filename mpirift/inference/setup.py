@@ -1,0 +1,106 @@
+"""The likelihood that the grids use, built from a few numbers that a checkpoint can hold."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpirift.arrays import Complex, Real
+from mpirift.data.spectrum import Spectrum
+from mpirift.inference.approach import carrier_at
+from mpirift.inference.audit import full_panels
+from mpirift.inference.problem import Problem
+from mpirift.inference.reference import Stretch, compress
+from mpirift.inference.surface import Surface
+from mpirift.likelihood import marginal
+from mpirift.likelihood.grid import GridLikelihood, Templates
+from mpirift.likelihood.split import split
+from mpirift.likelihood.sums import FullSum
+from mpirift.prior import Prior
+from mpirift.signals import arrival_time, signal_spectra
+from mpirift.waveforms.interface import Waveform
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """All that is needed, with the problem, to build the same likelihood again."""
+
+    stretch: Stretch
+    #: The best fit: its intrinsic coordinates, all its parameters, and ln L.
+    best_d: Real
+    best_fit: dict[str, float]
+    ln_likelihood: float
+    #: The carrier of the compressed sum, and how often its panels have been halved.
+    carrier_d: Real
+    refinement: int = 0
+
+    def prior(self, problem: Problem) -> Prior:
+        """Return the problem's prior, in the coordinates that the grids use."""
+        return problem.prior.centred_on(self.best_d)
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """A reference made ready for use, on rank 0."""
+
+    spectrum: Spectrum
+    #: The best fit: its waveform, its signal as templates see it, its SNR and its ln L.
+    best_waveform: Waveform
+    best_fit_cf: Complex
+    snr: float
+    height: float
+    #: The spectrum in the form that the likelihood sums.
+    data: Spectrum
+    surface: Surface
+    likelihood: GridLikelihood
+
+    @classmethod
+    def of(cls, problem: Problem, reference: Reference, best: Waveform | None = None) -> "Setup":
+        """Cut out the data and compress them. `best` is the best fit's waveform, if that is at hand."""
+        observation, stretch, source = problem.observation, reference.stretch, reference.best_fit
+        templates = Templates(problem.model, reference.prior(problem), stretch.reach(observation, problem.prior))
+        longer = replace(templates, reach=stretch.reach(observation, problem.prior, best_fit=True))
+        best = best or carrier_at(longer, reference.best_d)
+        data = spectrum = stretch.spectrum(observation, (best, problem.model, source))
+        windowed_cf = best_fit_cf = signal_spectra(
+            best, problem.model.modes, source, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch
+        )
+        if stretch.padding:
+            time_mf = best.times(spectrum.f) + arrival_time(observation.instrument, source)
+            data = split(
+                spectrum, best_fit_cf, time_mf, stretch.cover(spectrum.gain, templates.prior.binary(reference.best_d))
+            )
+            windowed_cf = best_fit_cf - spectrum.strain_cf + stretch.spectrum(observation).strain_cf
+        snr_squared, stand_in = (
+            np.sum(spectrum.weight_cf * abs(signal_cf) ** 2) for signal_cf in (windowed_cf, best_fit_cf)
+        )
+        carrier = (
+            best if np.array_equal(reference.carrier_d, reference.best_d) else carrier_at(longer, reference.carrier_d)
+        )
+        surface = compress(
+            templates, observation, data, reference.carrier_d, carrier, reference.ln_likelihood, reference.refinement
+        )
+        surface = replace(surface, marginaliser=replace(surface.marginaliser, offset=(snr_squared - stand_in) / 2))
+        sky_d = surface.from_ecliptic((source["ecliptic_longitude"], source["ecliptic_latitude"]))
+        height = surface.heights(surface.sum.remainder(best), sky_d[None])[0, marginal.LN_LIKELIHOOD]
+        return cls(
+            spectrum,
+            best,
+            best_fit_cf,
+            float(np.sqrt(snr_squared)),
+            float(height),
+            data,
+            surface,
+            grid_likelihood(problem, surface, data),
+        )
+
+
+def grid_likelihood(problem: Problem, surface: Surface, data: Spectrum) -> GridLikelihood:
+    """Return the surface's likelihood or, if the problem asks for the full sum, the same over every bin of `data`."""
+    if not problem.full_sum:
+        return GridLikelihood(surface.templates, surface.sum, surface.marginaliser)
+    panels = full_panels(data, problem.start.binary.time_scale)
+    return GridLikelihood(
+        surface.templates,
+        FullSum(data, problem.observation.instrument, panels),
+        replace(surface.marginaliser, f=panels.f),
+    )
