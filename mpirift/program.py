@@ -16,7 +16,9 @@ def needs_search(config: Config) -> bool:
     has_start = start is not None and (start.catalogue is not None or start.run is not None or (
         start.mass_1 is not None and (start.lisa_time, start.coalescence_time) != (None, None)))
     if has_start and replace(settings, neighbours=None) != SearchSection():
-        raise config.error("search", "", "has nothing to do, since [start] gives the masses and the time; remove one of the two")
+        raise config.error(
+            "search", "", "has nothing to do, since [start] gives the masses and the time; remove one of the two"
+        )
     if not has_start and settings.neighbours is not None:
         raise config.error("search", "neighbours", "needs a [start] with the masses and the time")
     return not has_start

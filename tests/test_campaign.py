@@ -125,6 +125,7 @@ def test_a_failure_is_recorded_and_alone_is_tried_again(tmp_path, monkeypatch):
     with open(tmp_path / "run/campaign.csv") as file:
         failed, good = csv.DictReader(file)
     assert (failed["failure"], good["failure"]) == ("ZeroDivisionError: <b>oops</b>", "")
+    assert read_config(tmp_path / "run/injection_0000/config.ini") == draw_injection(config, choose_model(config), 0)
     result = load_result(tmp_path / "run/injection_0001")
     single = read_config(tmp_path / "run/injection_0001/config.ini")
     truth = single.injections["injection"].mass_1

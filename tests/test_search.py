@@ -40,8 +40,10 @@ def merger(name, lisa_time, distance, mass_1=3e6, mass_2=1e6):
 
 def configure(folder, data=NOISY, rest="", search=""):
     path = folder / "blind.ini"
-    path.write_text(f"[run]\noutput = {folder / 'run'}\neffective_samples = 300\n[data]\n{data}\n[noise]\npsd = SciRDv1\n"
-                    f"[waveform]\nmodel = IMRPhenomD\n[search]\ntotal_mass = 1e6, 1e8\n{search}\n{rest}")
+    path.write_text(
+        f"[run]\noutput = {folder / 'run'}\neffective_samples = 300\n[data]\n{data}\n[noise]\npsd = SciRDv1\n"
+        f"[waveform]\nmodel = IMRPhenomD\n[search]\ntotal_mass = 1e6, 1e8\n{search}\n{rest}"
+    )
     return read_config(path)
 
 
@@ -67,7 +69,9 @@ def add_kick(observation, time, decay, size):
 
 @pytest.fixture(scope="module")
 def noise(tmp_path_factory):
-    return observe(configure(tmp_path_factory.mktemp("noise"), "duration = 8 d\nsample_interval = 10\nnoise = gaussian"))
+    return observe(
+        configure(tmp_path_factory.mktemp("noise"), "duration = 8 d\nsample_interval = 10\nnoise = gaussian")
+    )
 
 
 @pytest.fixture(scope="module")

@@ -42,7 +42,9 @@ def calibration(records: Sequence[Record]) -> Calibration | None:
     stand_in_xp = np.vstack([record.stand_in_sp for record in records])
     count_n = np.array([len(record.stand_in_sp) for record in records])
     first_n = np.cumsum(count_n) - count_n
-    distance_tp = np.array([distance_p, *(_distances(stand_in_xp[first_n + rng.integers(count_n)]) for _ in range(_N_TRIALS))])
+    distance_tp = np.array(
+        [distance_p, *(_distances(stand_in_xp[first_n + rng.integers(count_n)]) for _ in range(_N_TRIALS))]
+    )
     knots = np.linspace(0, min(1, 4 / np.sqrt(n)), 129)
     statistic_t = -np.interp(distance_tp, knots, np.log(stats.kstwo.sf(knots, n) + 1e-300)).sum(axis=1)
     p_value_p = np.maximum(stats.kstwo.sf(distance_p, n), 1e-300)

@@ -43,9 +43,13 @@ def _validated_model(config: Config) -> Model:
 def check_campaign(config: Config, n_ranks: int) -> str:
     """Validate the settings, and say what the first injection would cost."""
     assert config.campaign is not None
-    first, size = draw_injection(config, _validated_model(config), 0), _group_size(config, n_ranks, config.campaign.injections)
-    return (f"Campaign: {config.campaign.injections} injections, {min(n_ranks // size, config.campaign.injections)} at a time. The first is as follows.\n"
-            f"{check(first, size)}")
+    first, size = (
+        draw_injection(config, _validated_model(config), 0),
+        _group_size(config, n_ranks, config.campaign.injections),
+    )
+    n_injections = config.campaign.injections
+    header = f"Campaign: {n_injections} injections, {min(n_ranks // size, n_injections)} at a time. The first:"
+    return f"{header}\n{check(first, size)}"
 
 
 def _group_size(config: Config, n_ranks: int, n_waiting: int) -> int:
@@ -54,13 +58,17 @@ def _group_size(config: Config, n_ranks: int, n_waiting: int) -> int:
 
 
 def _analyse(context: tuple[Config, Model], index: int, pool: Pool) -> Record:
-    began = time.perf_counter()
+    began, drawn = time.perf_counter(), None
     try:
-        config, problem = prepare(draw_injection(*context, index))
+        drawn = draw_injection(*context, index)
+        config, problem = prepare(drawn)
         return Record.of(index, config.run.output, solve(config, problem, pool, time.perf_counter() - began))
     except (Stopped, WriteError):
         raise
     except Exception as error:  # One source must not cost a campaign all the others.
+        if drawn is not None and not drawn.path.exists():
+            with RunFolder(drawn.run.output, {}, drawn.run) as folder, folder.write("config.ini") as path:
+                path.write_text(drawn.to_ini(), encoding="utf-8")
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         return Record(index, cause, time.perf_counter() - began, pool.size)
 
@@ -75,7 +83,10 @@ def run_campaign(config: Config, pool: Pool) -> bool:
     model, n_injections = _validated_model(config), config.campaign.injections
     # Faults in the settings that all injections share are found here, once.
     digest = draw_prior(config, model, np.random.default_rng(0))[2].digest
-    identity = config.identity() | {"the content of the data and noise": digest, "the content of the waveform model": model.identity}
+    identity = config.identity() | {
+        "the content of the data and noise": digest,
+        "the content of the waveform model": model.identity,
+    }
     with RunFolder(config.run.output, identity, config.run) as folder:
         records = from_tree(folder.resume() or to_tree({}))
         waiting = [index for index in range(n_injections) if not _is_done(records.get(index), config)]
@@ -88,8 +99,15 @@ def run_campaign(config: Config, pool: Pool) -> bool:
         try:
             for n_done, (_, record) in enumerate(pool.map_groups(_analyse, (config, model), waiting, group_size), 1):
                 records[record.index] = record
-                logger.info("%s (%d of %d): %s", folder_name(record.index), n_done, len(waiting), f"FAILED: {record.failure}"
-                            if record.failure else f"SNR {record.snr:.0f}, {record.iterations} iterations, {record.seconds:.1f} s")
+                logger.info(
+                    "%s (%d of %d): %s",
+                    folder_name(record.index),
+                    n_done,
+                    len(waiting),
+                    f"FAILED: {record.failure}"
+                    if record.failure
+                    else f"SNR {record.snr:.0f}, {record.iterations} iterations, {record.seconds:.1f} s",
+                )
                 folder.checkpoint(lambda: to_tree(records), False)
         except Stopped:
             folder.checkpoint(lambda: to_tree(records), True)
@@ -104,10 +122,17 @@ def _conclude(config: Config, folder: RunFolder, records: list[Record]) -> bool:
     with folder.write("campaign.csv") as path:
         write_table(path, records)
     with folder.write("campaign.json") as path:
-        results.write_summary(path, {
-            "format_version": results.FORMAT_VERSION, "converged": not failed, "injections": len(records),
-            "failures": {folder_name(record.index): record.failure for record in failed},
-            "rank_seconds": sum(record.seconds * record.ranks for record in records), "calibration": test and asdict(test)})
+        results.write_summary(
+            path,
+            {
+                "format_version": results.FORMAT_VERSION,
+                "converged": not failed,
+                "injections": len(records),
+                "failures": {folder_name(record.index): record.failure for record in failed},
+                "rank_seconds": sum(record.seconds * record.ranks for record in records),
+                "calibration": test and asdict(test),
+            },
+        )
     if test is not None:
         logger.info("\n%s\n", "\n".join(f"{name:22}p = {p_value:.3f}" for name, p_value in test.p_values.items()))
         logger.info("P-P test of %d injections: combined p = %.3g (%.3g if the parameters were independent)",
@@ -115,7 +140,9 @@ def _conclude(config: Config, folder: RunFolder, records: list[Record]) -> bool:
     elif config.data.noise != "gaussian":
         logger.info("No P-P test: it needs [data] noise = gaussian")
     if failed:
-        logger.warning("NOT CONVERGED: %d of %d injections, listed in %s", len(failed), len(records), folder.path / "campaign.csv")
+        logger.warning(
+            "NOT CONVERGED: %d of %d injections, listed in %s", len(failed), len(records), folder.path / "campaign.csv"
+        )
     else:
         logger.info("All %d injections converged", len(records))
     logger.info("For the P-P plot and the costs: mpirift report %s", shlex.quote(str(folder.path)))

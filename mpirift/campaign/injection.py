@@ -5,6 +5,7 @@ parameters are a draw from the posterior, which is what a P-P test assumes.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -47,17 +48,23 @@ def _mass_band(config: Config, rng: np.random.Generator) -> Range:
     return low, low * band
 
 
-def _extent(config: Config, chirp_mass: Range, mass_ratio: Range, rng: np.random.Generator) -> tuple[DataSection, Range]:
+def _extent(
+    config: Config, chirp_mass: Range, mass_ratio: Range, rng: np.random.Generator
+) -> tuple[DataSection, Range]:
     """Return data that suit these masses, and the window of `lisa_time` near their end."""
     assert config.campaign is not None
     data, window = config.data, config.prior.time_window or _TIME_WINDOW
-    shortest, longest = (SOLAR_MASS * sum(component_masses(*ends)) for ends in zip(chirp_mass, mass_ratio[::-1], strict=True))
+    shortest, longest = (
+        SOLAR_MASS * sum(component_masses(*ends)) for ends in zip(chirp_mass, mass_ratio[::-1], strict=True)
+    )
     # No model reaches far beyond 0.3 / M, and LISA hears little above 0.1 Hz.
     step = data.sample_interval or (0.5 / data.f_max if data.f_max else float(np.clip(shortest // 3 * 5, 5, 60)))
     after = window + 400 * longest + 4 / data.f_min
     duration = data.duration or max(min(_DURATION, _SAMPLES * step), 3 * after)
     if duration < 2 * after:
-        raise config.error("data", "duration", f"must be at least {2 * after:.0f} s, to hold the merger and its ringdown")
+        raise config.error(
+            "data", "duration", f"must be at least {2 * after:.0f} s, to hold the merger and its ringdown"
+        )
     start = (data.start_time or 0.0) + float(round(rng.uniform(0, config.campaign.spread)))
     centre = float(round(start + duration - after))
     return (replace(data, start_time=start, duration=duration, sample_interval=step),
@@ -68,8 +75,11 @@ def _dominant_snr(observation: Observation, model: Model, source: Source) -> flo
     """Return, to a few percent, the SNR of a source's (2,2) mode."""
     guide, sky = guide_model(model), (source[name] for name in SKY_PARAMETERS)
     time = float(frames.coalescence_time(observation.instrument.orbits, source["lisa_time"], *sky))
-    return rough_snr(observation, replace(guide, modes=guide.modes[:1], unused_modes=guide.modes[1:] + guide.unused_modes),
-                     {**source, "coalescence_time": time})
+    return rough_snr(
+        observation,
+        replace(guide, modes=guide.modes[:1], unused_modes=guide.modes[1:] + guide.unused_modes),
+        {**source, "coalescence_time": time},
+    )
 
 
 def draw_prior(config: Config, model: Model, rng: np.random.Generator) -> tuple[Config, Prior, Observation]:
@@ -78,9 +88,18 @@ def draw_prior(config: Config, model: Model, rng: np.random.Generator) -> tuple[
     section, valid = config.prior, model.validity
     chirp_mass, mass_ratio = _mass_band(config, rng), section.mass_ratio or valid.mass_ratio
     data, lisa_time = _extent(config, chirp_mass, mass_ratio, rng)
-    prior = Prior(chirp_mass, mass_ratio, section.spin_1z or valid.spin_1z, section.spin_2z or valid.spin_2z,
-                  section.luminosity_distance or (1.0, 1.0 + 1e-9), lisa_time, section.distance, section.spins, section.sky,
-                  extra={**valid.extra, **config.check_extra("prior", valid.extra)})
+    prior = Prior(
+        chirp_mass,
+        mass_ratio,
+        section.spin_1z or valid.spin_1z,
+        section.spin_2z or valid.spin_2z,
+        section.luminosity_distance or (1.0, 1.0 + 1e-9),
+        lisa_time,
+        section.distance,
+        section.spins,
+        section.sky,
+        extra={**valid.extra, **config.check_extra("prior", valid.extra)},
+    )
     single = replace(config, campaign=None, data=data)
     noise = load_observation(replace(single, data=replace(data, noise="gaussian")), model)
     if config.campaign.snr is not None:
@@ -98,7 +117,8 @@ def _start_near(source: Source, prior: Prior, fixed: tuple[str, ...], rng: np.ra
     error_d = 0.02 * np.ptp(prior.bounds_bd, axis=0)
     error_d[[DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2]] = 0.01, 0.01, 0.05, 0.05
     guess = prior.binary(np.clip(rng.normal(intrinsic_d, error_d), *prior.bounds_bd))
-    values = {name: getattr(guess, name) for name in BINARY_PARAMETERS} | {name: source[name] for group in fixed for name in HELD[group]}
+    values: dict[str, Any] = {name: getattr(guess, name) for name in BINARY_PARAMETERS}
+    values |= {name: source[name] for group in fixed for name in HELD[group]}
     return StartSection(**values, lisa_time=sum(prior.lisa_time) / 2, extra=dict(guess.extra))
 
 
@@ -121,7 +141,8 @@ def draw_injection(config: Config, model: Model, index: int) -> Config:
         if snr < min_snr - _SNR_SCATTER:
             continue
         extra = {name: source[name] for name in prior.extra}
-        injection = InjectionSection(**{name: source[name] for name in source if name not in extra}, extra=extra)  # type: ignore[arg-type]
+        usual: dict[str, Any] = {name: source[name] for name in source if name not in extra}
+        injection = InjectionSection(**usual, extra=extra)
         drawn = replace(single, path=output / "config.ini", injections={"injection": injection},
                         start=_start_near(source, prior, config.prior.fixed, rng),
                         run=replace(config.run, output=output, label=output.name, seed=int(rng.integers(2**31))))

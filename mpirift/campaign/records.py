@@ -49,16 +49,29 @@ class Record:
         free = [name for name in names if np.ptp(posterior[name]) > 0]
         n_samples = posterior[names[0]].size
         rows = np.random.default_rng(index).choice(n_samples, min(_N_STAND_INS, n_samples), replace=False)
-        quantile_ps = np.array([_quantiles(posterior[name], np.append(truth[name], posterior[name][rows])) for name in free])
-        return cls(index, "; ".join(summary["faults"]), sum(summary["seconds"].values()), summary["ranks"], summary["snr"],
-                   summary["effective_samples"], len(summary["iterations"]), summary["likelihood_evaluations"],
-                   {name: truth[name] for name in names}, dict(zip(free, quantile_ps[:, 0].tolist(), strict=True)),
-                   quantile_ps[:, 1:].T.astype(np.float32))
+        quantile_ps = np.array(
+            [_quantiles(posterior[name], np.append(truth[name], posterior[name][rows])) for name in free]
+        )
+        return cls(
+            index,
+            "; ".join(summary["faults"]),
+            sum(summary["seconds"].values()),
+            summary["ranks"],
+            summary["snr"],
+            summary["effective_samples"],
+            len(summary["iterations"]),
+            summary["likelihood_evaluations"],
+            {name: truth[name] for name in names},
+            dict(zip(free, quantile_ps[:, 0].tolist(), strict=True)),
+            quantile_ps[:, 1:].T.astype(np.float32),
+        )
 
 
 def _quantiles(sample_n: Real, value_s: Real) -> Real:
     sorted_n = np.sort(sample_n)
-    return (np.searchsorted(sorted_n, value_s, "left") + np.searchsorted(sorted_n, value_s, "right")) / (2 * sorted_n.size)
+    return (np.searchsorted(sorted_n, value_s, "left") + np.searchsorted(sorted_n, value_s, "right")) / (
+        2 * sorted_n.size
+    )
 
 
 def to_tree(records: Mapping[int, Record]) -> Tree:

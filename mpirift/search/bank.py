@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
+from mpirift.arrays import Real
 from mpirift.constants import SOLAR_MASS
 from mpirift.data.observation import Observation
 from mpirift.likelihood.matched_filter import overhead_transfer
@@ -52,7 +52,8 @@ class Space:
             return None
         # Equal spins span the range of the effective spin, which is all that a short template feels.
         fraction = rng.uniform()
-        return Binary(masses[0], min(masses), *(low + fraction * (high - low) for low, high in (self.spin_1z, self.spin_2z)))
+        spin_1z, spin_2z = (low + fraction * (high - low) for low, high in (self.spin_1z, self.spin_2z))
+        return Binary(masses[0], min(masses), spin_1z, spin_2z)
 
 
 class Template(NamedTuple):
@@ -63,7 +64,7 @@ class Template(NamedTuple):
     amplitude_k: Real
     phase_k: Real
 
-    def strain(self, f: Real) -> Complex:
+    def strain(self, f: Real) -> np.ndarray:
         """Return the spectrum in single precision, at frequencies in the band."""
         phase_f, strain_f = np.interp(f, self.f_k, self.phase_k).astype(np.float32), np.empty(f.size, np.complex64)
         strain_f.real, strain_f.imag = np.cos(phase_f), np.sin(phase_f)

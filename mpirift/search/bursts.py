@@ -45,7 +45,12 @@ def _shapes(whole: MatchedFilter) -> Iterator[tuple[MatchedFilter, Complex, Rang
             width = centre / quality
             band, half_length = whole.within(centre - 5 * width, centre + 5 * width), 0.7 / width
             if band.f.size > 4:
-                yield band, np.exp(-0.5 * ((band.f - centre) / width) ** 2), (-half_length, half_length), quality <= _BRIEF_QUALITY
+                yield (
+                    band,
+                    np.exp(-0.5 * ((band.f - centre) / width) ** 2),
+                    (-half_length, half_length),
+                    quality <= _BRIEF_QUALITY,
+                )
 
 
 def loudest_burst(observation: Observation, times: Range) -> Burst:

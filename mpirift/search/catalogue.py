@@ -33,8 +33,11 @@ def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
     row = {"folder": folder.name, **merger.source, "snr": result.summary["snr"],
            "log_bayes_factor": result.summary["log_bayes_factor"], "converged": int(result.summary["converged"])}
     for name in (*HEADLINE, *result.summary["prior"]["extra"]):
-        row |= zip((f"{name}_median", f"{name}_05", f"{name}_95"), np.quantile(result.posterior[name], [0.5, 0.05, 0.95]).tolist(),
-                   strict=True)
+        row |= zip(
+            (f"{name}_median", f"{name}_05", f"{name}_95"),
+            np.quantile(result.posterior[name], [0.5, 0.05, 0.95]).tolist(),
+            strict=True,
+        )
     return row
 
 
@@ -43,7 +46,10 @@ def read_catalogue(folder: Path) -> list[dict[str, Any]]:
     if not (folder / CATALOGUE).exists():
         return []
     with open(folder / CATALOGUE, encoding="utf-8", newline="") as file:
-        return [{name: text if name == "folder" else float(text) for name, text in row.items()} for row in csv.DictReader(file)]
+        return [
+            {name: text if name == "folder" else float(text) for name, text in row.items()}
+            for row in csv.DictReader(file)
+        ]
 
 
 def overview(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:

@@ -22,7 +22,7 @@ from mpirift.runtime.checkpoint import NEWEST
 from mpirift.runtime.folder import RunFolder
 from mpirift.runtime.pool import Pool
 from mpirift.search import catalogue, together
-from mpirift.search.findings import GLITCH, MERGER, POOR_FIT, UNEXAMINED, Candidate, Findings
+from mpirift.search.findings import GLITCH, POOR_FIT, UNEXAMINED, Candidate, Findings
 from mpirift.search.fitting import digest_without, negated
 from mpirift.search.scope import Scope
 from mpirift.search.sieve import Sieve, mergers_within
@@ -50,9 +50,12 @@ class Search:
         """Build the bank, time it on one block, and scale up."""
         n_templates, seconds = Sieve(self._scope, self._observation, self._pool, Findings()).cost()
         first, last = self._scope.times
-        return (f"Model: {self._model.identity}\nSearch: {n_templates} templates, for mergers from {first:.10g} to {last:.10g} s\n"
-                f"Cost: about {seconds:.0f} s of CPU time for the scan, {seconds / n_ranks:.0f} s on {n_ranks} "
-                f"{'rank' if n_ranks == 1 else 'ranks'}; then a few seconds for each candidate, and the posteriors")
+        return (
+            f"Model: {self._model.identity}\n"
+            f"Search: {n_templates} templates, for mergers from {first:.10g} to {last:.10g} s\n"
+            f"Cost: about {seconds:.0f} s of CPU time for the scan, {seconds / n_ranks:.0f} s on {n_ranks} "
+            f"{'rank' if n_ranks == 1 else 'ranks'}; then a few seconds for each candidate, and the posteriors"
+        )
 
     @contextmanager
     def _sifted(self, path: Path) -> Iterator[RunFolder]:
@@ -65,7 +68,9 @@ class Search:
                 self._findings = Findings.from_tree(saved)
             findings = self._findings
             if not findings.sifted:
-                Sieve(self._scope, self._observation, self._pool, findings, lambda: folder.checkpoint(findings.to_tree)).run()
+                Sieve(
+                    self._scope, self._observation, self._pool, findings, lambda: folder.checkpoint(findings.to_tree)
+                ).run()
                 with folder.write("candidates.csv") as table:
                     findings.write_table(table)
                 self._mergers(folder)
@@ -78,21 +83,35 @@ class Search:
         if not (mergers := mergers_within(self._findings, self._scope.wanted_times)):
             first, last = self._scope.times
             others = [item for item in self._findings.candidates if item.snr >= self._scope.settings.min_snr]
-            raise NoSignalError(f"{self._config.path}: no signal found: no merger from {first:.10g} to {last:.10g} s reaches SNR "
-                                f"{self._scope.settings.min_snr:g}" + (f". {folder.path / 'candidates.csv'} lists {len(others)} "
-                                "that were rejected, merge where there are no data, or lie outside that range" if others else ""))
+            raise NoSignalError(
+                f"{self._config.path}: no signal found: no merger from {first:.10g} to {last:.10g} s reaches SNR "
+                f"{self._scope.settings.min_snr:g}"
+                + (
+                    f". {folder.path / 'candidates.csv'} lists {len(others)} "
+                    "that were rejected, merge where there are no data, or lie outside that range"
+                    if others
+                    else ""
+                )
+            )
         return mergers
 
     def _cut_glitches(self) -> None:
         """Make the glitches gaps of the configuration, so that each folder's config.ini describes the data analysed."""
-        if glitches := [(float(np.floor(item.t_first)), float(np.ceil(item.t_last))) for item in self._findings.having(GLITCH)]:
+        if glitches := [
+            (float(np.floor(item.t_first)), float(np.ceil(item.t_last))) for item in self._findings.having(GLITCH)
+        ]:
             data = self._config.data
             self._config = replace(self._config, data=replace(data, gaps=tuple(sorted((*data.gaps, *glitches)))))
             logger.info("Cutting out %d %s", len(glitches), "glitch" if len(glitches) == 1 else "glitches")
             self._observation = load_observation(self._config, self._model)
         if poor := self._findings.having(POOR_FIT):
-            logger.warning("Warning: neither a merger nor a glitch explains %d of the candidates, the loudest at %.0f s with SNR "
-                           "%.0f. They stay in the data", len(poor), poor[0].lisa_time, poor[0].snr)
+            logger.warning(
+                "Warning: neither a merger nor a glitch explains %d of the candidates, the loudest at %.0f s with SNR "
+                "%.0f. They stay in the data",
+                len(poor),
+                poor[0].lisa_time,
+                poor[0].snr,
+            )
 
     def _solve(self, config: Config, merger: Candidate, observation: Observation) -> bool:
         config = replace(config, start=self._scope.start_section(merger.source, self._model))
@@ -102,14 +121,24 @@ class Search:
     def _loudest(self) -> bool:
         output = self._config.run.output
         if (output / NEWEST).exists() and not (output / "search").exists():
-            raise self._config.error("run", "output", f"{output} holds a run with other settings, which began with no search "
-                                                      "for the loudest merger. Nothing was changed; choose another output")
+            raise self._config.error(
+                "run",
+                "output",
+                f"{output} holds a run with other settings, which began with no search "
+                "for the loudest merger. Nothing was changed; choose another output",
+            )
         with self._sifted(output / "search") as folder:
             mergers = self._mergers(folder)
             if n_others := len(mergers) - 1 + len(self._findings.having(UNEXAMINED)):
-                logger.info("Analysing only the loudest merger; %s lists %d more %s. [search] sources = all fits them all",
-                            folder.path / "candidates.csv", n_others, "candidate" if n_others == 1 else "candidates")
-        return self._solve(replace(self._config, search=None), max(mergers, key=lambda merger: merger.snr), self._observation)
+                logger.info(
+                    "Analysing only the loudest merger; %s lists %d more %s. [search] sources = all fits them all",
+                    folder.path / "candidates.csv",
+                    n_others,
+                    "candidate" if n_others == 1 else "candidates",
+                )
+        return self._solve(
+            replace(self._config, search=None), max(mergers, key=lambda merger: merger.snr), self._observation
+        )
 
     def _all(self) -> bool:
         given, model = self._config, self._model
@@ -143,12 +172,21 @@ class Search:
 
     def _conclude(self, folder: RunFolder, rows: list[dict]) -> bool:
         header, cells = catalogue.overview(rows)
-        logger.info("\n%s\n", "\n".join("".join(cell.rjust(max(len(name), 11) + 2) for name, cell in zip(header, line, strict=True))
-                                        for line in (header, *cells)))
+        logger.info(
+            "\n%s\n",
+            "\n".join(
+                "".join(cell.rjust(max(len(name), 11) + 2) for name, cell in zip(header, line, strict=True))
+                for line in (header, *cells)
+            ),
+        )
         faults = [f"{row['folder']} has not converged" for row in rows if not row["converged"]]
         if not self._findings.settled:
-            faults.append(f"the fits of the {len(self._findings.having(MERGER))} mergers still move after {together.MAX_ROUNDS} rounds")
+            faults.append(f"the fits still move after {together.MAX_ROUNDS} rounds")
         for fault in faults:
             logger.warning("NOT CONVERGED: %s", fault)
-        logger.info("Wrote %s and residual.h5. For an overview: mpirift report %s", catalogue.CATALOGUE, shlex.quote(str(folder.path)))
+        logger.info(
+            "Wrote %s and residual.h5. For an overview: mpirift report %s",
+            catalogue.CATALOGUE,
+            shlex.quote(str(folder.path)),
+        )
         return not faults

@@ -51,7 +51,10 @@ class Findings:
 
     def to_tree(self) -> Tree:
         """Return the state."""
-        rows = [np.column_stack([np.full(len(trigger_nd), block), trigger_nd]) for block, trigger_nd in self.triggers.items()]
+        rows = [
+            np.column_stack([np.full(len(trigger_nd), block), trigger_nd])
+            for block, trigger_nd in self.triggers.items()
+        ]
         return {"scanned": np.array(sorted(self.triggers), int), "triggers": np.vstack([np.zeros((0, 5)), *rows]),
                 "stale": np.array(sorted(self.stale), int), "sifted": self.sifted, "n_rounds": self.n_rounds,
                 "candidates": {str(i): vars(candidate) for i, candidate in enumerate(self.candidates)}}
@@ -60,8 +63,13 @@ class Findings:
     def from_tree(cls, tree: Tree) -> "Findings":
         """Invert `to_tree`."""
         row_nd = tree["triggers"]
-        return cls({block: row_nd[row_nd[:, 0] == block, 1:] for block in tree["scanned"].tolist()}, set(tree["stale"].tolist()),
-                   [Candidate(**values) for values in tree["candidates"].values()], tree["sifted"], tree["n_rounds"])
+        return cls(
+            {block: row_nd[row_nd[:, 0] == block, 1:] for block in tree["scanned"].tolist()},
+            set(tree["stale"].tolist()),
+            [Candidate(**values) for values in tree["candidates"].values()],
+            tree["sifted"],
+            tree["n_rounds"],
+        )
 
     def write_table(self, path: Path) -> None:
         """Write the candidates, loudest first."""

@@ -52,7 +52,9 @@ class BestFit:
         return float(np.sqrt(2 * max(self.ln_likelihood, 0.0)))
 
     def _ln_likelihood(self, strain_cf: Complex) -> float:
-        return float(np.sum(self.spectrum.weight_cf * ((self.spectrum.strain_cf - strain_cf / 2) * strain_cf.conj()).real))
+        return float(
+            np.sum(self.spectrum.weight_cf * ((self.spectrum.strain_cf - strain_cf / 2) * strain_cf.conj()).real)
+        )
 
     def gain_over(self, other: Source) -> float:
         """Return how much higher ln L is than that of another source, in the same data."""
@@ -71,7 +73,9 @@ class BestFit:
         power_cf = weight_cf * abs(strain_cf) ** 2
         share_f = np.cumsum(power_cf.sum(axis=0))
         starts = np.unique(np.searchsorted(share_f, share_f[-1] * np.arange(_N_BANDS) / _N_BANDS))
-        overlap_cb = np.add.reduceat(weight_cf * (self.spectrum.strain_cf[:2] - strain_cf) * strain_cf.conj(), starts, axis=1)
+        overlap_cb = np.add.reduceat(
+            weight_cf * (self.spectrum.strain_cf[:2] - strain_cf) * strain_cf.conj(), starts, axis=1
+        )
         power_cb = np.add.reduceat(power_cf, starts, axis=1)
         heard_cb = power_cb > 0
         chi_squared, n_free = np.sum(abs(overlap_cb[heard_cb]) ** 2 / power_cb[heard_cb]), 2 * heard_cb.sum()
@@ -82,9 +86,20 @@ def _located(problem: Problem, foothold: Foothold, pool: Pool) -> BestFit:
     found = locate(problem, pool, foothold, np.random.default_rng(problem.seed))
     best_fit, spectrum = found.reference.best_fit, found.setup.spectrum
     source = {name: best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra, "lisa_time")}
-    return BestFit(source, problem, spectrum, signal_spectra(
-        found.setup.best_waveform, problem.model.modes, source, problem.observation.instrument, spectrum.f, spectrum.gain,
-        spectrum.epoch))
+    return BestFit(
+        source,
+        problem,
+        spectrum,
+        signal_spectra(
+            found.setup.best_waveform,
+            problem.model.modes,
+            source,
+            problem.observation.instrument,
+            spectrum.f,
+            spectrum.gain,
+            spectrum.epoch,
+        ),
+    )
 
 
 def _posed(config: Config, observation: Observation, model: Model, values: Source) -> Problem:

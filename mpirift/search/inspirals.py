@@ -43,7 +43,10 @@ def loudest_inspiral(observation: Observation, space: Space, time: float) -> Ins
     if (excerpt := Excerpt.of(replace(observation, series=before), (t_first, t_last), _F_MAX)) is None:
         return None
     model, (low, high), best = load_model(MODEL), space.chirp_masses, None
-    mass_ratio, spins = float(np.clip(0.5, *space.mass_ratio)), np.clip(0.0, *np.transpose([space.spin_1z, space.spin_2z]))
+    mass_ratio, spins = (
+        float(np.clip(0.5, *space.mass_ratio)),
+        np.clip(0.0, *np.transpose([space.spin_1z, space.spin_2z])),
+    )
     for chirp_mass in np.geomspace(low, high, 1 + int(np.log(high / low) / _LN_CHIRP_MASS_STEP)).tolist():
         binary = Binary(*component_masses(chirp_mass, mass_ratio), *spins.tolist())
         waveform = model.generate(binary, Reach(observation.f_min, np.inf))

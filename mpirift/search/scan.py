@@ -20,7 +20,7 @@ from mpirift.runtime.pool import Pool
 from mpirift.search.bank import LONGEST, Template
 from mpirift.waveforms.interface import Range
 
-#: The columns of an array of triggers. The noise level is the variance of the filter's output over the PSD's, if above 1.
+#: The columns of an array of triggers. The noise level is the filter's variance over what the PSD predicts, or 1.
 SNR, TIME, NOISE_LEVEL, TEMPLATE = range(4)
 
 #: Only the loudest trigger in each stretch of this many seconds is kept.
@@ -53,10 +53,15 @@ class Excerpt:
         first, last = grid.index(window.start), grid.index(window.end)
         padded = grid.part(first, first + fast_length(int((t_last - t_first) / grid.step) + 2))
         duration = padded.size * padded.step
-        bins = slice(int(np.ceil(observation.f_min * duration)), min(int(min(f_max, observation.f_max) * duration), padded.size // 2))
+        bins = slice(
+            int(np.ceil(observation.f_min * duration)),
+            min(int(min(f_max, observation.f_max) * duration), padded.size // 2),
+        )
         f, spans = np.arange(bins.start, bins.stop) / duration, [4 * taper if tdi == 1.5 else ringing] * 2
         strain_cf = render.transform(observation.series.strain_ct[:, first:last], padded, window, spans, bins, times[0])
-        used_cf = np.isin(CHANNELS, observation.channels)[:, None] & ~near_null(f, tdi, arm_spread(observation.instrument.orbits), 1 / taper)
+        used_cf = np.isin(CHANNELS, observation.channels)[:, None] & ~near_null(
+            f, tdi, arm_spread(observation.instrument.orbits), 1 / taper
+        )
         weight_cf = np.divide(4 / duration, observation.psd(f), out=np.zeros((3, f.size)), where=used_cf)
         spectrum = Spectrum(f, strain_cf, weight_cf, times[0], window)
         return cls(MatchedFilter.of(spectrum, observation.instrument).in_single_precision(), times)
@@ -92,8 +97,12 @@ def _filter(context: tuple[Sequence[Template], float], task: tuple[Excerpt | Non
             # The Galaxy's seasons, or a PSD that is too low, must not pass for signals.
             level = max(float(np.median(snr_squared_t[::1 + time_t.size // 2000])) / _MEDIANS[len(band.data_cf)], 1.0)
             middle_t = snr_squared_t[1:-1]
-            peaks = 1 + np.flatnonzero((middle_t > level * threshold**2) & (middle_t >= snr_squared_t[:-2]) & (middle_t >= snr_squared_t[2:]))
-            found.append(np.column_stack(np.broadcast_arrays(np.sqrt(snr_squared_t[peaks]), time_t[peaks], level, index)))
+            peaks = 1 + np.flatnonzero(
+                (middle_t > level * threshold**2) & (middle_t >= snr_squared_t[:-2]) & (middle_t >= snr_squared_t[2:])
+            )
+            found.append(
+                np.column_stack(np.broadcast_arrays(np.sqrt(snr_squared_t[peaks]), time_t[peaks], level, index))
+            )
     return _clustered(np.vstack(found))
 
 
@@ -102,7 +111,9 @@ class _Tasks(Sequence):
 
     def __init__(self, observation: Observation, bank: Sequence[Template], times: Sequence[Range]) -> None:
         self._bank, self._n_blocks = bank, len(times)
-        self.parts = [range(len(bank))[first:first + _TEMPLATES_PER_TASK] for first in range(0, len(bank), _TEMPLATES_PER_TASK)]
+        self.parts = [
+            range(len(bank))[first : first + _TEMPLATES_PER_TASK] for first in range(0, len(bank), _TEMPLATES_PER_TASK)
+        ]
         f_max = max(template.f_k[-1] for template in bank)
         self._excerpt = lru_cache(4)(lambda block: Excerpt.of(observation, times[block], f_max))
 

@@ -1,6 +1,7 @@
 """What a configuration asks the search to look for."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -44,14 +45,19 @@ class Scope:
             raise config.error("data", "channels", "a search needs A or E")
         held = [name for group in config.prior.fixed for name in HELD[group]]
         if missing := [name for name in held if name not in values]:
-            raise config.error("prior", "fixed", f"holds parameters at the start's values, but [start] lacks {' and '.join(missing)}")
+            raise config.error(
+                "prior", "fixed", f"holds parameters at the start's values, but [start] lacks {' and '.join(missing)}"
+            )
         guide = guide_model(model)
-        ranges = {name: tuple(np.clip(getattr(config.prior, name) or getattr(model.validity, name),
+        ranges: dict[str, Any] = {name: tuple(np.clip(getattr(config.prior, name) or getattr(model.validity, name),
                                       *getattr(guide.validity, name)).tolist()) for name in _BOUNDED}
         chirp_masses = config.prior.chirp_mass
         if chirp_masses is None and "mass_1" in values:
-            chirp_masses = tuple(chirp_mass(values["mass_1"], values["mass_2"]) * _NEAR_MASS**side for side in (-1, 1))
-        space = Space(chirp_masses or _ANY_MASS, settings.total_mass or (_ANY_MASS if chirp_masses else _TOTAL_MASS), **ranges)
+            near = chirp_mass(values["mass_1"], values["mass_2"])
+            chirp_masses = near / _NEAR_MASS, near * _NEAR_MASS
+        space = Space(
+            chirp_masses or _ANY_MASS, settings.total_mass or (_ANY_MASS if chirp_masses else _TOTAL_MASS), **ranges
+        )
         prior = replace(config.prior, **ranges, extra={} if model.costly else config.prior.extra)
         first, last = _times(config, settings, observation, values.get("lisa_time"))
         return cls(settings, (first, last), (first, last if last < observation.end_time else np.inf), space,
@@ -60,11 +66,12 @@ class Scope:
 
     def start_values(self, source: Source, model: Model) -> dict[str, float]:
         """Return the start for a source that was found, whose fit may lack the model's extra parameters."""
-        return {**self.given, **source, **{name: value for name, value in self.given.items() if name not in model.validity.extra}}
+        held = {name: value for name, value in self.given.items() if name not in model.validity.extra}
+        return {**self.given, **source, **held}
 
     def start_section(self, source: Source, model: Model) -> StartSection:
         """Return the same as a section."""
-        values = self.start_values(source, model)
+        values: dict[str, Any] = self.start_values(source, model)
         return StartSection(**{name: values[name] for name in (*BINARY_PARAMETERS, *SKY_PARAMETERS)},
                             lisa_time=round(values["lisa_time"], 3),
                             extra={name: values[name] for name in model.validity.extra if name in values})
@@ -76,7 +83,14 @@ def _times(config: Config, settings: SearchSection, observation: Observation, ne
     first = max(first if settings.start_time is None else settings.start_time, observation.start_time)
     last = min(last if settings.end_time is None else settings.end_time, observation.end_time)
     if first >= last:
-        place = ("start", "lisa_time") if (settings.start_time, settings.end_time) == (None, None) else ("search", "start_time and end_time")
-        raise config.error(*place, f"the times to search lie outside the data, which run from {observation.start_time:.10g} "
-                                   f"to {observation.end_time:.10g} s")
+        place = (
+            ("start", "lisa_time")
+            if (settings.start_time, settings.end_time) == (None, None)
+            else ("search", "start_time and end_time")
+        )
+        raise config.error(
+            *place,
+            f"the times to search lie outside the data, which run from {observation.start_time:.10g} "
+            f"to {observation.end_time:.10g} s",
+        )
     return first, last

@@ -52,13 +52,17 @@ class Sieve:
         self._scope, self._pool, self._findings, self._checkpoint = scope, pool, findings, checkpoint
         self._less_mergers, self._n_subtracted = observation, 0
         first, last = scope.times
-        self._blocks = blocks((max(first - _ECHO_REACH, observation.start_time), min(last + _ECHO_REACH, observation.end_time)),
-                              observation.f_min)
+        self._blocks = blocks(
+            (max(first - _ECHO_REACH, observation.start_time), min(last + _ECHO_REACH, observation.end_time)),
+            observation.f_min,
+        )
 
     @cached_property
     def _bank(self) -> list[Template]:
         if not (bank := build_bank(self._scope.space, self._less_mergers, self._pool)):
-            raise self._scope.guide_config.error("search", "total_mass", "no binary within this range and [prior] merges in the band of the data")
+            raise self._scope.guide_config.error(
+                "search", "total_mass", "no binary within this range and [prior] merges in the band of the data"
+            )
         return bank
 
     @property
@@ -69,7 +73,10 @@ class Sieve:
             self._less_mergers = self._less_mergers.subtract(self._scope.guide, [merger.source for merger in new])
             self._n_subtracted = len(mergers)
         series = self._less_mergers.series
-        gaps = [(series.grid.index(glitch.t_first), series.grid.index(glitch.t_last)) for glitch in self._findings.having(GLITCH)]
+        gaps = [
+            (series.grid.index(glitch.t_first), series.grid.index(glitch.t_last))
+            for glitch in self._findings.having(GLITCH)
+        ]
         return replace(self._less_mergers, series=series.with_gaps(gaps))
 
     def cost(self) -> tuple[int, float]:
@@ -82,8 +89,13 @@ class Sieve:
         """Scan the data, and judge triggers until none is left that could matter."""
         findings, (first, last) = self._findings, self._scope.times
         masses = [template.binary.mass_1 + template.binary.mass_2 for template in self._bank]
-        logger.info("Searching %.4g days with %d templates, of total mass %.2g to %.2g", (last - first) / DAY, len(masses),
-                    min(masses), max(masses))
+        logger.info(
+            "Searching %.4g days with %d templates, of total mass %.2g to %.2g",
+            (last - first) / DAY,
+            len(masses),
+            min(masses),
+            max(masses),
+        )
         self._scan([block for block in range(len(self._blocks)) if block not in findings.triggers])
         while (top := self._next_trigger()) is not None:
             block, trigger_d = top
@@ -119,7 +131,9 @@ class Sieve:
         first, last = self._scope.times
         wanted_n = _within(trigger_nd[:, TIME], (first - _MERGER_ZONE, last + _MERGER_ZONE))
         if self._scope.settings.sources == "loudest":
-            loudest = max((merger.snr for merger in mergers_within(self._findings, self._scope.wanted_times)), default=0.0)
+            loudest = max(
+                (merger.snr for merger in mergers_within(self._findings, self._scope.wanted_times)), default=0.0
+            )
             wanted_n &= trigger_nd[:, SNR] > _LEAST_SHARE * loudest
         return (int(block_n[0]), trigger_nd[0]) if wanted_n.any() else None
 
@@ -129,7 +143,9 @@ class Sieve:
         residual, mergers = self._residual, self._findings.having(MERGER)
         least, around = self._scope.settings.min_snr * np.sqrt(level), _about(time, _MERGER_ZONE / 2)
         burst = loudest_burst(residual, (time - LONGEST, time + _MERGER_ZONE))
-        shadowed = any(rough_snr(residual, self._scope.guide, other.source, burst.times) > burst.snr for other in mergers)
+        shadowed = any(
+            rough_snr(residual, self._scope.guide, other.source, burst.times) > burst.snr for other in mergers
+        )
         shadowed |= not burst.brief and any(other.lisa_time > time and other.snr > burst.snr
                                             for other in self._findings.having(INSPIRAL))
         inspiral = None if shadowed else loudest_inspiral(residual, self._scope.space, time)
@@ -178,9 +194,14 @@ class Sieve:
             logger.info("Merger at %.0f s: SNR %.1f, masses %.4g and %.4g", candidate.lisa_time, candidate.snr,
                         candidate.source["mass_1"], candidate.source["mass_2"])
         elif candidate.verdict == INSPIRAL:
-            logger.warning("Warning: an inspiral of SNR %.0f would merge near %.0f s, where there are no data. It is neither "
-                           "analysed nor subtracted; to analyse it, give that time and masses near %.3g and %.3g as [start], "
-                           "with a wide [prior] time_window", candidate.snr, candidate.lisa_time, *candidate.source.values())
+            logger.warning(
+                "Warning: an inspiral of SNR %.0f would merge near %.0f s, where there are no data. It is neither "
+                "analysed nor subtracted; to analyse it, give that time and masses near %.3g and %.3g as [start], "
+                "with a wide [prior] time_window",
+                candidate.snr,
+                candidate.lisa_time,
+                *candidate.source.values(),
+            )
         elif candidate.verdict != QUIET:
             logger.info("Rejected at %.0f s: SNR %.1f, %s", candidate.lisa_time, candidate.snr, candidate.verdict)
         if candidate.verdict in (MERGER, GLITCH):
@@ -189,15 +210,21 @@ class Sieve:
                                if earliest < last and first < candidate.t_last + _ECHO_REACH}
         limit = _MAX_REJECTIONS_PER_DAY * (self._blocks[-1][1] - self._blocks[0][0] + 5 * DAY) / DAY
         if len(findings.candidates) - len(findings.having(MERGER)) > limit:
-            raise self._scope.guide_config.error("noise", "psd", f"the search has rejected {limit:.0f} triggers, and more "
-                                                 "remain; the noise is far from this PSD. Mend it, or raise [search] min_snr")
+            raise self._scope.guide_config.error(
+                "noise",
+                "psd",
+                f"the search has rejected {limit:.0f} triggers, and more "
+                "remain; the noise is far from this PSD. Mend it, or raise [search] min_snr",
+            )
 
     def _list_the_rest(self) -> None:
         """Note the triggers that were too quiet to matter, but for those that may be echoes."""
         trigger_nd = self._open_triggers()[1]
         louder = [merger.lisa_time for merger in self._findings.having(MERGER)]
         for snr, time in trigger_nd[_within(trigger_nd[:, TIME], self._scope.times)][:, [SNR, TIME]].tolist():
-            if snr >= self._scope.settings.min_snr and not any(-2 * _ECHO_REACH < time - other < _ECHO_REACH / 2 for other in louder):
+            if snr >= self._scope.settings.min_snr and not any(
+                -2 * _ECHO_REACH < time - other < _ECHO_REACH / 2 for other in louder
+            ):
                 self._findings.candidates.append(Candidate(UNEXAMINED, time, snr, time, time))
             louder.append(time)
 
