@@ -101,13 +101,29 @@ class Fit:
         # The square root of the weights reaches further along the ridge, where the puffed draws must follow it.
         wide_weight = kept_weight / np.sqrt(weight_n[kept])
         return self._about(
-            self.ridge,
+            self._scouting(intrinsic_nd[:, prior.free_d], normalised(ln_weight_n)),
             sky,
             self.straightening.best_sky_d,
             intrinsic_nd[kept][:, prior.free_d],
             sky_nsd[kept, pick_skies(within_ns[kept], rng)],
             kept_weight,
             wide_weight,
+        )
+
+    def _scouting(self, free_nd: Real, weight_n: Real) -> Mixture:
+        """Return the chain with a Gaussian added on each heavy point: it may be all that is known of another peak."""
+        ridge, heavy = self.ridge, np.argsort(-weight_n)[:3]
+        heavy = heavy[weight_n[heavy] > max(0.02, 20 / weight_n.size)]
+        # The new ones take the shape of the best peak's.
+        index = np.append(np.arange(ridge.weight_k.size), np.ones(heavy.size, int))
+        weight_k = np.append(ridge.weight_k, np.minimum(weight_n[heavy], 0.15))
+        return replace(
+            ridge,
+            weight_k=weight_k / weight_k.sum(),
+            mean_kd=np.vstack([ridge.mean_kd, free_nd[heavy]]),
+            covariance_kdd=ridge.covariance_kdd[index],
+            floor_k=ridge.floor_k[index],
+            anchored_k=ridge.anchored_k[index],
         )
 
     def _candidates(

@@ -91,10 +91,10 @@ class _Locator:
         best, orbits = self.peaks[0], self._problem.observation.instrument.orbits
         return source_at(self.surface, orbits, self.stretch.epoch, best.point_d, best.fit_d)
 
-    def survey(self, point_d: Real) -> None:
-        """Search the guide's surface from a point and, since higher modes can mislead the approach, from elsewhere."""
+    def survey(self, point_d: Real, ln_likelihood: float) -> None:
+        """Search the guide's surface from a point and, where the approach may have been misled, from elsewhere."""
         surface, starts = self.surface, [point_d]
-        if len(surface.templates.model.modes) > 1 and surface.templates.prior.free_d[LN_CHIRP_MASS]:
+        if peak_search.may_have_rivals(surface, ln_likelihood) and surface.templates.prior.free_d[LN_CHIRP_MASS]:
             sky_d = surface.ecliptic(point_d[SKY])
             starts += [
                 self._start_d(),
@@ -107,7 +107,7 @@ class _Locator:
                 break
             sky = source["ecliptic_longitude"], source["ecliptic_latitude"]
             point_d = self.centre_on(Foothold(best.point_d[INTRINSIC], sky, source["lisa_time"], best.ln_likelihood))
-            starts = [point_d]
+            starts = [point_d, *peak_search.set_apart([peak.point_d[INTRINSIC] for peak in self.peaks], 5)[1:]]
         else:
             self._take(peak_search.survey(self.surface, self._pool, starts))
 
@@ -150,7 +150,7 @@ def locate(problem: Problem, pool: Pool, foothold: Foothold, rng: np.random.Gene
     locator = _Locator(problem, pool, rng)
     points = [locator.centre_on(foothold)]
     if guided or not problem.model.costly:
-        locator.survey(points[0])
+        locator.survey(points[0], foothold.ln_likelihood)
         points = [peak.point_d for peak in locator.peaks]
     if problem.model.costly:
         locator.transfer(points, foothold.ln_likelihood)

@@ -22,8 +22,8 @@ from mpirift.runtime.pool import Pool
 NEGLIGIBLE = 25.0
 #: How near its top, in ln L, the best peak is climbed, and how near the others.
 _POLISHED, _ROUGH = 0.003, 0.2
-#: Scattered masses and spins that are tried when higher modes may have misled the approach.
-_N_SCATTERED = 192
+#: Scattered masses and spins that are tried where there may be rival peaks, as there may below this SNR.
+_N_SCATTERED, _FAINT_SNR = 256, 60.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,19 +84,37 @@ def scattered_rivals(
 ) -> list[Real]:
     """Return masses and spins, far from these, that fit nearly as well when every mode's amplitude is free.
 
-    A template of the (2,2) mode alone can lock on to a higher mode, at quite other masses.
+    A template of the (2,2) mode alone can lock on to a higher mode, at quite other masses, and noise can
+    give a faint signal several peaks.
     """
     prior = surface.templates.prior
     low_d, high_d = prior.bounds_bd.copy()
-    low_d[LN_CHIRP_MASS] = max(low_d[LN_CHIRP_MASS], intrinsic_d[LN_CHIRP_MASS] - 0.5)
-    high_d[LN_CHIRP_MASS] = min(high_d[LN_CHIRP_MASS], intrinsic_d[LN_CHIRP_MASS] + 0.5)
+    low_d[LN_CHIRP_MASS] = max(low_d[LN_CHIRP_MASS], intrinsic_d[LN_CHIRP_MASS] - 0.7)
+    high_d[LN_CHIRP_MASS] = min(high_d[LN_CHIRP_MASS], intrinsic_d[LN_CHIRP_MASS] + 0.7)
     point_nd = rng.uniform(low_d, high_d, (_N_SCATTERED, intrinsic_d.size))
     point_nd[:, SPIN_2], point_nd[:, EXTRA] = point_nd[:, SPIN_1], intrinsic_d[EXTRA]
     point_nd = np.clip([intrinsic_d, *point_nd], *prior.bounds_bd)
     height_n = np.concatenate(
         pool.gather(_free_heights, surface, [(part, sky_d) for part in np.array_split(point_nd, 8)])
     )
-    return [point_nd[n] for n in 1 + np.argsort(-height_n[1:])[:3] if height_n[n] > 0.8 * height_n[0]]
+    order = 1 + np.argsort(-height_n[1:])
+    return set_apart([point_nd[n] for n in order if height_n[n] > 0.8 * height_n[0]], 5)
+
+
+def set_apart(points: Sequence[Real], n_points: int) -> list[Real]:
+    """Return the first `n_points` of some intrinsic coordinates that are unlike each other in their masses."""
+    kept: list[Real] = []
+    for point_d in points:
+        if len(kept) < n_points and all(
+            abs(point_d - other_d)[[DIFFERENCE, LN_CHIRP_MASS]].max() > 0.12 for other_d in kept
+        ):
+            kept.append(point_d)
+    return kept
+
+
+def may_have_rivals(surface: Surface, ln_likelihood: float) -> bool:
+    """Return whether masses and spins may have several peaks: with higher modes, or for a faint signal."""
+    return len(surface.templates.model.modes) > 1 or 2 * ln_likelihood < _FAINT_SNR**2
 
 
 def _along_the_ridge(peak: Peak, prior: Prior) -> list[Real]:
@@ -147,7 +165,7 @@ def survey(surface: Surface, pool: Pool, starts: Sequence[Real]) -> Survey:
         ]
         found = Survey(_distinct([*found.peaks, *(peak for peak in others if peak.gain <= 1)]), found.n_waveforms)
         found = _climb_from(surface, pool, [*unsure, *_along_the_ridge(best, surface.templates.prior)], _ROUGH, found)
-        if len(surface.templates.model.modes) > 1:
+        if may_have_rivals(surface, best.ln_likelihood):
             found = _with_humps(surface, pool, found)
         if found.peaks[0].ln_likelihood < best.ln_likelihood + 2:
             break
@@ -155,7 +173,7 @@ def survey(surface: Surface, pool: Pool, starts: Sequence[Real]) -> Survey:
 
 
 def _with_humps(surface: Surface, pool: Pool, found: Survey) -> Survey:
-    """Add the peaks that faint higher modes raise along a ridge that is long in the mass difference."""
+    """Add the peaks that noise or faint higher modes raise along a ridge that is long in the mass difference."""
     if found.peaks[0].covariance_dd[DIFFERENCE, DIFFERENCE] < 0.015**2:
         return found
     stations, n_waveforms = ridge.line(surface, pool, found.peaks[0], DIFFERENCE)
