@@ -6,8 +6,14 @@ from typing import Any
 __version__ = "0.1.0"
 
 #: The interface for notebooks, and the module of each name. None is imported before it is used.
-_HOMES = {"analyse": "api", "Likelihood": "api", "load_result": "stored", "Result": "stored", "InputError": "errors",
-          "WaveformError": "errors"}
+_HOMES = {
+    "analyse": "api",
+    "Likelihood": "api",
+    "load_result": "stored",
+    "Result": "stored",
+    "InputError": "errors",
+    "WaveformError": "errors",
+}
 __all__ = list(_HOMES)
 
 

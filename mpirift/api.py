@@ -16,7 +16,7 @@ from mpirift.data.observation import Observation, load_observation
 from mpirift.data.series import Series
 from mpirift.data.sources import add_signal
 from mpirift.errors import InputError
-from mpirift.inference.locate import Setup
+from mpirift.inference.setup import Setup
 from mpirift.inference.state import State
 from mpirift.likelihood.split import SplitSpectrum
 from mpirift.lisa import frames
@@ -120,8 +120,15 @@ class Likelihood:
         instrument, f_min, data = self._observation.instrument, self._observation.f_min, self._summed
         first = (data.cover if isinstance(data, SplitSpectrum) else data.gain).start
         reach = Reach(f_min, max(arrival_time(instrument, source) - first, 1 / f_min))
-        return partial(signal_spectra, self._model.generate(binary, reach, exact=True), self._model.modes, source,
-                       instrument, self.frequencies, epoch=self.epoch)
+        return partial(
+            signal_spectra,
+            self._model.generate(binary, reach, exact=True),
+            self._model.modes,
+            source,
+            instrument,
+            self.frequencies,
+            epoch=self.epoch,
+        )
 
     def _source(self, parameters: Parameters | None, changes: Parameters) -> tuple[Source, Binary]:
         extra = tuple(self._model.validity.extra)
@@ -134,9 +141,14 @@ class Likelihood:
         if missing := [name for name in names if name not in given]:
             raise InputError(f"these parameters are missing: {', '.join(missing)}")
         if by_arrival:
-            values["coalescence_time"] = float(frames.coalescence_time(
-                self._observation.instrument.orbits, values["lisa_time"], values["ecliptic_longitude"],
-                values["ecliptic_latitude"]))
+            values["coalescence_time"] = float(
+                frames.coalescence_time(
+                    self._observation.instrument.orbits,
+                    values["lisa_time"],
+                    values["ecliptic_longitude"],
+                    values["ecliptic_latitude"],
+                )
+            )
         source = {name: float(values[name]) for name in names}
         if not (np.isfinite(list(source.values())).all() and source["luminosity_distance"] > 0):
             raise InputError(f"need finite parameters and a positive distance, got {source}")

@@ -18,7 +18,8 @@ _CONVENTIONS = (
     "Masses are redshifted, in solar masses; distances are in Mpc, angles in radians, times in seconds of mission "
     "time. ecliptic_* and psi are in the barycentre's ecliptic frame; lisa_* are in the constellation's frame at "
     "lisa_time. Coalescence is where f^2 |h22| peaks, and the (2,2) phase is zero there. It passes the barycentre at "
-    "coalescence_time and the constellation's centre at lisa_time. log_likelihood and log_evidence are against noise.")
+    "coalescence_time and the constellation's centre at lisa_time. log_likelihood and log_evidence are against noise."
+)
 
 #: The name of one of bilby's priors, and its arguments beyond the bounds.
 _Shape = tuple[str, dict[str, Any]]
@@ -34,8 +35,9 @@ def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]
         "sampler": "mpirift",
         # PESummary reads the priors and the truth only if this names bilby.
         "version": f"mpirift={__version__}, in the layout of bilby",
-        "priors": json.dumps({"__prior_dict__": True, "__module__": "bilby.core.prior.dict", "__name__": "PriorDict",
-                              **priors}),
+        "priors": json.dumps(
+            {"__prior_dict__": True, "__module__": "bilby.core.prior.dict", "__name__": "PriorDict", **priors}
+        ),
         "search_parameter_keys": np.array([name.encode() for name in priors if name not in fixed]),
         **({"fixed_parameter_keys": np.array([name.encode() for name in fixed])} if fixed else {}),
         "use_ratio": True,
@@ -47,8 +49,10 @@ def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]
         "sampling_time": sum(summary["seconds"].values()),
         # Without a band in this place, PESummary assumes a ground detector's.
         "meta_data/likelihood/type": "mpirift",
-        **{f"meta_data/command_line_args/{name}_frequency": repr(summary["band"][key])
-           for name, key in (("minimum", "f_min"), ("reference", "f_min"), ("maximum", "f_max"))},
+        **{
+            f"meta_data/command_line_args/{name}_frequency": repr(summary["band"][key])
+            for name, key in (("minimum", "f_min"), ("reference", "f_min"), ("maximum", "f_max"))
+        },
         "meta_data/mpirift/conventions": _CONVENTIONS,
         "meta_data/mpirift/summary": json.dumps(summary),
         **{f"injection_parameters/{name}": value for name, value in (summary["truth"] or {}).items()},
@@ -61,25 +65,35 @@ def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]
 
 def _priors(prior: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Return the run's prior, which is a product over these parameters, as bilby writes it in JSON."""
-    longitudes, latitudes = ((0, 2 * np.pi), (-np.pi / 2, np.pi / 2)) if prior["fixed_sky"] is None else (
-        (angle, angle) for angle in prior["fixed_sky"])
+    longitudes, latitudes = (
+        ((0, 2 * np.pi), (-np.pi / 2, np.pi / 2))
+        if prior["fixed_sky"] is None
+        else ((angle, angle) for angle in prior["fixed_sky"])
+    )
     nearest, furthest = prior["luminosity_distance"]
     distances = np.linspace(nearest, furthest, 4096)  # bilby resamples a table evenly
-    distance_shapes = {"uniform": _UNIFORM, "volume": _power_law(2),
-                       "comoving_volume": _tabulated(distances, comoving_volume_density(distances))}
+    distance_shapes = {
+        "uniform": _UNIFORM,
+        "volume": _power_law(2),
+        "comoving_volume": _tabulated(distances, comoving_volume_density(distances)),
+    }
     shapes: dict[str, tuple[Any, _Shape]] = {
         "chirp_mass": (prior["chirp_mass"], _power_law(1)),
         "mass_ratio": (prior["mass_ratio"], ("gw.prior.UniformInComponentsMassRatio", {})),
-        **{name: (prior[name], _UNIFORM if prior["spins"] == "uniform" else _isotropic_spin(*prior[name]))
-           for name in ("spin_1z", "spin_2z")},
+        **{
+            name: (prior[name], _UNIFORM if prior["spins"] == "uniform" else _isotropic_spin(*prior[name]))
+            for name in ("spin_1z", "spin_2z")
+        },
         **{name: (bounds, _UNIFORM) for name, bounds in prior["extra"].items()},
         "luminosity_distance": ((nearest, furthest), distance_shapes[prior["distance"]]),
         "iota": ((0, np.pi), ("core.prior.analytical.Sine", {})),
         "phase": ((0, 2 * np.pi), _UNIFORM),
         "psi": ((0, np.pi), _UNIFORM),
         "ecliptic_longitude": (longitudes, _UNIFORM),
-        "ecliptic_latitude": (latitudes,
-                              ("core.prior.analytical.Cosine", {}) if prior["sky"] == "isotropic" else _UNIFORM),
+        "ecliptic_latitude": (
+            latitudes,
+            ("core.prior.analytical.Cosine", {}) if prior["sky"] == "isotropic" else _UNIFORM,
+        ),
         "lisa_time": (prior["lisa_time"], _UNIFORM),
     }
     return {name: _encoded(name, low, high, shape) for name, ((low, high), shape) in shapes.items()}
@@ -99,8 +113,15 @@ def _isotropic_spin(low: float, high: float) -> _Shape:
 
 
 def _encoded(name: str, low: float, high: float, shape: _Shape) -> dict[str, Any]:
-    kind, arguments = ("core.prior.analytical.DeltaFunction", {"peak": low}) if low == high else (
-        shape[0], {"minimum": low, "maximum": high, **shape[1]})
+    kind, arguments = (
+        ("core.prior.analytical.DeltaFunction", {"peak": low})
+        if low == high
+        else (shape[0], {"minimum": low, "maximum": high, **shape[1]})
+    )
     module, _, class_name = kind.rpartition(".")
-    return {"__prior__": True, "__module__": f"bilby.{module}", "__name__": class_name,
-            "kwargs": {"name": name, **arguments}}
+    return {
+        "__prior__": True,
+        "__module__": f"bilby.{module}",
+        "__name__": class_name,
+        "kwargs": {"name": name, **arguments},
+    }

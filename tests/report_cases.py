@@ -16,11 +16,17 @@ CASES = {
     "narrow_prior": {"data": NOISY, "prior": {"chirp_mass": "1.47e6, 2e6"}, "start": {"mass_1": 3.05e6, "mass_2": 1e6}},
     "cut_short": {"data": NOISY, "run": {"max_iterations": 1}},
     "wrong_model": {"data": NOISY, "injection": {"model": "IMRPhenomXHM"}, "run": {"max_iterations": 2}},
-    "special": {"waveform": {"model": Path(__file__).parent.parent / "configs/model_dephasing.py", "modes": 22},
-                "data": {"channels": "A"}, "injection": {"dephasing": 0}, "prior": {"fixed": "spins, sky"},
-                "start": {name: TRUTH[name] for name in ("spin_1z", "spin_2z", *SKY_PARAMETERS)}},
-    "equal_masses": {"injection": {"mass_1": 2e6, "mass_2": 1.98e6, "luminosity_distance": 400000},
-                     "start": {"mass_1": 2e6, "mass_2": 1.96e6}},
+    "special": {
+        "waveform": {"model": Path(__file__).parent.parent / "configs/model_dephasing.py", "modes": 22},
+        "data": {"channels": "A"},
+        "injection": {"dephasing": 0},
+        "prior": {"fixed": "spins, sky"},
+        "start": {name: TRUTH[name] for name in ("spin_1z", "spin_2z", *SKY_PARAMETERS)},
+    },
+    "equal_masses": {
+        "injection": {"mass_1": 2e6, "mass_2": 1.98e6, "luminosity_distance": 400000},
+        "start": {"mass_1": 2e6, "mass_2": 1.96e6},
+    },
 }
 
 

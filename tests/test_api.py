@@ -13,8 +13,10 @@ from mpirift.signals import arrival_time
 
 
 def test_importing_the_package_loads_nothing_heavy():
-    code = "import sys, mpirift; assert not {'numpy', 'h5py'} & set(sys.modules); mpirift.load_result; " \
-           "assert not {'numba', 'lal', 'matplotlib', 'mpi4py'} & set(sys.modules)"
+    code = (
+        "import sys, mpirift; assert not {'numpy', 'h5py'} & set(sys.modules); mpirift.load_result; "
+        "assert not {'numba', 'lal', 'matplotlib', 'mpi4py'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -42,7 +44,8 @@ def test_without_noise_ln_l_follows_the_distance_in_closed_form(noise_free):
     snr = noise_free.snr(TRUTH)
     for factor in (0.5, 1.0, 1.3):
         assert noise_free(TRUTH, luminosity_distance=TRUTH["luminosity_distance"] / factor) == pytest.approx(
-            snr**2 * (factor - factor**2 / 2), rel=1e-5)
+            snr**2 * (factor - factor**2 / 2), rel=1e-5
+        )
     f, signal_cf = noise_free.frequencies, noise_free.signal(**TRUTH)
     assert 4 * np.trapezoid(abs(signal_cf) ** 2 / noise_free.psd, f).sum() == pytest.approx(snr**2, rel=1e-3)
 
@@ -63,10 +66,17 @@ def test_the_time_that_is_given_as_a_keyword_counts(noise_free):
     assert noise_free(both, lisa_time=both["lisa_time"] + 10) == pytest.approx(later, abs=1)
 
 
-@pytest.mark.parametrize("given, changes, words", [
-    (TRUTH, {"mass1": 3e6}, "mass1 is no parameter.*mass_1"), ({"mass_1": 3e6}, {}, "missing: mass_2"),
-    (TRUTH, {"mass_2": 4e6}, "mass_1 >= mass_2"), (TRUTH, {"mass_2": 1e3}, "outside the model's range"),
-    (TRUTH, {"iota": np.nan}, "finite"), (TRUTH, {"chirp_mass": 1e6}, "no parameter")])
+@pytest.mark.parametrize(
+    "given, changes, words",
+    [
+        (TRUTH, {"mass1": 3e6}, "mass1 is no parameter.*mass_1"),
+        ({"mass_1": 3e6}, {}, "missing: mass_2"),
+        (TRUTH, {"mass_2": 4e6}, "mass_1 >= mass_2"),
+        (TRUTH, {"mass_2": 1e3}, "outside the model's range"),
+        (TRUTH, {"iota": np.nan}, "finite"),
+        (TRUTH, {"chirp_mass": 1e6}, "no parameter"),
+    ],
+)
 def test_bad_parameters_are_named(noise_free, given, changes, words):
     with pytest.raises(mpirift.InputError, match=words):
         noise_free(given, **changes)

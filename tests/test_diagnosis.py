@@ -40,7 +40,8 @@ def analysed(folder, **sections):
 def test_every_check_is_made_and_passes_on_a_healthy_run(tmp_path_factory, name):
     checks = diagnose(read_run(finished(tmp_path_factory, name)))
     assert {check.name: check.verdict for check in checks} == dict.fromkeys(
-        ("convergence", "weights", "audit", "waveforms", "railing", "SNR", "residual", "truth"), PASS)
+        ("convergence", "weights", "audit", "waveforms", "railing", "SNR", "residual", "truth"), PASS
+    )
     if name == "equal_masses":
         assert "reaches mass_ratio = 1" in checks[4].finding
 
@@ -67,8 +68,11 @@ def test_a_psd_that_is_wrong_by_two(tmp_path, tmp_path_factory, factor, words):
     f = np.geomspace(1e-5, 0.03, 2000)
     psd_cf = read_run(finished(tmp_path_factory, "healthy")).best_fit.problem.observation.psd(f)
     np.savetxt(tmp_path / "psd.txt", np.column_stack([f, factor * psd_cf.T]), header=" ".join(("f", *CHANNELS)))
-    failed = failures(analysed(tmp_path, data=NOISY, run={"max_iterations": 1},
-                               noise={"psd": tmp_path / "psd.txt", "simulate": "SciRDv1"}))
+    failed = failures(
+        analysed(
+            tmp_path, data=NOISY, run={"max_iterations": 1}, noise={"psd": tmp_path / "psd.txt", "simulate": "SciRDv1"}
+        )
+    )
     assert words in failed["residual"] and "[noise] psd" in failed["residual"]
     assert "no excess about the merger" in failed["residual"]
 
@@ -84,14 +88,24 @@ def test_a_model_that_fails_inside_the_posterior(tmp_path):
         "def holed(binary, f):\n"
         "    if 0.25 < binary.spin_2z < 0.28:\n"
         "        raise WaveformError('a hole')\n"
-        "    return {(2, 2): WHOLE.generate(binary, Reach(1e-5, 1e8)).spectra(f)[0]}\n")
-    failed = failures(analysed(tmp_path, waveform={"model": "holed.py"}, run={"max_iterations": 1},
-                               start={"spin_1z": 0.5, "spin_2z": 0.2}, injection={"model": "IMRPhenomD"}))
+        "    return {(2, 2): WHOLE.generate(binary, Reach(1e-5, 1e8)).spectra(f)[0]}\n"
+    )
+    failed = failures(
+        analysed(
+            tmp_path,
+            waveform={"model": "holed.py"},
+            run={"max_iterations": 1},
+            start={"spin_1z": 0.5, "spin_2z": 0.2},
+            injection={"model": "IMRPhenomD"},
+        )
+    )
     assert "[prior]" in failed["waveforms"]
 
 
-@pytest.mark.parametrize("name, change, setting", [("audit", {"audit_error": 0.3}, "[likelihood] sum"),
-                                                   ("weights", {"dominance": 0.6}, "[run] max_iterations")])
+@pytest.mark.parametrize(
+    "name, change, setting",
+    [("audit", {"audit_error": 0.3}, "[likelihood] sum"), ("weights", {"dominance": 0.6}, "[run] max_iterations")],
+)
 def test_a_failed_audit_and_a_heavy_tail_have_their_own_checks(tmp_path_factory, name, change, setting):
     """The run mends both by itself, so they are put into its state, and its own words for them are passed on."""
     folder = copied(tmp_path_factory, "healthy")
@@ -111,8 +125,15 @@ VALIDITY = Validity((0.125, 1.0), (-0.8, 0.8), (-0.8, 0.8), {"e": (0.0, 0.4)})
 
 def remedies(seed=0, **shapes):
     """Return the faults of Gaussian posteriors, given as (mean, width), that the prior cuts."""
-    shapes = {"chirp_mass": (1.5e6, 1e3), "mass_ratio": (0.5, 0.01), "spin_1z": (0.3, 0.01), "spin_2z": (0.0, 0.05),
-              "luminosity_distance": (3e4, 3e3), "lisa_time": (5300, 5), "e": (0.1, 0.01)} | shapes
+    shapes = {
+        "chirp_mass": (1.5e6, 1e3),
+        "mass_ratio": (0.5, 0.01),
+        "spin_1z": (0.3, 0.01),
+        "spin_2z": (0.0, 0.05),
+        "luminosity_distance": (3e4, 3e3),
+        "lisa_time": (5300, 5),
+        "e": (0.1, 0.01),
+    } | shapes
     posterior, rng = {}, np.random.default_rng(seed)
     for name, shape in shapes.items():
         values, (low, high) = rng.normal(*shape, 20000), PRIOR.extra.get(name) or getattr(PRIOR, name)
@@ -125,10 +146,16 @@ def test_natures_bounds_and_unmeasured_spins_are_not_railing(seed, mass_ratio, s
     assert not remedies(seed, mass_ratio=(mass_ratio, 0.02), spin_2z=(spin, spin_width), e=(0.0, 0.01))
 
 
-@pytest.mark.parametrize("name, shape, words", [
-    ("lisa_time", (5595, 5), "[prior] time_window"), ("luminosity_distance", (9e4, 2e4), "[prior] luminosity_distance"),
-    ("spin_1z", (0.81, 0.01), "[waveform] model"), ("mass_ratio", (0.12, 0.004), "[waveform] model"),
-    ("e", (0.41, 0.01), "[waveform] model")])
+@pytest.mark.parametrize(
+    "name, shape, words",
+    [
+        ("lisa_time", (5595, 5), "[prior] time_window"),
+        ("luminosity_distance", (9e4, 2e4), "[prior] luminosity_distance"),
+        ("spin_1z", (0.81, 0.01), "[waveform] model"),
+        ("mass_ratio", (0.12, 0.004), "[waveform] model"),
+        ("e", (0.41, 0.01), "[waveform] model"),
+    ],
+)
 def test_a_measured_parameter_that_presses_on_a_bound_is_railing(name, shape, words):
     found = remedies(**{name: shape})
     assert list(found) == [name] and words in found[name]

@@ -31,8 +31,16 @@ from mpirift.runtime.checkpoint import encode, read_checkpoint
 from mpirift.runtime.status import WriteError
 
 OF_THE_DATA = {"whitened", "strain"}
-FIGURES = {"masses_and_spins", "chirp_mass_and_sky", "extrinsic", "sky", "iterations", "convergence", "time",
-           *OF_THE_DATA}
+FIGURES = {
+    "masses_and_spins",
+    "chirp_mass_and_sky",
+    "extrinsic",
+    "sky",
+    "iterations",
+    "convergence",
+    "time",
+    *OF_THE_DATA,
+}
 
 
 class Parsed(HTMLParser):
@@ -62,8 +70,8 @@ def interrupted(factory, n_iterations):
     folder = copied(factory, "healthy")
     state = read_run(folder).state
     grid = state.grids[n_iterations]
-    grid.done_n[grid.size // 2:], grid.value_nsd[grid.size // 2:] = False, np.nan
-    state = replace(state, grids=state.grids[:n_iterations + 1], records=state.records[:n_iterations], audits=[])
+    grid.done_n[grid.size // 2 :], grid.value_nsd[grid.size // 2 :] = False, np.nan
+    state = replace(state, grids=state.grids[: n_iterations + 1], records=state.records[:n_iterations], audits=[])
     (folder / "checkpoint.h5").write_bytes(encode(read_checkpoint(folder)[0], state.to_tree()))
     for name in ("summary.json", "posterior.dat", "result.hdf5"):
         (folder / name).unlink()
@@ -79,8 +87,9 @@ def test_a_report_is_whole_self_contained_and_shows_the_label_as_typed(tmp_path_
     folder = copied(tmp_path_factory, "healthy")
     text = report(folder)
     assert text.startswith(f"{LABEL}\n\nHealthy") and text.startswith((folder / "diagnosis.txt").read_text())
-    assert {path.name for path in (folder / "figures").iterdir()} == {f"{name}.{kind}" for name in FIGURES
-                                                                      for kind in ("png", "pdf")}
+    assert {path.name for path in (folder / "figures").iterdir()} == {
+        f"{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")
+    }
     page = Parsed(folder / "report.html")
     assert page.texts.count(LABEL) == 2 and "script" not in page.tags
     assert sum(address.startswith("data:image/png") for address in page.addresses) == len(FIGURES)
@@ -108,8 +117,7 @@ def test_a_killed_run_gives_a_preliminary_report(tmp_path_factory, figures):
 
 def test_a_run_in_its_first_iteration_shows_its_points_and_best_fit(tmp_path_factory, figures):
     assert "The first iteration has not ended" in report(interrupted(tmp_path_factory, 0))
-    assert figures.keys() == {"masses_and_spins", "chirp_mass_and_sky", "time",
-           *OF_THE_DATA}
+    assert figures.keys() == {"masses_and_spins", "chirp_mass_and_sky", "time", *OF_THE_DATA}
 
 
 def test_fixed_parameters_are_left_out_and_extra_ones_shown(tmp_path, tmp_path_factory, figures):
@@ -202,7 +210,8 @@ def test_lisa_rift_files(tmp_path_factory):
     samples, net = np.genfromtxt(samples_path, names=True), np.loadtxt(net_path)
     assert " ".join(samples.dtype.names) == (
         "m1 m2 a1x a1y a1z a2x a2y a2z mc eta ra dec time phiorb incl psi distance Npts lnL p ps neff mtotal q chi_eff "
-        "chi_p m1_source m2_source mc_source mtotal_source redshift")
+        "chi_p m1_source m2_source mc_source mtotal_source redshift"
+    )
     for theirs, ours in (("m2", "mass_2"), ("a1z", "spin_1z"), ("ra", "ecliptic_longitude"), ("time", "lisa_time")):
         assert samples[theirs] == pytest.approx(view.posterior[ours], rel=1e-12)
     assert np.exp(1j * (samples["phiorb"] + view.posterior["phase"])) == pytest.approx(1)
@@ -220,8 +229,9 @@ def blob(rng, centre, widths, size):
     return np.array(frames.angles(frames.direction(*centre) + offset_nx))
 
 
-@pytest.mark.parametrize("centre, widths",
-                         [((0.0, 0.3), (2, 0.1)), ((4.0, np.pi / 2), (1, 1)), ((2, -1), (0.01, 0.02))])
+@pytest.mark.parametrize(
+    "centre, widths", [((0.0, 0.3), (2, 0.1)), ((4.0, np.pi / 2), (1, 1)), ((2, -1), (0.01, 0.02))]
+)
 def test_sky_areas_are_those_of_a_gaussian(centre, widths):
     rng, area = np.random.default_rng(1), -2 * np.log(0.1) * np.pi * np.prod(widths)
     modes = [sky.SkyMode.of(index, 0.5, blob(rng, centre, widths, 10000)) for index in (0, 1)]
@@ -247,8 +257,11 @@ def test_a_scale_magnifies_separated_modes_and_keeps_their_order(centres, log_wi
 
 def test_intervals_and_biases_follow_an_angle_across_its_seam():
     longitudes = np.random.default_rng(2).normal(0.01, 0.1, 100000)
-    table = interval_table({"ecliptic_longitude": longitudes % (2 * np.pi), "spin_2z": np.full(9, 0.2)},
-                           ["ecliptic_longitude", "spin_2z"], {"ecliptic_longitude": 2 * np.pi - 0.09})
+    table = interval_table(
+        {"ecliptic_longitude": longitudes % (2 * np.pi), "spin_2z": np.full(9, 0.2)},
+        ["ecliptic_longitude", "spin_2z"],
+        {"ecliptic_longitude": 2 * np.pi - 0.09},
+    )
     assert [float(cell) for cell in table.rows[0][2:6]] == pytest.approx([0.01, -0.1545, 0.1745, -0.09], abs=0.002)
     assert float(table.rows[0][6][:-1]) == pytest.approx(15.9, abs=0.4) and table.rows[1][2:4] == ["0.2", "fixed"]
     bias = normalised_bias("phase", longitudes % (2 * np.pi), (longitudes - 0.2) % (2 * np.pi))

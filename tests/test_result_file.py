@@ -45,9 +45,14 @@ def test_pesummary_returns_the_samples_unchanged(run):
     assert read.extra_kwargs["meta_data"]["f_low"] == result.summary["band"]["f_min"]
 
 
-@pytest.mark.parametrize("changes", [
-    {}, {"distance": "volume", "spin_2z": [0.2, 0.2], "extra": {"e": [0, 0.4]}},
-    {"distance": "comoving_volume", "spins": "isotropic", "sky": "uniform_latitude"}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"distance": "volume", "spin_2z": [0.2, 0.2], "extra": {"e": [0, 0.4]}},
+        {"distance": "comoving_volume", "spins": "isotropic", "sky": "uniform_latitude"},
+    ],
+)
 def test_bilby_reads_the_priors_that_the_run_used(run, tmp_path, changes):
     bilby, (result, _, columns) = pytest.importorskip("bilby"), run
     settings = result.summary["prior"] | changes
@@ -61,6 +66,8 @@ def test_bilby_reads_the_priors_that_the_run_used(run, tmp_path, changes):
     assert np.prod([theirs[name].prob(point[name]) for name in free]) == pytest.approx(density, rel=5e-3)
     distance = np.sqrt(np.prod(ours.luminosity_distance))
     assert theirs["luminosity_distance"].prob(distance) == pytest.approx(
-        np.exp(ours.ln_distance_density[1024]), rel=1e-3)
+        np.exp(ours.ln_distance_density[1024]), rel=1e-3
+    )
     assert theirs["ecliptic_latitude"].prob(0.7) * theirs["ecliptic_longitude"].prob(1.0) == pytest.approx(
-        np.exp(ours.ln_sky_density(np.array(0.7))) * np.cos(0.7))
+        np.exp(ours.ln_sky_density(np.array(0.7))) * np.cos(0.7)
+    )

@@ -14,8 +14,8 @@ from mpirift.config import Config
 from mpirift.data.sources import injections
 from mpirift.data.spectrum import Spectrum
 from mpirift.errors import WaveformError
-from mpirift.inference.locate import Setup
 from mpirift.inference.problem import Problem
+from mpirift.inference.setup import Setup
 from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import Points, evaluate
 from mpirift.parameters import SKY_PARAMETERS, Binary, Source
@@ -74,8 +74,9 @@ class BestFit:
         return arrival_time(self.problem.observation.instrument, self.source) - self.spectrum.epoch
 
     def _signal(self, waveform: Waveform, modes: tuple, source: Source, f: Real) -> Complex:
-        return signal_spectra(waveform, modes, source, self.problem.observation.instrument, f, self.spectrum.gain,
-                              self.spectrum.epoch)
+        return signal_spectra(
+            waveform, modes, source, self.problem.observation.instrument, f, self.spectrum.gain, self.spectrum.epoch
+        )
 
     @property
     def strain_cf(self) -> Complex:
@@ -93,8 +94,13 @@ class BestFit:
         f = self.spectrum.f
         firsts = np.unique(np.searchsorted(f, np.geomspace(f[0], f[-1], _N_COARSE, endpoint=False)))
         coarse = f[(firsts + np.append(firsts[1:], f.size) - 1) // 2]
-        amplitude_mcf = np.array([abs(self._signal(_OneMode(self.setup.best_waveform, m), (mode,), self.source, coarse))
-                                  for m, mode in enumerate(self.problem.model.modes)], float)
+        amplitude_mcf = np.array(
+            [
+                abs(self._signal(_OneMode(self.setup.best_waveform, m), (mode,), self.source, coarse))
+                for m, mode in enumerate(self.problem.model.modes)
+            ],
+            float,
+        )
         weight_cf = np.add.reduceat(self.spectrum.weight_cf, firsts, axis=1)
         return coarse, amplitude_mcf, np.sqrt(np.sum(weight_cf * amplitude_mcf**2, axis=-1))
 
@@ -116,8 +122,10 @@ class BestFit:
 
     def _power(self, strain_cf: Complex) -> Real:
         """Return the whitened power in independent steps of time from the merger on. Noise gives two per channel."""
-        return np.sum([abs(scipy.fft.ifft(self._whitened(strain_cf, channel), norm="forward")) ** 2
-                       for channel in self.channels], axis=0)
+        return np.sum(
+            [abs(scipy.fft.ifft(self._whitened(strain_cf, channel), norm="forward")) ** 2 for channel in self.channels],
+            axis=0,
+        )
 
     @cached_property
     def _loudest_time(self) -> float:
@@ -136,17 +144,30 @@ class BestFit:
         # A PSD that is too low, or a foreground at its yearly maximum, is no fault of the model.
         gain_t = spectrum.gain(spectrum.epoch + self.delay + step * rows)
         level = max(1.0, float(np.median(power_t[gain_t >= 0.95 * gain_t.max()]) / chdtri(n_values, 0.5)))
-        spans = [power_t[reach - 3 * n:reach + n] / level for n in (1, 2, 4, 8, 16, 32, 64) if 3 * n <= reach]
-        return min((Excess(float(np.sqrt(max(span.sum() - n_values * span.size, 0))),
-                           float(chdtrc(n_values * span.size, span.sum()))) for span in spans),
-                   key=lambda excess: (excess.chance, -excess.snr), default=Excess(0.0, 1.0))
+        spans = [power_t[reach - 3 * n : reach + n] / level for n in (1, 2, 4, 8, 16, 32, 64) if 3 * n <= reach]
+        return min(
+            (
+                Excess(
+                    float(np.sqrt(max(span.sum() - n_values * span.size, 0))),
+                    float(chdtrc(n_values * span.size, span.sum())),
+                )
+                for span in spans
+            ),
+            key=lambda excess: (excess.chance, -excess.snr),
+            default=Excess(0.0, 1.0),
+        )
 
     def expected_snr(self, truth: Source) -> float | None:
         """Return the truth's SNR, from the model that injected it if one did; None if no model can make it."""
         observation, model = self.problem.observation, self.problem.model
-        model, truth = next(((theirs, source) for _, _, theirs, source
-                             in injections(self.config, model, observation.instrument)
-                             if source["coalescence_time"] == truth["coalescence_time"]), (model, truth))
+        model, truth = next(
+            (
+                (theirs, source)
+                for _, _, theirs, source in injections(self.config, model, observation.instrument)
+                if source["coalescence_time"] == truth["coalescence_time"]
+            ),
+            (model, truth),
+        )
         if (binary := _binary(model, truth)) is not None:
             with suppress(WaveformError):
                 reach = observation.reach(self.spectrum.gain.start, arrival_time(observation.instrument, truth))
@@ -164,8 +185,11 @@ class BestFit:
         if (binary := _binary(self.problem.model, truth)) is None:
             return None
         likelihood = self.setup.likelihood
-        point = Points(likelihood.templates.prior.coordinates(binary)[None],
-                       np.array([[[truth[name] for name in SKY_PARAMETERS]]]), np.array([[marginal.MAXIMISE]]))
+        point = Points(
+            likelihood.templates.prior.coordinates(binary)[None],
+            np.array([[[truth[name] for name in SKY_PARAMETERS]]]),
+            np.array([[marginal.MAXIMISE]]),
+        )
         value = float(evaluate(likelihood, point)[0, 0, marginal.LN_LIKELIHOOD])
         return None if np.isnan(value) else value
 

@@ -39,9 +39,11 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
         if not run.summary["converged"]:
             page.paragraph(warning := f"Run {letter} has not converged, so its figures cannot be trusted.", FAIL)
             text.append(wrapped(warning))
-    sections = (("Evidence", *_evidences(runs, labels)),
-                ("Differences", *_differences(runs, [*INTRINSIC, *extra, *COMBINED, *EXTRINSIC])),
-                ("Sky modes", *_sky_weights(runs)))
+    sections = (
+        ("Evidence", *_evidences(runs, labels)),
+        ("Differences", *_differences(runs, [*INTRINSIC, *extra, *COMBINED, *EXTRINSIC])),
+        ("Sky modes", *_sky_weights(runs)),
+    )
     for heading, table, note in sections:
         page.heading(heading)
         page.table(table)
@@ -49,11 +51,16 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
         text += [table.text(), wrapped(note)]
 
     page.heading("Posteriors")
-    layers = [Layer(label, {name: run.posterior[name] for name in varying(run.posterior, run.posterior)}, colour)
-              for label, run, colour in zip(labels, runs, COLOURS)]
+    layers = [
+        Layer(label, {name: run.posterior[name] for name in varying(run.posterior, run.posterior)}, colour)
+        for label, run, colour in zip(labels, runs, COLOURS)
+    ]
     with paper_style():
-        for name, names in (("masses_and_spins", (*INTRINSIC, *extra)), ("chirp_mass_and_sky", (*COMBINED, *SKY)),
-                            ("extrinsic", EXTRINSIC)):
+        for name, names in (
+            ("masses_and_spins", (*INTRINSIC, *extra)),
+            ("chirp_mass_and_sky", (*COMBINED, *SKY)),
+            ("extrinsic", EXTRINSIC),
+        ):
             if shown := [name for name in names if any(name in layer.columns for layer in layers)]:
                 page.figure(name, corner(shown, layers, runs[0].summary["truth"]), f"Contours of 90%. {CUTS}")
     page.write(path, path.with_name(f"{path.stem}_figures"))
@@ -73,15 +80,27 @@ def _evidences(runs: Sequence[Result], labels: Sequence[str]) -> tuple[Table, st
         summary, against_first = run.summary, ""
         if any(summary[key] != first[key] for key in ("data_digest", "band")):
             against_first = "other data"
-            notes.append(f"{letter} saw other data, noise, frequencies or channels than A, so there is no Bayes factor "
-                         "between them.")
+            notes.append(
+                f"{letter} saw other data, noise, frequencies or channels than A, so there is no Bayes factor "
+                "between them."
+            )
         elif letter != "A":
-            against_first = (f"{summary['log_bayes_factor'] - first['log_bayes_factor']:+.3f} +- "
-                             f"{np.hypot(summary['log_bayes_factor_error'], first['log_bayes_factor_error']):.3f}")
+            against_first = (
+                f"{summary['log_bayes_factor'] - first['log_bayes_factor']:+.3f} +- "
+                f"{np.hypot(summary['log_bayes_factor_error'], first['log_bayes_factor_error']):.3f}"
+            )
             if differing := _differing(first["prior"], summary["prior"]):
                 notes.append(f"The prior of {letter} differs in {differing}, which is part of its Bayes factor.")
-        rows.append([letter, label, summary["model"].split(" ")[0], f"{summary['snr']:.1f}",
-                     f"{summary['log_bayes_factor']:.3f} +- {summary['log_bayes_factor_error']:.3f}", against_first])
+        rows.append(
+            [
+                letter,
+                label,
+                summary["model"].split(" ")[0],
+                f"{summary['snr']:.1f}",
+                f"{summary['log_bayes_factor']:.3f} +- {summary['log_bayes_factor_error']:.3f}",
+                against_first,
+            ]
+        )
     header = ["run", "label", "model", "SNR", "ln B against noise", "ln B against A"]
     return Table(header, rows, 3), " ".join(["A positive ln B favours that run.", *notes])
 
@@ -101,22 +120,27 @@ def _differences(runs: Sequence[Result], names: Sequence[str]) -> tuple[Table, s
                 rows[-1] += ["", ""]
                 continue
             a, b = first.posterior[name], run.posterior[name]
-            rows[-1] += [f"{jensen_shannon(a, np.ones(a.size), b, np.ones(b.size), _N_BINS):.5f}",
-                         f"{normalised_bias(name, a, b):.2f}"]
+            rows[-1] += [
+                f"{jensen_shannon(a, np.ones(a.size), b, np.ones(b.size), _N_BINS):.5f}",
+                f"{normalised_bias(name, a, b):.2f}",
+            ]
     # 8 ln 2 JSD, over the sum of the inverse sizes, is chi-squared between two samples of one distribution.
     scatter = [1 / run.summary["effective_samples"] for run in runs]
     floors = [(_N_BINS - 1) / (8 * np.log(2)) * (scatter[0] + theirs) for theirs in scatter[1:]]
     rows.append(["from sampling alone", *(cell for floor in floors for cell in (f"{min(floor, 1):.5f}", ""))])
-    header = ["parameter", *(f"{kind} {letter}" for letter in _LETTERS[1:len(runs)] for kind in ("JSD", "bias"))]
+    header = ["parameter", *(f"{kind} {letter}" for letter in _LETTERS[1 : len(runs)] for kind in ("JSD", "bias"))]
     return Table(header, rows), (
         f"JSD is the Jensen-Shannon divergence from A in bits, in {_N_BINS} bins; above 0.7 the two hardly overlap. "
         "The bias is the distance between the medians, in standard deviations of A; it means little where there are "
-        "several modes.")
+        "several modes."
+    )
 
 
 def _sky_weights(runs: Sequence[Result]) -> tuple[Table, str]:
     best_fit = runs[0].summary["best_fit"]
     weights = [np.bincount(mode_n := sky.mode_of(run.posterior, best_fit), minlength=8) / mode_n.size for run in runs]
-    rows = [[f"{index + 1}, {name}", *(f"{weight[index]:.3f}" for weight in weights)]
-            for index, name in enumerate(sky.MODE_NAMES)]
-    return Table(["sky mode", *_LETTERS[:len(runs)]], rows), "Modes count from the best fit of A, in LISA's frame."
+    rows = [
+        [f"{index + 1}, {name}", *(f"{weight[index]:.3f}" for weight in weights)]
+        for index, name in enumerate(sky.MODE_NAMES)
+    ]
+    return Table(["sky mode", *_LETTERS[: len(runs)]], rows), "Modes count from the best fit of A, in LISA's frame."

@@ -33,8 +33,12 @@ class Layer(NamedTuple):
     colour: str
 
 
-def corner(names: Sequence[str], layers: Sequence[Layer], truth: Mapping[str, float] | None = None,
-           points: Mapping[str, Real] | None = None) -> Figure:
+def corner(
+    names: Sequence[str],
+    layers: Sequence[Layer],
+    truth: Mapping[str, float] | None = None,
+    points: Mapping[str, Real] | None = None,
+) -> Figure:
     """Draw histograms, and contours of 90%; a posterior that is alone in its panels also has those of 50%.
 
     `points` has a column for each of `names`, and `ln_marginal`.
@@ -43,8 +47,12 @@ def corner(names: Sequence[str], layers: Sequence[Layer], truth: Mapping[str, fl
     points = None if points is None else _highest(points)
     framed = [layer.columns for layer in layers] or [points or {}]
     room = 0.2 if points and layers else 0.06
-    scales = [Scale.showing(name, [columns[name] for columns in framed if name in columns],
-                            [truth[name]] if name in truth else [], room) for name in names]
+    scales = [
+        Scale.showing(
+            name, [columns[name] for columns in framed if name in columns], [truth[name]] if name in truth else [], room
+        )
+        for name in names
+    ]
     panel = float(np.clip(7.6 / n - _SPACE, 1.05, 1.45))
     margin = 0.36 + 0.056 * max(scale.n_characters for scale in scales)
     size = margin + _EDGE + max(n, 3) * (panel + _SPACE) - _SPACE
@@ -58,8 +66,14 @@ def corner(names: Sequence[str], layers: Sequence[Layer], truth: Mapping[str, fl
             _histograms(axes, across, layers, "black" if points else None)
         else:
             if points:
-                axes.scatter(across.position(points[across.name]), up.position(points[up.name]), s=2.5, linewidths=0,
-                             c=colours.to_rgba(points["depth"]), rasterized=True)
+                axes.scatter(
+                    across.position(points[across.name]),
+                    up.position(points[up.name]),
+                    s=2.5,
+                    linewidths=0,
+                    c=colours.to_rgba(points["depth"]),
+                    rasterized=True,
+                )
             _contours(axes, across, up, layers, over_points=bool(points))
             up.decorate(axes.yaxis, column == 0)
             axes.yaxis.set_label_coords(-(margin - 0.25) / panel, 0.5)
@@ -68,7 +82,7 @@ def corner(names: Sequence[str], layers: Sequence[Layer], truth: Mapping[str, fl
         for text in axes.get_xticklabels() if row == n - 1 else ():
             text.set(rotation=45, horizontalalignment="right", verticalalignment="center", rotation_mode="anchor")
         axes.tick_params(direction="in", pad=4, labelsize=8)
-        for scale, draw in ((across, axes.axvline), (up, axes.axhline))[:1 + (row != column)]:
+        for scale, draw in ((across, axes.axvline), (up, axes.axhline))[: 1 + (row != column)]:
             if scale.name in truth:
                 draw(float(scale.position(truth[scale.name])), color=TRUTH_COLOUR, linewidth=0.7, zorder=4)
     _key(figure, layers, not truth.keys().isdisjoint(names), colours if points else None)
@@ -80,7 +94,7 @@ def _highest(points: Mapping[str, Real]) -> dict[str, Real]:
     depth_n = points["ln_marginal"] - points["ln_marginal"].max()
     order = np.argsort(depth_n)[np.sort(depth_n) >= -DEPTH]
     bands = np.split(order, np.searchsorted(depth_n[order], np.linspace(-DEPTH, 0, 16)[1:-1]))
-    kept = np.concatenate([band[::max(15 * band.size // _MOST_POINTS, 1)] for band in bands])
+    kept = np.concatenate([band[:: max(15 * band.size // _MOST_POINTS, 1)] for band in bands])
     return {"depth": depth_n[kept], **{name: column[kept] for name, column in points.items()}}
 
 
@@ -104,16 +118,23 @@ def _contours(axes: Axes, across: Scale, up: Scale, layers: Sequence[Layer], ove
         x_n, y_n = layer.columns[across.name], layer.columns[up.name]
         cluster_n = across.piece(x_n) * len(up.ends_pb) + up.piece(y_n)
         density = Density.of(across.position(x_n), up.position(y_n), cluster_n)
-        draw_density(axes, _CENTRES_TO_EDGES, _CENTRES_TO_EDGES, density, "black" if over_points else layer.colour,
-                     filled=len(layers) == 1 and not over_points)
+        draw_density(
+            axes,
+            _CENTRES_TO_EDGES,
+            _CENTRES_TO_EDGES,
+            density,
+            "black" if over_points else layer.colour,
+            filled=len(layers) == 1 and not over_points,
+        )
 
 
 def draw_density(axes: Axes, x: Real, y: Real, density: Density, colour: str, filled: bool) -> None:
     """Draw the contour of 90% and, if `filled`, shade the regions of 90% and of 50%."""
     outer, inner, top = density.level(0.9), density.level(0.5), density.value_xy.max()
     if filled and outer < inner < top:
-        axes.contourf(x, y, density.value_xy.T, [outer, inner, 2 * top],
-                      colors=[to_rgba(colour, 0.25), to_rgba(colour, 0.65)])
+        axes.contourf(
+            x, y, density.value_xy.T, [outer, inner, 2 * top], colors=[to_rgba(colour, 0.25), to_rgba(colour, 0.65)]
+        )
     if outer < top:
         axes.contour(x, y, density.value_xy.T, [outer], colors=[colour], linewidths=0.9, zorder=3)
 
@@ -121,13 +142,18 @@ def draw_density(axes: Axes, x: Real, y: Real, density: Density, colour: str, fi
 def _key(figure: Figure, layers: Sequence[Layer], with_truth: bool, colours: ScalarMappable | None) -> None:
     """Put the legend, and the points' colour bar, in the empty corner."""
     entries: list[tuple[Artist, str]] = [
-        (Line2D([], [], color=layer.colour if colours is None else "black"), layer.label) for layer in layers]
+        (Line2D([], [], color=layer.colour if colours is None else "black"), layer.label) for layer in layers
+    ]
     entries += [(Line2D([], [], color=TRUTH_COLOUR, linewidth=0.7), "Truth")] * with_truth
     # matplotlib would drop a label that begins with an underscore.
     legend = figure.legend([handle for handle, _ in entries], ["x"] * len(entries), loc="upper right", fontsize=11)
     for text, (_, shown) in zip(legend.get_texts(), entries, strict=True):
         text.set_text(plain(textwrap.fill(shown, 40)))
     if colours is not None:
-        bar = figure.colorbar(colours, figure.add_axes((0.64, 0.825, 0.32, 0.02)), orientation="horizontal",
-                              ticks=np.linspace(-DEPTH, 0, 4))
+        bar = figure.colorbar(
+            colours,
+            figure.add_axes((0.64, 0.825, 0.32, 0.02)),
+            orientation="horizontal",
+            ticks=np.linspace(-DEPTH, 0, 4),
+        )
         bar.set_label(r"$\ln\,\mathcal{L}_\mathrm{marg} - \max\,\ln\,\mathcal{L}_\mathrm{marg}$")

@@ -48,8 +48,12 @@ class Density:
 
         held = (np.random.default_rng(0).random(repeats.size) < 0.5)[distinct_n]
         trained = _transform(bin_n[~held])
-        scores = [np.log(_smoothed(trained, _kernel(factor**2 * scott_dd)).ravel()[bin_n[held]]
-                         + 0.02 * bin_n.size / N_BINS**2).sum() for factor in _FACTORS]
+        scores = [
+            np.log(
+                _smoothed(trained, _kernel(factor**2 * scott_dd)).ravel()[bin_n[held]] + 0.02 * bin_n.size / N_BINS**2
+            ).sum()
+            for factor in _FACTORS
+        ]
         covariance_dd = (_EXTRA_SMOOTHING * _FACTORS[int(np.argmax(scores))]) ** 2 * scott_dd
         ln_pilot_n = np.log(_smoothed(_transform(bin_n), _kernel(2 * covariance_dd)).ravel()[bin_n] + 1e-9)
         doublings_n = np.clip(np.round(np.quantile(ln_pilot_n, 0.8) - ln_pilot_n), 0, _MOST_DOUBLINGS)

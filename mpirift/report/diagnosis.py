@@ -72,42 +72,66 @@ def _sampling(view: RunView) -> list[Check]:
         size, dominance = last["effective_samples"], last["dominance"]
         moved = f", which moved no marginal by more than {last['jsd']:.2g} bit (limit {MAX_JSD})" if records[1:] else ""
         findings["convergence"] = f"{size:.0f} effective samples after iteration {len(records)}{moved}."
-        findings["weights"] = (f"The heaviest point has {np.sqrt(dominance / size):.2%} of the importance weight, and "
-                               f"{dominance:.1%} of the sum of squared weights (limit {MAX_DOMINANCE:.0%}).")
-    findings["audit"] = ("No audit has given a figure." if error is None else
-                         f"ln L differs from the full sum by at most {error:.2g} (limit {MAX_ERROR}).")
+        findings["weights"] = (
+            f"The heaviest point has {np.sqrt(dominance / size):.2%} of the importance weight, and "
+            f"{dominance:.1%} of the sum of squared weights (limit {MAX_DOMINANCE:.0%})."
+        )
+    findings["audit"] = (
+        "No audit has given a figure."
+        if error is None
+        else f"ln L differs from the full sum by at most {error:.2g} (limit {MAX_ERROR})."
+    )
     findings["waveforms"] = f"The model failed at {n_failed or 'none'} of the grid points."
     if not view.finished:
         findings["convergence"] += " If the run was stopped, the same command resumes it."
         return [Check(name, OPEN, finding) for name, finding in findings.items()]
-    owners = {fault: next((name for name, words in _FAULT_WORDS.items() if words in fault), "convergence")
-              for fault in summary["faults"]}
-    return [_judged(name, finding, [_sentence(fault) for fault, owner in owners.items() if owner == name])
-            for name, finding in findings.items()]
+    owners = {
+        fault: next((name for name, words in _FAULT_WORDS.items() if words in fault), "convergence")
+        for fault in summary["faults"]
+    }
+    return [
+        _judged(name, finding, [_sentence(fault) for fault, owner in owners.items() if owner == name])
+        for name, finding in findings.items()
+    ]
 
 
 def _railing(view: RunView) -> Check:
     contacts = list(railing.contacts(view.posterior, view.prior, view.validity)) if view.is_sampled else []
-    faults = [f"The posterior is cut off at the {contact.side} bound of {contact.name}, {contact.bound:.10g}; "
-              f"{contact.remedy}." for contact in contacts if contact.remedy]
+    faults = [
+        f"The posterior is cut off at the {contact.side} bound of {contact.name}, {contact.bound:.10g}; "
+        f"{contact.remedy}."
+        for contact in contacts
+        if contact.remedy
+    ]
     if view.truth:
-        faults += [f"The true {name}, {view.truth[name]:.9g}, is outside the prior; {railing.widening(name)}."
-                   for name in railing.excluded(view.prior, view.truth)]
+        faults += [
+            f"The true {name}, {view.truth[name]:.9g}, is outside the prior; {railing.widening(name)}."
+            for name in railing.excluded(view.prior, view.truth)
+        ]
     if faults:
         return _judged("railing", "", faults)
     if not view.is_sampled:
         return Check("railing", OPEN, "There are too few samples.")
     reached = ", ".join(f"{contact.name} = {contact.bound:.6g}" for contact in contacts)
-    return Check("railing", PASS, f"The posterior reaches {reached}, as the physics allows, and no other bound."
-                 if contacts else "The posterior is clear of the prior's bounds and of the time window's ends.")
+    return Check(
+        "railing",
+        PASS,
+        f"The posterior reaches {reached}, as the physics allows, and no other bound."
+        if contacts
+        else "The posterior is clear of the prior's bounds and of the time window's ends.",
+    )
 
 
 def _snr(view: RunView) -> Check:
     recovered, ln_bayes_factor = view.summary["snr"], view.summary.get("log_bayes_factor", np.inf)
     finding = f"The best fit has SNR {recovered:.1f}"
     if view.is_sampled and ln_bayes_factor < _WEAKEST_LN_BAYES_FACTOR:
-        return Check("SNR", FAIL, f"{finding}, and ln of the Bayes factor is only {ln_bayes_factor:.1f}: this may be "
-                                  "noise. Check the masses and lisa_time in [start].")
+        return Check(
+            "SNR",
+            FAIL,
+            f"{finding}, and ln of the Bayes factor is only {ln_bayes_factor:.1f}: this may be "
+            "noise. Check the masses and lisa_time in [start].",
+        )
     if not view.truth:
         return Check("SNR", OPEN, f"{finding}. To compare it with the expected one, give the source in [truth].")
     if view.best_fit is None or (expected := view.best_fit.expected_snr(view.truth)) is None:
@@ -116,9 +140,12 @@ def _snr(view: RunView) -> Check:
     centre, scatter = (np.sqrt(expected**2 + 10), 5.0) if view.best_fit.spectrum.noisy else (expected, 0.3)
     offset, faults = recovered - centre, []
     if abs(offset) > scatter + _SIMULATORS_DIFFER * expected:
-        faults = ["Part of the signal is missed; check [waveform] model and modes, the bounds in [prior], and [start]."
-                  if offset < 0 else "The fit takes in more than this source; look for another signal or a glitch, "
-                                     "and check [truth] and [noise] psd."]
+        faults = [
+            "Part of the signal is missed; check [waveform] model and modes, the bounds in [prior], and [start]."
+            if offset < 0
+            else "The fit takes in more than this source; look for another signal or a glitch, "
+            "and check [truth] and [noise] psd."
+        ]
     return _judged("SNR", f"{finding}, and the truth {expected:.1f}.", faults)
 
 
@@ -127,15 +154,22 @@ def _residual(view: RunView) -> Check:
         return Check("residual", OPEN, _NO_DATA)
     faults = list(residual["messages"])
     if residual["noise_free"]:
-        return _judged("residual", "" if faults else "The data are noise-free, and the best fit leaves an SNR of "
-                                                     f"{residual['residual_snr']:.2g}.", faults)
+        return _judged(
+            "residual",
+            ""
+            if faults
+            else f"The data are noise-free, and the best fit leaves an SNR of {residual['residual_snr']:.2g}.",
+            faults,
+        )
     variances = (f"{value:.2f} in {name}" for name, value in residual["variance"].items())
     finding = f"The whitened variance is {', '.join(variances)}"
     if view.best_fit is not None:
         excess = view.best_fit.excess
         if excess.chance < _FALSE_ALARM and excess.snr > _SIMULATORS_DIFFER * view.summary["snr"]:
-            faults.append(f"About the merger the best fit leaves an SNR of {excess.snr:.0f} above the noise. Try "
-                          "another [waveform] model or more modes, or cut a glitch out with [data] gaps.")
+            faults.append(
+                f"About the merger the best fit leaves an SNR of {excess.snr:.0f} above the noise. Try "
+                "another [waveform] model or more modes, or cut a glitch out with [data] gaps."
+            )
         else:
             finding += ", with no excess about the merger"
     return _judged("residual", f"{finding}.", faults)
@@ -147,12 +181,17 @@ def _truth(view: RunView) -> Check:
     if (at_truth := view.best_fit.best_ln_likelihood_at(view.truth)) is None:
         return Check("truth", OPEN, "The model cannot make a waveform at the truth.")
     fall = view.summary["max_log_likelihood"] - at_truth
-    limit = ((_FALL_IN_NOISE if view.best_fit.spectrum.noisy else _FALL_WITHOUT_NOISE)
-             + (_SIMULATORS_DIFFER * view.summary["snr"]) ** 2 / 2)
+    limit = (_FALL_IN_NOISE if view.best_fit.spectrum.noisy else _FALL_WITHOUT_NOISE) + (
+        _SIMULATORS_DIFFER * view.summary["snr"]
+    ) ** 2 / 2
     finding = f"The best fit's ln L exceeds that at the true masses, spins and sky by {fall:z.1f}"
     if fall < -3:
         return Check("truth", FAIL, f"{finding}. The run missed the peak; widen [prior], or move [start] nearer.")
     if fall > limit:
-        return Check("truth", FAIL, f"{finding} (limit {limit:.1f}). The result is biased; check [waveform] model and "
-                                    "modes, [noise] psd, and whether the data hold other signals.")
+        return Check(
+            "truth",
+            FAIL,
+            f"{finding} (limit {limit:.1f}). The result is biased; check [waveform] model and "
+            "modes, [noise] psd, and whether the data hold other signals.",
+        )
     return Check("truth", PASS, f"{finding} (limit {limit:.1f}).")

@@ -22,8 +22,11 @@ def listed(extra_names: Iterable[str]) -> list[str]:
 
 def varying(names: Iterable[str], columns: Mapping[str, Real]) -> list[str]:
     """Return those of `names` that are among the columns, and are not held fixed."""
-    return [name for name in names if name in columns and np.ptp(columns[name]) > 2e-9 * abs(columns[name]).max()
-            * (not name.endswith("_time"))]
+    return [
+        name
+        for name in names
+        if name in columns and np.ptp(columns[name]) > 2e-9 * abs(columns[name]).max() * (not name.endswith("_time"))
+    ]
 
 
 def unwrapped(name: str, values: Real, guide: Real) -> Real:
@@ -45,8 +48,12 @@ def interval_table(posterior: Mapping[str, Real], names: Iterable[str], truth: M
         values, is_free = unwrapped(name, posterior[name], posterior[name]), bool(varying([name], posterior))
         median, low, high = np.quantile(values, [0.5, 0.05, 0.95])
         form = f"z.{np.clip(2 - np.floor(np.log10(high - low)), 0, 9):.0f}f" if is_free and high > low else "z.9g"
-        row = [name, quantity(name).plain_unit, format(median, form),
-               *((format(low, form), format(high, form)) if is_free else ("fixed", "fixed"))]
+        row = [
+            name,
+            quantity(name).plain_unit,
+            format(median, form),
+            *((format(low, form), format(high, form)) if is_free else ("fixed", "fixed")),
+        ]
         if truth is not None and name in truth:
             true = float(unwrapped(name, np.array(truth[name]), posterior[name]))
             row += [format(true, form), f"{np.mean(values < true):.1%}" if is_free else ""]

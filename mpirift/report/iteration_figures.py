@@ -13,8 +13,14 @@ from mpirift.report.scale import Scale
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH, TRUTH_COLOUR, plain
 from mpirift.report.view import RunView
 
-_STAGES = {"data": "Reading the data", "search": "Searching", "locate": "Finding the peaks",
-           "grids": "Marginal likelihoods", "fit": "Fits and new grids", "audit": "Audits"}
+_STAGES = {
+    "data": "Reading the data",
+    "search": "Searching",
+    "locate": "Finding the peaks",
+    "grids": "Marginal likelihoods",
+    "fit": "Fits and new grids",
+    "audit": "Audits",
+}
 _MOST_ROWS = 20
 
 
@@ -31,8 +37,14 @@ def posteriors_figure(view: RunView, names: Sequence[str]) -> Figure:
         for row, (samples, columns) in enumerate(posteriors):
             n_bins = int(np.clip(np.sqrt(samples.effective_size), 15, 40) * len(scale.ends_pb) ** 0.5)
             density, edges = scale.histogram(columns[name], n_bins, samples.weight_n)
-            axes.stairs(row + 0.92 * density / (density.max() or 1), edges, baseline=row, fill=True, linewidth=0,
-                        color=colormaps["viridis_r"](0.15 + 0.7 * (row + 1) / len(shown)))
+            axes.stairs(
+                row + 0.92 * density / (density.max() or 1),
+                edges,
+                baseline=row,
+                fill=True,
+                linewidth=0,
+                color=colormaps["viridis_r"](0.15 + 0.7 * (row + 1) / len(shown)),
+            )
         if name in truth:
             axes.axvline(float(scale.position(truth[name])), color=TRUTH_COLOUR, linewidth=0.7)
         scale.decorate(axes.xaxis)
@@ -55,14 +67,24 @@ def convergence_figure(view: RunView, names: Sequence[str]) -> Figure:
     if view.state is not None:
         posteriors = [view.weighted(index) for index in range(len(records))]
         for index, name in enumerate(names):
-            jsd.plot(iteration[1:], [jensen_shannon(now[name], new.weight_n, before[name], old.weight_n)
-                                     for (new, now), (old, before) in zip(posteriors[1:], posteriors)],
-                     color=GREY, linewidth=0.5, label="_" if index else "Each parameter")
+            jsd.plot(
+                iteration[1:],
+                [
+                    jensen_shannon(now[name], new.weight_n, before[name], old.weight_n)
+                    for (new, now), (old, before) in zip(posteriors[1:], posteriors)
+                ],
+                color=GREY,
+                linewidth=0.5,
+                label="_" if index else "Each parameter",
+            )
         weight_n = np.sort(posteriors[-1][0].weight_n)[::-1]
         rank_n = np.unique(np.geomspace(1, weight_n.size, 400).astype(int))
         tail.loglog(rank_n, weight_n[rank_n - 1] * weight_n.size, color=COLOURS[0])
-        tail.set(xlabel="Rank of the point", ylabel="Importance weight / mean",
-                 ylim=(0.05, max(20, 2 * weight_n[0] * weight_n.size)))
+        tail.set(
+            xlabel="Rank of the point",
+            ylabel="Importance weight / mean",
+            ylim=(0.05, max(20, 2 * weight_n[0] * weight_n.size)),
+        )
     tail.set_visible(view.state is not None)
     jsd.plot(iteration[1:], by_key["jsd"][1:], "o-", color=COLOURS[0], label="As tested")
     jsd.axhline(MAX_JSD, color="black", linestyle="--", linewidth=0.8, label="Limit")
@@ -75,16 +97,18 @@ def convergence_figure(view: RunView, names: Sequence[str]) -> Figure:
     highest.axhline(0, color="black", linestyle="--", linewidth=0.8)
     highest.set_ylabel(rf"Largest $\ln\,\mathcal{{L}} - {best:.1f}$")
     error.plot(iteration, by_key["fit_error"], "o-", color=COLOURS[0])
-    error.set(ylabel=r"Fit error in $\ln\,\mathcal{L}_\mathrm{marg}$ (r.m.s.)",
-              ylim=(0, 1.1 * by_key["fit_error"].max() or 1))
+    error.set(
+        ylabel=r"Fit error in $\ln\,\mathcal{L}_\mathrm{marg}$ (r.m.s.)", ylim=(0, 1.1 * by_key["fit_error"].max() or 1)
+    )
     efficiency.plot(iteration, 100 * by_key["efficiency"], "o-", color=COLOURS[0])
     efficiency.set(ylabel="Efficiency of the grid [%]", ylim=(0, 100))
     for axes in panels.ravel()[:-1]:
         axes.set(xlabel="Iteration", xlim=(0.6, len(records) + 0.4))
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     for axes in (jsd, sizes):
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0, columnspacing=1,
-                    handlelength=1.5)
+        axes.legend(
+            loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0, columnspacing=1, handlelength=1.5
+        )
     figure.align_ylabels()
     figure.set_layout_engine("constrained", wspace=0.05)
     return figure
@@ -95,10 +119,15 @@ def time_figure(seconds: Mapping[str, float]) -> Figure:
     stages = sorted(seconds, key=lambda stage: seconds[stage])
     figure = Figure(figsize=(PAGE_WIDTH * 0.7, 0.7 + 0.25 * len(stages)), layout="constrained")
     axes, total = figure.add_subplot(), sum(seconds.values())
-    bars = axes.barh([plain(_STAGES.get(stage, stage)) for stage in stages], [seconds[stage] for stage in stages],
-                     color=COLOURS[0], height=0.65)
-    axes.bar_label(bars, [f"{seconds[stage]:.1f} s ({seconds[stage] / total:.0%})" for stage in stages], padding=3,
-                   fontsize=9)
+    bars = axes.barh(
+        [plain(_STAGES.get(stage, stage)) for stage in stages],
+        [seconds[stage] for stage in stages],
+        color=COLOURS[0],
+        height=0.65,
+    )
+    axes.bar_label(
+        bars, [f"{seconds[stage]:.1f} s ({seconds[stage] / total:.0%})" for stage in stages], padding=3, fontsize=9
+    )
     axes.set(xlabel="Wall-clock time [s]", xlim=(0, 1.35 * max(seconds.values())))
     axes.tick_params(axis="y", length=0, labelsize=9.5)
     axes.spines[["top", "right"]].set_visible(False)

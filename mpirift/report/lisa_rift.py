@@ -18,22 +18,51 @@ _EXTRA_NAMES = {"anomaly": "meanPerAno"}
 def write_lisa_rift(view: RunView) -> list[Path]:
     """Write extrinsic_posterior_samples.dat and all.net in the run's folder, and return their paths."""
     if "redshift" not in view.posterior or not view.points:
-        raise InputError(f"{view.folder}: LISA-RIFT's files need a checkpoint, and the samples of a finished iteration"
-                         + "".join(f". {note}" for note in view.notes))
+        raise InputError(
+            f"{view.folder}: LISA-RIFT's files need a checkpoint, and the samples of a finished iteration"
+            + "".join(f". {note}" for note in view.notes)
+        )
     samples, points, extra = view.posterior, view.points, list(view.prior.extra)
     total, n_samples = samples["mass_1"] + samples["mass_2"], round(view.summary["effective_samples"])
     extrinsic = {
-        **_binary(samples), "mc": samples["chirp_mass"], "eta": samples["symmetric_mass_ratio"],
-        "ra": samples["ecliptic_longitude"], "dec": samples["ecliptic_latitude"], "time": samples["lisa_time"],
-        "phiorb": -samples["phase"] % (2 * np.pi), "incl": samples["iota"], "psi": samples["psi"],
-        "distance": samples["luminosity_distance"], "Npts": total.size, "lnL": samples["log_likelihood"], "p": 0,
-        "ps": 0, "neff": n_samples, "mtotal": total, "q": samples["mass_ratio"], "chi_eff": samples["chi_eff"],
-        "chi_p": 0, "m1_source": samples["mass_1_source"], "m2_source": samples["mass_2_source"],
-        "mc_source": samples["chirp_mass_source"], "mtotal_source": total / (1 + samples["redshift"]),
-        "redshift": samples["redshift"], **{_EXTRA_NAMES.get(name, name): samples[name] for name in extra}}
+        **_binary(samples),
+        "mc": samples["chirp_mass"],
+        "eta": samples["symmetric_mass_ratio"],
+        "ra": samples["ecliptic_longitude"],
+        "dec": samples["ecliptic_latitude"],
+        "time": samples["lisa_time"],
+        "phiorb": -samples["phase"] % (2 * np.pi),
+        "incl": samples["iota"],
+        "psi": samples["psi"],
+        "distance": samples["luminosity_distance"],
+        "Npts": total.size,
+        "lnL": samples["log_likelihood"],
+        "p": 0,
+        "ps": 0,
+        "neff": n_samples,
+        "mtotal": total,
+        "q": samples["mass_ratio"],
+        "chi_eff": samples["chi_eff"],
+        "chi_p": 0,
+        "m1_source": samples["mass_1_source"],
+        "m2_source": samples["mass_2_source"],
+        "mc_source": samples["chirp_mass_source"],
+        "mtotal_source": total / (1 + samples["redshift"]),
+        "redshift": samples["redshift"],
+        **{_EXTRA_NAMES.get(name, name): samples[name] for name in extra},
+    }
     # Scripts weight points by their error, which is not estimated point by point. All get the audit's limit.
-    net = [-1, *_binary(points).values(), points["ecliptic_longitude"], points["ecliptic_latitude"],
-           *(points[name] for name in extra), points["ln_marginal"], MAX_ERROR, 1, -1]
+    net = [
+        -1,
+        *_binary(points).values(),
+        points["ecliptic_longitude"],
+        points["ecliptic_latitude"],
+        *(points[name] for name in extra),
+        points["ln_marginal"],
+        MAX_ERROR,
+        1,
+        -1,
+    ]
     paths = [view.folder / "extrinsic_posterior_samples.dat", view.folder / "all.net"]
     for path, columns, header in zip(paths, (list(extrinsic.values()), net), (" ".join(extrinsic), ""), strict=True):
         with io.BytesIO() as stream:
@@ -43,5 +72,13 @@ def write_lisa_rift(view: RunView) -> list[Path]:
 
 
 def _binary(columns: Mapping[str, Real]) -> dict[str, Real | int]:
-    return {"m1": columns["mass_1"], "m2": columns["mass_2"], "a1x": 0, "a1y": 0, "a1z": columns["spin_1z"],
-            "a2x": 0, "a2y": 0, "a2z": columns["spin_2z"]}
+    return {
+        "m1": columns["mass_1"],
+        "m2": columns["mass_2"],
+        "a1x": 0,
+        "a1y": 0,
+        "a1z": columns["spin_1z"],
+        "a2x": 0,
+        "a2y": 0,
+        "a2z": columns["spin_2z"],
+    }

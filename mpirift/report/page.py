@@ -33,15 +33,25 @@ class Table:
     def text(self) -> str:
         """Return aligned lines."""
         widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        return "\n".join("  ".join((cell.ljust if index < self.n_text else cell.rjust)(widths[index])
-                                   for index, cell in enumerate(row)).rstrip() for row in (self.header, *self.rows))
+        return "\n".join(
+            "  ".join(
+                (cell.ljust if index < self.n_text else cell.rjust)(widths[index]) for index, cell in enumerate(row)
+            ).rstrip()
+            for row in (self.header, *self.rows)
+        )
 
     def html(self) -> str:
         """Return the table's element."""
+
         def line(tag: str, cells: Sequence[str]) -> str:
             kinds = ["number" if index >= self.n_text else _CLASSES.get(cell, "") for index, cell in enumerate(cells)]
-            return "<tr>" + "".join(f'<{tag} class="{kind}">{escape(cell)}</{tag}>'
-                                    for kind, cell in zip(kinds, cells, strict=True)) + "</tr>\n"
+            return (
+                "<tr>"
+                + "".join(
+                    f'<{tag} class="{kind}">{escape(cell)}</{tag}>' for kind, cell in zip(kinds, cells, strict=True)
+                )
+                + "</tr>\n"
+            )
 
         body = "".join(line("td", row) for row in self.rows)
         return f'<div class="table"><table><thead>{line("th", self.header)}</thead><tbody>{body}</tbody></table></div>'
@@ -83,29 +93,45 @@ class Page:
             figure.set_layout_engine("none")
         source = base64.b64encode(self._figures[f"{name}.png"]).decode()
         width, height = figure.get_size_inches() * _PIXELS_PER_INCH
-        self._parts.append(f'<figure><img alt="{escape(name)}" width="{width:.0f}" height="{height:.0f}" '
-                           f'src="data:image/png;base64,{source}"><figcaption>{escape(caption)} '
-                           f"<code>{escape(name)}.pdf</code></figcaption></figure>")
+        self._parts.append(
+            f'<figure><img alt="{escape(name)}" width="{width:.0f}" height="{height:.0f}" '
+            f'src="data:image/png;base64,{source}"><figcaption>{escape(caption)} '
+            f"<code>{escape(name)}.pdf</code></figcaption></figure>"
+        )
 
     def write(self, path: Path, figure_folder: Path) -> None:
         """Write the page and its figures."""
         for name, content in self._figures.items():
             write_file(figure_folder / name, content)
         links = "".join(f'<a href="#section-{index}">{escape(text)}</a>' for index, text in enumerate(self._headings))
-        write_file(path, "\n".join([
-            '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
-            '<meta http-equiv="Content-Security-Policy" '
-            """content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">""",
-            '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">',
-            f"<title>{escape(self._title)}</title>",
-            f"<style>{files(__package__).joinpath('page.css').read_text(encoding='utf-8')}</style></head><body>",
-            f"<h1>{escape(self._title)}</h1><nav>{links}</nav>", *self._parts, "</body></html>\n"]).encode())
+        write_file(
+            path,
+            "\n".join(
+                [
+                    '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
+                    '<meta http-equiv="Content-Security-Policy" '
+                    """content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">""",
+                    '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">',
+                    f"<title>{escape(self._title)}</title>",
+                    f"<style>{files(__package__).joinpath('page.css').read_text(encoding='utf-8')}</style></head><body>",
+                    f"<h1>{escape(self._title)}</h1><nav>{links}</nav>",
+                    *self._parts,
+                    "</body></html>\n",
+                ]
+            ).encode(),
+        )
 
 
 def wrapped(text: str, indent: str = "") -> str:
     """Return a paragraph for the terminal. Its first line begins with `indent`, and the others with as many spaces."""
-    return textwrap.fill(text, _TEXT_WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent),
-                         break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(
+        text,
+        _TEXT_WIDTH,
+        initial_indent=indent,
+        subsequent_indent=" " * len(indent),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -34,8 +34,10 @@ class Contact(NamedTuple):
 def ranges(prior: Prior) -> dict[str, Range]:
     """Return the bounds of the parameters that have any which the user can set."""
     names = ("chirp_mass", "mass_ratio", "spin_1z", "spin_2z", "luminosity_distance", "lisa_time")
-    return {**{name: getattr(prior, name) for name in names},
-            **{name: bounds for name, bounds in prior.extra.items() if name not in prior.periodic}}
+    return {
+        **{name: getattr(prior, name) for name in names},
+        **{name: bounds for name, bounds in prior.extra.items() if name not in prior.periodic},
+    }
 
 
 def widening(name: str) -> str:
@@ -45,10 +47,15 @@ def widening(name: str) -> str:
 
 def excluded(prior: Prior, truth: Mapping[str, float]) -> list[str]:
     """Return the parameters whose true value the prior excludes."""
-    slack = {name: FIXED_TOLERANCE * max(abs(low), 1) if low == high else 1e-9 * (high - low)
-             for name, (low, high) in ranges(prior).items()}
-    return [name for name, (low, high) in ranges(prior).items()
-            if name in truth and not low - slack[name] <= truth[name] <= high + slack[name]]
+    slack = {
+        name: FIXED_TOLERANCE * max(abs(low), 1) if low == high else 1e-9 * (high - low)
+        for name, (low, high) in ranges(prior).items()
+    }
+    return [
+        name
+        for name, (low, high) in ranges(prior).items()
+        if name in truth and not low - slack[name] <= truth[name] <= high + slack[name]
+    ]
 
 
 def contacts(posterior: Mapping[str, Real], prior: Prior, validity: Validity) -> Iterator[Contact]:

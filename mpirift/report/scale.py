@@ -37,8 +37,12 @@ class Scale:
         # Samples that stop just short of a limit, as spins do, would leave the last bin half empty.
         limits_b = np.array(quantity(name).limits)
         reached_b = np.quantile(np.concatenate([*samples, np.ravel(spans)]), [0, 1])
-        return cls(name, np.clip(ends_pb, *np.where(abs(reached_b - limits_b) < 0.03 * np.ptp(spans, axis=1).max(),
-                                                    reached_b, limits_b)))
+        return cls(
+            name,
+            np.clip(
+                ends_pb, *np.where(abs(reached_b - limits_b) < 0.03 * np.ptp(spans, axis=1).max(), reached_b, limits_b)
+            ),
+        )
 
     @cached_property
     def places_pb(self) -> Real:
@@ -59,8 +63,9 @@ class Scale:
 
     def histogram(self, values: Real, n_bins: int, weights: Real | None = None) -> tuple[Real, Real]:
         """Return the density per unit of position, and the edges of its bins, none of which straddles a cut."""
-        edges = np.concatenate([np.linspace(low, high, max(round(n_bins * (high - low)), 5) + 1)
-                                for low, high in self.places_pb])
+        edges = np.concatenate(
+            [np.linspace(low, high, max(round(n_bins * (high - low)), 5) + 1) for low, high in self.places_pb]
+        )
         total = values.size if weights is None else weights.sum()
         counts = np.histogram(np.nan_to_num(self.position(values), nan=-1), edges, weights=weights)[0]
         return counts / np.diff(edges) / total, edges
@@ -84,8 +89,9 @@ class Scale:
     @cached_property
     def _ticks(self) -> tuple[Real, list[str], str]:
         """The ticks' values and texts, and a title that holds their common offset and factor."""
-        ticks = np.concatenate([_round_values(low, high, span)
-                                for (low, high), span in zip(self.ends_pb, np.ptp(self.places_pb, axis=1))])
+        ticks = np.concatenate(
+            [_round_values(low, high, span) for (low, high), span in zip(self.ends_pb, np.ptp(self.places_pb, axis=1))]
+        )
         symbol, unit, *_ = quantity(self.name)
         offset, power, title = 0.0, 0, label(self.name)
         if self.name.endswith("_time"):
@@ -105,8 +111,11 @@ def _round_values(low: float, high: float, span: float) -> Real:
     """Return the finest round values that stay apart in a piece that takes up `span` of its axis."""
     inset, least = min(0.045 / span, 0.2) * (high - low), min(0.17 / span, 0.4) * (high - low)
     steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 3, 4, 5, 10])
-    ladders = {step: step * np.arange(np.ceil((low + inset) / step), np.floor((high - inset) / step) + 1)
-               for step in steps if step >= 0.75 * least}
+    ladders = {
+        step: step * np.arange(np.ceil((low + inset) / step), np.floor((high - inset) / step) + 1)
+        for step in steps
+        if step >= 0.75 * least
+    }
     # It takes two ticks to show a piece's magnification, so a narrow one may have them closer.
     roomy = [ticks for step, ticks in ladders.items() if step >= least and ticks.size > 1 and step != steps[2]]
     return roomy[0] if roomy else max(ladders.values(), key=len)
@@ -118,7 +127,7 @@ def _occupied(values: Real) -> Real:
     gaps = np.diff(quantiles)
     widest = np.argsort(-gaps)[:12]
     worth = np.flatnonzero(gaps[widest] > _WORTH_CUTTING * (gaps.sum() - gaps[widest].cumsum()))
-    runs = np.split(quantiles, np.sort(widest[:worth[-1] + 1 if worth.size else 0]) + 1)
+    runs = np.split(quantiles, np.sort(widest[: worth[-1] + 1 if worth.size else 0]) + 1)
     return np.array([(run[0], run[-1]) for run in runs if run.size >= 3])
 
 

@@ -21,7 +21,7 @@ def whitened_figure(fit: BestFit) -> Figure:
     panels = figure.subplots(2 * len(fit.channels), sharex=True, height_ratios=[2.3, 1] * len(fit.channels))
     series = {channel: fit.whitened_series(fit.strain_cf, channel) for channel in fit.channels}
     time_t, loudest_t = series[int(fit.snr_c.argmax())]
-    crossings = np.flatnonzero(np.diff(loudest_t[:time_t.size // 2] > 0))
+    crossings = np.flatnonzero(np.diff(loudest_t[: time_t.size // 2] > 0))
     first = max([np.argmax(abs(loudest_t) > 0.01 * abs(loudest_t).max()), *crossings[-_CROSSINGS:][:1]])
     shown = slice(first, time_t.size // 2 + max((time_t.size // 2 - first) // 3, 20))
     span = np.ptp(time_t[shown])
@@ -39,8 +39,11 @@ def whitened_figure(fit: BestFit) -> Figure:
         below.set(ylabel=r"Res. [$\sigma$]", ylim=(-reach, reach), xlim=time_t[[0, -1]])
     panels[-1].set_xlabel(f"Time after the merger reaches LISA [{unit}]")
     figure.align_ylabels()
-    figure.legend(handles=[handle for axes in panels[:2] for handle in axes.get_legend_handles_labels()[0]],
-                  loc="outside upper center", ncols=4)
+    figure.legend(
+        handles=[handle for axes in panels[:2] for handle in axes.get_legend_handles_labels()[0]],
+        loc="outside upper center",
+        ncols=4,
+    )
     return figure
 
 
@@ -57,25 +60,50 @@ def strain_figure(fit: BestFit) -> Figure:
         noise_f = np.sqrt(smooth_f * fit.problem.observation.psd(smooth_f)[channel])
         if spectrum.noisy:
             centre_f, power_f = _banded(f, abs(spectrum.strain_cf[channel, used] - best_f) ** 2, _N_BANDS)
-            axes.plot(centre_f, np.sqrt(2 * centre_f * power_f / spectrum.gain.integral(2)), color=GREY, alpha=0.7,
-                      linewidth=0.8, label="Residual")
+            axes.plot(
+                centre_f,
+                np.sqrt(2 * centre_f * power_f / spectrum.gain.integral(2)),
+                color=GREY,
+                alpha=0.7,
+                linewidth=0.8,
+                label="Residual",
+            )
         axes.plot(smooth_f, noise_f, color="black", linestyle="--", label=r"Noise, $\sqrt{f S_n}$")
         centre_f, power_f = _banded(f, abs(best_f) ** 2, 4 * _N_BANDS)
         signal_f = 2 * centre_f * np.sqrt(power_f)
         axes.plot(centre_f, signal_f, color=COLOURS[0], linewidth=1.4, label=r"Best fit, $2f\,|\tilde{h}|$", zorder=3)
         for m, mode in enumerate(modes if len(modes) > 1 else ()):
             centre_f, power_f = _banded(coarse, amplitude_mcf[m, channel] ** 2, 4 * _N_BANDS)
-            axes.plot(centre_f, 2 * centre_f * np.sqrt(power_f), color=COLOURS[1 + m % 5], linewidth=0.8,
-                      linestyle=("-", "-.", ":")[m // 5 % 3], label=f"({mode[0]}, {mode[1]})")
+            axes.plot(
+                centre_f,
+                2 * centre_f * np.sqrt(power_f),
+                color=COLOURS[1 + m % 5],
+                linewidth=0.8,
+                linestyle=("-", "-.", ":")[m // 5 % 3],
+                label=f"({mode[0]}, {mode[1]})",
+            )
         floor = min(np.quantile(noise_f[noise_f > 0], 0.02), signal_f.max()) / 8
-        axes.set(xscale="log", yscale="log", xlim=f[[0, -1]] * [0.98, 1],
-                 ylim=(floor, 3 * max(signal_f.max(), noise_f.max())),
-                 ylabel=f"Characteristic strain in ${CHANNELS[channel]}$")
+        axes.set(
+            xscale="log",
+            yscale="log",
+            xlim=f[[0, -1]] * [0.98, 1],
+            ylim=(floor, 3 * max(signal_f.max(), noise_f.max())),
+            ylabel=f"Characteristic strain in ${CHANNELS[channel]}$",
+        )
     panels[-1].set_xlabel("Frequency [mHz]")
-    panels[-1].xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter(),
-                         major_formatter=lambda f, _: f"{1e3 * f:g}")
-    figure.legend(handles=panels[0].get_lines(), loc="outside upper center", ncols=8, columnspacing=1.1,
-                  handlelength=1.5, handletextpad=0.5)
+    panels[-1].xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)),
+        minor_formatter=NullFormatter(),
+        major_formatter=lambda f, _: f"{1e3 * f:g}",
+    )
+    figure.legend(
+        handles=panels[0].get_lines(),
+        loc="outside upper center",
+        ncols=8,
+        columnspacing=1.1,
+        handlelength=1.5,
+        handletextpad=0.5,
+    )
     return figure
 
 

@@ -13,11 +13,29 @@ TRUTH_COLOUR, GREY = "#d62728", "#8c8c8c"
 PAGE_WIDTH = 7.0
 
 _STYLE = {
-    "font.family": ["STIXGeneral", "DejaVu Sans"], "mathtext.fontset": "stix", "font.size": 10,
-    "axes.titlesize": 10, "axes.linewidth": 0.6, "axes.formatter.use_mathtext": True, "lines.linewidth": 1.1,
-    "lines.markersize": 3.5, "legend.frameon": False, "legend.fontsize": 9, "pdf.fonttype": 42, "savefig.dpi": 200,
-    **{f"{axis}tick.{key}": value for axis in "xy" for key, value in
-       (("labelsize", 8.5), ("major.width", 0.6), ("minor.width", 0.4), ("major.size", 3), ("minor.size", 1.6))},
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "mathtext.fontset": "stix",
+    "font.size": 10,
+    "axes.titlesize": 10,
+    "axes.linewidth": 0.6,
+    "axes.formatter.use_mathtext": True,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.5,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 200,
+    **{
+        f"{axis}tick.{key}": value
+        for axis in "xy"
+        for key, value in (
+            ("labelsize", 8.5),
+            ("major.width", 0.6),
+            ("minor.width", 0.4),
+            ("major.size", 3),
+            ("minor.size", 1.6),
+        )
+    },
 }
 
 
@@ -40,14 +58,21 @@ def _angle(symbol: str, low: float, high: float, periodic: bool = False) -> Quan
 
 
 _QUANTITIES = {
-    "mass_1": _mass("m_1"), "mass_2": _mass("m_2"), "chirp_mass": _mass(r"\mathcal{M}_c"),
-    "mass_1_source": _mass(r"m_1^\mathrm{src}"), "mass_2_source": _mass(r"m_2^\mathrm{src}"),
+    "mass_1": _mass("m_1"),
+    "mass_2": _mass("m_2"),
+    "chirp_mass": _mass(r"\mathcal{M}_c"),
+    "mass_1_source": _mass(r"m_1^\mathrm{src}"),
+    "mass_2_source": _mass(r"m_2^\mathrm{src}"),
     "mass_ratio": Quantity("q", limits=(0, 1)),
-    "spin_1z": Quantity(r"\chi_{1z}", limits=(-1, 1)), "spin_2z": Quantity(r"\chi_{2z}", limits=(-1, 1)),
+    "spin_1z": Quantity(r"\chi_{1z}", limits=(-1, 1)),
+    "spin_2z": Quantity(r"\chi_{2z}", limits=(-1, 1)),
     "chi_eff": Quantity(r"\chi_\mathrm{eff}", limits=(-1, 1)),
     "luminosity_distance": Quantity("D_L", r"\mathrm{Mpc}", "Mpc", (0, np.inf)),
-    "iota": _angle(r"\iota", 0, 1), "phase": _angle(r"\phi", 0, 2, True), "psi": _angle(r"\psi", 0, 1, True),
-    "ecliptic_longitude": _angle(r"\lambda", 0, 2, True), "ecliptic_latitude": _angle(r"\beta", -0.5, 0.5),
+    "iota": _angle(r"\iota", 0, 1),
+    "phase": _angle(r"\phi", 0, 2, True),
+    "psi": _angle(r"\psi", 0, 1, True),
+    "ecliptic_longitude": _angle(r"\lambda", 0, 2, True),
+    "ecliptic_latitude": _angle(r"\beta", -0.5, 0.5),
     "lisa_time": Quantity(r"t_\mathrm{LISA}", r"\mathrm{s}", "s"),
     "coalescence_time": Quantity("t_c", r"\mathrm{s}", "s"),
 }

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,9 @@ from mpirift.data.residual import check_residual
 from mpirift.errors import InputError
 from mpirift.inference.analysis import Analysis
 from mpirift.inference.iterations import Samples, pooled
-from mpirift.inference.locate import Setup
 from mpirift.inference.problem import Problem
 from mpirift.inference.reference import sources
+from mpirift.inference.setup import Setup
 from mpirift.inference.state import State
 from mpirift.inference.weights import resample
 from mpirift.likelihood import marginal
@@ -36,6 +36,8 @@ from mpirift.waveforms.interface import Validity
 
 #: The effective samples that contours and checks of the posterior's shape need.
 FEWEST_SAMPLES = 50
+#: The equal-weight samples that are drawn from an unfinished run, unless it has more effective ones.
+_FEWEST_ROWS = 2000
 
 
 @dataclass(eq=False)
@@ -78,16 +80,22 @@ class RunView:
             n, s = np.nonzero(np.isfinite(grid.value_nsd[..., marginal.LN_MARGINAL]) & grid.done_n[:, None])
             if n.size:
                 value_nd = grid.value_nsd[n, s]
-                parts.append(self.columns(grid.intrinsic_nd[n], grid.ecliptic_nsd[n, s], value_nd, grid.epoch)
-                             | {"ln_marginal": value_nd[:, marginal.LN_MARGINAL]})
+                parts.append(
+                    self.columns(grid.intrinsic_nd[n], grid.ecliptic_nsd[n, s], value_nd, grid.epoch)
+                    | {"ln_marginal": value_nd[:, marginal.LN_MARGINAL]}
+                )
         return {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
 
     def weighted(self, iteration: int) -> tuple[Samples, dict[str, Real]]:
         """Return the weighted posterior after one iteration, counted from 0, and its parameters."""
         assert self.state is not None
-        samples = pooled(self.state.grids[self.state.records[iteration].first_kept:iteration + 1])
-        return samples, self.columns(samples.intrinsic_nd, samples.ecliptic_nd, np.nan_to_num(samples.value_nd),
-                                     self.state.grids[iteration].epoch)
+        samples = pooled(self.state.grids[self.state.records[iteration].first_kept : iteration + 1])
+        return samples, self.columns(
+            samples.intrinsic_nd,
+            samples.ecliptic_nd,
+            np.nan_to_num(samples.value_nd),
+            self.state.grids[iteration].epoch,
+        )
 
 
 def read_run(folder: Path) -> RunView:
@@ -104,11 +112,15 @@ def read_run(folder: Path) -> RunView:
         elif state is not None:
             view = _unfinished(folder, state)
         else:
-            raise InputError(f"{folder}: holds neither a result nor a checkpoint. A run writes its first checkpoint "
-                             "once it has found the signal; see run.log")
+            raise InputError(
+                f"{folder}: holds neither a result nor a checkpoint. A run writes its first checkpoint "
+                "once it has found the signal; see run.log"
+            )
         if saved is None:
-            view.notes.append("The folder holds no usable checkpoint, so the grid points, the posteriors by iteration "
-                              "and the comparison with the data are left out.")
+            view.notes.append(
+                "The folder holds no usable checkpoint, so the grid points, the posteriors by iteration "
+                "and the comparison with the data are left out."
+            )
         try:
             view.validity = choose_model(read_config(folder / "config.ini")).validity
             if saved is not None:
@@ -122,25 +134,47 @@ def _unfinished(folder: Path, state: State) -> RunView:
     """Return what the checkpoint and the settings give without the data."""
     config = read_config(folder / "config.ini")
     ranges, start = config.prior, config.start.lisa_time if config.start else None
-    window = (-np.inf, np.inf) if start is None or ranges.time_window is None else (
-        start - ranges.time_window / 2, start + ranges.time_window / 2)
+    window = (
+        (-np.inf, np.inf)
+        if start is None or ranges.time_window is None
+        else (start - ranges.time_window / 2, start + ranges.time_window / 2)
+    )
     extra = config.check_extra("prior", state.extra_names)
-    prior = Prior(**{name: getattr(ranges, name) for name in ("chirp_mass", "mass_ratio", "spin_1z", "spin_2z",
-                                                             "luminosity_distance")},
-                  lisa_time=window, extra={name: extra[name] for name in state.extra_names})
+    prior = Prior(
+        **{
+            name: getattr(ranges, name)
+            for name in ("chirp_mass", "mass_ratio", "spin_1z", "spin_2z", "luminosity_distance")
+        },
+        lisa_time=window,
+        extra={name: extra[name] for name in state.extra_names},
+    )
     audits = [audit.error for audit in state.audits if audit.iteration >= state.first_valid]
-    view = RunView(folder, False, {
-        "label": config.run.label, "model": str(config.waveform.model), "seconds": state.seconds,
-        "iterations": [asdict(record) for record in state.records], "audit_max_error": max(audits, default=None),
-        "failed_waveforms": sum(grid.n_failed for grid in state.grids), "best_fit": state.reference.best_fit,
-        "snr": float(np.sqrt(2 * state.reference.ln_likelihood)), "max_log_likelihood": state.reference.ln_likelihood,
-    }, prior, state=state)
+    view = RunView(
+        folder,
+        False,
+        {
+            "label": config.run.label,
+            "model": str(config.waveform.model),
+            "seconds": state.seconds,
+            "iterations": [asdict(record) for record in state.records],
+            "audit_max_error": max(audits, default=None),
+            "failed_waveforms": sum(grid.n_failed for grid in state.grids),
+            "best_fit": state.reference.best_fit,
+            "snr": float(np.sqrt(2 * state.reference.ln_likelihood)),
+            "max_log_likelihood": state.reference.ln_likelihood,
+        },
+        prior,
+        state=state,
+    )
     if state.records:
         samples, columns = view.weighted(len(state.records) - 1)
-        rows = resample(samples.weight_n, max(int(samples.effective_size), 2000), np.random.default_rng(0))
+        rows = resample(samples.weight_n, max(int(samples.effective_size), _FEWEST_ROWS), np.random.default_rng(0))
         view.posterior = {name: column[rows] for name, column in columns.items()}
-        view.summary.update(effective_samples=samples.effective_size, log_bayes_factor=samples.ln_evidence,
-                            log_bayes_factor_error=samples.ln_evidence_error)
+        view.summary.update(
+            effective_samples=samples.effective_size,
+            log_bayes_factor=samples.ln_evidence,
+            log_bayes_factor_error=samples.ln_evidence_error,
+        )
     return view
 
 
@@ -150,7 +184,7 @@ def _add_data(view: RunView, config: Config, problem: Problem) -> None:
     if view.finished or not view.state.records:
         setup = Setup.of(problem, view.state.reference)
     else:
-        analysis = Analysis(problem, SerialPool(), view.state.to_tree())
+        analysis = Analysis(replace(problem, effective_samples=_FEWEST_ROWS), SerialPool(), view.state.to_tree())
         outcome, setup = results.outcome(analysis), analysis.setup
         view.posterior, view.summary = outcome.posterior, view.summary | outcome.summary
     view.best_fit = BestFit(config, problem, setup, view.state.reference.best_fit)
