@@ -32,10 +32,17 @@ _MISLEADING = 100.0
 
 def stretch_for(problem: Problem, foothold: Foothold) -> Stretch:
     """Return the part of the data that holds the signal at a foothold."""
-    observation, binary = problem.observation, problem.prior.binary(foothold.intrinsic_d)
-    buildup = Buildup.of(carrier_at(guide_templates(problem), foothold.intrinsic_d), observation, foothold.lisa_time)
+    observation, prior, lightest_d = problem.observation, problem.prior, foothold.intrinsic_d.copy()
+    if 2 * foothold.ln_likelihood < peak_search.FAINT_SNR**2:
+        # A faint signal's posterior can reach much lower masses, which begin earlier.
+        lightest_d[LN_CHIRP_MASS] = max(lightest_d[LN_CHIRP_MASS] - 0.5, prior.bounds_bd[0, LN_CHIRP_MASS])
+    binary = prior.binary(foothold.intrinsic_d)
+    buildup, lighter = (
+        Buildup.of(carrier_at(guide_templates(problem), point_d), observation, foothold.lisa_time)
+        for point_d in (foothold.intrinsic_d, lightest_d)
+    )
     share = negligible_share(foothold.ln_likelihood)
-    stretch = Stretch.holding(buildup, share, observation, problem.prior, foothold.lisa_time, binary.time_scale)
+    stretch = Stretch.holding(lighter, share, observation, prior, foothold.lisa_time, binary.time_scale)
     return stretch.resolving(buildup, foothold.ln_likelihood).padded(buildup, share, observation, binary)
 
 

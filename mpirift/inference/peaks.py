@@ -23,7 +23,7 @@ NEGLIGIBLE = 25.0
 #: How near its top, in ln L, the best peak is climbed, and how near the others.
 _POLISHED, _ROUGH = 0.003, 0.2
 #: Scattered masses and spins that are tried where there may be rival peaks, as there may below this SNR.
-_N_SCATTERED, _FAINT_SNR = 256, 60.0
+_N_SCATTERED, FAINT_SNR = 256, 60.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +114,7 @@ def set_apart(points: Sequence[Real], n_points: int) -> list[Real]:
 
 def may_have_rivals(surface: Surface, ln_likelihood: float) -> bool:
     """Return whether masses and spins may have several peaks: with higher modes, or for a faint signal."""
-    return len(surface.templates.model.modes) > 1 or 2 * ln_likelihood < _FAINT_SNR**2
+    return len(surface.templates.model.modes) > 1 or 2 * ln_likelihood < FAINT_SNR**2
 
 
 def _along_the_ridge(peak: Peak, prior: Prior) -> list[Real]:

@@ -13,11 +13,14 @@ from mpirift.inference.reference import Stretch, compress
 from mpirift.inference.surface import Surface
 from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import GridLikelihood, Templates
-from mpirift.likelihood.split import split
-from mpirift.likelihood.sums import FullSum
+from mpirift.likelihood.split import SplitSpectrum, split
+from mpirift.likelihood.sums import FullSum, TrackingSum
 from mpirift.prior import Prior
 from mpirift.signals import arrival_time, signal_spectra
 from mpirift.waveforms.interface import Waveform
+
+#: From this refinement on, finer panels alone have not helped, and each point gets its own t(f) too.
+_TRACKING = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,14 +93,18 @@ class Setup:
             float(height),
             data,
             surface,
-            grid_likelihood(problem, surface, data),
+            grid_likelihood(problem, surface, data, reference.refinement),
         )
 
 
-def grid_likelihood(problem: Problem, surface: Surface, data: Spectrum) -> GridLikelihood:
+def grid_likelihood(problem: Problem, surface: Surface, data: Spectrum, refinement: int = 0) -> GridLikelihood:
     """Return the surface's likelihood or, if the problem asks for the full sum, the same over every bin of `data`."""
     if not problem.full_sum:
-        return GridLikelihood(surface.templates, surface.sum, surface.marginaliser)
+        gain = None if isinstance(data, SplitSpectrum) else data.gain
+        tracking = TrackingSum(surface.sum, problem.observation.instrument, data.epoch, gain)
+        return GridLikelihood(
+            surface.templates, tracking if refinement >= _TRACKING else surface.sum, surface.marginaliser
+        )
     panels = full_panels(data, problem.start.binary.time_scale)
     return GridLikelihood(
         surface.templates,

@@ -8,7 +8,7 @@ import numpy as np
 from mpirift.arrays import Integer, Real
 from mpirift.errors import WaveformError
 from mpirift.likelihood.marginal import COLUMNS, Marginaliser
-from mpirift.likelihood.sums import CompressedSum, FullSum
+from mpirift.likelihood.sums import CompressedSum, FullSum, TrackingSum
 from mpirift.prior import Prior
 from mpirift.waveforms.interface import Model, Reach, Waveform
 
@@ -40,7 +40,7 @@ class GridLikelihood:
     """Waveforms, a sum over frequency, and the integral over the five remaining parameters."""
 
     templates: Templates
-    sum: CompressedSum | FullSum
+    sum: CompressedSum | TrackingSum | FullSum
     marginaliser: Marginaliser
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mpirift.arrays import Complex, Integer, Real
 from mpirift.data.spectrum import Spectrum
+from mpirift.data.window import Window
 from mpirift.jit import kernel
 from mpirift.likelihood.overlaps import NodeSum, Overlaps
 from mpirift.likelihood.panels import NODES, ORDER, POWERS_FROM_NODES, Panels
@@ -142,6 +143,30 @@ class CompressedSum:
         return self.nodes.overlaps(
             remainder_mf, longitude, latitude, _lags(remainder_mf, self.panels.half_widths, self.lag_mf)
         )
+
+
+@dataclass(frozen=True, eq=False)
+class TrackingSum:
+    """A compressed sum that takes the constellation, and a plain window, at each waveform's own t(f).
+
+    It costs about three times as much. Only a posterior so wide that t(f) varies by days has need of it.
+    """
+
+    compressed: CompressedSum
+    instrument: Instrument
+    epoch: float
+    #: None for a split spectrum, whose window stays with the best fit.
+    gain: Window | None
+
+    def overlaps(self, waveform: Waveform, sky_nd: Real) -> list[Overlaps]:
+        """Return the overlaps for each ecliptic (longitude, latitude)."""
+        compressed, f = self.compressed, self.compressed.panels.f
+        remainder_mf, time_mf = compressed.remainder(waveform), waveform.times(f)
+        if self.gain is not None:
+            own_mf, carried_mf = self.gain(time_mf + self.epoch), self.gain(compressed.time_mf + self.epoch)
+            remainder_mf *= np.divide(own_mf, carried_mf, out=np.ones_like(own_mf), where=carried_mf > 0.5)
+        nodes = replace(compressed.nodes, track=Track.of(self.instrument, f, time_mf, self.epoch))
+        return [nodes.overlaps(remainder_mf, longitude, latitude) for longitude, latitude in sky_nd.tolist()]
 
 
 def _steady(time_mf: Real, time_scale: float) -> Real:
