@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
 from mpirift.inference.fit import Fit
@@ -106,7 +107,11 @@ def test_thinning_keeps_weighted_means():
     assert np.average(value_n[kept], weights=weight_n) == pytest.approx(1, abs=0.05)
 
 
-def test_divergence_equals_scipys():
-    first, share_k = np.arange(1000.0), np.arange(1, 11) / 55
-    divergence = jensen_shannon(first, np.ones(1000), np.arange(50, 1000, 100.0), share_k)
-    assert divergence == pytest.approx(jensenshannon(np.full(10, 0.1), share_k, base=2) ** 2, rel=1e-3)
+@pytest.mark.parametrize("shift", [0.1, 1.0, 30.0])
+def test_divergence_of_shifted_normals_equals_scipys(shift):
+    value_n = np.linspace(-6, 6, 20001)
+    weight_n = stats.norm.pdf(value_n)
+    grid_n = np.linspace(-6, 6 + shift, 200001)
+    edges = np.interp(np.linspace(0, 2, 11), stats.norm.cdf(grid_n) + stats.norm.cdf(grid_n, shift), grid_n)
+    expected = jensenshannon(*(np.diff(stats.norm.cdf(edges, mean)) for mean in (0, shift)), base=2) ** 2
+    assert jensen_shannon(value_n, weight_n, value_n + shift, weight_n) == pytest.approx(expected, rel=0.02)

@@ -42,10 +42,11 @@ def thinned(weight_n: Real, n_points: int, rng: np.random.Generator) -> tuple[In
 
 
 def jensen_shannon(first: Real, first_weight: Real, second: Real, second_weight: Real, n_bins: int = 10) -> float:
-    """Return the divergence in bits of two weighted samples, in bins that hold equal shares of the first."""
-    order = np.argsort(first)
-    total = first_weight[order].cumsum()
-    edges = first[order][np.searchsorted(total, np.arange(1, n_bins) / n_bins * total[-1])]
+    """Return the divergence in bits of two weighted samples, in bins that hold equal shares of the two."""
+    both = np.concatenate([first, second])
+    order = np.argsort(both)
+    total = np.concatenate([first_weight / first_weight.sum(), second_weight / second_weight.sum()])[order].cumsum()
+    edges = both[order][np.searchsorted(total, np.arange(1, n_bins) / n_bins * total[-1])]
     shares = np.array(
         [
             np.bincount(np.searchsorted(edges, values), weight, n_bins) / weight.sum()
