@@ -31,23 +31,25 @@ def settle(config: Config, scope: Scope, observation: Observation, model: Model,
     for merger in findings.having(MERGER):
         residual = residual.subtract(made_by(merger), [merger.source])
     while not findings.settled and findings.n_rounds < MAX_ROUNDS:
-        gains = []
+        n_moved = 0
         for merger in findings.having(MERGER):
             if merger.settled:
                 continue
             alone = residual.subtract(made_by(merger), [negated(merger.source)])
             fit = refit(config, alone, model, scope.start_values(merger.source, model), merger.snr, pool)
-            gains.append(fit.gain_over(merger.source) if merger.n_refits or not model.costly else fit.ln_likelihood)
-            if fit.snr < scope.settings.min_snr:
+            vanished = fit.snr < scope.settings.min_snr
+            moved = made_by(merger) is not model or fit.gain_over(merger.source) > _MOVED
+            if vanished:
                 logger.info("Rejected at %.0f s: SNR %.1f once the others are fitted", merger.lisa_time, fit.snr)
                 merger.verdict, residual = ECHO, alone
-            elif gains[-1] > _MOVED:
+            elif moved:
                 merger.source, merger.lisa_time = fit.source, fit.source["lisa_time"]
                 residual = alone.subtract(model, [fit.source])
-            if merger.verdict == ECHO or gains[-1] > _MOVED:
+            if vanished or moved:
+                n_moved += 1
                 for other in findings.candidates:
                     other.settled = False
             merger.snr, merger.settled, merger.n_refits = fit.snr, True, merger.n_refits + 1
             checkpoint()
         findings.n_rounds += 1
-        logger.info("Round %d: refitted %d; ln L rose by at most %.2g", findings.n_rounds, len(gains), max(0.0, *gains))
+        logger.info("Round %d: %d of %d fits moved", findings.n_rounds, n_moved, len(findings.having(MERGER)))
