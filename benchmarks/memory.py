@@ -52,7 +52,7 @@ def record_rank(config):
     return status
 
 
-def measure(years, model, folder):
+def measure(years, scale, folder):
     """Analyse `years` of data, and return a line of figures."""
     def write(settings):
         config.read_dict(settings)
@@ -67,8 +67,11 @@ def measure(years, model, folder):
     shift, duration = YEAR * (int(years) + 1), years * 365 * DAY
     for section, key in (("injection", "coalescence_time"), ("start", "lisa_time")):
         config[section][key] = repr(float(config[section][key]) + shift)
+    for section in (config["injection"], config["start"]):
+        for key in {"mass_1", "mass_2", "luminosity_distance"} & set(section):
+            section[key] = repr(float(section[key]) * scale)
     subprocess.run(["mpirift", "inject", write({
-        "run": {"output": folder / "injected"}, "waveform": {"model": model},
+        "run": {"output": folder / "injected"},
         "data": {"duration": duration, "sample_interval": 5, "start_time": round(end + shift - duration)},
     })], check=True, stdout=sys.stderr)
     config.remove_section("injection")
@@ -83,14 +86,15 @@ def measure(years, model, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("years", type=float, nargs="*", default=[1, 10])
-    parser.add_argument("--model", default="IMRPhenomXHM")
+    parser.add_argument("--scale", type=float, default=1.0, help=(
+        "multiply the quickstart's masses (4e6 in all) and distance by this; a lighter source fills more of the data"))
     parser.add_argument("--rank-of", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.rank_of:
         return record_rank(arguments.rank_of)
     for years in arguments.years:
         with tempfile.TemporaryDirectory() as folder:
-            print(measure(years, arguments.model, Path(folder)), flush=True)
+            print(measure(years, arguments.scale, Path(folder)), flush=True)
 
 
 if __name__ == "__main__":

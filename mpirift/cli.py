@@ -16,6 +16,8 @@ from mpirift.runtime.pool import Pool
 from mpirift.runtime.progress import Console
 from mpirift.runtime.status import Status
 
+logger = logging.getLogger("mpirift")
+
 _EPILOG = f"""\
 `mpirift CONFIG` is short for `mpirift run CONFIG`. Start it with mpirun or srun to use many ranks.
 
@@ -84,7 +86,7 @@ def _positive(text: str) -> int:
 
 
 def _on_rank_zero(arguments: argparse.Namespace, pool: Pool) -> Status:
-    logger, console = logging.getLogger("mpirift"), Console()
+    console = Console()
     logger.setLevel(logging.INFO)
     logger.addHandler(console)
     try:
@@ -117,9 +119,9 @@ def _check(arguments: argparse.Namespace, pool: Pool) -> None:
     from mpirift.program import check
 
     text = check(config, arguments.ranks or pool.size)
-    print(f"MPI library: {job.describe_mpi()}")
-    print(f"Ranks launched: {pool.size}; threads per rank: {os.environ['OMP_NUM_THREADS']}")
-    print(text)
+    logger.info(f"MPI library: {job.describe_mpi()}")
+    logger.info(f"Ranks launched: {pool.size}; threads per rank: {os.environ['OMP_NUM_THREADS']}")
+    logger.info(text)
 
 
 def _inject(arguments: argparse.Namespace, pool: Pool) -> None:
@@ -136,11 +138,11 @@ def _report(arguments: argparse.Namespace, pool: Pool) -> None:
     """Plot and diagnose a finished or running analysis, in RUN/report.html."""
     from mpirift.report.command import report
 
-    print(report(arguments.run, arguments.lisa_rift))
+    logger.info(report(arguments.run, arguments.lisa_rift))
 
 
 def _compare(arguments: argparse.Namespace, pool: Pool) -> None:
     """Compare runs: overlaid posteriors, JSD, normalised bias, sky-mode weights and Bayes factors."""
     from mpirift.report.command import compare
 
-    print(compare([arguments.first, *arguments.others], arguments.output))
+    logger.info(compare([arguments.first, *arguments.others], arguments.output))

@@ -136,6 +136,11 @@ def test_a_lone_process_in_a_larger_allocation_is_let_in(tmp_path, variables):
     assert "absent.ini" in launch(1, "mpirift", tmp_path / "absent.ini", **variables).stderr
 
 
+def test_output_may_be_cut_short(tmp_path):
+    job = launch(1, "bash", "-c", 'set -o pipefail; mpirift check "$0" | true', write_config(tmp_path))
+    assert (job.returncode, job.stderr) == (0, "")
+
+
 def test_help_loads_neither_mpi_nor_numpy():
     job = launch(1, sys.executable, "-X", "importtime", "-m", "mpirift", "--help")
     assert job.returncode == 0 and "exit status" in job.stdout

@@ -1,6 +1,7 @@
 """What a run shows as it goes: its log lines and, on a terminal, a progress bar."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,13 @@ class Console(logging.StreamHandler):
         self.has_bar = is_on_terminal()
         if self.has_bar:
             self.setFormatter(logging.Formatter("\r\x1b[K%(message)s"))
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        """Go on in silence if the reader has left, as `head` does."""
+        if isinstance(sys.exception(), BrokenPipeError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+        else:
+            super().handleError(record)
 
 
 @contextmanager
