@@ -14,7 +14,7 @@ from mpirift.campaign.records import Record, folder_name, from_tree, to_tree, wr
 from mpirift.config import Config
 from mpirift.errors import InputError
 from mpirift.pose import choose_model
-from mpirift.run import check, prepare, solve
+from mpirift.run import check, identity, prepare, solve
 from mpirift.runtime.folder import RunFolder
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.status import Stopped, WriteError
@@ -83,11 +83,7 @@ def run_campaign(config: Config, pool: Pool) -> bool:
     model, n_injections = _validated_model(config), config.campaign.injections
     # Faults in the settings that all injections share are found here, once.
     digest = draw_prior(config, model, np.random.default_rng(0))[2].digest
-    identity = config.identity() | {
-        "the content of the data and noise": digest,
-        "the content of the waveform model": model.identity,
-    }
-    with RunFolder(config.run.output, identity, config.run) as folder:
+    with RunFolder(config.run.output, identity(config, digest, model), config.run) as folder:
         records = from_tree(folder.resume() or to_tree({}))
         waiting = [index for index in range(n_injections) if not _is_done(records.get(index), config)]
         group_size = _group_size(config, pool.size, len(waiting))

@@ -17,7 +17,7 @@ from mpirift.data.observation import Observation, load_observation
 from mpirift.data.writer import write_data
 from mpirift.errors import NoSignalError
 from mpirift.pose import choose_model, pose, start_values
-from mpirift.run import solve
+from mpirift.run import identity, solve
 from mpirift.runtime.checkpoint import NEWEST
 from mpirift.runtime.folder import RunFolder
 from mpirift.runtime.pool import Pool
@@ -61,9 +61,7 @@ class Search:
     def _sifted(self, path: Path) -> Iterator[RunFolder]:
         """Find the mergers, unless the folder at `path` has them, and yield that folder."""
         config = self._config
-        identity = config.identity() | {"the content of the data and noise": self._observation.digest,
-                                        "the content of the waveform model": self._model.identity}
-        with RunFolder(path, identity, config.run) as folder:
+        with RunFolder(path, identity(config, self._observation.digest, self._model), config.run) as folder:
             if (saved := folder.resume()) is not None:
                 self._findings = Findings.from_tree(saved)
             findings = self._findings

@@ -28,8 +28,6 @@ HELD = {"masses": BINARY_PARAMETERS[:2], "spins": BINARY_PARAMETERS[2:], "sky": 
 _N_BANDS = 16
 #: A light binary has half of its SNR^2 below about this frequency (Hz), and the factor by which it is approached.
 _LOUDEST_FREQUENCY, _STEP = 4e-3, 1.5
-#: How often a fit is begun again from where it ended.
-_MAX_RESTARTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ class BestFit:
         return self.ln_likelihood - self._ln_likelihood(signal_spectra(
             waveform, model.modes, other, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch))
 
-    def is_consistent(self, noise_level: float = 1.0, mismatch: float = 0.0) -> bool:
+    def is_consistent(self, noise_level: float, mismatch: float) -> bool:
         """Return whether the SNR builds up as the fit predicts, but for noise and a share `mismatch` of SNR^2.
 
         This is Allen's chi-squared: the residual's SNR^2 along the fit, in each channel and in bands of equal SNR.
@@ -122,16 +120,7 @@ def fit_from_afar(config: Config, observation: Observation, model: Model, values
         with suppress(NoSignalError):
             values = _moved_to(values, problem, approach(problem))
     problem = _posed(config, observation, model, values)
-    fit = _located(problem, approach(problem), pool)
-    # A fit that leaves more than noise may have stopped short of the peak, on a likelihood compressed far from it.
-    for _ in range(_MAX_RESTARTS):
-        if fit.is_consistent():
-            break
-        again = refit(config, observation, model, fit.source, fit.snr, pool)
-        if again.ln_likelihood < fit.ln_likelihood + 10:
-            break
-        fit = again
-    return fit
+    return _located(problem, approach(problem), pool)
 
 
 def refit(config: Config, observation: Observation, model: Model, source: Source, snr: float, pool: Pool) -> BestFit:
