@@ -89,6 +89,33 @@ def test_a_large_context_is_not_copied_to_each_worker(on_ranks):
     on_ranks(program)
 
 
+class LargeTasks:
+    """Twenty tasks of 10 MB, which count how many have been asked for."""
+
+    n_taken = 0
+
+    def __len__(self):
+        return 20
+
+    def __getitem__(self, index):
+        self.n_taken += 1
+        return np.zeros(1_250_000)
+
+
+def summed(context, task):
+    return task.sum()
+
+
+def test_large_tasks_do_not_pile_up_on_the_workers(on_ranks):
+    def program(pool):
+        results = pool.map(summed, None, tasks := LargeTasks())
+        next(results)
+        assert tasks.n_taken == pool.size
+        assert len(list(results)) == 19
+
+    on_ranks(program)
+
+
 class Counted:
     n_sent = 0
 

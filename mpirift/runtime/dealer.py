@@ -17,7 +17,7 @@ class Dealer:
         #: (rank, index) of the tasks taken back, of which their holders have yet to be told.
         self.withdrawn: list[tuple[int, int]] = []
         self._undealt = iter(range(n_tasks))
-        self._depth = depth
+        self.depth = depth
 
     def take(self) -> int | None:
         """Return a task for a rank that has none, or None if all have begun."""
@@ -32,8 +32,10 @@ class Dealer:
     def deal(self) -> Iterator[tuple[int, int]]:
         """Yield (rank, index) to fill the workers' hands, evenly, and with no more than their share of what is left."""
         share = -(-len(self.unfinished) // (len(self.hands) + 1))
-        for level in range(min(self._depth, share)):
+        for level in range(min(self.depth, share)):
             for rank, hand in self.hands.items():
+                if level >= self.depth:  # The caller may lower it on seeing a task.
+                    return
                 if len(hand) == level:
                     index = next(self._undealt, None) if hand else self.take()
                     if index is None:

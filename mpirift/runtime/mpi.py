@@ -97,13 +97,14 @@ class Channel:
         self._arriving: dict[int, deque[tuple[Request, bytearray, int]]] = defaultdict(deque)
         self._arrived: dict[int, bytearray] = {}
 
-    def send(self, ranks: Iterable[int], message: object) -> None:
-        """Start sending `message` to each of `ranks`."""
+    def send(self, ranks: Iterable[int], message: object) -> int:
+        """Start sending `message` to each of `ranks`, and return its length in bytes."""
         chunks = _chunks(pickle.dumps(message, 5))
         for rank in ranks:
             self.n_unsent(rank)
             self._sending[rank].append([self._comm.Isend(chunk, rank, _LAST if chunk is chunks[-1] else _MORE)
                                         for chunk in chunks])
+        return sum(map(len, chunks))
 
     def n_unsent(self, rank: int) -> int:
         """Return how many of the latest messages to `rank` have yet to leave. A long one needs both ranks in MPI."""

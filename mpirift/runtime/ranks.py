@@ -19,6 +19,7 @@ from mpirift.runtime.status import Stopped, WorkerError, WriteError
 EXPECTED = (InputError, WaveformError, Stopped, WriteError)
 
 _DEPTH = 5  # Tasks in a worker's hand: enough to outlast one of rank 0's that takes four times as long.
+_HAND_BYTES = 1 << 24  # Fewer, where they would take more memory than this.
 _OTHER_GROUP = "another analysis of this job has stopped"
 
 
@@ -160,7 +161,8 @@ class _Map:
             return
         self._idle = []
         for rank, index in self.dealer.deal():
-            self._channel.send([rank], Evaluate(self.number, index, self._function, self._tasks[index]))
+            n_bytes = self._channel.send([rank], Evaluate(self.number, index, self._function, self._tasks[index]))
+            self.dealer.depth = min(self.dealer.depth, max(_HAND_BYTES // n_bytes, 1))
             if len(self.dealer.hands[rank]) == 1:
                 self._idle.append(rank)
         while self.dealer.withdrawn:
