@@ -191,7 +191,7 @@ def test_comparison(tmp_path, tmp_path_factory, figures):
     assert text.count("other data") == 2 and "differs in chirp_mass" in text and "has not converged" in text
     jsd, bias = map(float, re.search(r"^chirp_mass +(\S+) +(\S+)", text, re.MULTILINE).groups())
     chirp_masses = first.posterior["chirp_mass"], second.posterior["chirp_mass"]
-    assert jsd > 0.1
+    assert 0.9 < jsd <= 1  # the narrow prior begins where the healthy posterior ends
     assert bias == pytest.approx(np.diff([*map(np.median, chirp_masses)])[0] / chirp_masses[0].std(), abs=0.01)
     assert len(figures) == 3 and "script" not in Parsed(tmp_path / "out/comparison.html").tags
 

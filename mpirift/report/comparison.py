@@ -130,7 +130,7 @@ def _differences(runs: Sequence[Result], names: Sequence[str]) -> tuple[Table, s
     rows.append(["from sampling alone", *(cell for floor in floors for cell in (f"{min(floor, 1):.5f}", ""))])
     header = ["parameter", *(f"{kind} {letter}" for letter in _LETTERS[1 : len(runs)] for kind in ("JSD", "bias"))]
     return Table(header, rows), (
-        f"JSD is the Jensen-Shannon divergence from A in bits, in {_N_BINS} bins; above 0.7 the two hardly overlap. "
+        f"JSD is the Jensen-Shannon divergence from A in bits, in {_N_BINS} bins; it is 1 if the two do not overlap. "
         "The bias is the distance between the medians, in standard deviations of A; it means little where there are "
         "several modes."
     )

@@ -103,6 +103,7 @@ class Page:
         """Write the page and its figures."""
         for name, content in self._figures.items():
             write_file(figure_folder / name, content)
+        style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
         links = "".join(f'<a href="#section-{index}">{escape(text)}</a>' for index, text in enumerate(self._headings))
         write_file(
             path,
@@ -111,9 +112,10 @@ class Page:
                     '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
                     '<meta http-equiv="Content-Security-Policy" '
                     """content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">""",
-                    '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">',
+                    '<meta name="viewport" content="width=device-width, initial-scale=1">',
+                    '<link rel="icon" href="data:,">',
                     f"<title>{escape(self._title)}</title>",
-                    f"<style>{files(__package__).joinpath('page.css').read_text(encoding='utf-8')}</style></head><body>",
+                    f"<style>{style}</style></head><body>",
                     f"<h1>{escape(self._title)}</h1><nav>{links}</nav>",
                     *self._parts,
                     "</body></html>\n",
