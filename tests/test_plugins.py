@@ -8,9 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import small_run
 from waveform_cases import MONTH, TABLE_1, binary_of, mismatch, waveform_mismatch
 
+import mpirift.program
+from mpirift.config import read_config
 from mpirift.errors import InputError, WaveformError
+from mpirift.runtime.pool import SerialPool
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
@@ -167,3 +171,16 @@ def test_bad_declaration_is_refused_with_its_cause(tmp_path, options, message):
 def test_faulty_model_fails_with_its_cause(tmp_path, template, change, kept, message):
     with pytest.raises(WaveformError, match=message):
         plugin(tmp_path, template, change, kept=kept.replace(":", "slice(None)")).generate(TABLE_1, Reach(1e-4, 1e6))
+
+
+def test_dephasing_becomes_a_dimension_of_the_posterior_and_is_recovered(tmp_path):
+    text = small_run.CONFIG.format(folder=tmp_path).replace(
+        "IMRPhenomD", f"{CONFIGS / 'model_dephasing.py'}\nmodes = 22, 33"
+    )
+    text = text.replace("noise = gaussian", "noise = none").replace("60000", "10000\ndephasing = 0.02")
+    (tmp_path / "run.ini").write_text(text + "[prior]\nfixed = spins\n")
+    assert mpirift.program.run(read_config(tmp_path / "run.ini"), SerialPool())
+    dephasing = np.genfromtxt(tmp_path / "run" / "posterior.dat", names=True)["dephasing"]
+    # Without noise the posterior is centred on the truth. The start, at zero, lies far outside it.
+    assert dephasing.std() < 0.02 / 5
+    assert abs(dephasing.mean() - 0.02) < 0.3 * dephasing.std()
