@@ -34,6 +34,12 @@ def test_source_in_the_plane_of_the_constellation(model, snr):
     assert toy.product(range(20))[:, marginal.LN_MARGINAL] == pytest.approx(toy.ln_marginal(), abs=0.05)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_signal_that_is_mostly_higher_modes(seed):
+    toy = Toy("IMRPhenomXHM", 20, 1.5, seed, lisa_latitude=0.15, binary=Binary(3e7, 4e6, -0.8, -0.5))
+    assert toy.product(range(20))[:, marginal.LN_MARGINAL] == pytest.approx(toy.ln_marginal(), abs=0.05)
+
+
 @pytest.mark.parametrize("mass_ratio", [0.1, 0.33])
 def test_strong_higher_modes_do_not_mislead_the_time(mass_ratio):
     toy = Toy("IMRPhenomXHM", 3000, 1.3, seed=1, noise=0, binary=Binary(2e7, 2e7 * mass_ratio, -0.5, 0.1))

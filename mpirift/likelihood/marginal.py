@@ -33,6 +33,8 @@ _NEGLIGIBLE = 9.0
 _NEGLIGIBLE_CAP = 5.0
 #: How often the series in time may be centred anew.
 _MAX_MOVES = 6
+#: Below this share of SNR^2, the (2,2) mode no longer decides where the peaks are.
+_OUTSHONE = 0.45
 #: The series is cut where a term changes ln L by less than this at the edge of its reach, or at this length.
 _TOLERANCE, _MAX_TERMS = 0.02, 24
 
@@ -85,8 +87,8 @@ class Marginaliser:
 
 
 @helper
-def _first_guess(whitener_kk: Complex, series_kj: Complex) -> tuple[float, float, float]:
-    """Return the iota and phase that the (2,2) amplitudes point to, and the SNR^2 of their weaker combination."""
+def _first_guess(whitener_kk: Complex, template_kk: Complex, series_kj: Complex) -> tuple[float, float, float, float]:
+    """Return the iota and phase that the (2,2) amplitudes point to, and their SNR^2: the weaker combination's, and all."""
     right = left = covariance = 0j
     right_variance = left_variance = 0.0
     for k in range(len(whitener_kk)):
@@ -98,13 +100,18 @@ def _first_guess(whitener_kk: Complex, series_kj: Complex) -> tuple[float, float
         0.25 * (right_variance - left_variance) ** 2 + dot(covariance, covariance)
     )
     iota = 2 * math.atan((dot(left, left) / dot(right, right)) ** 0.125)
-    return iota, -np.angle(right * left) / 4, (dot(right, right) + dot(left, left)) / widest
+    snr_squared = (
+        dot(right, template_kk[0, 0] * right)
+        + dot(left, template_kk[1, 1] * left)
+        + 2 * dot(right, template_kk[0, 1] * left)
+    )
+    return iota, -np.angle(right * left) / 4, (dot(right, right) + dot(left, left)) / widest, snr_squared
 
 
 @helper
-def _patch(index: int, n_bands: int, phase: float) -> Patch:
-    band, middle = index % n_bands, phase + index // n_bands * np.pi / 2
-    return Patch(band * np.pi / n_bands, (band + 1) * np.pi / n_bands, middle - np.pi / 4, middle + np.pi / 4)
+def _patch(index: int, n_bands: int, sector: float, phase: float) -> Patch:
+    band, middle = index % n_bands, phase + index // n_bands * sector
+    return Patch(band * np.pi / n_bands, (band + 1) * np.pi / n_bands, middle - sector / 2, middle + sector / 2)
 
 
 @kernel
@@ -161,16 +168,18 @@ def _marginalise(
             np.empty(_MAX_TERMS, np.complex128),
         )
         if attempt == 0:
-            iota, phase, weak_snr_squared = _first_guess(whitener_kk, series_kj)
+            iota, phase, weak_snr_squared, snr_squared = _first_guess(whitener_kk, template_kk, series_kj)
             # With one polarisation barely seen, the (2,2) mode leaves room for several peaks in inclination.
-            n_bands = 3 if weak_snr_squared < 60 else 1
-            n_patches = n_bands * (1 if quadrupole else 4)
+            # Higher modes that hold most of the signal make more of them, and more in phase too.
+            outshone = not quadrupole and snr_squared < _OUTSHONE * 2 * height
+            n_bands, n_sectors = 3 if weak_snr_squared < 60 or outshone else 1, 12 if outshone else 4
+            n_patches, sector = n_bands * (1 if quadrupole else n_sectors), 2 * np.pi / n_sectors
             blob_nd, ln_size_n = np.empty((n_patches, 5)), np.empty(n_patches)
         top = 0
         for n in range(n_patches):
-            patch = _patch(n, n_bands, phase)
+            patch = _patch(n, n_bands, sector, phase)
             ln_size_n[n], blob = climb(
-                scene, patch, iota, patch.phase_min + np.pi / 4, min(0.7 / math.sqrt(height), 0.2), sampling
+                scene, patch, iota, patch.phase_min + sector / 2, min(0.7 / math.sqrt(height), 0.2), sampling
             )
             if sampling:
                 ln_size_n[n] += math.log(blob.iota_width * blob.phase_width)
@@ -191,7 +200,7 @@ def _marginalise(
             ln_whole = np.logaddexp(ln_whole, ln_size_n[n])
         for n in range(n_patches):
             if ln_size_n[n] > ln_size_n[top] - _NEGLIGIBLE:
-                patch, ln_size = _patch(n, n_bands, phase), ln_size_n[n]
+                patch, ln_size = _patch(n, n_bands, sector, phase), ln_size_n[n]
                 blob = Blob(blob_nd[n, 0], blob_nd[n, 1], blob_nd[n, 2], blob_nd[n, 3], blob_nd[n, 4])
                 rest, cap, cap_blob, ln_cap_size = polar_cap(scene, patch, blob)
                 capped = ln_cap_size > ln_size_n[top] - _NEGLIGIBLE_CAP
