@@ -1,6 +1,6 @@
 """The signal that one source leaves in A, E and T, at every frequency asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -16,6 +16,11 @@ BLOCK = 8192
 
 #: The gain, between 0 and 1, with which the data hold each mission time.
 Gain = Callable[[Real], Real]
+
+
+def blocks(end: int, start: int = 0, size: int = BLOCK) -> Iterator[slice]:
+    """Cut the indices from `start` to `end` into slices of at most `size`."""
+    return (slice(first, min(first + size, end)) for first in range(start, end, size))
 
 
 def arrival_time(instrument: Instrument, source: Source) -> float:
@@ -34,8 +39,7 @@ def signal_spectra(waveform: Waveform, modes: tuple[Mode, ...], source: Source, 
     weight_mp = polarisation_weights(modes, source["iota"], source["phase"], source["psi"])
     weight_mp /= source["luminosity_distance"]
     strain_cf, end = np.zeros((3, f.size), complex), int(np.searchsorted(f, waveform.f_max))
-    for first in range(0, end, BLOCK):
-        block = slice(first, min(first + BLOCK, end))
+    for block in blocks(end):
         strain_mf, time_mf = waveform.spectra(f[block]), waveform.times(f[block])
         if gain is not None:
             strain_mf = strain_mf * gain(time_mf + lisa_time)

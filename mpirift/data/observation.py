@@ -21,6 +21,7 @@ from mpirift.lisa.ephemeris import arm_spread
 from mpirift.lisa.noise import Psd, near_null
 from mpirift.lisa.response import CHANNELS, Instrument
 from mpirift.parameters import Source
+from mpirift.signals import blocks
 from mpirift.waveforms.interface import Model, Reach
 
 logger = logging.getLogger("mpirift")
@@ -140,12 +141,16 @@ class Observation:
         # Below 1 mHz the noise of A and E in TDI 1.5 is a random walk, whose level at an edge shows in a short mean.
         spans = [max(_WALK_SPAN, 8 * grid.step) if tdi == 1.5 else long_span] * 2 + [long_span] * bool(used[2])
         strain_cf = render.transform(self.series.strain_ct[:, first:last], padded, window, spans, bins, epoch)
+        correction_cf = np.zeros((3, 0), complex)
         if best_fit is not None:
-            error_cf = render.window_error(best_fit, epoch, window, spans, padded, bins, self.f_min)
-            strain_cf[:len(spans), :error_cf.shape[1]] += error_cf[:len(spans)]
+            correction_cf = render.window_error(best_fit, epoch, window, spans, padded, bins, self.f_min)
+            correction_cf[len(spans):] = 0
+            strain_cf[:, :correction_cf.shape[1]] += correction_cf
         notched = near_null(f, tdi, arm_spread(self.instrument.orbits), 0.2 / window.taper_lengths.min())
-        weight_cf = np.divide(4 / duration, self.psd(f), out=np.zeros((3, f.size)), where=used[:, None] & ~notched)
-        return Spectrum(f, strain_cf, weight_cf, epoch, window, self.noisy)
+        weight_cf = np.zeros((3, f.size))
+        for block in blocks(f.size):
+            np.divide(4 / duration, self.psd(f[block]), out=weight_cf[:, block], where=used[:, None] & ~notched[block])
+        return Spectrum(f, strain_cf, weight_cf, epoch, window, self.noisy, correction_cf)
 
     def subtract(self, model: Model, sources: Iterable[Source]) -> "Observation":
         """Return a copy with the signals of `sources` removed. May raise WaveformError."""

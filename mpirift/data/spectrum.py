@@ -1,6 +1,8 @@
 """A windowed stretch of data in the frequency domain: all that the likelihood knows of the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from mpirift.arrays import Complex, Real
 from mpirift.data.window import Window
@@ -21,3 +23,10 @@ class Spectrum:
     gain: Window
     #: Whether the data hold noise, and not only signals.
     noisy: bool = True
+    #: What was added to the first bins of `strain_cf`: a best fit as templates see it, less the same exactly windowed.
+    correction_cf: Complex = field(default_factory=lambda: np.zeros((3, 0), complex))
+
+    def snr_squared(self, strain_cf: Complex) -> float:
+        """Return (a|a) for a spectrum on the first bins."""
+        weight_cf = self.weight_cf[:, :strain_cf.shape[1]]
+        return float(sum(np.einsum("cf,cf,cf->", weight_cf, part, part) for part in (strain_cf.real, strain_cf.imag)))

@@ -295,6 +295,7 @@ class Analysis:
                 grid.epoch + grid.value_nsd[n, s, marginal.DELAY],
                 state.records[-1].max_log_likelihood,
             )
+            del self.setup  # to make room for the next
             found = locate(self.problem, self._pool, foothold, self.rng(_LOCATE, len(state.grids)), guided=False)
             self.setup, state.reference, state.fit = found.setup, found.reference, found.fit
             state.first_located = state.first_valid = len(state.grids)
@@ -338,6 +339,7 @@ class Analysis:
             state.reference = replace(
                 state.reference, carrier_d=self.posterior.central_point, refinement=refinement + 1
             )
+            del self.setup  # to make room for the next
             self.setup, state.first_valid = Setup.of(self.problem, state.reference), len(state.grids)
             state.n_waveforms += 2
         logger.info("Refined the compressed sum to %d nodes", self.setup.surface.sum.panels.f.size)

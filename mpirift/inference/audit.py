@@ -86,7 +86,7 @@ def audit(
         return np.inf
     panels = full_panels(spectrum, exact.prior.binary(intrinsic_nd[0]).time_scale)
     plain = _Plain([results[n] for n in made], ecliptic_nd[made], instrument, panels)
-    size = BLOCK * int(np.clip(spectrum.f.size // (16 * BLOCK), 1, 16))
+    size = BLOCK * int(np.clip(spectrum.f.size // (16 * BLOCK), 1, 6))
     parts = pool.gather(_sum_piece, plain, list(pieces(spectrum, 0.0, np.inf, size)))
     marginaliser, errors = replace(likelihood.marginaliser, f=panels.f), []
     for n, by_piece in zip(made, zip(*parts, strict=True), strict=True):

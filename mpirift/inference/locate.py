@@ -132,12 +132,18 @@ class _Locator:
 
     def settle(self) -> tuple[Reference, Setup]:
         """Build the likelihood about the best fit. The window then acts exactly on that, which can move it in turn."""
+        # For a light source a spectrum takes hundreds of MB, so only one is held at a time.
+        del self.spectrum
+        earlier_cf, setup = np.zeros((3, 0), complex), None
         for attempt in range(6):
             best, best_d = self.peaks[0], self.peaks[0].point_d[INTRINSIC]
             reference = Reference(self.stretch, best_d, self._best_fit(), best.ln_likelihood, best_d)
+            del setup
             setup = Setup.of(self._problem, reference, self.make([best_d])[0] if self.make else None)
-            change = np.sum(self.spectrum.weight_cf * abs(setup.spectrum.strain_cf - self.spectrum.strain_cf) ** 2)
-            self.spectrum, self.surface, points = setup.spectrum, setup.surface, [peak.point_d for peak in self.peaks]
+            shorter_cf, longer_cf = sorted((earlier_cf, setup.spectrum.correction_cf), key=np.size)
+            difference_cf = longer_cf - np.pad(shorter_cf, ((0, 0), (0, longer_cf.shape[1] - shorter_cf.shape[1])))
+            change, earlier_cf = setup.spectrum.snr_squared(difference_cf), setup.spectrum.correction_cf
+            self.surface, points = setup.surface, [peak.point_d for peak in self.peaks]
             # A periodic parameter's seam has moved, and may now cut a peak off.
             inside = self.surface.templates.prior.contains(np.array(points)[:, INTRINSIC]).all()
             unmoved = inside and not self.stretch.padding and abs(setup.height - best.ln_likelihood) < 1
@@ -149,6 +155,7 @@ class _Locator:
                 self._take(peak_search.survey(self.surface, self._pool, [points[0], self._start_d()]))
             else:
                 self._take(peak_search.revisit(self.surface, self._pool, self.peaks))
+        assert setup is not None
         return reference, setup
 
 

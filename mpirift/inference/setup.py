@@ -16,7 +16,7 @@ from mpirift.likelihood.grid import GridLikelihood, Templates
 from mpirift.likelihood.split import SplitSpectrum, split
 from mpirift.likelihood.sums import FullSum, TrackingSum
 from mpirift.prior import Prior
-from mpirift.signals import arrival_time, signal_spectra
+from mpirift.signals import BLOCK, arrival_time, blocks, signal_spectra
 from mpirift.waveforms.interface import Waveform
 
 #: From this refinement on, finer panels alone have not helped, and each point gets its own t(f) too.
@@ -64,32 +64,32 @@ class Setup:
         longer = replace(templates, reach=stretch.reach(observation, problem.prior, best_fit=True))
         best = best or carrier_at(longer, reference.best_d)
         data = spectrum = stretch.spectrum(observation, (best, problem.model, source))
-        windowed_cf = best_fit_cf = signal_spectra(
+        best_fit_cf = signal_spectra(
             best, problem.model.modes, source, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch
         )
         if stretch.padding:
-            time_mf = best.times(spectrum.f) + arrival_time(observation.instrument, source)
-            data = split(
-                spectrum, best_fit_cf, time_mf, stretch.cover(spectrum.gain, templates.prior.binary(reference.best_d))
-            )
-            windowed_cf = best_fit_cf - spectrum.strain_cf + stretch.spectrum(observation).strain_cf
-        snr_squared, stand_in = (
-            np.sum(spectrum.weight_cf * abs(signal_cf) ** 2) for signal_cf in (windowed_cf, best_fit_cf)
-        )
+            time_mf = np.full((len(problem.model.modes), spectrum.f.size), arrival_time(observation.instrument, source))
+            for block in blocks(spectrum.f.size, size=32 * BLOCK):
+                time_mf[:, block] += best.times(spectrum.f[block])
+            cover = stretch.cover(spectrum.gain, templates.prior.binary(reference.best_d))
+            data = split(spectrum, best_fit_cf, time_mf, cover)
+        # The exactly windowed signal is a little louder or fainter than its stand-in, which shifts ln L.
+        early_cf = best_fit_cf[:, : spectrum.correction_cf.shape[1]]
+        excess = spectrum.snr_squared(early_cf - spectrum.correction_cf) - spectrum.snr_squared(early_cf)
         carrier = (
             best if np.array_equal(reference.carrier_d, reference.best_d) else carrier_at(longer, reference.carrier_d)
         )
         surface = compress(
             templates, observation, data, reference.carrier_d, carrier, reference.ln_likelihood, reference.refinement
         )
-        surface = replace(surface, marginaliser=replace(surface.marginaliser, offset=(snr_squared - stand_in) / 2))
+        surface = replace(surface, marginaliser=replace(surface.marginaliser, offset=excess / 2))
         sky_d = surface.from_ecliptic((source["ecliptic_longitude"], source["ecliptic_latitude"]))
         height = surface.heights(surface.sum.remainder(best), sky_d[None])[0, marginal.LN_LIKELIHOOD]
         return cls(
             spectrum,
             best,
             best_fit_cf,
-            float(np.sqrt(snr_squared)),
+            float(np.sqrt(spectrum.snr_squared(best_fit_cf) + excess)),
             float(height),
             data,
             surface,

@@ -88,7 +88,7 @@ class Marginaliser:
 
 @helper
 def _first_guess(whitener_kk: Complex, template_kk: Complex, series_kj: Complex) -> tuple[float, float, float, float]:
-    """Return the iota and phase that the (2,2) amplitudes point to, and their SNR^2: the weaker combination's, and all."""
+    """Return the iota and phase that the (2,2) amplitudes point to, the SNR^2 of their weaker mix, and of both."""
     right = left = covariance = 0j
     right_variance = left_variance = 0.0
     for k in range(len(whitener_kk)):

@@ -15,7 +15,7 @@ from mpirift.likelihood.panels import NODES, ORDER, POWERS_FROM_NODES, Panels
 from mpirift.likelihood.split import SplitSpectrum
 from mpirift.lisa.response import Instrument, Track
 from mpirift.phasors import dot, phasor, scaled
-from mpirift.signals import BLOCK
+from mpirift.signals import BLOCK, blocks
 from mpirift.waveforms.interface import Waveform
 
 #: Turns values at a panel's nodes into their polynomial's slope there.
@@ -25,8 +25,7 @@ _SLOPES_FROM_NODES = (np.vander(NODES, ORDER - 1, increasing=True) * np.arange(1
 def pieces(spectrum: Spectrum, f_min: float, f_max: float, size: int = BLOCK) -> Iterator[Spectrum]:
     """Cut the bins from `f_min` to `f_max` into pieces of at most `size`."""
     start, end = np.searchsorted(spectrum.f, f_min), np.searchsorted(spectrum.f, f_max, side="right")
-    for first in range(start, end, size):
-        bins = slice(first, min(first + size, end))
+    for bins in blocks(int(end), int(start), size):
         arrays: dict[str, Any] = {
             name: value[..., bins] for name, value in vars(spectrum).items() if isinstance(value, np.ndarray)
         }

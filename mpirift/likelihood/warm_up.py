@@ -18,6 +18,8 @@ def warm_up() -> None:
     waveform, weight_cf = model.generate(binary, Reach(1e-3, 1e5)), np.ones((3, panels.f.size))
     track = Track.of(Instrument(), panels.f, waveform.times(panels.f), 0.0)
     mode_responses(track, 0.0, 0.0)
-    overlaps = NodeSum.of(track, weight_cf[None] + 0j, weight_cf[None]).overlaps(waveform.spectra(panels.f), 0.0, 0.0)
+    overlaps = NodeSum.of(track, weight_cf[None].astype(complex), weight_cf[None]).overlaps(
+        waveform.spectra(panels.f), 0.0, 0.0
+    )
     panels.project(panels.locate(panels.f), overlaps.data_kf, weight_cf)
     Marginaliser(model.modes, panels.f, (-1.0, 1.0), (1.0, 2.0), np.zeros(2), 1e-3)(overlaps, 0)
