@@ -54,6 +54,7 @@ def record_rank(config):
 
 def measure(years, scale, folder):
     """Analyse `years` of data, and return a line of figures."""
+
     def write(settings):
         config.read_dict(settings)
         with open(folder / "config.ini", "w") as file:
@@ -70,24 +71,42 @@ def measure(years, scale, folder):
     for section in (config["injection"], config["start"]):
         for key in {"mass_1", "mass_2", "luminosity_distance"} & set(section):
             section[key] = repr(float(section[key]) * scale)
-    subprocess.run(["mpirift", "inject", write({
-        "run": {"output": folder / "injected"},
-        "data": {"duration": duration, "sample_interval": 5, "start_time": round(end + shift - duration)},
-    })], check=True, stdout=sys.stderr)
+    subprocess.run(
+        [
+            "mpirift",
+            "inject",
+            write(
+                {
+                    "run": {"output": folder / "injected"},
+                    "data": {"duration": duration, "sample_interval": 5, "start_time": round(end + shift - duration)},
+                }
+            ),
+        ],
+        check=True,
+        stdout=sys.stderr,
+    )
     config.remove_section("injection")
     config["data"] = {"file": str(folder / "injected" / "data.h5")}
     path = write({"run": {"output": folder / "run"}})
     subprocess.run(["mpirun", "-n", "2", sys.executable, __file__, "--rank-of", path], check=True, stdout=sys.stderr)
     root, worker = (json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(2))
-    return (f"years {years:g}; rank 0 {root['MB']:.0f} MB; worker {worker['MB']:.0f} MB; "
-            f"set-up {root['set-up']:.1f} s; grid point {1e3 * worker['seconds'] / worker['points']:.2f} ms")
+    return (
+        f"years {years:g}; rank 0 {root['MB']:.0f} MB; worker {worker['MB']:.0f} MB; "
+        f"set-up {root['set-up']:.1f} s; grid point {1e3 * worker['seconds'] / worker['points']:.2f} ms"
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("years", type=float, nargs="*", default=[1, 10])
-    parser.add_argument("--scale", type=float, default=1.0, help=(
-        "multiply the quickstart's masses (4e6 in all) and distance by this; a lighter source fills more of the data"))
+    parser.add_argument(
+        "--scale",
+        type=float,
+        default=1.0,
+        help=(
+            "multiply the quickstart's masses (4e6 in all) and distance by this; a lighter source fills more of the data"
+        ),
+    )
     parser.add_argument("--rank-of", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.rank_of:

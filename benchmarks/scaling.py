@@ -40,12 +40,14 @@ def record_rank(config):
             before, result = work(), evaluate(self, *arguments)
             record["tasks"].append((map_number(self, *arguments), work() - before))
             return result
+
         return wrapper
 
     def weighed(method, kind):
         def wrapper(self, *arguments):
             record[kind] += len(pickle.dumps(arguments[-1:], 5))
             return method(self, *arguments)
+
         return wrapper
 
     def dealt(pool, *arguments, run=ranks.MpiPool._run):
@@ -76,13 +78,21 @@ def measure(n_ranks, effective_samples, folder):
     """Run on `n_ranks`, and return one row of the table."""
     config = configparser.ConfigParser(inline_comment_prefixes=";")
     config.read(HERE.parent / "configs" / "quickstart.ini")
-    config.read_dict({"run": {"output": folder / "run", "effective_samples": effective_samples},
-                      "injection": {"model": "IMRPhenomXHM"}, "waveform": {"model": "sleeping_model:sleepy"}})
+    config.read_dict(
+        {
+            "run": {"output": folder / "run", "effective_samples": effective_samples},
+            "injection": {"model": "IMRPhenomXHM"},
+            "waveform": {"model": "sleeping_model:sleepy"},
+        }
+    )
     with open(folder / "config.ini", "w") as file:
         config.write(file)
     began = time.perf_counter()
-    subprocess.run(["mpirun", "-n", str(n_ranks), sys.executable, __file__, "--rank-of", folder / "config.ini"],
-                   check=True, stdout=sys.stderr)
+    subprocess.run(
+        ["mpirun", "-n", str(n_ranks), sys.executable, __file__, "--rank-of", folder / "config.ini"],
+        check=True,
+        stdout=sys.stderr,
+    )
     wall = time.perf_counter() - began
 
     records = [json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(n_ranks)]
@@ -92,18 +102,28 @@ def measure(n_ranks, effective_samples, folder):
     parallel = sum(map(sum, maps.values()))
     serial = records[0]["total"] - sum(cost for _, cost in records[0]["tasks"] + records[0]["dealing"])
     for number, (dealing, *costs) in maps.items():
-        print(f"map {number}: {len(costs)} tasks, {sum(costs):.2f} s of work, {dealing:.3f} s of dealing, "
-              f"{duration(maps[number], PROJECTED_RANKS):.2f} s projected", file=sys.stderr)
+        print(
+            f"map {number}: {len(costs)} tasks, {sum(costs):.2f} s of work, {dealing:.3f} s of dealing, "
+            f"{duration(maps[number], PROJECTED_RANKS):.2f} s projected",
+            file=sys.stderr,
+        )
     sent, broadcast = sum(record["sent"] for record in records), records[0]["broadcast"]
     # A broadcast goes down a binary tree.
     messages = (sent + broadcast * (PROJECTED_RANKS - 1).bit_length()) / BANDWIDTH + LATENCY * len(maps)
     projected = serial + messages + sum(duration(costs, PROJECTED_RANKS) for costs in maps.values())
     summary = json.loads((folder / "run" / "summary.json").read_text())
-    return {"ranks": n_ranks, "waveforms": summary["waveform_evaluations"], "maps": len(maps),
-            "wall (s)": f"{wall:.0f}", "busy": f"{(parallel + serial) / (n_ranks * wall):.1%}",
-            "serial (s)": f"{serial:.1f}", "sent (MB)": f"{sent / 1e6:.0f}", "broadcast (MB)": f"{broadcast / 1e6:.0f}",
-            f"projected wall on {PROJECTED_RANKS} (s)": f"{projected:.0f}",
-            "projected busy": f"{(parallel + serial) / (PROJECTED_RANKS * projected):.1%}"}
+    return {
+        "ranks": n_ranks,
+        "waveforms": summary["waveform_evaluations"],
+        "maps": len(maps),
+        "wall (s)": f"{wall:.0f}",
+        "busy": f"{(parallel + serial) / (n_ranks * wall):.1%}",
+        "serial (s)": f"{serial:.1f}",
+        "sent (MB)": f"{sent / 1e6:.0f}",
+        "broadcast (MB)": f"{broadcast / 1e6:.0f}",
+        f"projected wall on {PROJECTED_RANKS} (s)": f"{projected:.0f}",
+        "projected busy": f"{(parallel + serial) / (PROJECTED_RANKS * projected):.1%}",
+    }
 
 
 def main():

@@ -57,8 +57,11 @@ class _Parser(argparse.ArgumentParser):
 
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = _Parser(
-        prog="mpirift", description="Bayesian inference of massive black hole binaries in LISA data.",
-        epilog=_EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter)
+        prog="mpirift",
+        description="Bayesian inference of massive black hole binaries in LISA data.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"mpirift {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     parsers = {}
@@ -67,8 +70,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         parsers[command].set_defaults(command=command)
     for command in (_run, _check, _inject):
         parsers[command].add_argument("config", type=Path, metavar="CONFIG", help="the settings, an INI file")
-    parsers[_check].add_argument("-n", "--ranks", type=_positive, metavar="N",
-                                 help="estimate for N ranks (default: as many as were launched)")
+    parsers[_check].add_argument(
+        "-n", "--ranks", type=_positive, metavar="N", help="estimate for N ranks (default: as many as were launched)"
+    )
     parsers[_report].add_argument("run", type=Path, metavar="RUN", help="a run's folder")
     parsers[_report].add_argument("--lisa-rift", action="store_true", help="also write LISA-RIFT's files")
     parsers[_compare].add_argument("first", type=Path, metavar="RUN_A", help="the run to compare the others with")

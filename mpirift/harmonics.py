@@ -17,15 +17,21 @@ Mode = tuple[int, int]
 
 def _harmonic(ell: int, m: int) -> Real:
     """Return the spin -2 harmonic at zero azimuth, over sin(iota)^(m mod 2), as a polynomial in cos(iota)."""
-    norm = np.sqrt((2 * ell + 1) / (4 * np.pi) * factorial(ell + m) * factorial(ell - m)
-                   / (factorial(ell + 2) * factorial(ell - 2)))
+    norm = np.sqrt(
+        (2 * ell + 1)
+        / (4 * np.pi)
+        * factorial(ell + m)
+        * factorial(ell - m)
+        / (factorial(ell + 2) * factorial(ell - 2))
+    )
     total = np.zeros(ell + 1)
     for r in range(max(0, m + 2), min(ell + 2, ell + m) + 1):
         # The term has sin(iota/2)^(2 ell - power) cos(iota/2)^power.
         power = 2 * r - 2 - m
-        term = polynomial.polymul(polynomial.polypow([0.5, 0.5], power // 2),
-                                  polynomial.polypow([0.5, -0.5], (2 * ell - power) // 2))
-        total[:term.size] += (-1) ** (ell - r + m) * comb(ell + 2, r) * comb(ell - 2, r - 2 - m) * term
+        term = polynomial.polymul(
+            polynomial.polypow([0.5, 0.5], power // 2), polynomial.polypow([0.5, -0.5], (2 * ell - power) // 2)
+        )
+        total[: term.size] += (-1) ** (ell - r + m) * comb(ell + 2, r) * comb(ell - 2, r - 2 - m) * term
     return norm * total / 2 ** (m % 2)
 
 
@@ -34,7 +40,7 @@ def _patterns(modes: tuple[Mode, ...]) -> Real:
     patterns = np.zeros((len(modes), 2, max(ell for ell, _ in modes) + 1))
     for row, (ell, m) in zip(patterns, modes, strict=True):
         direct, mirror = _harmonic(ell, -m), (-1) ** ell * _harmonic(ell, m)
-        row[:, :ell + 1] = (direct + mirror) / 2, (direct - mirror) / 2
+        row[:, : ell + 1] = (direct + mirror) / 2, (direct - mirror) / 2
     return patterns
 
 

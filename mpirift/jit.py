@@ -22,8 +22,11 @@ from mpirift import kernel_cache
 Function = TypeVar("Function", bound=Callable)
 
 # Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning.
-_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy",
-                            "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
@@ -81,8 +84,14 @@ class _Cache(caching.NullCache):
     def _name(self, signature: Any) -> str:
         arguments = getattr(signature, "args", signature)
         switches = [getattr(numba.config, name) for name in ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")]
-        platform = (sys.version, numba.__version__, llvmlite.__version__, np.__version__, switches,
-                    self._dispatcher.targetctx.codegen().magic_tuple())
+        platform = (
+            sys.version,
+            numba.__version__,
+            llvmlite.__version__,
+            np.__version__,
+            switches,
+            self._dispatcher.targetctx.codegen().magic_tuple(),
+        )
         code = (self._dispatcher, _Library._finalize_final_module.__code__)
         text = "\n".join([repr(platform), *map(str, arguments), *_describe(code, set())])
         return f"{self._dispatcher.__name__}-{hashlib.sha256(text.encode()).hexdigest()[:32]}"

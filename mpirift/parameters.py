@@ -20,8 +20,15 @@ Source = Mapping[str, float]
 
 BINARY_PARAMETERS = ("mass_1", "mass_2", "spin_1z", "spin_2z")
 SKY_PARAMETERS = ("ecliptic_longitude", "ecliptic_latitude")
-SOURCE_PARAMETERS = (*BINARY_PARAMETERS, "luminosity_distance", "iota", "phase", "psi", *SKY_PARAMETERS,
-                     "coalescence_time")
+SOURCE_PARAMETERS = (
+    *BINARY_PARAMETERS,
+    "luminosity_distance",
+    "iota",
+    "phase",
+    "psi",
+    *SKY_PARAMETERS,
+    "coalescence_time",
+)
 
 
 @dataclass(frozen=True)

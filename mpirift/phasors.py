@@ -11,12 +11,70 @@ def phasor(turns: float) -> complex:
     half = np.pi * (turns - np.floor(turns + 0.5))
     square = half * half
     # Taylor series of the half angle, which lies within pi/2 of zero.
-    sine = half * (1 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square * (1 / 362880 + square * (
-        -1 / 39916800 + square * (1 / 6227020800 + square * (-1 / 1307674368000 + square * (
-            1 / 355687428096000 - square * (1 / 121645100408832000))))))))))
-    cosine = 1 + square * (-1 / 2 + square * (1 / 24 + square * (-1 / 720 + square * (1 / 40320 + square * (
-        -1 / 3628800 + square * (1 / 479001600 + square * (-1 / 87178291200 + square * (
-            1 / 20922789888000 + square * (-1 / 6402373705728000 + square * (1 / 2432902008176640000))))))))))
+    sine = half * (
+        1
+        + square
+        * (
+            -1 / 6
+            + square
+            * (
+                1 / 120
+                + square
+                * (
+                    -1 / 5040
+                    + square
+                    * (
+                        1 / 362880
+                        + square
+                        * (
+                            -1 / 39916800
+                            + square
+                            * (
+                                1 / 6227020800
+                                + square
+                                * (
+                                    -1 / 1307674368000
+                                    + square * (1 / 355687428096000 - square * (1 / 121645100408832000))
+                                )
+                            )
+                        )
+                    )
+                )
+            )
+        )
+    )
+    cosine = 1 + square * (
+        -1 / 2
+        + square
+        * (
+            1 / 24
+            + square
+            * (
+                -1 / 720
+                + square
+                * (
+                    1 / 40320
+                    + square
+                    * (
+                        -1 / 3628800
+                        + square
+                        * (
+                            1 / 479001600
+                            + square
+                            * (
+                                -1 / 87178291200
+                                + square
+                                * (
+                                    1 / 20922789888000
+                                    + square * (-1 / 6402373705728000 + square * (1 / 2432902008176640000))
+                                )
+                            )
+                        )
+                    )
+                )
+            )
+        )
+    )
     return complex(1 - 2 * sine * sine, 2 * sine * cosine)
 
 

@@ -13,8 +13,11 @@ from mpirift.runtime.pool import Pool, SerialPool
 def needs_search(config: Config) -> bool:
     """Return whether [start] lacks the masses or the time. Refuse a [search] that does not go with the answer."""
     start, settings = config.start, config.search or SearchSection()
-    has_start = start is not None and (start.catalogue is not None or start.run is not None or (
-        start.mass_1 is not None and (start.lisa_time, start.coalescence_time) != (None, None)))
+    has_start = start is not None and (
+        start.catalogue is not None
+        or start.run is not None
+        or (start.mass_1 is not None and (start.lisa_time, start.coalescence_time) != (None, None))
+    )
     if has_start and replace(settings, neighbours=None) != SearchSection():
         raise config.error(
             "search", "", "has nothing to do, since [start] gives the masses and the time; remove one of the two"

@@ -25,12 +25,22 @@ def blocks(end: int, start: int = 0, size: int = BLOCK) -> Iterator[slice]:
 
 def arrival_time(instrument: Instrument, source: Source) -> float:
     """Return the source's `lisa_time`."""
-    return float(frames.lisa_time(instrument.orbits, source["coalescence_time"], source["ecliptic_longitude"],
-                                  source["ecliptic_latitude"]))
+    return float(
+        frames.lisa_time(
+            instrument.orbits, source["coalescence_time"], source["ecliptic_longitude"], source["ecliptic_latitude"]
+        )
+    )
 
 
-def signal_spectra(waveform: Waveform, modes: tuple[Mode, ...], source: Source, instrument: Instrument, f: Real,
-                   gain: Gain | None = None, epoch: float = 0.0) -> Complex:
+def signal_spectra(
+    waveform: Waveform,
+    modes: tuple[Mode, ...],
+    source: Source,
+    instrument: Instrument,
+    f: Real,
+    gain: Gain | None = None,
+    epoch: float = 0.0,
+) -> Complex:
     """Return the A, E and T spectra (1/Hz) at ascending positive frequencies, with time counted from `epoch`.
 
     Each frequency of each mode is scaled by the `gain` at the time when it reaches LISA.

@@ -16,6 +16,7 @@ settings.load_profile("mpirift")
 @pytest.fixture
 def on_ranks():
     """For tests marked `mpi`: call `program(pool)` on rank 0, while the other ranks serve the pool."""
+
     def run(program):
         world = mpi.start()
         if world.rank:

@@ -11,8 +11,19 @@ from mpirift.signals import arrival_time, signal_spectra
 from mpirift.waveforms.registry import load_model
 
 BLIND_CATALOGUE = Path(__file__).parent.parent / "configs/sangria_blind.csv"
-SOURCE = {"mass_1": 3e6, "mass_2": 1e6, "spin_1z": 0.5, "spin_2z": 0.2, "luminosity_distance": 30000.0, "iota": 1.0,
-          "phase": 0.7, "psi": 0.4, "ecliptic_longitude": 1.2, "ecliptic_latitude": 0.5, "coalescence_time": 600000.0}
+SOURCE = {
+    "mass_1": 3e6,
+    "mass_2": 1e6,
+    "spin_1z": 0.5,
+    "spin_2z": 0.2,
+    "luminosity_distance": 30000.0,
+    "iota": 1.0,
+    "phase": 0.7,
+    "psi": 0.4,
+    "ecliptic_longitude": 1.2,
+    "ecliptic_latitude": 0.5,
+    "coalescence_time": 600000.0,
+}
 WEEK = "[data]\nduration = 655360\nsample_interval = 10\n"
 
 
@@ -40,8 +51,9 @@ def signal_of(observation, source, model="IMRPhenomD"):
 def fit(observation, source=SOURCE, model="IMRPhenomD", corrected=True):
     """Return the spectrum of all the data, and the source's template for it."""
     signal, merger = signal_of(observation, source, model), arrival_time(observation.instrument, source)
-    spectrum = observation.spectrum(observation.start_time, observation.end_time, merger,
-                                    best_fit=signal if corrected else None)
+    spectrum = observation.spectrum(
+        observation.start_time, observation.end_time, merger, best_fit=signal if corrected else None
+    )
     return spectrum, signal(spectrum.f, spectrum.gain, merger)
 
 

@@ -57,9 +57,14 @@ def test_draws_match_those_made_by_rejection():
     pole = rng.normal(size=(3, 20_000))
     cosine = pole[2] / np.linalg.norm(pole, axis=0)
     spin, radius = cosine * rng.uniform(size=cosine.size), np.linalg.norm(rng.uniform(0, 1e5, (3, 40_000)), axis=0)
-    expected = {"mass_1": heavy[inside], "mass_2": light[inside], "spin_1z": spin[(-0.5 < spin) & (spin < 0.9)],
-                "luminosity_distance": radius[(1e3 < radius) & (radius < 1e5)], "iota": np.arccos(cosine),
-                "ecliptic_latitude": np.arcsin(cosine)}
+    expected = {
+        "mass_1": heavy[inside],
+        "mass_2": light[inside],
+        "spin_1z": spin[(-0.5 < spin) & (spin < 0.9)],
+        "luminosity_distance": radius[(1e3 < radius) & (radius < 1e5)],
+        "iota": np.arccos(cosine),
+        "ecliptic_latitude": np.arcsin(cosine),
+    }
     for name, values in expected.items():
         assert stats.ks_2samp([source[name] for source in drawn], values).pvalue > 1e-3, name
     assert {source["spin_2z"] for source in drawn} == {0.2}
@@ -67,8 +72,9 @@ def test_draws_match_those_made_by_rejection():
 
 def test_an_injection_is_analysed_with_the_prior_that_it_was_drawn_from(tmp_path, monkeypatch):
     config, priors = campaign(tmp_path), []
-    monkeypatch.setattr("mpirift.campaign.injection.draw_source",
-                        lambda prior, rng: priors.append(prior) or draw_source(prior, rng))
+    monkeypatch.setattr(
+        "mpirift.campaign.injection.draw_source", lambda prior, rng: priors.append(prior) or draw_source(prior, rng)
+    )
     drawn = draw_injection(config, choose_model(config), 7)
     (tmp_path / "one.ini").write_text(drawn.to_ini())
     posed = program.prepare(read_config(tmp_path / "one.ini"))[1].prior
@@ -90,8 +96,10 @@ def gaussian_records(n, mixing, shift, seed):
     rng = np.random.default_rng(seed)
     deviate = rng.normal(size=(n, 201, len(mixing))) @ (mixing / np.linalg.norm(mixing, axis=0))
     deviate[:, 0] += shift
-    return [Record(i, "", 1.0, 1, quantiles=dict(zip("abcd", row[0])), stand_in_sp=row[1:])
-            for i, row in enumerate(stats.norm.cdf(deviate))]
+    return [
+        Record(i, "", 1.0, 1, quantiles=dict(zip("abcd", row[0])), stand_in_sp=row[1:])
+        for i, row in enumerate(stats.norm.cdf(deviate))
+    ]
 
 
 def test_independent_parameters_combine_as_fisher_says():
@@ -140,14 +148,17 @@ def test_a_failure_is_recorded_and_alone_is_tried_again(tmp_path, monkeypatch):
     assert np.array_equal(load_result(tmp_path / "alone").posterior["mass_1"], result.posterior["mass_1"])
 
 
-@pytest.mark.parametrize("old, new, message", [
-    ("chirp_mass = 1e6, 6e6", "", r"\[prior\] chirp_mass: is missing"),
-    ("snr = 100, 300", "", "either this or .* luminosity_distance"),
-    ("snr = 100, 300", "snr = 12, 300", "below min_snr"),
-    ("duration = 3 d", "noise_seed = 3", "its own noise"),
-    ("duration = 3 d", "duration = 1 h", r"\[data\] duration: must be at least"),
-    ("[waveform]", "[start]\nlisa_time = 5\n[waveform]", r"\[start\]: does not go with"),
-])
+@pytest.mark.parametrize(
+    "old, new, message",
+    [
+        ("chirp_mass = 1e6, 6e6", "", r"\[prior\] chirp_mass: is missing"),
+        ("snr = 100, 300", "", "either this or .* luminosity_distance"),
+        ("snr = 100, 300", "snr = 12, 300", "below min_snr"),
+        ("duration = 3 d", "noise_seed = 3", "its own noise"),
+        ("duration = 3 d", "duration = 1 h", r"\[data\] duration: must be at least"),
+        ("[waveform]", "[start]\nlisa_time = 5\n[waveform]", r"\[start\]: does not go with"),
+    ],
+)
 def test_settings_that_a_campaign_cannot_use(tmp_path, old, new, message):
     with pytest.raises(InputError, match=message):
         program.run(campaign(tmp_path, old, new), SerialPool())

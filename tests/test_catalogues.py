@@ -15,10 +15,22 @@ from mpirift.signals import signal_spectra
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
-RADLER = {"Mass1": 2599137.035, "Mass2": 1242860.685, "Spin1": 0.7534821857, "Spin2": 0.621587528,
-          "PolarAngleOfSpin1": 0.0, "PolarAngleOfSpin2": 0.0, "EclipticLongitude": 3.5091, "Redshift": 5.7309,
-          "EclipticLatitude": 0.2926963268, "Distance": 56.00578366, "InitialPolarAngleL": 1.8554,
-          "InitialAzimuthalAngleL": 1.6533019, "PhaseAtCoalescence": 6.2478972656, "CoalescenceTime": 24960000.0}
+RADLER = {
+    "Mass1": 2599137.035,
+    "Mass2": 1242860.685,
+    "Spin1": 0.7534821857,
+    "Spin2": 0.621587528,
+    "PolarAngleOfSpin1": 0.0,
+    "PolarAngleOfSpin2": 0.0,
+    "EclipticLongitude": 3.5091,
+    "Redshift": 5.7309,
+    "EclipticLatitude": 0.2926963268,
+    "Distance": 56.00578366,
+    "InitialPolarAngleL": 1.8554,
+    "InitialAzimuthalAngleL": 1.6533019,
+    "PhaseAtCoalescence": 6.2478972656,
+    "CoalescenceTime": 24960000.0,
+}
 
 
 def write_csv(path, *rows):
@@ -29,18 +41,30 @@ def write_csv(path, *rows):
 def test_sangria_signal_0_has_the_catalogue_angles_and_not_the_paper_s():
     source = read_source(BLIND_CATALOGUE, 0)
     assert [source[name] for name in ("spin_1z", "spin_2z", "iota", "psi", "luminosity_distance")] == pytest.approx(
-        [0.509774, 0.139479, 1.306490, np.pi - 1.242722, 33703.05401], abs=2e-6)
+        [0.509774, 0.139479, 1.306490, np.pi - 1.242722, 33703.05401], abs=2e-6
+    )
 
 
 def test_a_row_gives_lisabeta_s_signal_with_no_freedom_in_time_or_phase(tmp_path):
     source = read_source(write_csv(tmp_path / "radler.csv", RADLER), None)
     f, model = np.linspace(2e-4, 8e-3, 2000), load_model("IMRPhenomD")
     ours_cf = signal_spectra(model.generate(Binary.of(source), Reach(1e-4, 1e7)), model.modes, source, Instrument(), f)
-    parameters = {"m1": RADLER["Mass1"], "m2": RADLER["Mass2"], "chi1": RADLER["Spin1"], "chi2": RADLER["Spin2"],
-                  "dist": 56005.78366, "inc": 1.2245321256, "psi": -0.204445979, "phi": RADLER["PhaseAtCoalescence"],
-                  "lambda": 3.5091, "beta": RADLER["EclipticLatitude"], "Deltat": RADLER["CoalescenceTime"]}
-    tdi = lisa.GenerateLISATDIFreqseries_SMBH(parameters, f, minf=1e-4, maxf=0.1, approximant="IMRPhenomD",
-                                              TDI="TDIAET", TDIrescaled=False)[(2, 2)]
+    parameters = {
+        "m1": RADLER["Mass1"],
+        "m2": RADLER["Mass2"],
+        "chi1": RADLER["Spin1"],
+        "chi2": RADLER["Spin2"],
+        "dist": 56005.78366,
+        "inc": 1.2245321256,
+        "psi": -0.204445979,
+        "phi": RADLER["PhaseAtCoalescence"],
+        "lambda": 3.5091,
+        "beta": RADLER["EclipticLatitude"],
+        "Deltat": RADLER["CoalescenceTime"],
+    }
+    tdi = lisa.GenerateLISATDIFreqseries_SMBH(
+        parameters, f, minf=1e-4, maxf=0.1, approximant="IMRPhenomD", TDI="TDIAET", TDIrescaled=False
+    )[(2, 2)]
     theirs_cf, psd_f = np.conj([tdi["chan1"], tdi["chan2"]]), NoiseModel()(f)[0]
     assert np.sum(abs(ours_cf[:2] - theirs_cf) ** 2 / psd_f) < 1e-6 * np.sum(abs(theirs_cf) ** 2 / psd_f)
 
@@ -61,23 +85,38 @@ def test_every_layout_gives_the_same_source(tmp_path):
         assert read_source(tmp_path / name, None) == pytest.approx(expected, rel=1e-12)
     swapped = {key.translate(str.maketrans("12", "21")): value for key, value in RADLER.items()}
     assert read_source(write_csv(tmp_path / "swapped.csv", swapped), 0) == pytest.approx(
-        {**expected, "phase": (expected["phase"] + np.pi) % (2 * np.pi)})
+        {**expected, "phase": (expected["phase"] + np.pi) % (2 * np.pi)}
+    )
 
 
 def test_mojito_angles_are_equatorial(tmp_path):
     from astropy.coordinates import SkyCoord
 
     with h5py.File(tmp_path / "mojito.h5", "w") as file:
-        file.create_group("Binaries").update({name: [value, value] for name, value in {
-            "PrimaryMassSSBFrame": 4e6, "SecondaryMassSSBFrame": 2e6, "PrimarySpinCompZ": 0.6,
-            "SecondarySpinCompZ": 0.2, "LuminosityDistance": 3e4, "RightAscension": 5.17, "Declination": 0.11,
-            "InclinationAngle": 0.8, "PolarisationAngle": np.pi / 2, "PhaseReferenceSourceFrame": 2.0,
-            "TimeCoalescencePhenomTPHMSSBFrame": 1e8}.items()})
+        file.create_group("Binaries").update(
+            {
+                name: [value, value]
+                for name, value in {
+                    "PrimaryMassSSBFrame": 4e6,
+                    "SecondaryMassSSBFrame": 2e6,
+                    "PrimarySpinCompZ": 0.6,
+                    "SecondarySpinCompZ": 0.2,
+                    "LuminosityDistance": 3e4,
+                    "RightAscension": 5.17,
+                    "Declination": 0.11,
+                    "InclinationAngle": 0.8,
+                    "PolarisationAngle": np.pi / 2,
+                    "PhaseReferenceSourceFrame": 2.0,
+                    "TimeCoalescencePhenomTPHMSSBFrame": 1e8,
+                }.items()
+            }
+        )
     source = read_source(tmp_path / "mojito.h5", 1)
     place, north = (SkyCoord(5.17, dec, unit="rad").barycentricmeanecliptic for dec in (0.11, 0.111))
     # psi = pi/2 points north, and a position angle runs from north through east, as psi does from west through north.
     assert [source[name] for name in ("ecliptic_longitude", "ecliptic_latitude", "psi")] == pytest.approx(
-        [place.lon.rad, place.lat.rad, (np.pi / 2 + place.position_angle(north).rad) % np.pi], abs=1e-5)
+        [place.lon.rad, place.lat.rad, (np.pi / 2 + place.position_angle(north).rad) % np.pi], abs=1e-5
+    )
 
 
 def test_faults_name_the_cause(tmp_path):

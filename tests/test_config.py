@@ -44,50 +44,56 @@ def test_values_paths_and_defaults(tmp_path):
     assert (config.prior.spin_1z, config.prior.spin_2z, config.start) == ((-0.5, 0.9), None, None)
 
 
-@pytest.mark.parametrize("retype", [
-    lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-    lambda text: text.replace("\n", "   ; see [x] = 1\n\n"),
-    lambda text: text.replace("\n", "\t# note\n    "),
-    lambda text: text.replace(" = ", ":"),
-    lambda text: text.replace("A, E", "e a").replace("-0.5, 0.9", "[\N{MINUS SIGN}0.5 9e-1]"),
-    lambda text: text.replace("22, 21, 33", "(3,3), (2, 2), (2,1)").replace("A, E", "AE"),
-    lambda text: text.replace("[data]", "[ Data ]").replace("seed", "SEED").replace("comoving_v", "Comoving V"),
-    lambda text: text.replace("inputs/day one.h5", '"inputs/day one.h5"'),
-])
+@pytest.mark.parametrize(
+    "retype",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "   ; see [x] = 1\n\n"),
+        lambda text: text.replace("\n", "\t# note\n    "),
+        lambda text: text.replace(" = ", ":"),
+        lambda text: text.replace("A, E", "e a").replace("-0.5, 0.9", "[\N{MINUS SIGN}0.5 9e-1]"),
+        lambda text: text.replace("22, 21, 33", "(3,3), (2, 2), (2,1)").replace("A, E", "AE"),
+        lambda text: text.replace("[data]", "[ Data ]").replace("seed", "SEED").replace("comoving_v", "Comoving V"),
+        lambda text: text.replace("inputs/day one.h5", '"inputs/day one.h5"'),
+    ],
+)
 def test_other_spellings_read_the_same(tmp_path, retype):
     assert read(tmp_path, retype(CLEAN)) == read(tmp_path, CLEAN)
 
 
-@pytest.mark.parametrize(("text", "message"), [
-    ("[run]\nefective_samples = 5", r"\[run\] efective_samples: unknown key; did you mean effective_samples\?"),
-    ("[priors]\nsky = isotropic", r"\[priors\]: unknown section; did you mean prior\?"),
-    ("[DEFAULT]\nseed = 2", "unknown section"),
-    ("[run]\nf_min = 1e-4", r"belongs in \[data\]"),
-    ("[prior]\ndistnce = volume", "did you mean distance"),
-    ("[start]\nmass1 = 3e6\nmass_2 = 1e6", "mass1: unknown key; did you mean mass_1"),
-    ("[run]\nseed = 1\nSeed = 2", "seed: the key appears twice"),
-    ("[run]\n[RUN]", "appears twice"),
-    ("[injection]\n[injection]", r"\[injection.first\]"),
-    ("seed = 1", "line 1.*before the first"),
-    ("[run]\nseed 1", "line 2: expected 'key = value'"),
-    ("[run]\nseed =   ; later", "has no value"),
-    ("[run]\nseed = 1.5", "whole number"),
-    ("[run]\neffective_samples = 20.000", "ambiguous"),
-    ("[run]\nwall_time = 1:30", "HH:MM:SS"),
-    ("[start]\nspin_1z = 0,6", "decimals with a point"),
-    ("[start]\nlisa_time = nan", "finite"),
-    ("[start]\nmass_1 = 1e6\nmass_2 = 2e6", "heavier"),
-    ("[start]\necliptic_longitude = 200\necliptic_latitude = 0", "radians"),
-    ("[prior]\nmass_ratio = 1, 10", "mass_2 / mass_1"),
-    ("[prior]\nspin_1z = 0.5, -0.5", "lower bound comes first"),
-    ("[data]\nf_min = 0.1\nf_max = 0.01", "above f_min"),
-    ("[data]\nchannels = X, Y, Z", "A, E and T"),
-    ("[data]\ngaps = 5, 7", "START to END"),
-    ("[noise]\npsd = SciRD", "did you mean SciRDv1"),
-    ("[waveform]\nmodes = 21, 33", "must include 22"),
-    ("[injection]\nmass_1 = 3e6", "mass_2: is missing"),
-    ("; nothing", "empty"),
-])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[run]\nefective_samples = 5", r"\[run\] efective_samples: unknown key; did you mean effective_samples\?"),
+        ("[priors]\nsky = isotropic", r"\[priors\]: unknown section; did you mean prior\?"),
+        ("[DEFAULT]\nseed = 2", "unknown section"),
+        ("[run]\nf_min = 1e-4", r"belongs in \[data\]"),
+        ("[prior]\ndistnce = volume", "did you mean distance"),
+        ("[start]\nmass1 = 3e6\nmass_2 = 1e6", "mass1: unknown key; did you mean mass_1"),
+        ("[run]\nseed = 1\nSeed = 2", "seed: the key appears twice"),
+        ("[run]\n[RUN]", "appears twice"),
+        ("[injection]\n[injection]", r"\[injection.first\]"),
+        ("seed = 1", "line 1.*before the first"),
+        ("[run]\nseed 1", "line 2: expected 'key = value'"),
+        ("[run]\nseed =   ; later", "has no value"),
+        ("[run]\nseed = 1.5", "whole number"),
+        ("[run]\neffective_samples = 20.000", "ambiguous"),
+        ("[run]\nwall_time = 1:30", "HH:MM:SS"),
+        ("[start]\nspin_1z = 0,6", "decimals with a point"),
+        ("[start]\nlisa_time = nan", "finite"),
+        ("[start]\nmass_1 = 1e6\nmass_2 = 2e6", "heavier"),
+        ("[start]\necliptic_longitude = 200\necliptic_latitude = 0", "radians"),
+        ("[prior]\nmass_ratio = 1, 10", "mass_2 / mass_1"),
+        ("[prior]\nspin_1z = 0.5, -0.5", "lower bound comes first"),
+        ("[data]\nf_min = 0.1\nf_max = 0.01", "above f_min"),
+        ("[data]\nchannels = X, Y, Z", "A, E and T"),
+        ("[data]\ngaps = 5, 7", "START to END"),
+        ("[noise]\npsd = SciRD", "did you mean SciRDv1"),
+        ("[waveform]\nmodes = 21, 33", "must include 22"),
+        ("[injection]\nmass_1 = 3e6", "mass_2: is missing"),
+        ("; nothing", "empty"),
+    ],
+)
 def test_faults_name_the_file_and_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=f"case.ini.*{message}"):
         read(tmp_path, text)
@@ -101,8 +107,9 @@ def test_missing_and_binary_files(tmp_path):
         read_config(tmp_path / "data.h5")
 
 
-@pytest.mark.parametrize(("text", "seconds"), [("3600", 3600), ("1:30:00", 5400), ("2-00:00:01", 172801),
-                                               ("1.5 h", 5400), ("2d", 172800)])
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("3600", 3600), ("1:30:00", 5400), ("2-00:00:01", 172801), ("1.5 h", 5400), ("2d", 172800)]
+)
 def test_durations(tmp_path, text, seconds):
     assert read(tmp_path, f"[run]\nwall_time = {text}").run.wall_time == seconds
 
@@ -117,19 +124,29 @@ def test_extra_keys_pass_only_if_the_model_declares_them(tmp_path):
 
 def test_identity_holds_only_what_changes_the_samples(tmp_path):
     config = read(tmp_path, CLEAN)
-    longer = replace(config, run=replace(config.run, effective_samples=10**5, output=tmp_path, wall_time=5.0),
-                     data=replace(config.data, file=Path("/moved.h5")))
+    longer = replace(
+        config,
+        run=replace(config.run, effective_samples=10**5, output=tmp_path, wall_time=5.0),
+        data=replace(config.data, file=Path("/moved.h5")),
+    )
     assert longer.identity() == config.identity()
     assert read(tmp_path, CLEAN.replace("= 7", "= 8")).identity() == config.identity() | {"run.seed": "8"}
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)
-@given(label=st.text("a #;\"'%$=:[]<\\é", min_size=1), f_min=st.floats(1e-5, 1), spins=st.lists(
-    st.floats(-1, 1), min_size=2, max_size=2))
+@given(
+    label=st.text("a #;\"'%$=:[]<\\é", min_size=1),
+    f_min=st.floats(1e-5, 1),
+    spins=st.lists(st.floats(-1, 1), min_size=2, max_size=2),
+)
 def test_any_settings_read_back_equal_from_another_folder(tmp_path_factory, label, f_min, spins):
     config = read(tmp_path_factory.mktemp("first"), CLEAN)
-    config = replace(config, run=replace(config.run, label=label), data=replace(config.data, f_min=f_min),
-                     prior=replace(config.prior, spin_2z=tuple(sorted(spins))))
+    config = replace(
+        config,
+        run=replace(config.run, label=label),
+        data=replace(config.data, f_min=f_min),
+        prior=replace(config.prior, spin_2z=tuple(sorted(spins))),
+    )
     assert read(tmp_path_factory.mktemp("second"), config.to_ini(), "copy.ini") == config
 
 

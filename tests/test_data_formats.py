@@ -38,8 +38,9 @@ def write_mojito(path, observation, flags=None):
         for letter, values in zip("XYZ", columns(observation).T[1:]):
             file[f"tdis/{letter}2"] = values * LASER
         file["tdis/tdi_flags"] = np.zeros(values.size, int) if flags is None else flags
-        file.create_group("tdis/sampling").attrs.update(t0=observation.start_time, dt=observation.sample_interval,
-                                                        size=values.size)
+        file.create_group("tdis/sampling").attrs.update(
+            t0=observation.start_time, dt=observation.sample_interval, size=values.size
+        )
         file.create_group("orbits/sampling").attrs.update(t0=0.0, dt=orbits.step, size=40)
         for s in range(3):
             file[f"orbits/sc_position_{s + 1}"] = orbits.position_tsx[:40, s] @ ECLIPTIC_AXES * SPEED_OF_LIGHT
@@ -63,8 +64,9 @@ def noisy(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def unequal(tmp_path_factory):
-    return observe(tmp_path_factory.mktemp("unequal"), WEEK + "tdi = 2\norbits = keplerian\ninitial_position = 1\n"
-                   + injection())
+    return observe(
+        tmp_path_factory.mktemp("unequal"), WEEK + "tdi = 2\norbits = keplerian\ninitial_position = 1\n" + injection()
+    )
 
 
 def test_radler(tmp_path, clean):
@@ -158,8 +160,9 @@ def write_frames(folder, observation, kind):
         with h5py.File(folder / f"{channel}-fake_strain-1-1.h5", "w") as file:
             file["data"] = data
             file.attrs.update(attrs, length=n, epoch=9.5e8, f0=0.0)
-    (folder / "local.cache").write_text("".join(
-        f"{channel} fake_strain 1 1 file://localhost/gone/{channel}-fake_strain-1-1.h5\n" for channel in "TAE"))
+    (folder / "local.cache").write_text(
+        "".join(f"{channel} fake_strain 1 1 file://localhost/gone/{channel}-fake_strain-1-1.h5\n" for channel in "TAE")
+    )
 
 
 @pytest.mark.parametrize("order", ["forward", "reversed"])
@@ -188,17 +191,20 @@ def as_text(values, separator=" ", header=""):
     return header + "".join(separator.join(f"{value:.12g}" for value in row) + "\n" for row in values)
 
 
-@pytest.mark.parametrize("write", [
-    lambda xyz, aet: as_text(xyz),
-    lambda xyz, aet: as_text(aet),
-    lambda xyz, aet: as_text(aet, ", ", "# made by my code\n# t, A, E, T\n"),
-    lambda xyz, aet: as_text(aet[:, [3, 1, 2, 0]], "\t", "T\tA\tE\tt\n"),
-    lambda xyz, aet: as_text(aet, ",", "T,A,E,T\n"),
-    lambda xyz, aet: as_text(xyz[:, ::-1], ";", "\ufeffRun 5;;;\n\nZ;Y;X;Time (s)\n;;;\n").replace(".", ","),
-    lambda xyz, aet: "t,X,Y,Z,note\n" + as_text(xyz, ",").replace("\n", ",fine\n"),
-    lambda xyz, aet: as_text(xyz).replace(".", ",").replace("\n", "\r\n\r\n"),
-    lambda xyz, aet: as_text(np.column_stack([np.arange(len(xyz)), xyz]), ",", ',"t","x","y","z"\n'),
-])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda xyz, aet: as_text(xyz),
+        lambda xyz, aet: as_text(aet),
+        lambda xyz, aet: as_text(aet, ", ", "# made by my code\n# t, A, E, T\n"),
+        lambda xyz, aet: as_text(aet[:, [3, 1, 2, 0]], "\t", "T\tA\tE\tt\n"),
+        lambda xyz, aet: as_text(aet, ",", "T,A,E,T\n"),
+        lambda xyz, aet: as_text(xyz[:, ::-1], ";", "\ufeffRun 5;;;\n\nZ;Y;X;Time (s)\n;;;\n").replace(".", ","),
+        lambda xyz, aet: "t,X,Y,Z,note\n" + as_text(xyz, ",").replace("\n", ",fine\n"),
+        lambda xyz, aet: as_text(xyz).replace(".", ",").replace("\n", "\r\n\r\n"),
+        lambda xyz, aet: as_text(np.column_stack([np.arange(len(xyz)), xyz]), ",", ',"t","x","y","z"\n'),
+    ],
+)
 @pytest.mark.parametrize("which", ["clean", "noisy"])
 def test_text_columns_as_users_save_them(tmp_path, write, which, request):
     expected = request.getfixturevalue(which)
@@ -225,22 +231,25 @@ def test_zeros_in_noise_are_a_gap_and_one_changed_sample_changes_the_digest(tmp_
     assert first.series.gaps == ((300, 400),) and first.digest != observe(tmp_path, text).digest
 
 
-@pytest.mark.parametrize(("spoil", "message"), [
-    (lambda xyz: as_text(np.delete(xyz, 700, axis=0)), "uneven: sample 700 is at 584020 s"),
-    (lambda xyz: as_text(np.delete(xyz, slice(700, 900), axis=0)), "uneven: sample 700"),
-    (lambda xyz: as_text(xyz[::-1]), "rising"),
-    (lambda xyz: as_text(xyz / [86400, 1, 1, 1]), "time in seconds"),
-    (lambda xyz: as_text(xyz * [1, LASER, LASER, LASER]), "fractional frequency"),
-    (lambda xyz: as_text(xyz)[:-30], "line 2000: 3 columns.*truncated"),
-    (lambda xyz: as_text(xyz)[:-2], "truncated"),
-    (lambda xyz: as_text(xyz).replace("570040", "57OO40"), "line 3: '57OO40' is not a number"),
-    (lambda xyz: "t X Y Z\n" + as_text(xyz).replace("570000", "n/a"), "line 2: 'n/a' is not a number"),
-    (lambda xyz: as_text(xyz[:, :3]), "unknown layout; it has 3 columns"),
-    (lambda xyz: as_text(xyz[:, [0, 1, 2, 2]] * [1, 0, 0, 1]), "cannot tell"),
-    (lambda xyz: as_text(xyz[:5]), "too few"),
-    (lambda xyz: "<html>Not found</html>", "unknown layout"),
-    (lambda xyz: "", "empty"),
-])
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda xyz: as_text(np.delete(xyz, 700, axis=0)), "uneven: sample 700 is at 584020 s"),
+        (lambda xyz: as_text(np.delete(xyz, slice(700, 900), axis=0)), "uneven: sample 700"),
+        (lambda xyz: as_text(xyz[::-1]), "rising"),
+        (lambda xyz: as_text(xyz / [86400, 1, 1, 1]), "time in seconds"),
+        (lambda xyz: as_text(xyz * [1, LASER, LASER, LASER]), "fractional frequency"),
+        (lambda xyz: as_text(xyz)[:-30], "line 2000: 3 columns.*truncated"),
+        (lambda xyz: as_text(xyz)[:-2], "truncated"),
+        (lambda xyz: as_text(xyz).replace("570040", "57OO40"), "line 3: '57OO40' is not a number"),
+        (lambda xyz: "t X Y Z\n" + as_text(xyz).replace("570000", "n/a"), "line 2: 'n/a' is not a number"),
+        (lambda xyz: as_text(xyz[:, :3]), "unknown layout; it has 3 columns"),
+        (lambda xyz: as_text(xyz[:, [0, 1, 2, 2]] * [1, 0, 0, 1]), "cannot tell"),
+        (lambda xyz: as_text(xyz[:5]), "too few"),
+        (lambda xyz: "<html>Not found</html>", "unknown layout"),
+        (lambda xyz: "", "empty"),
+    ],
+)
 def test_bad_text_names_the_cause(tmp_path, noisy, spoil, message):
     (tmp_path / "d.txt").write_text(spoil(columns(noisy)))
     with pytest.raises(InputError, match=rf"case.ini: \[data\] file: .*d.txt.*{message}"):
@@ -256,9 +265,15 @@ def test_bad_binary_files_name_the_cause(tmp_path, clean):
     with h5py.File(tmp_path / "other.h5", "w") as file:
         file["strain"] = [1.0]
     (tmp_path / "noise.bin").write_bytes(bytes(range(128, 256)))
-    for name, message in {"cut.h5": "truncated", "cut.npy": "truncated", "pickle.npy": "no plain array",
-                          "other.h5": "unknown layout, with strain", "noise.bin": "unknown layout",
-                          "absent.h5": "no such file", ".": "directory"}.items():
+    for name, message in {
+        "cut.h5": "truncated",
+        "cut.npy": "truncated",
+        "pickle.npy": "no plain array",
+        "other.h5": "unknown layout, with strain",
+        "noise.bin": "unknown layout",
+        "absent.h5": "no such file",
+        ".": "directory",
+    }.items():
         with pytest.raises(InputError, match=message):
             observe(tmp_path, f"[data]\nfile = {name}")
 
@@ -273,9 +288,12 @@ def test_the_noise_betrays_an_undeclared_generation(tmp_path, tdi):
 
 
 def test_an_injected_file_reads_back_whole_and_is_never_overwritten(tmp_path):
-    text = (f"[run]\noutput = {tmp_path / 'out'}\n[waveform]\nmodel = IMRPhenomD\n[noise]\npsd = sangria\n"
-            f"confusion_years = 2\n{WEEK}noise = gaussian\ntdi = 2\norbits = keplerian\ngaps = 1e5 to 1.1e5\n"
-            + injection("injection.b/c") + injection("injection.a", coalescence_time=3e5))
+    text = (
+        f"[run]\noutput = {tmp_path / 'out'}\n[waveform]\nmodel = IMRPhenomD\n[noise]\npsd = sangria\n"
+        f"confusion_years = 2\n{WEEK}noise = gaussian\ntdi = 2\norbits = keplerian\ngaps = 1e5 to 1.1e5\n"
+        + injection("injection.b/c")
+        + injection("injection.a", coalescence_time=3e5)
+    )
     path, made = inject(configure(tmp_path, text)), observe(tmp_path, text)
     read = observe(tmp_path, f"[data]\nfile = {path}")
     made.series.strain_ct[:, 10000:11000] = 0

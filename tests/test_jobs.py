@@ -20,14 +20,23 @@ pytestmark = pytest.mark.mpi_skip
 JOBSCRIPTS = Path(__file__).parents[1] / "jobscripts"
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 # Open MPI otherwise refuses more ranks than cores.
-ENVIRONMENT = {"PATH": PATH, "OMPI_MCA_rmaps_base_oversubscribe": "1",
-               "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
+ENVIRONMENT = {
+    "PATH": PATH,
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
 
 
 def launch(n_ranks, *command, **variables):
     launcher = [shutil.which("mpirun", path=PATH), "-n", str(n_ranks)] if n_ranks > 1 else []
-    return subprocess.run([*launcher, *command], env=os.environ | ENVIRONMENT | variables, capture_output=True,
-                          text=True, stdin=subprocess.DEVNULL, timeout=600)
+    return subprocess.run(
+        [*launcher, *command],
+        env=os.environ | ENVIRONMENT | variables,
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+        timeout=600,
+    )
 
 
 def with_fault(n_ranks, fault, rank, n_points, config):
@@ -52,8 +61,13 @@ def finished(tmp_path_factory):
 
 def test_kills_and_crashes_on_any_rank_lose_nothing(tmp_path, finished):
     config = write_config(tmp_path)
-    for n_ranks, fault, rank, said in [(2, "SIGKILL", 0, ""), (1, "SIGKILL", 0, ""), (3, "exception", 2, "rank 2 on"),
-                                       (2, "exception", 0, "rank 0 on"), (2, "SIGSEGV", 1, "Segmentation fault")]:
+    for n_ranks, fault, rank, said in [
+        (2, "SIGKILL", 0, ""),
+        (1, "SIGKILL", 0, ""),
+        (3, "exception", 2, "rank 2 on"),
+        (2, "exception", 0, "rank 0 on"),
+        (2, "SIGSEGV", 1, "Segmentation fault"),
+    ]:
         job = with_fault(n_ranks, fault, rank, 100, config)
         assert job.returncode not in (0, 2, 3, 75) and said in job.stderr
         assert job.stderr.count("ZeroDivisionError: injected") == (fault == "exception")
@@ -130,8 +144,9 @@ def test_copies_of_rank_zero_are_refused(tmp_path, variable):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("variables", [{"SLURM_NTASKS": "4"},
-                                       {"SLURM_STEP_NUM_TASKS": "4", "MPIRIFT_INDEPENDENT": "1"}])
+@pytest.mark.parametrize(
+    "variables", [{"SLURM_NTASKS": "4"}, {"SLURM_STEP_NUM_TASKS": "4", "MPIRIFT_INDEPENDENT": "1"}]
+)
 def test_a_lone_process_in_a_larger_allocation_is_let_in(tmp_path, variables):
     assert "absent.ini" in launch(1, "mpirift", tmp_path / "absent.ini", **variables).stderr
 
@@ -184,8 +199,11 @@ def test_the_mpirun_script_relays_the_warning_and_requeues(tmp_path, finished):
     stub(tmp_path, "scontrol", f'echo "$@" > {tmp_path}/requeued')
     config = write_config(tmp_path, "samples = 1000", "samples = 1000000")
     variables = {"PATH": f"{tmp_path}{os.pathsep}{PATH}", "SLURM_NTASKS": "2", "SLURM_JOB_ID": "17"}
-    with subprocess.Popen(["bash", JOBSCRIPTS / "slurm_mpirun.sh", config], env=os.environ | ENVIRONMENT | variables,
-                          stdout=subprocess.DEVNULL) as script:
+    with subprocess.Popen(
+        ["bash", JOBSCRIPTS / "slurm_mpirun.sh", config],
+        env=os.environ | ENVIRONMENT | variables,
+        stdout=subprocess.DEVNULL,
+    ) as script:
         while script.poll() is None and not (tmp_path / "run" / "checkpoint.h5").exists():
             time.sleep(0.02)
         script.send_signal(signal.SIGUSR1)
@@ -200,8 +218,17 @@ def test_scripts_go_again_only_when_asked_to_resume(tmp_path, script, status, re
         stub(tmp_path, launcher, f'echo "${{@: -1}}" > {tmp_path}/config; exit {status}')
     for submitter in ("scontrol", "qsub"):
         stub(tmp_path, submitter, f"touch {tmp_path}/again")
-    job = launch(1, "bash", JOBSCRIPTS / script, "a b.ini", PATH=f"{tmp_path}{os.pathsep}{PATH}", CONFIG="a b.ini",
-                 SLURM_RESTART_COUNT=str(restarts), MPIRIFT_RESTARTS=str(restarts), PBS_O_WORKDIR=str(tmp_path),
-                 PBS_NODEFILE=os.devnull)
+    job = launch(
+        1,
+        "bash",
+        JOBSCRIPTS / script,
+        "a b.ini",
+        PATH=f"{tmp_path}{os.pathsep}{PATH}",
+        CONFIG="a b.ini",
+        SLURM_RESTART_COUNT=str(restarts),
+        MPIRIFT_RESTARTS=str(restarts),
+        PBS_O_WORKDIR=str(tmp_path),
+        PBS_NODEFILE=os.devnull,
+    )
     assert (job.returncode, (tmp_path / "again").exists()) == (status, again)
     assert (tmp_path / "config").read_text() == "a b.ini\n"

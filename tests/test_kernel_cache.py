@@ -12,10 +12,14 @@ from mpirift.jit import kernel
 
 SOURCES = {
     "cached_constants": "import numpy as np\nOFFSET = 1.0\nTABLE = np.array([10.0])\nUNUSED = 5\n",
-    "cached_helpers": ("from mpirift.jit import helper\nfrom cached_constants import OFFSET\n"
-                       "@helper\ndef shifted(x, by=0.0):\n    return 2 * x + OFFSET + by\n"),
-    "cached_kernels": ("import cached_constants\nfrom cached_helpers import shifted\nfrom mpirift.jit import kernel\n"
-                       "@kernel\ndef total(x):\n    return shifted(x) + cached_constants.TABLE[0]\n"),
+    "cached_helpers": (
+        "from mpirift.jit import helper\nfrom cached_constants import OFFSET\n"
+        "@helper\ndef shifted(x, by=0.0):\n    return 2 * x + OFFSET + by\n"
+    ),
+    "cached_kernels": (
+        "import cached_constants\nfrom cached_helpers import shifted\nfrom mpirift.jit import kernel\n"
+        "@kernel\ndef total(x):\n    return shifted(x) + cached_constants.TABLE[0]\n"
+    ),
 }
 
 

@@ -25,9 +25,12 @@ def test_channels_are_the_eigenvalues_of_the_michelson_covariance():
 @pytest.mark.parametrize(("row", "published"), [(0, 972.3), (2, 1839.2), (4, 341.2)])
 def test_sangria_sources_have_the_snr_that_ldc_publishes(tmp_path, row, published):
     merger = {0: 6712404, 2: 19324060, 4: 22801420}[row]
-    observation = observe(tmp_path, f"""[data]\nstart_time = {merger - 3e6}\nduration = 3.1e6\nsample_interval = 20
+    observation = observe(
+        tmp_path,
+        f"""[data]\nstart_time = {merger - 3e6}\nduration = 3.1e6\nsample_interval = 20
         channels = A, E\n[noise]\npsd = sangria\nconfusion_years = 1
-        [injection]\ncatalogue = {BLIND_CATALOGUE}\nrow = {row}""")
+        [injection]\ncatalogue = {BLIND_CATALOGUE}\nrow = {row}""",
+    )
     spectrum, _ = fit(observation, observation.truths["injection"])
     assert snr(spectrum, spectrum.strain_cf) == pytest.approx(published, rel=5e-4)
 
@@ -46,10 +49,13 @@ def test_a_light_source_has_one_snr_in_both_generations_across_the_nulls(tmp_pat
 def test_keplerian_orbits_obey_newton_and_stay_near_the_equal_arm_ones():
     orbits, times = keplerian_orbits(0.3, 1.1), np.linspace(0, YEAR, 20)
     position = orbits.position_tsx[1:-1]
-    pull = -(2 * np.pi / YEAR) ** 2 * ASTRONOMICAL_UNIT**3 * position / np.linalg.norm(position, axis=2)[..., None] ** 3
+    pull = (
+        -((2 * np.pi / YEAR) ** 2) * ASTRONOMICAL_UNIT**3 * position / np.linalg.norm(position, axis=2)[..., None] ** 3
+    )
     np.testing.assert_allclose(np.diff(orbits.position_tsx, 2, axis=0) / orbits.step**2, pull, atol=1e-5 * pull.max())
-    np.testing.assert_allclose(np.gradient(orbits.position_tsx, orbits.step, axis=0)[1:-1], orbits.velocity_tsx[1:-1],
-                               atol=1e-9)
+    np.testing.assert_allclose(
+        np.gradient(orbits.position_tsx, orbits.step, axis=0)[1:-1], orbits.velocity_tsx[1:-1], atol=1e-9
+    )
     assert abs(orbits.positions(times) - equal_arm_orbits(0.3, 1.1).positions(times)).max() < 0.01 * ARM_LENGTH
     assert (arm_spread(orbits), arm_spread(equal_arm_orbits())) == (pytest.approx(0.0043, abs=3e-4), 0)
 
@@ -75,6 +81,8 @@ def test_cosmology_is_planck_2015():
     z = np.geomspace(1e-3, 30, 20)
     distance = Planck15.luminosity_distance(z).value
     np.testing.assert_allclose(cosmology.redshift(distance), z, rtol=1e-4)
-    volume, slope = (np.diff([function(z * 0.999).value, function(z * 1.001).value], axis=0)[0]
-                     for function in (Planck15.comoving_volume, Planck15.luminosity_distance))
+    volume, slope = (
+        np.diff([function(z * 0.999).value, function(z * 1.001).value], axis=0)[0]
+        for function in (Planck15.comoving_volume, Planck15.luminosity_distance)
+    )
     np.testing.assert_allclose(cosmology.comoving_volume_density(distance), volume / slope, rtol=1e-3)

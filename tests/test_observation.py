@@ -28,7 +28,7 @@ def stretch(end, gaps=""):
 def test_an_injection_is_a_cut_of_the_same_signal_in_longer_data(tmp_path, end):
     long = observe(tmp_path, "[data]\nstart_time = -4e6\nend_time = 2e6\nsample_interval = 10\n" + injection())
     short = observe(tmp_path, stretch(end) + injection()).series.strain_ct
-    expected = long.series.strain_ct[:, 400000:400000 + short.shape[1]]
+    expected = long.series.strain_ct[:, 400000 : 400000 + short.shape[1]]
     assert abs(short - expected)[0, :5000].max() < 1e-3 * abs(expected[0, :5000]).max()
     assert abs(short - expected).max() < 1e-3 * abs(expected).max()
 
@@ -52,25 +52,32 @@ def test_a_stretch_keeps_the_whole_snr(tmp_path):
 
 
 @pytest.mark.parametrize("model", ["IMRPhenomD", "IMRPhenomXHM"])
-@pytest.mark.parametrize("data", [
-    stretch(655360, f"1e5 to 125200, 4e5 to 425200, {MERGER - 32400} to {MERGER - 7200}"),
-    stretch(655360, f"{MERGER - 500} to {MERGER + 500}"),
-    stretch(MERGER - 3600),
-    stretch(MERGER + 100),
-], ids=["three gaps", "merger in a gap", "ends before", "ends just after"])
+@pytest.mark.parametrize(
+    "data",
+    [
+        stretch(655360, f"1e5 to 125200, 4e5 to 425200, {MERGER - 32400} to {MERGER - 7200}"),
+        stretch(655360, f"{MERGER - 500} to {MERGER + 500}"),
+        stretch(MERGER - 3600),
+        stretch(MERGER + 100),
+    ],
+    ids=["three gaps", "merger in a gap", "ends before", "ends just after"],
+)
 def test_the_truth_leaves_no_residual_whatever_the_window(tmp_path, data, model):
     observation = observe(tmp_path, data + injection(), model)
     assert residual_snr(observation, model=model) < 0.05
     assert residual_snr(observation, model=model, corrected=False) > 0.5
 
 
-@pytest.mark.parametrize(("data", "missed", "channels"), [
-    (stretch(MERGER + 2000), False, "AET"),
-    (stretch(MERGER + 500), False, "AE"),
-    (stretch(MERGER + 100), True, "AET"),
-    (stretch(MERGER - 3600), True, "AET"),
-    (stretch(655360, f"{MERGER - 3e4} to {MERGER - 300}"), True, "AET"),
-])
+@pytest.mark.parametrize(
+    ("data", "missed", "channels"),
+    [
+        (stretch(MERGER + 2000), False, "AET"),
+        (stretch(MERGER + 500), False, "AE"),
+        (stretch(MERGER + 100), True, "AET"),
+        (stretch(MERGER - 3600), True, "AET"),
+        (stretch(655360, f"{MERGER - 3e4} to {MERGER - 300}"), True, "AET"),
+    ],
+)
 def test_the_window_for_a_merger_is_one_that_templates_can_follow(tmp_path, data, missed, channels):
     observation = observe(tmp_path, data + injection()).for_merger(MERGER, 4e6 * SOLAR_MASS)
     assert (observation.missed_merger is not None, "".join(observation.channels)) == (missed, channels)
@@ -88,8 +95,11 @@ def test_a_gap_hides_what_lies_in_it(tmp_path):
 
 
 @settings(max_examples=200, deadline=None, derandomize=True)
-@given(edges=st.lists(st.integers(0, 10**6), min_size=2, max_size=12, unique=True),
-       times=st.lists(st.integers(-10**5, 11 * 10**5), min_size=3, max_size=3, unique=True), order=st.integers(0, 2))
+@given(
+    edges=st.lists(st.integers(0, 10**6), min_size=2, max_size=12, unique=True),
+    times=st.lists(st.integers(-(10**5), 11 * 10**5), min_size=3, max_size=3, unique=True),
+    order=st.integers(0, 2),
+)
 def test_any_window_is_smooth_and_closed_over_the_gaps(edges, times, order):
     edges, merger = sorted(edges), times.pop(order)
     segments = list(zip(edges[::2], edges[1::2]))
@@ -130,32 +140,43 @@ def test_an_injection_can_be_timed_at_lisa_or_listed_in_a_catalogue(tmp_path):
     assert arrival_time(observation.instrument, observation.truths["injection"]) == pytest.approx(6e5, abs=1e-6)
     truths = observe(tmp_path, f"{WEEK}[injection.x]\ncatalogue = {BLIND_CATALOGUE}\nrow = 0, 5\niota = 0").truths
     assert {name: (source["mass_1"], source["iota"]) for name, source in truths.items()} == {
-        "x.0": (1757638.4, 0), "x.5": (2551381, 0)}
+        "x.0": (1757638.4, 0),
+        "x.5": (2551381, 0),
+    }
 
 
 def test_the_digest_follows_the_samples_and_the_psd_but_not_the_place(tmp_path):
     noisy = WEEK + "noise = gaussian\n"
-    texts = [WEEK + injection(), WEEK + injection(psi=0.41), noisy + injection(),
-             noisy + "noise_seed = 2\n" + injection(), WEEK + injection() + "[noise]\npsd = sangria",
-             WEEK + "gaps = 10 to 50\n" + injection(), WEEK + "initial_rotation = 1\n" + injection()]
+    texts = [
+        WEEK + injection(),
+        WEEK + injection(psi=0.41),
+        noisy + injection(),
+        noisy + "noise_seed = 2\n" + injection(),
+        WEEK + injection() + "[noise]\npsd = sangria",
+        WEEK + "gaps = 10 to 50\n" + injection(),
+        WEEK + "initial_rotation = 1\n" + injection(),
+    ]
     digests = [observe(tmp_path, text).digest for text in texts]
     assert len(set(digests)) == len(texts)
     (tmp_path / "elsewhere").mkdir()
     assert observe(tmp_path / "elsewhere", texts[2]).digest == digests[2]
 
 
-@pytest.mark.parametrize(("text", "message"), [
-    ("[data]\nduration = 1 d", r"\[data\] file: is missing"),
-    (injection(), r"\[data\] duration: is missing"),
-    (WEEK + "f_max = 0.1\n" + injection(), "f_max: .*Nyquist frequency, which is 0.05 Hz"),
-    ("[data]\nduration = 1000 yr\n" + injection(), "duration: .*samples"),
-    (WEEK + "gaps = 0 to 1e6\n" + injection(), "every sample lies in a gap"),
-    (WEEK + "orbits = keplerian\nchannels = A, E, T\n" + injection(), "channels: the arms are unequal"),
-    (WEEK + injection(mass_2=1e3), "mass_ratio"),
-    (WEEK + injection(eccentricity=0.1), "eccentricity: unknown key"),
-    (WEEK + injection(model="IMRPhenomZ"), "model: unknown model"),
-    (WEEK + injection() + "[noise]\npsd = welch", "no noise to measure"),
-])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[data]\nduration = 1 d", r"\[data\] file: is missing"),
+        (injection(), r"\[data\] duration: is missing"),
+        (WEEK + "f_max = 0.1\n" + injection(), "f_max: .*Nyquist frequency, which is 0.05 Hz"),
+        ("[data]\nduration = 1000 yr\n" + injection(), "duration: .*samples"),
+        (WEEK + "gaps = 0 to 1e6\n" + injection(), "every sample lies in a gap"),
+        (WEEK + "orbits = keplerian\nchannels = A, E, T\n" + injection(), "channels: the arms are unequal"),
+        (WEEK + injection(mass_2=1e3), "mass_ratio"),
+        (WEEK + injection(eccentricity=0.1), "eccentricity: unknown key"),
+        (WEEK + injection(model="IMRPhenomZ"), "model: unknown model"),
+        (WEEK + injection() + "[noise]\npsd = welch", "no noise to measure"),
+    ],
+)
 def test_faults_name_the_key(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         observe(tmp_path, text)
@@ -185,15 +206,19 @@ def test_an_offset_and_a_drift_do_not_reach_the_band(tmp_path):
 def test_short_tapers_add_no_burst_of_low_frequency_noise(tmp_path):
     variances = []
     for seed in range(20):
-        observation = observe(tmp_path, f"""[data]\nduration = 2e6\nsample_interval = 50\nchannels = A, E
-            noise = gaussian\nnoise_seed = {seed}\ngaps = 0 to 1e6, 1.1e6 to 2e6""")
+        observation = observe(
+            tmp_path,
+            f"""[data]\nduration = 2e6\nsample_interval = 50\nchannels = A, E
+            noise = gaussian\nnoise_seed = {seed}\ngaps = 0 to 1e6, 1.1e6 to 2e6""",
+        )
         spectrum = observation.spectrum(0, 2e6, 1.1e6, f_max=5e-4)
         variances += check_residual(spectrum, 0 * spectrum.strain_cf)["variance"].values()
     assert np.mean(variances) == pytest.approx(1, abs=0.1)
 
 
-@pytest.mark.parametrize(("true", "assumed", "cause"),
-                         [("SciRDv1", "sangria", "narrow"), ("sangria", "SciRDv1", "wide")])
+@pytest.mark.parametrize(
+    ("true", "assumed", "cause"), [("SciRDv1", "sangria", "narrow"), ("sangria", "SciRDv1", "wide")]
+)
 def test_a_wrong_psd_is_reported(tmp_path, true, assumed, cause):
     text = WEEK + "noise = gaussian\n" + injection() + f"[noise]\nsimulate = {true}\npsd = {assumed}"
     messages = check_residual(*fit(observe(tmp_path, text)))["messages"]

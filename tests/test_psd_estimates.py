@@ -23,8 +23,12 @@ def test_welch_is_unbiased_by_a_loud_merger_gaps_and_a_glitch(tmp_path):
     quiet = observe(tmp_path, MONTH)
     ratio_cf = quiet.psd(F) / TRUE(F)
     assert abs(ratio_cf.mean(axis=1) - 1).max() < 0.04 and ratio_cf.std() < 0.06
-    loud = observe(tmp_path, MONTH + "gaps = 5 d to 5.3 d, 20 d to 20.3 d\n"
-                   + injection(mass_1=6e6, mass_2=5e6, luminosity_distance=15000, coalescence_time=1.4e6))
+    loud = observe(
+        tmp_path,
+        MONTH
+        + "gaps = 5 d to 5.3 d, 20 d to 20.3 d\n"
+        + injection(mass_1=6e6, mass_2=5e6, luminosity_distance=15000, coalescence_time=1.4e6),
+    )
     loud.series.strain_ct[0, 20000:20003] += 1e-17
     psd = welch_psd(loud.series, NoiseModel(), 1e-4, 0.025, 0.0, "")
     ratio_cf = psd(F) / quiet.psd(F)
@@ -68,11 +72,18 @@ def test_tables_in_every_form(tmp_path):
     for channel, psd in zip("AET", (a, 2 * a, t)):
         save(tmp_path / f"{channel}_psd.txt", KNOTS, psd)
         stream = " ".join(f"{f!r} {value!r}" for f, value in zip([0.0, *KNOTS.tolist()], [0.0, *psd.tolist()]))
-        (tmp_path / f"{channel}-psd.xml.gz").write_bytes(gzip.compress(
-            f'<LIGO_LW Name="psd"><LIGO_LW Name="REAL8FrequencySeries"><Param Name="f0:param">0</Param><Array>'
-            f'<Stream>{stream}</Stream></Array></LIGO_LW></LIGO_LW>'.encode()))
-    for names in ("plain.txt", "named.txt", "T_psd.txt, A_psd.txt, E_psd.txt",
-                  "A-psd.xml.gz,E-psd.xml.gz,T-psd.xml.gz"):
+        (tmp_path / f"{channel}-psd.xml.gz").write_bytes(
+            gzip.compress(
+                f'<LIGO_LW Name="psd"><LIGO_LW Name="REAL8FrequencySeries"><Param Name="f0:param">0</Param><Array>'
+                f"<Stream>{stream}</Stream></Array></LIGO_LW></LIGO_LW>".encode()
+            )
+        )
+    for names in (
+        "plain.txt",
+        "named.txt",
+        "T_psd.txt, A_psd.txt, E_psd.txt",
+        "A-psd.xml.gz,E-psd.xml.gz,T-psd.xml.gz",
+    ):
         observation = read_psd(tmp_path, names)
         np.testing.assert_allclose(observation.psd(F), TRUE(F) * [[1], [2], [1]], rtol=5e-3)
         assert observation.channels == ("A", "E", "T")
@@ -89,18 +100,21 @@ def test_a_mojito_noise_estimate_is_a_table(tmp_path):
     np.testing.assert_allclose(read_psd(tmp_path, "noise.h5").psd(F), TRUE(F), rtol=5e-3)
 
 
-@pytest.mark.parametrize(("spoil", "message"), [
-    (lambda f, psd: (f, np.where(f == f[100], np.nan, psd)), "PSD of A is NaN at 0.000535"),
-    (lambda f, psd: (f, np.where(f == f[100], -psd, psd)), "negative"),
-    (lambda f, psd: (f, np.where(f == f[100], 0, psd)), "zero"),
-    (lambda f, psd: (f, np.sqrt(psd)), "square an amplitude"),
-    (lambda f, psd: (f, NoiseModel(tdi=2)(f)[0]), "TDI 2, but the data are TDI 1.5"),
-    (lambda f, psd: (f, psd / (100 * f) ** 2 / np.sin(52.4 * f) ** 2), "sensitivity curve|times LISA's noise"),
-    (lambda f, psd: (f[:200], psd[:200]), "it covers 5e-05 to 0.0056"),
-    (lambda f, psd: (1e3 * f, psd), "it covers 0.05 to 60 Hz"),
-    (lambda f, psd: (np.roll(f, 5), psd), "must rise"),
-    (lambda f, psd: (f, psd, psd, psd, psd), "5 columns"),
-])
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda f, psd: (f, np.where(f == f[100], np.nan, psd)), "PSD of A is NaN at 0.000535"),
+        (lambda f, psd: (f, np.where(f == f[100], -psd, psd)), "negative"),
+        (lambda f, psd: (f, np.where(f == f[100], 0, psd)), "zero"),
+        (lambda f, psd: (f, np.sqrt(psd)), "square an amplitude"),
+        (lambda f, psd: (f, NoiseModel(tdi=2)(f)[0]), "TDI 2, but the data are TDI 1.5"),
+        (lambda f, psd: (f, psd / (100 * f) ** 2 / np.sin(52.4 * f) ** 2), "sensitivity curve|times LISA's noise"),
+        (lambda f, psd: (f[:200], psd[:200]), "it covers 5e-05 to 0.0056"),
+        (lambda f, psd: (1e3 * f, psd), "it covers 0.05 to 60 Hz"),
+        (lambda f, psd: (np.roll(f, 5), psd), "must rise"),
+        (lambda f, psd: (f, psd, psd, psd, psd), "5 columns"),
+    ],
+)
 def test_bad_tables_name_the_cause(tmp_path, spoil, message):
     save(tmp_path / "psd.txt", *spoil(KNOTS, TRUE(KNOTS)[0]))
     with pytest.raises(InputError, match=rf"\[noise\] psd: .*psd.txt: .*({message})"):

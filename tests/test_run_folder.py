@@ -54,8 +54,13 @@ def spelt_out(tree):
     return (tree.dtype, tree.shape, tree.tobytes()) if isinstance(tree, np.ndarray) else repr(tree)
 
 
-LEAVES = st.one_of(st.integers(), st.floats(), st.booleans(), st.text(), arrays.arrays(
-    st.sampled_from(["f8", "c16", "i8", "u4", "?"]), arrays.array_shapes(min_dims=0, min_side=0)))
+LEAVES = st.one_of(
+    st.integers(),
+    st.floats(),
+    st.booleans(),
+    st.text(),
+    arrays.arrays(st.sampled_from(["f8", "c16", "i8", "u4", "?"]), arrays.array_shapes(min_dims=0, min_side=0)),
+)
 KEYS = st.one_of(st.text(), st.sampled_from(["", ".", "a/b", "values", "order"]))
 
 
@@ -78,11 +83,19 @@ def test_h5py_opens_a_checkpoint_and_may_hold_it_open(tmp_path):
 
 
 def flip(content, position):
-    return content[:position] + bytes([content[position] ^ 1]) + content[position + 1:]
+    return content[:position] + bytes([content[position] ^ 1]) + content[position + 1 :]
 
 
-@pytest.mark.parametrize("damage", [lambda c: b"", lambda c: c[:len(c) // 2], lambda c: flip(c, 3),
-                                    lambda c: flip(c, 600), lambda c: flip(c, len(c) - 2000)])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda c: b"",
+        lambda c: c[: len(c) // 2],
+        lambda c: flip(c, 3),
+        lambda c: flip(c, 600),
+        lambda c: flip(c, len(c) - 2000),
+    ],
+)
 def test_a_damaged_checkpoint_falls_back_and_never_replaces_the_good_one(tmp_path, caplog, damage):
     save(tmp_path, 1, 2)
     (tmp_path / NEWEST).write_bytes(damage((tmp_path / NEWEST).read_bytes()))

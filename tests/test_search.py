@@ -33,9 +33,11 @@ NOISY = f"{SIMULATED}\nnoise = gaussian"
 
 
 def merger(name, lisa_time, distance, mass_1=3e6, mass_2=1e6):
-    return (f"[injection.{name}]\nmass_1 = {mass_1}\nmass_2 = {mass_2}\nspin_1z = 0.5\nspin_2z = 0.2\niota = 1\n"
-            f"phase = 0.7\npsi = 0.4\necliptic_longitude = 1.2\necliptic_latitude = 0.5\nlisa_time = {lisa_time}\n"
-            f"luminosity_distance = {distance}\n")
+    return (
+        f"[injection.{name}]\nmass_1 = {mass_1}\nmass_2 = {mass_2}\nspin_1z = 0.5\nspin_2z = 0.2\niota = 1\n"
+        f"phase = 0.7\npsi = 0.4\necliptic_longitude = 1.2\necliptic_latitude = 0.5\nlisa_time = {lisa_time}\n"
+        f"luminosity_distance = {distance}\n"
+    )
 
 
 def configure(folder, data=NOISY, rest="", search=""):
@@ -59,6 +61,7 @@ def sift(config, observation, findings=None, checkpoint=lambda: None):
 
 def add_kick(observation, time, decay, size):
     """A test mass gains a velocity, as in LISA Pathfinder's glitches. The delays are those of Michelson TDI."""
+
     def velocity(n_arms):
         since = np.maximum(observation.series.grid.times(slice(None)) - time - n_arms * ARM_LENGTH, 0) / decay
         return size * (1 - (1 + since) * np.exp(-since))
@@ -86,8 +89,13 @@ def test_some_template_has_most_of_any_binarys_snr(noise, bank, log_chirp_mass, 
     f, sensitivity = np.arange(1e-4, 0.03, 1e-5), Sensitivity.of(noise)
     root_weight_f = np.sqrt(np.interp(f, *sensitivity) / f)
     signal_f = load_model("IMRPhenomXAS").generate(binary, Reach(1e-4, 1e7)).spectra(f)[0] * root_weight_f
-    template_nf = np.array([t.strain(f) * (t.f_k[0] <= f) * (f <= t.f_k[-1]) * root_weight_f for t in bank
-                            if 1 / 3 < t.binary.chirp_mass / binary.chirp_mass < 3])
+    template_nf = np.array(
+        [
+            t.strain(f) * (t.f_k[0] <= f) * (f <= t.f_k[-1]) * root_weight_f
+            for t in bank
+            if 1 / 3 < t.binary.chirp_mass / binary.chirp_mass < 3
+        ]
+    )
     overlap_n = abs(np.fft.fft(template_nf * signal_f.conj(), 8192)).max(axis=1)
     assert (overlap_n / np.linalg.norm(template_nf, axis=1)).max() > 0.78 * np.linalg.norm(signal_f)
 
@@ -140,8 +148,10 @@ def test_a_blind_run_cuts_out_a_louder_glitch_and_resumes_from_either_config(tmp
 
 
 def test_a_time_picks_the_quiet_merger_from_the_echoes_of_a_loud_one(tmp_path):
-    config = configure(tmp_path, rest=merger("loud", 3e5, 2e4) + merger("quiet", 2.6e5, 8e5, 2e6, 1.5e6)
-                       + "[start]\nlisa_time = 2.55e5\n")
+    config = configure(
+        tmp_path,
+        rest=merger("loud", 3e5, 2e4) + merger("quiet", 2.6e5, 8e5, 2e6, 1.5e6) + "[start]\nlisa_time = 2.55e5\n",
+    )
     observation, findings, saved = observe(config), Findings(), []
     sift(config, observation, findings, lambda: saved.append(findings.to_tree()))
     assert [round(found.lisa_time, -3) for found in findings.having("merger")] == [3e5, 2.6e5]
@@ -166,14 +176,17 @@ def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
     assert abs(alone.series.strain_ct[:, 14_900:]).max() < 1e-2 * abs(alone.series.strain_ct).max()
 
 
-@pytest.mark.parametrize("search, rest, message", [
-    ("start_time = 1 yr", "", "outside the data"),
-    ("", "[start]\nlisa_time = 1 yr", r"\[start\] lisa_time: .* outside the data"),
-    ("", "[start]\nmass_1 = 2e6\nmass_2 = 1e6\nlisa_time = 1e5", "nothing to do"),
-    ("neighbours = list.csv", "", "needs a"),
-    ("", "[prior]\nchirp_mass = 1e3, 1e4", "no binary within"),
-    ("", "[prior]\nfixed = sky", "lacks ecliptic_longitude"),
-])
+@pytest.mark.parametrize(
+    "search, rest, message",
+    [
+        ("start_time = 1 yr", "", "outside the data"),
+        ("", "[start]\nlisa_time = 1 yr", r"\[start\] lisa_time: .* outside the data"),
+        ("", "[start]\nmass_1 = 2e6\nmass_2 = 1e6\nlisa_time = 1e5", "nothing to do"),
+        ("neighbours = list.csv", "", "needs a"),
+        ("", "[prior]\nchirp_mass = 1e3, 1e4", "no binary within"),
+        ("", "[prior]\nfixed = sky", "lacks ecliptic_longitude"),
+    ],
+)
 def test_settings_that_a_search_cannot_use(tmp_path, search, rest, message):
     with pytest.raises(InputError, match=message):
         program.run(configure(tmp_path, rest=rest, search=search), SerialPool())

@@ -48,5 +48,9 @@ def calibration(records: Sequence[Record]) -> Calibration | None:
     knots = np.linspace(0, min(1, 4 / np.sqrt(n)), 129)
     statistic_t = -np.interp(distance_tp, knots, np.log(stats.kstwo.sf(knots, n) + 1e-300)).sum(axis=1)
     p_value_p = np.maximum(stats.kstwo.sf(distance_p, n), 1e-300)
-    return Calibration(n, dict(zip(records[0].quantiles, p_value_p.tolist(), strict=True)),
-                       float(stats.combine_pvalues(p_value_p).pvalue), float(np.mean(statistic_t >= statistic_t[0])))
+    return Calibration(
+        n,
+        dict(zip(records[0].quantiles, p_value_p.tolist(), strict=True)),
+        float(stats.combine_pvalues(p_value_p).pvalue),
+        float(np.mean(statistic_t >= statistic_t[0])),
+    )

@@ -29,8 +29,11 @@ def _validated_model(config: Config) -> Model:
     for section, _ in config.sections():
         if section.partition(".")[0] in ("start", "search", "truth", "injection"):
             raise config.error(section, "", "does not go with [campaign], which draws its own sources and starts")
-    for key, cause in (("file", "simulates its data"), ("noise_seed", "gives each injection its own noise"),
-                       ("end_time", "moves each injection's data in time; give duration")):
+    for key, cause in (
+        ("file", "simulates its data"),
+        ("noise_seed", "gives each injection its own noise"),
+        ("end_time", "moves each injection's data in time; give duration"),
+    ):
         if getattr(config.data, key) is not None:
             raise config.error("data", key, f"does not go with [campaign], which {cause}")
     if config.prior.chirp_mass is None:
@@ -90,8 +93,13 @@ def run_campaign(config: Config, pool: Pool) -> bool:
         with folder.write("config.ini") as path:
             path.write_text(config.to_ini(), encoding="utf-8")
         folder.checkpoint(lambda: to_tree(records), True)
-        logger.info("Campaign of %d injections with %s: %d to do, %d at a time", n_injections, model.name, len(waiting),
-                    min(pool.size // group_size, len(waiting)))
+        logger.info(
+            "Campaign of %d injections with %s: %d to do, %d at a time",
+            n_injections,
+            model.name,
+            len(waiting),
+            min(pool.size // group_size, len(waiting)),
+        )
         try:
             for n_done, (_, record) in enumerate(pool.map_groups(_analyse, (config, model), waiting, group_size), 1):
                 records[record.index] = record
@@ -131,8 +139,12 @@ def _conclude(config: Config, folder: RunFolder, records: list[Record]) -> bool:
         )
     if test is not None:
         logger.info("\n%s\n", "\n".join(f"{name:22}p = {p_value:.3f}" for name, p_value in test.p_values.items()))
-        logger.info("P-P test of %d injections: combined p = %.3g (%.3g if the parameters were independent)",
-                    test.n_injections, test.combined_p_value, test.fisher_p_value)
+        logger.info(
+            "P-P test of %d injections: combined p = %.3g (%.3g if the parameters were independent)",
+            test.n_injections,
+            test.combined_p_value,
+            test.fisher_p_value,
+        )
     elif config.data.noise != "gaussian":
         logger.info("No P-P test: it needs [data] noise = gaussian")
     if failed:

@@ -67,8 +67,10 @@ def _extent(
         )
     start = (data.start_time or 0.0) + float(round(rng.uniform(0, config.campaign.spread)))
     centre = float(round(start + duration - after))
-    return (replace(data, start_time=start, duration=duration, sample_interval=step),
-            (centre - window / 2, centre + window / 2))
+    return (
+        replace(data, start_time=start, duration=duration, sample_interval=step),
+        (centre - window / 2, centre + window / 2),
+    )
 
 
 def _dominant_snr(observation: Observation, model: Model, source: Source) -> float:
@@ -143,11 +145,19 @@ def draw_injection(config: Config, model: Model, index: int) -> Config:
         extra = {name: source[name] for name in prior.extra}
         usual: dict[str, Any] = {name: source[name] for name in source if name not in extra}
         injection = InjectionSection(**usual, extra=extra)
-        drawn = replace(single, path=output / "config.ini", injections={"injection": injection},
-                        start=_start_near(source, prior, config.prior.fixed, rng),
-                        run=replace(config.run, output=output, label=output.name, seed=int(rng.integers(2**31))))
+        drawn = replace(
+            single,
+            path=output / "config.ini",
+            injections={"injection": injection},
+            start=_start_near(source, prior, config.prior.fixed, rng),
+            run=replace(config.run, output=output, label=output.name, seed=int(rng.integers(2**31))),
+        )
         # Only where the answer is in doubt are the data looked at. So a loud signal that is missed counts as a failure.
         if snr > min_snr + _SNR_SCATTER or _best_snr(drawn) >= min_snr:
             return drawn
-    raise config.error("campaign", "min_snr", f"none of {_MAX_DRAWS} sources drawn for injection {index} is this loud; "
-                                              "bring [prior] luminosity_distance nearer")
+    raise config.error(
+        "campaign",
+        "min_snr",
+        f"none of {_MAX_DRAWS} sources drawn for injection {index} is this loud; "
+        "bring [prior] luminosity_distance nearer",
+    )

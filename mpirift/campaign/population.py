@@ -12,8 +12,10 @@ from mpirift.parameters import component_masses
 from mpirift.prior import DISTANCE_DENSITIES, Prior
 from mpirift.waveforms.interface import Range
 
-_SPIN_DENSITIES: dict[str, Callable[[Real], Real]] = {"uniform": np.ones_like,
-                                                      "isotropic": lambda spin: -np.log(abs(spin) + 1e-300)}
+_SPIN_DENSITIES: dict[str, Callable[[Real], Real]] = {
+    "uniform": np.ones_like,
+    "isotropic": lambda spin: -np.log(abs(spin) + 1e-300),
+}
 _LATITUDE_DENSITIES: dict[str, Callable[[Real], Real]] = {"isotropic": np.cos, "uniform_latitude": np.ones_like}
 
 
@@ -26,8 +28,10 @@ def _draw(rng: np.random.Generator, ends: Range, density: Callable[[Real], Real]
 def draw_source(prior: Prior, rng: np.random.Generator) -> dict[str, float]:
     """Return one source, with its `lisa_time` in place of its `coalescence_time`."""
     # dm1 dm2 = Mc (1 + q)^(2/5) q^(-6/5) dMc dq
-    mass_1, mass_2 = component_masses(_draw(rng, prior.chirp_mass, lambda chirp_mass: chirp_mass),
-                                      _draw(rng, prior.mass_ratio, lambda q: (1 + q) ** 0.4 / q**1.2))
+    mass_1, mass_2 = component_masses(
+        _draw(rng, prior.chirp_mass, lambda chirp_mass: chirp_mass),
+        _draw(rng, prior.mass_ratio, lambda q: (1 + q) ** 0.4 / q**1.2),
+    )
     return {
         "mass_1": mass_1,
         "mass_2": mass_2,

@@ -87,7 +87,13 @@ def from_tree(tree: Tree) -> dict[int, Record]:
 def write_table(path: Path, records: Sequence[Record]) -> None:
     """Write one row for each injection, failures included."""
     scalars = [item.name for item in fields(Record) if item.type in (int, float)]
-    rows = [{**{name: getattr(record, name) for name in scalars}, **record.truth,
-             **{f"quantile_{name}": value for name, value in record.quantiles.items()}, "failure": record.failure}
-            for record in records]
+    rows = [
+        {
+            **{name: getattr(record, name) for name in scalars},
+            **record.truth,
+            **{f"quantile_{name}": value for name, value in record.quantiles.items()},
+            "failure": record.failure,
+        }
+        for record in records
+    ]
     write_rows(path, rows)

@@ -84,12 +84,18 @@ class Config:
         """Return a file that reads back equal, from any folder."""
         return "\n".join(
             f"[{name}]\n" + "".join(f"{key} = {_quote(text)}\n" for key, text in section_texts(section) if text)
-            for name, section in self.sections())
+            for name, section in self.sections()
+        )
 
     def identity(self) -> dict[str, str]:
         """Return "section.key" and its value for every setting that changes the samples."""
-        return {f"{name}.{key}": text for name, section in self.sections() if name != "truth"
-                for key, text in section_texts(section, identity=True) if text is not None}
+        return {
+            f"{name}.{key}": text
+            for name, section in self.sections()
+            if name != "truth"
+            for key, text in section_texts(section, identity=True)
+            if text is not None
+        }
 
 
 def read_config(path: Path | str) -> Config:
@@ -138,12 +144,15 @@ def _read_ini(path: Path) -> dict[str, dict[str, str]]:
         hint = "; name each, as in [injection.first]" if error.section.lower() == "injection" else ""
         raise _error(path, error.section, "", f"the section appears twice (line {error.lineno}){hint}") from None
     except configparser.MissingSectionHeaderError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.line[:80]!r} stands before the first [section]; "
-                         "a comment begins with # or ;") from None
+        raise InputError(
+            f"{path}, line {error.lineno}: {error.line[:80]!r} stands before the first [section]; "
+            "a comment begins with # or ;"
+        ) from None
     except configparser.ParsingError as error:
         line = error.errors[0][0]
-        raise InputError(f"{path}, line {line}: expected 'key = value' or '[section]', "
-                         f"got {lines[line - 1][:80]!r}") from None
+        raise InputError(
+            f"{path}, line {line}: expected 'key = value' or '[section]', got {lines[line - 1][:80]!r}"
+        ) from None
     return {header: {key: _unquote(text) for key, text in parser[header].items()} for header in parser.sections()}
 
 

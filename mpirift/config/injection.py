@@ -7,8 +7,18 @@ from mpirift.config import values
 from mpirift.config.keys import BadKey, extra_keys, key
 from mpirift.config.waveform import Modes, parse_model, parse_modes, write_modes
 
-_REQUIRED = ("mass_1", "mass_2", "spin_1z", "spin_2z", "luminosity_distance", "iota", "phase", "psi",
-             "ecliptic_longitude", "ecliptic_latitude")
+_REQUIRED = (
+    "mass_1",
+    "mass_2",
+    "spin_1z",
+    "spin_2z",
+    "luminosity_distance",
+    "iota",
+    "phase",
+    "psi",
+    "ecliptic_longitude",
+    "ecliptic_latitude",
+)
 
 
 def _rows(text: str) -> tuple[int, ...] | str:

@@ -28,8 +28,14 @@ class _Key:
     in_folder: bool
 
 
-def key(parse: Callable[..., Any], default: Any = None, *, write: Callable[[Any], str] = as_text,
-        identity: bool = True, in_folder: bool = False) -> Any:
+def key(
+    parse: Callable[..., Any],
+    default: Any = None,
+    *,
+    write: Callable[[Any], str] = as_text,
+    identity: bool = True,
+    in_folder: bool = False,
+) -> Any:
     """Declare a key.
 
     `parse` takes the text and, with `in_folder`, the config's folder too; `write` inverts it. Without `identity`,

@@ -10,8 +10,17 @@ from mpirift.constants import DAY, YEAR
 
 Range = tuple[float, float]
 
-_SECONDS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": DAY, "day": DAY, "days": DAY, "yr": YEAR, "year": YEAR,
-            "years": YEAR}
+_SECONDS = {
+    "s": 1.0,
+    "min": 60.0,
+    "h": 3600.0,
+    "d": DAY,
+    "day": DAY,
+    "days": DAY,
+    "yr": YEAR,
+    "year": YEAR,
+    "years": YEAR,
+}
 
 
 def words(text: str) -> list[str]:
@@ -40,6 +49,7 @@ def positive(text: str) -> float:
 
 def between(low: float, high: float, unit: str = "") -> Callable[[str], float]:
     """A number from `low` to `high`."""
+
     def parse(text: str) -> float:
         if not low <= (value := number(text)) <= high:
             raise ValueError(f"must lie between {low:g} and {high:g}{unit and ' '}{unit}, got {text}")
@@ -50,6 +60,7 @@ def between(low: float, high: float, unit: str = "") -> Callable[[str], float]:
 
 def whole(least: int) -> Callable[[str], int]:
     """A whole number, `least` or more. 2e4 is one."""
+
     def parse(text: str) -> int:
         if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
             raise ValueError(f"{text!r} is ambiguous: write a whole number with no separator")
@@ -83,6 +94,7 @@ def duration(text: str) -> float:
 
 def span(parse_end: Callable[[str], float]) -> Callable[[str], Range]:
     """`low, high`, or one number for both."""
+
     def parse(text: str) -> Range:
         ends = words(text)
         if len(ends) not in (1, 2):
@@ -114,6 +126,7 @@ def choice(*options: str) -> Callable[[str], str]:
 
 def choices(*options: str) -> Callable[[str], tuple[str, ...]]:
     """One or more of `options`. They come back in the order of `options`."""
+
     def parse(text: str) -> tuple[str, ...]:
         if not (chosen := [choice(*options)(word) for word in words(text)]):
             raise ValueError(f"expected one or more of {', '.join(options)}")

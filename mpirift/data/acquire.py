@@ -59,8 +59,12 @@ def acquire(config: Config, model: Model) -> Data:
         raise config.error("data", "gaps" if settings.gaps else "file", "every sample lies in a gap")
 
     orbits = instrument.orbits
-    parts = [recording.digest, str(series.gaps), f"TDI {instrument.tdi:g}",
-             str(np.round(orbits.positions(np.linspace(grid.start, grid.end, 5)), 5).tolist())]
+    parts = [
+        recording.digest,
+        str(series.gaps),
+        f"TDI {instrument.tdi:g}",
+        str(np.round(orbits.positions(np.linspace(grid.start, grid.end, 5)), 5).tolist()),
+    ]
     if settings.noise == "gaussian":
         if noisy:
             raise config.error("data", "noise", "the file's data hold noise already; choose a noise-free series")
@@ -72,9 +76,16 @@ def acquire(config: Config, model: Model) -> Data:
         sources.inject(config, section, series, instrument, injected_model, source)
         truths[name if name not in truths else f"injection.{name}"] = source
         parts.append(f"{sources.describe(injected_model, source)} from {settings.f_min:g}")
-    logger.info("Data: %s, %.4g days at %g s from %.10g s, TDI %g, %s%s", facts.format, (grid.end - grid.start) / DAY,
-                grid.step, grid.start, instrument.tdi, "with noise" if noisy else "noise-free",
-                f", {len(series.gaps)} gaps" if series.gaps else "")
+    logger.info(
+        "Data: %s, %.4g days at %g s from %.10g s, TDI %g, %s%s",
+        facts.format,
+        (grid.end - grid.start) / DAY,
+        grid.step,
+        grid.start,
+        instrument.tdi,
+        "with noise" if noisy else "noise-free",
+        f", {len(series.gaps)} gaps" if series.gaps else "",
+    )
     return Data(series, facts, instrument, f_max, noisy, truths, sha256("\n".join(parts).encode()).hexdigest())
 
 
@@ -87,8 +98,12 @@ def _empty(config: Config) -> Recording:
         raise config.error("data", "duration", "is missing; simulated data need it, or end_time")
     grid = Grid(start, step, round(duration / step))
     if not _FEWEST_SAMPLES <= grid.size <= MAX_SAMPLES:
-        raise config.error("data", "duration", f"{duration:g} s at {step:g} s is {grid.size} samples; there must be "
-                                               f"from {_FEWEST_SAMPLES} to {MAX_SAMPLES}")
+        raise config.error(
+            "data",
+            "duration",
+            f"{duration:g} s at {step:g} s is {grid.size} samples; there must be "
+            f"from {_FEWEST_SAMPLES} to {MAX_SAMPLES}",
+        )
     return Recording(Series(grid, np.zeros((3, grid.size))), Facts("simulated", ideal_t=True), str(grid))
 
 
@@ -100,8 +115,10 @@ def _read(config: Config, path: Path) -> Recording:
         end = start + settings.duration if settings.duration else settings.end_time
         first, last = grid.index(start), grid.size if end is None else grid.index(end)
         if last - first < _FEWEST_SAMPLES:
-            raise InputError(f"{path} runs from {grid.start:.10g} to {grid.end:.10g} s, and has {max(last - first, 0)} "
-                             f"samples in the range of start_time, end_time and duration; {_FEWEST_SAMPLES} are needed")
+            raise InputError(
+                f"{path} runs from {grid.start:.10g} to {grid.end:.10g} s, and has {max(last - first, 0)} "
+                f"samples in the range of start_time, end_time and duration; {_FEWEST_SAMPLES} are needed"
+            )
         return first, last
 
     try:
@@ -117,8 +134,12 @@ def _band(config: Config, facts: Facts, grid: Grid) -> float:
     f_max = settings.f_max or min(0.1, nyquist if facts.ideal_t else 0.8 * nyquist)
     for key, frequency in (("f_max", f_max * (1 - 1e-9)), ("f_min", settings.f_min / 0.8)):
         if frequency > nyquist:
-            raise config.error("data", key, f"the band reaches beyond the Nyquist frequency, which is {nyquist:g} Hz "
-                                            f"for samples {grid.step:g} s apart")
+            raise config.error(
+                "data",
+                key,
+                f"the band reaches beyond the Nyquist frequency, which is {nyquist:g} Hz "
+                f"for samples {grid.step:g} s apart",
+            )
     if settings.f_min >= f_max:
         raise config.error("data", "f_min", f"must lie below f_max, which is {f_max:g} Hz by default")
     if settings.f_min < facts.f_min:

@@ -23,9 +23,19 @@ OWN_SOURCES = "mpirift/sources"
 _LDC_TABLES = ("sky/mbhb/cat", "sky/cat")
 _RADLER_SOURCES = "H5LISA/GWSources"
 
-_MOJITO_NAMES = ("PrimaryMassSSBFrame", "SecondaryMassSSBFrame", "PrimarySpinCompZ", "SecondarySpinCompZ",
-                 "LuminosityDistance", "InclinationAngle", "PhaseReferenceSourceFrame", "PolarisationAngle",
-                 "RightAscension", "Declination", "TimeCoalescencePhenomTPHMSSBFrame")
+_MOJITO_NAMES = (
+    "PrimaryMassSSBFrame",
+    "SecondaryMassSSBFrame",
+    "PrimarySpinCompZ",
+    "SecondarySpinCompZ",
+    "LuminosityDistance",
+    "InclinationAngle",
+    "PhaseReferenceSourceFrame",
+    "PolarisationAngle",
+    "RightAscension",
+    "Declination",
+    "TimeCoalescencePhenomTPHMSSBFrame",
+)
 _MASS = re.compile(r"mass[_ ]?[12]|\w+MassSSBFrame", re.IGNORECASE)
 
 
@@ -75,8 +85,9 @@ def listed_sources(path: Path) -> dict[str, Source]:
     """Return the mergers that a data file lists beside its samples, if it lists any."""
     if not is_hdf5(path):
         return {}
-    return {name: _convert(row) for name, row in _read_rows(path).items()
-            if row.has("mass_1") or row.has("CoalescenceTime")}
+    return {
+        name: _convert(row) for name, row in _read_rows(path).items() if row.has("mass_1") or row.has("CoalescenceTime")
+    }
 
 
 def _read_rows(path: Path) -> dict[str, _Row]:
@@ -87,12 +98,16 @@ def _read_rows(path: Path) -> dict[str, _Row]:
         return _numbered(dict(zip(table.names, table.values.T, strict=True)))
     with open_hdf5(path) as file:
         if OWN_SOURCES in file:
-            return {text_of(group.attrs["name"]): _Row({key: group[key][()] for key in group})
-                    for _, group in sorted(file[OWN_SOURCES].items(), key=lambda item: int(item[0]))}
+            return {
+                text_of(group.attrs["name"]): _Row({key: group[key][()] for key in group})
+                for _, group in sorted(file[OWN_SOURCES].items(), key=lambda item: int(item[0]))
+            }
         if _RADLER_SOURCES in file:
             groups = [group for name, group in file[_RADLER_SOURCES].items() if name.startswith("MBHB")]
-            return {str(i): _Row({name: values[0] for name, values in _columns(group, scalar=True).items()})
-                    for i, group in enumerate(groups)}
+            return {
+                str(i): _Row({name: values[0] for name, values in _columns(group, scalar=True).items()})
+                for i, group in enumerate(groups)
+            }
         if "Binaries" in file:
             return _numbered(_columns(file["Binaries"], scalar=False))
         for name in _LDC_TABLES:
@@ -103,13 +118,18 @@ def _read_rows(path: Path) -> dict[str, _Row]:
 
 
 def _columns(group: h5py.Group, scalar: bool) -> dict[str, Real]:
-    return {name: np.ravel(item[()]) for name, item in group.items()
-            if isinstance(item, h5py.Dataset) and item.dtype.kind in "fi" and (item.size == 1 or not scalar)}
+    return {
+        name: np.ravel(item[()])
+        for name, item in group.items()
+        if isinstance(item, h5py.Dataset) and item.dtype.kind in "fi" and (item.size == 1 or not scalar)
+    }
 
 
 def _numbered(columns: Mapping[str, Real]) -> dict[str, _Row]:
-    return {str(i): _Row(dict(zip(columns, values, strict=True)))
-            for i, values in enumerate(zip(*columns.values(), strict=False))}
+    return {
+        str(i): _Row(dict(zip(columns, values, strict=True)))
+        for i, values in enumerate(zip(*columns.values(), strict=False))
+    }
 
 
 def _convert(row: _Row) -> Source:
@@ -119,8 +139,9 @@ def _convert(row: _Row) -> Source:
     elif row.has(_MOJITO_NAMES[0]):
         source = _heavier_first(dict(zip(SOURCE_PARAMETERS, row.take(*_MOJITO_NAMES), strict=True)))
         angles = ("ecliptic_longitude", "ecliptic_latitude", "psi")
-        source |= zip(angles, map(float, frames.rotate_angles(ECLIPTIC_AXES, *(source[name] for name in angles))),
-                      strict=True)
+        source |= zip(
+            angles, map(float, frames.rotate_angles(ECLIPTIC_AXES, *(source[name] for name in angles))), strict=True
+        )
     else:
         source = _from_ldc(row)
     if not source["luminosity_distance"] > 0:
@@ -133,8 +154,13 @@ def _convert(row: _Row) -> Source:
 
 def _heavier_first(source: dict[str, float]) -> dict[str, float]:
     if source["mass_1"] < source["mass_2"]:
-        source |= {"mass_1": source["mass_2"], "mass_2": source["mass_1"], "spin_1z": source["spin_2z"],
-                   "spin_2z": source["spin_1z"], "phase": source["phase"] + np.pi}
+        source |= {
+            "mass_1": source["mass_2"],
+            "mass_2": source["mass_1"],
+            "spin_1z": source["spin_2z"],
+            "spin_2z": source["spin_1z"],
+            "phase": source["phase"] + np.pi,
+        }
     Binary.of(source)  # refuses masses and spins that no binary has
     if not 1e2 <= source["mass_2"] <= source["mass_1"] <= 1e10:
         raise ValueError("its masses are not between 1e2 and 1e10 solar masses")
@@ -145,8 +171,9 @@ def _from_ldc(row: _Row) -> dict[str, float]:
     """Convert a row of Radler, Sangria or Spritz."""
     masses = row.take("Mass1", "Mass2")
     spins = np.multiply(row.take("Spin1", "Spin2"), np.cos(row.take("PolarAngleOfSpin1", "PolarAngleOfSpin2")))
-    distance, phase, time, *sky = row.take("Distance", "PhaseAtCoalescence", "CoalescenceTime", "EclipticLongitude",
-                                           "EclipticLatitude")
+    distance, phase, time, *sky = row.take(
+        "Distance", "PhaseAtCoalescence", "CoalescenceTime", "EclipticLongitude", "EclipticLatitude"
+    )
     # Radler's distances are in Gpc and the others' in Mpc. The redshift tells which, whatever the file calls them.
     [z] = row.take("Redshift")
     distance = min(distance, 1e3 * distance, key=lambda mpc: abs(np.log(redshift(abs(mpc)) / z)) if z > 0 else 0)

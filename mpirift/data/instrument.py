@@ -21,9 +21,13 @@ def choose_instrument(config: Config, facts: Facts, grid: Grid) -> Instrument:
     end = orbits.start_time + orbits.step * (len(orbits.position_tsx) - 1)
     # Beyond its ends a table is held still, which a few samples at the edge of the data can bear.
     if not orbits.periodic and not (orbits.start_time - 1000 <= grid.start and grid.end <= end + 1000):
-        raise config.error("data", "orbits", f"the orbits run from {orbits.start_time:.10g} to {end:.10g} s, and do "
-                                             f"not cover the data, from {grid.start:.10g} to {grid.end:.10g} s; "
-                                             "select a stretch with start_time and end_time")
+        raise config.error(
+            "data",
+            "orbits",
+            f"the orbits run from {orbits.start_time:.10g} to {end:.10g} s, and do "
+            f"not cover the data, from {grid.start:.10g} to {grid.end:.10g} s; "
+            "select a stretch with start_time and end_time",
+        )
     return Instrument(orbits, tdi)
 
 

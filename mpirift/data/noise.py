@@ -35,15 +35,19 @@ def add_noise(series: Series, psd: Psd, seed: int) -> None:
         strain_f = random.standard_normal(2 * f.size).view(complex)
         strain_f[:first] = 0
         strain_f[first:] *= deviation_f
-        strain_t += np.fft.irfft(strain_f, n_fft)[:grid.size]
+        strain_t += np.fft.irfft(strain_f, n_fft)[: grid.size]
 
 
 def holds_noise(config: Config, series: Series, tdi: float) -> bool:
     """Return whether a file's samples hold noise. Refuse noise that shows them to be in other units or another TDI."""
     levels = noise_levels(series, NoiseModel(tdi=tdi))
     if levels.min() > 1e6:
-        raise config.error("data", "file", f"the samples have {levels.min():.1e} times the power of LISA's noise; "
-                                           "they must be TDI in fractional frequency, not in Hz or radians")
+        raise config.error(
+            "data",
+            "file",
+            f"the samples have {levels.min():.1e} times the power of LISA's noise; "
+            "they must be TDI in fractional frequency, not in Hz or radians",
+        )
     other = 3.5 - tdi
     # The generations differ by 4 sin^2(4 pi f L): 50 times at 0.7 mHz, while every model is within 4 times of another.
     if config.data.tdi is None and levels.size > 2 and not 1 / 8 < levels[0] < 8:

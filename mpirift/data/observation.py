@@ -96,8 +96,10 @@ class Observation:
         without_t = replace(self, channels=tuple(name for name in self.channels if name != "T") or self.channels)
         for observation in (self, without_t):
             taper = max(observation._shortest_taper, _RINGDOWN * time_scale / 3)
-            if any(first + taper + _PLUNGE * time_scale <= lisa_time <= last - taper - _RINGDOWN * time_scale
-                   for first, last in self.segments):
+            if any(
+                first + taper + _PLUNGE * time_scale <= lisa_time <= last - taper - _RINGDOWN * time_scale
+                for first, last in self.segments
+            ):
                 if observation is not self:
                     logger.info("T is left out: it needs a longer taper than fits beside the merger")
                 return replace(observation, missed_merger=None)
@@ -115,8 +117,16 @@ class Observation:
             segments = [(first, last) for first, last in segments if last - first > taper(last, np.inf)] or segments
         return Window.over(segments, t_first, t_last, epoch, taper, self._shortest_taper, self._leisure)
 
-    def spectrum(self, t_first: float, t_last: float, epoch: float, f_min: float | None = None,
-                 f_max: float | None = None, best_fit: render.Signal | None = None, padding: float = 0.0) -> Spectrum:
+    def spectrum(
+        self,
+        t_first: float,
+        t_last: float,
+        epoch: float,
+        f_min: float | None = None,
+        f_max: float | None = None,
+        best_fit: render.Signal | None = None,
+        padding: float = 0.0,
+    ) -> Spectrum:
         """Return the spectrum of [t_first, t_last], for a merger at `epoch`, in the band or a part of it.
 
         Tapers lie outside the stretch where the data go on. Templates take the window as gain(t(f)), which is
@@ -127,8 +137,10 @@ class Observation:
         f_low, f_high = max(f_min or 0.0, self.f_min), min(f_max or np.inf, self.f_max)
         window = self.window(t_first, t_last, epoch)
         if not window.corners.size:
-            raise InputError(f"there are no data between {t_first:.10g} and {t_last:.10g} s: they run from "
-                             f"{self.start_time:.10g} to {self.end_time:.10g} s, with {len(self.series.gaps)} gaps")
+            raise InputError(
+                f"there are no data between {t_first:.10g} and {t_last:.10g} s: they run from "
+                f"{self.start_time:.10g} to {self.end_time:.10g} s, with {len(self.series.gaps)} gaps"
+            )
         first, last = grid.index(window.start), grid.index(window.end)
         padded = grid.part(first, first + fast_length(last - first + int(padding / grid.step)))
         duration = padded.size * padded.step
@@ -144,8 +156,8 @@ class Observation:
         correction_cf = np.zeros((3, 0), complex)
         if best_fit is not None:
             correction_cf = render.window_error(best_fit, epoch, window, spans, padded, bins, self.f_min)
-            correction_cf[len(spans):] = 0
-            strain_cf[:, :correction_cf.shape[1]] += correction_cf
+            correction_cf[len(spans) :] = 0
+            strain_cf[:, : correction_cf.shape[1]] += correction_cf
         notched = near_null(f, tdi, arm_spread(self.instrument.orbits), 0.2 / window.taper_lengths.min())
         weight_cf = np.zeros((3, f.size))
         for block in blocks(f.size):
@@ -169,5 +181,6 @@ def load_observation(config: Config, model: Model) -> Observation:
     data = acquire(config, model)
     psd, channels = choose_noise(config, data)
     digest = sha256(f"{data.identity} {psd.identity}".encode()).hexdigest()
-    return Observation(data.series, data.instrument, psd, config.data.f_min, data.f_max, channels, data.truths, digest,
-                       data.noisy)
+    return Observation(
+        data.series, data.instrument, psd, config.data.f_min, data.f_max, channels, data.truths, digest, data.noisy
+    )

@@ -36,10 +36,15 @@ def choose_noise(config: Config, data: Data) -> tuple[Psd, tuple[str, ...]]:
     if "T" in channels and not noise.has_t:
         raise config.error("data", "channels", "the table in [noise] psd has no column for T")
     if "T" in channels and not equal_arms and isinstance(noise.psd, NoiseModel):
-        raise config.error("data", "channels", f"the arms are unequal, and {noise.psd.name} describes the noise of T "
-                                               "only for equal ones; leave T out, or give a measured PSD")
-    logger.info("Noise: %s; channels %s from %g to %g Hz", noise.name, ", ".join(channels), config.data.f_min,
-                data.f_max)
+        raise config.error(
+            "data",
+            "channels",
+            f"the arms are unequal, and {noise.psd.name} describes the noise of T "
+            "only for equal ones; leave T out, or give a measured PSD",
+        )
+    logger.info(
+        "Noise: %s; channels %s from %g to %g Hz", noise.name, ", ".join(channels), config.data.f_min, data.f_max
+    )
     return noise.psd, channels
 
 
@@ -76,15 +81,28 @@ def _welch(config: Config, data: Data) -> Noise:
         if recording.facts.tdi not in (None, tdi):
             raise config.error("noise", "file", f"it holds TDI {recording.facts.tdi:g}, and the data TDI {tdi:g}")
         if data.f_max > 0.5 / series.grid.step * (1 + 1e-9):
-            raise config.error("noise", "file", f"its Nyquist frequency, {0.5 / series.grid.step:g} Hz, lies below "
-                                                f"f_max = {data.f_max:g} Hz")
+            raise config.error(
+                "noise",
+                "file",
+                f"its Nyquist frequency, {0.5 / series.grid.step:g} Hz, lies below f_max = {data.f_max:g} Hz",
+            )
     if not noisy:
-        raise config.error("noise", "psd", f"there is no noise to measure in {origin}; name a model such as SciRDv1, "
-                                           "or a noisy file or series")
+        raise config.error(
+            "noise",
+            "psd",
+            f"there is no noise to measure in {origin}; name a model such as SciRDv1, or a noisy file or series",
+        )
     try:
-        psd = welch_psd(series, NoiseModel("SciRDv1", 0.0, tdi), config.data.f_min, data.f_max,
-                        arm_spread(data.instrument.orbits), f"Welch {identity} {config.data.f_min:g} {data.f_max:g}")
+        psd = welch_psd(
+            series,
+            NoiseModel("SciRDv1", 0.0, tdi),
+            config.data.f_min,
+            data.f_max,
+            arm_spread(data.instrument.orbits),
+            f"Welch {identity} {config.data.f_min:g} {data.f_max:g}",
+        )
     except ValueError as error:
-        raise config.error("noise", "psd", f"{error}; name a model such as SciRDv1, or longer data in [noise] file, "
-                                           "or raise f_min") from None
+        raise config.error(
+            "noise", "psd", f"{error}; name a model such as SciRDv1, or longer data in [noise] file, or raise f_min"
+        ) from None
     return Noise(psd, f"Welch estimate from {origin}")

@@ -49,8 +49,10 @@ def read_psd(paths: tuple[Path, ...], instrument: Instrument, f_min: float, f_ma
         raise InputError(f"{paths[0]}: no PSD for channel A")
     reference, has_t = NoiseModel(tdi=instrument.tdi), "T" in columns
     columns.setdefault("E", columns["A"])
-    ratios = {channel: _ratio(column, channel, reference, arm_spread(instrument.orbits), f_min, f_max)
-              for channel, column in columns.items()}
+    ratios = {
+        channel: _ratio(column, channel, reference, arm_spread(instrument.orbits), f_min, f_max)
+        for channel, column in columns.items()
+    }
     f_k = np.unique(np.concatenate([f for f, _ in ratios.values()]))
     ratio_ck = np.array([np.interp(f_k, *ratios.get(channel, ratios["A"])) for channel in CHANNELS])
     digest = sha256(b"".join(np.ascontiguousarray(columns[name][1:]).tobytes() for name in sorted(columns)))
@@ -74,8 +76,10 @@ def _read_columns(path: Path, channel: str | None) -> dict[str, Column]:
     frequency = next((i for i, name in enumerate(names or ()) if _FREQUENCY.fullmatch(name)), 0)
     if not named:
         if n_columns > 4 or frequency:
-            raise InputError(f"{path}: expected the columns f, A, E, T, the first two or three of them, or a header "
-                             f"that names them; it has {n_columns} columns")
+            raise InputError(
+                f"{path}: expected the columns f, A, E, T, the first two or three of them, or a header "
+                f"that names them; it has {n_columns} columns"
+            )
         in_name = re.search(r"(?:^|[-_.])([AET])(?:[-_.]|$)", path.name)
         order = CHANNELS if n_columns > 2 else (in_name[1] if in_name else channel or "A",)
         named = dict(zip(order, range(1, n_columns), strict=False))
@@ -93,18 +97,22 @@ def _read_xml(path: Path) -> Real:
     return values
 
 
-def _ratio(column: Column, channel: str, reference: NoiseModel, spread: float, f_min: float,
-           f_max: float) -> tuple[Real, Real]:
+def _ratio(
+    column: Column, channel: str, reference: NoiseModel, spread: float, f_min: float, f_max: float
+) -> tuple[Real, Real]:
     """Check one channel's table over the band, and return its frequencies and its ratio to the reference."""
     path, f, psd_f = column
     if f.size > 1 and f[0] > f[-1]:
         f, psd_f = f[::-1], psd_f[::-1]
     if not (rising := np.diff(f) > 0).all():
-        raise InputError(f"{path}: the frequencies must rise; {f[rising.argmin() + 1]:g} Hz follows "
-                         f"{f[rising.argmin()]:g} Hz")
+        raise InputError(
+            f"{path}: the frequencies must rise; {f[rising.argmin() + 1]:g} Hz follows {f[rising.argmin()]:g} Hz"
+        )
     if f.size < 2 or f[0] > 1.02 * f_min or f[-1] < 0.98 * f_max:
-        raise InputError(f"{path}: it covers {f.min(initial=np.inf):g} to {f.max(initial=0):g} Hz, but the band is "
-                         f"{f_min:g} to {f_max:g} Hz; set f_min and f_max in [data]")
+        raise InputError(
+            f"{path}: it covers {f.min(initial=np.inf):g} to {f.max(initial=0):g} Hz, but the band is "
+            f"{f_min:g} to {f_max:g} Hz; set f_min and f_max in [data]"
+        )
     in_band = (f >= f_min) & (f <= f_max)
     usable = (f > 0) & ~near_null(f, reference.tdi, spread)
     good = np.isfinite(psd_f) & (psd_f > 0)
@@ -131,10 +139,13 @@ def _check_convention(path: Path, f: Real, ratio_f: Real, reference: NoiseModel)
     ln_other = ln_ratio + np.log(reference(probe_f)[0] / other(probe_f)[0])
     if not abs(level := np.median(ln_ratio)) < np.log(1e4):
         hint = "; square an amplitude spectral density" if 1e17 < np.exp(level) < 1e25 else ""
-        raise InputError(f"{path}: its values are {np.exp(level):.1e} times LISA's noise; expected the one-sided PSD "
-                         f"of TDI in fractional frequency, per Hz{hint}")
+        raise InputError(
+            f"{path}: its values are {np.exp(level):.1e} times LISA's noise; expected the one-sided PSD "
+            f"of TDI in fractional frequency, per Hz{hint}"
+        )
     if ln_ratio.std() > 1 and ln_other.std() < ln_ratio.std() / 2 and abs(np.median(ln_other)) < np.log(10):
-        raise InputError(f"{path}: it has the shape of the noise of TDI {other.tdi:g}, but the data are "
-                         f"TDI {reference.tdi:g}")
+        raise InputError(
+            f"{path}: it has the shape of the noise of TDI {other.tdi:g}, but the data are TDI {reference.tdi:g}"
+        )
     if ln_ratio.min() > np.log(20) and ln_ratio[0] - ln_ratio[-1] > np.log(100):
         raise InputError(f"{path}: it has the shape of a sensitivity curve in strain; expected the PSD of TDI")

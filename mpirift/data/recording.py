@@ -30,8 +30,13 @@ class Recording:
     digest: str
 
 
-def read_recording(path: Path, f_max: float, added: tuple[str, ...] = (), subtracted: tuple[str, ...] = (),
-                   choose_rows: Callable[[Grid], Run] = lambda grid: (0, grid.size)) -> Recording:
+def read_recording(
+    path: Path,
+    f_max: float,
+    added: tuple[str, ...] = (),
+    subtracted: tuple[str, ...] = (),
+    choose_rows: Callable[[Grid], Run] = lambda grid: (0, grid.size),
+) -> Recording:
     """Read the sum of the series `added`, or the file's main one, less those `subtracted`.
 
     Samples far denser than `f_max` needs are decimated on the way.
@@ -45,12 +50,14 @@ def read_recording(path: Path, f_max: float, added: tuple[str, ...] = (), subtra
             raise InputError(f"{path}: the series to be combined do not share their times")
         first, last = choose_rows(whole)
         if last - first > MAX_SAMPLES:
-            raise InputError(f"{path}: {last - first} samples exceed the limit of {MAX_SAMPLES}; select a stretch "
-                             "with start_time and end_time")
+            raise InputError(
+                f"{path}: {last - first} samples exceed the limit of {MAX_SAMPLES}; select a stretch "
+                "with start_time and end_time"
+            )
         grid, strain_ct, gaps = whole.part(first, last), np.empty((3, last - first)), []
         digest = sha256(f"{grid} {[(sign * samples.scale, samples.channels) for sign, samples in terms]}".encode())
         for start in range(0, grid.size, _BLOCK):
-            block_ct = strain_ct[:, start:start + _BLOCK]
+            block_ct = strain_ct[:, start : start + _BLOCK]
             rows = slice(first + start, first + start + block_ct.shape[1])
             for i, (sign, samples) in enumerate(terms):
                 values = np.ascontiguousarray(samples.read(rows), dtype=float)
@@ -68,9 +75,11 @@ def read_recording(path: Path, f_max: float, added: tuple[str, ...] = (), subtra
                 block_ct[:, missing_t] = 0
                 gaps += runs(missing_t, start)
                 if (largest_t := abs(block_ct).max(axis=0)).max() >= _LARGEST:
-                    raise InputError(f"{path}: the sample at {grid.time(start + int(largest_t.argmax())):.12g} s is "
-                                     f"{largest_t.max():.2g}, where TDI in fractional frequency is about 1e-20. "
-                                     "Is the file in other units, or truncated? A gap is marked with NaN")
+                    raise InputError(
+                        f"{path}: the sample at {grid.time(start + int(largest_t.argmax())):.12g} s is "
+                        f"{largest_t.max():.2g}, where TDI in fractional frequency is about 1e-20. "
+                        "Is the file in other units, or truncated? A gap is marked with NaN"
+                    )
     return Recording(Series(grid, strain_ct).with_gaps(gaps), layout.facts, digest.hexdigest())
 
 
@@ -93,9 +102,11 @@ def _check_times(path: Path, times: Real, grid: Grid, rows: slice) -> None:
     expected = grid.times(rows)
     if not (on_grid := abs(times - expected) <= 0.01 * grid.step).all():
         i = int(on_grid.argmin())
-        raise InputError(f"{path}: the times are uneven: sample {rows.start + i} is at {times[i]:.12g} s, where a step "
-                         f"of {grid.step:.12g} s puts it at {expected[i]:.12g} s. Keep a gap's rows, and fill them "
-                         "with NaN")
+        raise InputError(
+            f"{path}: the times are uneven: sample {rows.start + i} is at {times[i]:.12g} s, where a step "
+            f"of {grid.step:.12g} s puts it at {expected[i]:.12g} s. Keep a gap's rows, and fill them "
+            "with NaN"
+        )
 
 
 def _fingerprint(values: Real) -> bytes:

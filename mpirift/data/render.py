@@ -45,16 +45,17 @@ def render(signal: Signal, merger: float, grid: Grid, f_min: float) -> Real:
     f = grid.part(0, n_fft).frequencies
     first, full = np.searchsorted(f, [FLOOR * f_min, 2 * FLOOR * f_min])
     strain_cf = signal(f[first:-1], gain, grid.time(-n_before))
-    strain_cf[:, :full - first] *= ramp(f[first:full] / (FLOOR * f_min) - 1)
+    strain_cf[:, : full - first] *= ramp(f[first:full] / (FLOOR * f_min) - 1)
     strain_ct, padded_f = np.empty((3, n_used)), np.zeros(f.size, complex)
     for strain_t, strain_f in zip(strain_ct, strain_cf, strict=True):
         padded_f[first:-1] = strain_f
-        np.divide(np.fft.irfft(padded_f, n_fft)[n_before:n_before + n_used], grid.step, out=strain_t)
+        np.divide(np.fft.irfft(padded_f, n_fft)[n_before : n_before + n_used], grid.step, out=strain_t)
     return strain_ct
 
 
-def transform(strain_ct: Real, grid: Grid, window: Window, spans: Sequence[float], bins: slice,
-              epoch: float) -> Complex:
+def transform(
+    strain_ct: Real, grid: Grid, window: Window, spans: Sequence[float], bins: slice, epoch: float
+) -> Complex:
     """Return some `bins` of the spectrum (1/Hz) of windowed samples, which are padded with zeros to fill `grid`.
 
     `spans` has, for each channel that is wanted, the span of `Window.apply`.
@@ -63,14 +64,15 @@ def transform(strain_ct: Real, grid: Grid, window: Window, spans: Sequence[float
     strain_cf, padded_t = np.zeros((3, f.size), complex), np.zeros(grid.size)
     factor_f = grid.step * np.exp(2j * np.pi * f * (epoch - grid.start))
     for strain_f, strain_t, span in zip(strain_cf, strain_ct, spans):
-        padded_t[:strain_t.size], padded_t[strain_t.size:] = strain_t, 0.0
+        padded_t[: strain_t.size], padded_t[strain_t.size :] = strain_t, 0.0
         window.apply(padded_t, grid, span)
         np.multiply(np.fft.rfft(padded_t)[bins], factor_f, out=strain_f)
     return strain_cf
 
 
-def window_error(signal: Signal, merger: float, window: Window, spans: Sequence[float], grid: Grid, bins: slice,
-                 f_min: float) -> Complex:
+def window_error(
+    signal: Signal, merger: float, window: Window, spans: Sequence[float], grid: Grid, bins: slice, f_min: float
+) -> Complex:
     """Return the signal times gain(t(f)), less its exact windowed spectrum, with time counted from `merger`.
 
     The result covers the first of `bins`, as far as the two differ. While the window is flat over the merger they
@@ -96,8 +98,9 @@ def window_error(signal: Signal, merger: float, window: Window, spans: Sequence[
     return early_part(np.arange(bins.start, bins.stop) / duration, window, merger) - exact_cf
 
 
-def _frequencies_at_tapers(signal: Signal, merger: float, window: Window, span: float, f_low: float,
-                           nyquist: float) -> tuple[float, float]:
+def _frequencies_at_tapers(
+    signal: Signal, merger: float, window: Window, span: float, f_low: float, nyquist: float
+) -> tuple[float, float]:
     """Return a frequency above which the signal meets no taper, and a higher one by which it can be faded out."""
     f = np.geomspace(f_low, nyquist, 100)
 

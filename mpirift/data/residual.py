@@ -34,8 +34,10 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
         if not (used := weight_f > 0).any():
             continue
         used_f, whitened_f = f[used], power_f[used] / expected
-        whole, *parts = ({"channel": channel, **_band(used_f[bins], whitened_f[bins], values_per_bin, spectrum.noisy)}
-                         for bins in (slice(None), *_octaves(used_f, round(_FEWEST_VALUES / values_per_bin))))
+        whole, *parts = (
+            {"channel": channel, **_band(used_f[bins], whitened_f[bins], values_per_bin, spectrum.noisy)}
+            for bins in (slice(None), *_octaves(used_f, round(_FEWEST_VALUES / values_per_bin)))
+        )
         bands += parts
         variance[channel] = whole["variance"]
         if misfits := [band for band in parts if not band["fits"]] or [whole] * (not whole["fits"]):
@@ -44,10 +46,17 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
     residual_snr = float(np.sqrt(max(excess, 0.0)))
     # A posterior sample misses the peak by an SNR of about 3, and other simulators differ from ours by 0.1%.
     if not spectrum.noisy and residual_snr > 6 + 0.002 * np.sqrt(np.sum(spectrum.weight_cf * abs(best_fit_cf) ** 2)):
-        messages.append(f"The data are noise-free, yet the best fit leaves a residual of SNR {residual_snr:.1f}. They "
-                        "hold another signal, or one that [waveform] model, or [data] orbits and tdi, do not describe.")
-    return {"noise_free": not spectrum.noisy, "residual_snr": residual_snr, "variance": variance, "bands": bands,
-            "messages": messages}
+        messages.append(
+            f"The data are noise-free, yet the best fit leaves a residual of SNR {residual_snr:.1f}. They "
+            "hold another signal, or one that [waveform] model, or [data] orbits and tdi, do not describe."
+        )
+    return {
+        "noise_free": not spectrum.noisy,
+        "residual_snr": residual_snr,
+        "variance": variance,
+        "bands": bands,
+        "messages": messages,
+    }
 
 
 def _octaves(f: Real, fewest_bins: int) -> list[slice]:
@@ -61,15 +70,25 @@ def _octaves(f: Real, fewest_bins: int) -> list[slice]:
 def _band(f: Real, whitened_f: Real, values_per_bin: float, noisy: bool) -> dict[str, Any]:
     variance, error = float(whitened_f.mean()), float((f.size * values_per_bin) ** -0.5)
     limit = _TOLERANCE * np.exp(min(_SIGMAS * error, 50))
-    return {"f_min": float(f[0]), "f_max": float(f[-1]), "variance": variance, "error": error,
-            "fits": bool(not noisy or 1 / limit < variance < limit)}
+    return {
+        "f_min": float(f[0]),
+        "f_max": float(f[-1]),
+        "variance": variance,
+        "error": error,
+        "fits": bool(not noisy or 1 / limit < variance < limit),
+    }
 
 
 def _psd_message(channel: str, misfits: list[dict[str, Any]]) -> str:
     worst = max(misfits, key=lambda band: max(band["variance"], 1 / (band["variance"] + 1e-300)))
     others = f" ({len(misfits) - 1} more of its bands are off too)" if len(misfits) > 1 else ""
-    cause = ("The error bars are too narrow, unless this is another signal or a glitch" if worst["variance"] > 1
-             else "The error bars are too wide")
-    return (f"The PSD does not fit channel {channel}: from {1e3 * worst['f_min']:.3g} to {1e3 * worst['f_max']:.3g} "
-            f"mHz the residual has {worst['variance']:.3g} times its power{others}. {cause}; "
-            "check [noise] psd and confusion_years, or measure the noise with psd = welch.")
+    cause = (
+        "The error bars are too narrow, unless this is another signal or a glitch"
+        if worst["variance"] > 1
+        else "The error bars are too wide"
+    )
+    return (
+        f"The PSD does not fit channel {channel}: from {1e3 * worst['f_min']:.3g} to {1e3 * worst['f_max']:.3g} "
+        f"mHz the residual has {worst['variance']:.3g} times its power{others}. {cause}; "
+        "check [noise] psd and confusion_years, or measure the noise with psd = welch."
+    )

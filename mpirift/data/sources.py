@@ -22,19 +22,21 @@ from mpirift.waveforms.registry import load_model
 logger = logging.getLogger("mpirift")
 
 
-def add_signal(series: Series, instrument: Instrument, model: Model, source: Source, f_min: float,
-               factor: float = 1.0) -> None:
+def add_signal(
+    series: Series, instrument: Instrument, model: Model, source: Source, f_min: float, factor: float = 1.0
+) -> None:
     """Add `factor` times a source's signal to the samples, in place. May raise WaveformError."""
     merger = arrival_time(instrument, source)
-    waveform = model.generate(Binary.of(source, tuple(model.validity.extra)),
-                              render.reach(f_min, merger - series.grid.start), exact=True)
+    waveform = model.generate(
+        Binary.of(source, tuple(model.validity.extra)), render.reach(f_min, merger - series.grid.start), exact=True
+    )
 
     def signal(f: Real, gain: Callable[[Real], Real], epoch: float) -> Complex:
         return signal_spectra(waveform, model.modes, source, instrument, f, gain, epoch)
 
     strain_ct = render.render(signal, merger, series.grid, f_min)
     strain_ct *= factor
-    series.strain_ct[:, :strain_ct.shape[1]] += strain_ct
+    series.strain_ct[:, : strain_ct.shape[1]] += strain_ct
 
 
 def describe(model: Model, source: Source) -> str:
@@ -42,8 +44,9 @@ def describe(model: Model, source: Source) -> str:
     return " ".join((model.identity, *(f"{name}={source[name]:.11g}" for name in sorted(source))))
 
 
-def section_sources(config: Config, name: str, section: TruthSection, instrument: Instrument,
-                    extra: dict[str, float]) -> dict[str, Source]:
+def section_sources(
+    config: Config, name: str, section: TruthSection, instrument: Instrument, extra: dict[str, float]
+) -> dict[str, Source]:
     """Return the sources of the section called `name`: one, or several rows of a catalogue."""
     label = name.removeprefix("injection.")
     listed: dict[str, Source] = {label: {}}
@@ -58,8 +61,11 @@ def section_sources(config: Config, name: str, section: TruthSection, instrument
     for label, row in listed.items():
         source = {**row, **given, **extra}
         if section.lisa_time is not None:
-            source["coalescence_time"] = float(frames.coalescence_time(
-                instrument.orbits, section.lisa_time, source["ecliptic_longitude"], source["ecliptic_latitude"]))
+            source["coalescence_time"] = float(
+                frames.coalescence_time(
+                    instrument.orbits, section.lisa_time, source["ecliptic_longitude"], source["ecliptic_latitude"]
+                )
+            )
         if source["mass_1"] < source["mass_2"]:
             raise config.error(name, "mass_1", "must be the heavier body")
         for angle, period in (("ecliptic_longitude", 2 * np.pi), ("phase", 2 * np.pi), ("psi", np.pi)):

@@ -28,5 +28,5 @@ class Spectrum:
 
     def snr_squared(self, strain_cf: Complex) -> float:
         """Return (a|a) for a spectrum on the first bins."""
-        weight_cf = self.weight_cf[:, :strain_cf.shape[1]]
+        weight_cf = self.weight_cf[:, : strain_cf.shape[1]]
         return float(sum(np.einsum("cf,cf,cf->", weight_cf, part, part) for part in (strain_cf.real, strain_cf.imag)))

@@ -43,8 +43,9 @@ def read_table(path: Path, known_name: re.Pattern[str]) -> Table:
             return _read_npy(path)
         with (gzip.open if magic[:2] == b"\x1f\x8b" else open)(path, "rt", encoding="utf-8-sig") as lines:
             number, first_row, names = _find_start(path, lines, known_name)
-            needed = [names is None or bool(known_name.fullmatch(name))
-                      for name in names or _trimmed(_cells(first_row))]
+            needed = [
+                names is None or bool(known_name.fullmatch(name)) for name in names or _trimmed(_cells(first_row))
+            ]
             return Table(_parse(path, chain([first_row], lines), number, needed), tuple(names) if names else None)
 
 
@@ -74,7 +75,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    return cells[:max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
+    return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
 
 
 def _find_start(path: Path, lines: Iterable[str], known_name: re.Pattern[str]) -> tuple[int, str, list[str] | None]:
@@ -102,8 +103,11 @@ def _parse(path: Path, lines: Iterator[str], line_number: int, needed: list[bool
             if _cells(block[0]):
                 values = np.loadtxt(block, delimiter="," if "," in block[0] else None, comments=None, ndmin=2)
         if values.shape[1] != len(needed):
-            rows = [_row(f"{path}, line {number}", cells, needed)
-                    for number, line in enumerate(block, line_number) if any(cells := _cells(line))]
+            rows = [
+                _row(f"{path}, line {number}", cells, needed)
+                for number, line in enumerate(block, line_number)
+                if any(cells := _cells(line))
+            ]
             values = np.reshape(rows, (-1, len(needed)))
         blocks.append(values)
         line_number += len(block)
@@ -113,8 +117,10 @@ def _parse(path: Path, lines: Iterator[str], line_number: int, needed: list[bool
 def _row(place: str, cells: list[str], needed: list[bool]) -> list[float]:
     width = len(needed)
     if len(cells) < width or any(cells[width:]):
-        raise InputError(f"{place}: {len(cells)} columns where the first row has {width}"
-                         + "; is the file truncated?" * (len(cells) < width))
+        raise InputError(
+            f"{place}: {len(cells)} columns where the first row has {width}"
+            + "; is the file truncated?" * (len(cells) < width)
+        )
     values = []
     for cell, is_needed in zip(cells, needed):
         if not (is_number := _NUMBER.fullmatch(cell)) and cell and is_needed:

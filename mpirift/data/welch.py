@@ -17,14 +17,15 @@ def _starts(series: Series, length: int) -> list[int]:
     return [start for first, last in series.segments for start in range(first, last - length + 1, length // 2)]
 
 
-def _band_ratios(series: Series, starts: list[int], length: int, reference: NoiseModel, bins: np.ndarray,
-                 band_starts: np.ndarray) -> Real:
+def _band_ratios(
+    series: Series, starts: list[int], length: int, reference: NoiseModel, bins: np.ndarray, band_starts: np.ndarray
+) -> Real:
     """Return each segment's power over the reference's, averaged in bands of `bins`: (segment, channel, band)."""
     step, hann_t = series.grid.step, np.sin(np.pi * np.arange(length) / length) ** 2
     scale_cf = 2 * step / (hann_t @ hann_t) / reference(bins / (length * step))
     sums = []
     for start in starts:
-        strain_cf = np.fft.rfft(series.strain_ct[:, start:start + length] * hann_t)[:, bins]
+        strain_cf = np.fft.rfft(series.strain_ct[:, start : start + length] * hann_t)[:, bins]
         sums.append(np.add.reduceat((strain_cf.real**2 + strain_cf.imag**2) * scale_cf, band_starts, axis=1))
     return np.array(sums) / np.diff(band_starts, append=bins.size)
 
@@ -39,8 +40,9 @@ def noise_levels(series: Series, reference: NoiseModel) -> Real:
     if not starts or not bins.size:
         return np.zeros(1)
     band_starts = np.unique(np.searchsorted(f[bins], [0, 1e-3, 3e-3, 1e-2, 0.025]))
-    ratios = _band_ratios(series, starts[::max(len(starts) // 15, 1)], length, reference, bins,
-                          band_starts[band_starts < bins.size])
+    ratios = _band_ratios(
+        series, starts[:: max(len(starts) // 15, 1)], length, reference, bins, band_starts[band_starts < bins.size]
+    )
     return np.median(ratios[:, :2].mean(axis=1), axis=0)
 
 
@@ -49,8 +51,9 @@ def is_noise(levels: Real) -> bool:
     return bool(levels.min() > 0.01)
 
 
-def welch_psd(series: Series, reference: NoiseModel, f_min: float, f_max: float, arm_spread: float,
-              identity: str) -> TabulatedPsd:
+def welch_psd(
+    series: Series, reference: NoiseModel, f_min: float, f_max: float, arm_spread: float, identity: str
+) -> TabulatedPsd:
     """Estimate the PSD between `f_min` and `f_max`, or raise ValueError if the data are too short.
 
     The power is averaged as a ratio to the `reference`, which takes out the steep slopes and the nulls.
@@ -61,9 +64,11 @@ def welch_psd(series: Series, reference: NoiseModel, f_min: float, f_max: float,
         if len(starts := _starts(series, length)) >= (2 * _FEWEST_SEGMENTS if cycles > 4 else _FEWEST_SEGMENTS):
             break
     else:
-        raise ValueError(f"the data are too short for a Welch estimate down to {f_min:g} Hz: it needs "
-                         f"{_FEWEST_SEGMENTS} half-overlapping stretches of {length * step:.0f} s without a gap, "
-                         f"and they hold {len(starts)}")
+        raise ValueError(
+            f"the data are too short for a Welch estimate down to {f_min:g} Hz: it needs "
+            f"{_FEWEST_SEGMENTS} half-overlapping stretches of {length * step:.0f} s without a gap, "
+            f"and they hold {len(starts)}"
+        )
     f = series.grid.part(0, length).frequencies[:-1]
     bins = np.flatnonzero((f >= 0.8 * f_min) & (f <= 1.02 * f_max) & ~near_null(f, reference.tdi, arm_spread, 8 * f[1]))
     band_starts = _bands(f[bins], f[1] * _BINS_PER_VALUE * 400 / len(starts))

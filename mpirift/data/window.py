@@ -30,13 +30,22 @@ class Window:
     corners: Real
 
     @classmethod
-    def over(cls, segments: Iterable[tuple[float, float]], t_first: float, t_last: float, merger: float,
-             taper: Callable[[float, float], float], shortest: float, leisure: float) -> "Window":
+    def over(
+        cls,
+        segments: Iterable[tuple[float, float]],
+        t_first: float,
+        t_last: float,
+        merger: float,
+        taper: Callable[[float, float], float],
+        shortest: float,
+        leisure: float,
+    ) -> "Window":
         """Cover [t_first, t_last] as far as the `segments` of good data allow.
 
         At a segment's edge a taper's length is `taper(edge, length of the segment)`, and at least `shortest`.
         One that lies outside the stretch costs no signal, and takes `leisure` or more.
         """
+
         def inside(edge: float, length: float) -> float:
             return max(shortest, taper(edge, length))
 

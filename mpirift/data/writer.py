@@ -25,8 +25,9 @@ def write_data(path: Path, observation: Observation, identity: str) -> None:
     write_series(path, observation.series, observation.instrument, facts, {}, identity)
 
 
-def write_series(path: Path, series: Series, instrument: Instrument, facts: Facts, sources: Mapping[str, Source],
-                 identity: str) -> None:
+def write_series(
+    path: Path, series: Series, instrument: Instrument, facts: Facts, sources: Mapping[str, Source], identity: str
+) -> None:
     """Write samples, with NaN in their gaps. Of `facts`, it keeps `ideal_t`, `f_min` and a `psd` that is a model."""
     # Through a Python stream, HDF5 takes no lock and a full disk is an OSError.
     with path.open("w+b") as stream, h5py.File(stream, "w") as file:

@@ -50,8 +50,9 @@ class MatchedFilter:
     def in_single_precision(self) -> "MatchedFilter":
         """Return the same filter for single-precision templates, whose size must be near 1."""
         scale = self.weight_cf.max() or 1.0
-        return MatchedFilter(self.f, (self.data_cf / np.sqrt(scale)).astype(np.complex64),
-                             (self.weight_cf / scale).astype(np.float32))
+        return MatchedFilter(
+            self.f, (self.data_cf / np.sqrt(scale)).astype(np.complex64), (self.weight_cf / scale).astype(np.float32)
+        )
 
     def __call__(self, strain_f: Complex) -> tuple[Real, Real]:
         """Return delays after the spectrum's epoch, in FFT order, and the SNR^2 of the template at each.

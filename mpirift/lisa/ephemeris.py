@@ -10,8 +10,9 @@ from mpirift.lisa.orbits import KNOTS_PER_YEAR, Orbits
 
 _OBLIQUITY = np.radians(84381.406 / 3600)  # J2000, IAU 2006
 #: Its rows are the ecliptic axes in the equatorial (ICRS) frame.
-ECLIPTIC_AXES = np.array([[1, 0, 0], [0, np.cos(_OBLIQUITY), np.sin(_OBLIQUITY)],
-                          [0, -np.sin(_OBLIQUITY), np.cos(_OBLIQUITY)]])
+ECLIPTIC_AXES = np.array(
+    [[1, 0, 0], [0, np.cos(_OBLIQUITY), np.sin(_OBLIQUITY)], [0, -np.sin(_OBLIQUITY), np.cos(_OBLIQUITY)]]
+)
 
 
 def keplerian_orbits(initial_position: float = 0.0, initial_rotation: float = 0.0) -> Orbits:
@@ -34,8 +35,13 @@ def keplerian_orbits(initial_position: float = 0.0, initial_rotation: float = 0.
         plane = (along * np.cos(tilt) + 1j * across) * np.exp(1j * perihelion_s)
         return ASTRONOMICAL_UNIT * np.stack([plane.real, plane.imag, -along * np.sin(tilt)], axis=-1)
 
-    return Orbits(0.0, YEAR / KNOTS_PER_YEAR, place(np.cos(anomaly) - eccentricity, minor * np.sin(anomaly)),
-                  place(-rate * np.sin(anomaly), rate * minor * np.cos(anomaly)), periodic=True)
+    return Orbits(
+        0.0,
+        YEAR / KNOTS_PER_YEAR,
+        place(np.cos(anomaly) - eccentricity, minor * np.sin(anomaly)),
+        place(-rate * np.sin(anomaly), rate * minor * np.cos(anomaly)),
+        periodic=True,
+    )
 
 
 def tabulated_orbits(start_time: float, step: float, position_tsx: Real, velocity_tsx: Real) -> Orbits:
@@ -51,15 +57,19 @@ def tabulated_orbits(start_time: float, step: float, position_tsx: Real, velocit
     normal_x = np.cross(position_tsx.mean(axis=1), velocity_tsx.mean(axis=1)).mean(axis=0)
     for axes_xx in (np.eye(3), ECLIPTIC_AXES):
         if axes_xx[2] @ normal_x > 0.99 * np.linalg.norm(normal_x):
-            return replace(orbits, position_tsx=orbits.position_tsx @ axes_xx.T,
-                           velocity_tsx=orbits.velocity_tsx @ axes_xx.T)
+            return replace(
+                orbits, position_tsx=orbits.position_tsx @ axes_xx.T, velocity_tsx=orbits.velocity_tsx @ axes_xx.T
+            )
     raise ValueError("the orbits are in neither the ecliptic nor the equatorial frame")
 
 
 def without_orbital_delay(orbits: Orbits) -> Orbits:
     """Return a constellation that turns as `orbits` does, with its centre held at the barycentre."""
-    return replace(orbits, position_tsx=orbits.position_tsx - orbits.position_tsx.mean(axis=1, keepdims=True),
-                   velocity_tsx=orbits.velocity_tsx - orbits.velocity_tsx.mean(axis=1, keepdims=True))
+    return replace(
+        orbits,
+        position_tsx=orbits.position_tsx - orbits.position_tsx.mean(axis=1, keepdims=True),
+        velocity_tsx=orbits.velocity_tsx - orbits.velocity_tsx.mean(axis=1, keepdims=True),
+    )
 
 
 def arm_spread(orbits: Orbits) -> float:

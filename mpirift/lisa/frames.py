@@ -25,12 +25,14 @@ def polarisation_basis(longitude: ArrayLike, latitude: ArrayLike) -> tuple[Real,
     return west, direction(longitude, np.add(latitude, np.pi / 2))
 
 
-def rotate_angles(rotation_xx: Real, longitude: ArrayLike, latitude: ArrayLike,
-                  psi: ArrayLike = 0.0) -> tuple[Real, Real, Real]:
+def rotate_angles(
+    rotation_xx: Real, longitude: ArrayLike, latitude: ArrayLike, psi: ArrayLike = 0.0
+) -> tuple[Real, Real, Real]:
     """Return (longitude, latitude, psi) in the frame whose axes are the rows of `rotation_xx`.
 
     The rotation may have leading axes, one matrix for each source. psi comes back in [0, pi).
     """
+
     def rotate(vector_x: Real) -> Real:
         return np.einsum("...ij,...j->...i", rotation_xx, vector_x)
 
@@ -72,8 +74,9 @@ def sky_images(longitude: float, latitude: float) -> Real:
 
     The first four are the given position turned by quarter turns, and the last four their reflections.
     """
-    return np.array([((longitude + k * np.pi / 2) % (2 * np.pi), sign * latitude)
-                     for sign in (1, -1) for k in range(4)])
+    return np.array(
+        [((longitude + k * np.pi / 2) % (2 * np.pi), sign * latitude) for sign in (1, -1) for k in range(4)]
+    )
 
 
 def sky_mode(longitude: Real, latitude: Real, best_longitude: float, best_latitude: float) -> np.ndarray:

@@ -47,8 +47,9 @@ class NoiseModel:
         square = f * f
         rate_squared = (2 * np.pi) ** 2 * square
         optical = (metrology / SPEED_OF_LIGHT) ** 2 * (1 + knee**4 / square**2) * rate_squared
-        test_mass = ((acceleration / SPEED_OF_LIGHT) ** 2 * (1 + 4e-4**2 / square) * (1 + square**2 / 8e-3**4)
-                     / rate_squared)
+        test_mass = (
+            (acceleration / SPEED_OF_LIGHT) ** 2 * (1 + 4e-4**2 / square) * (1 + square**2 / 8e-3**4) / rate_squared
+        )
         # 1 - cos x, without the cancellation that would spoil T at low frequencies.
         versine = 2 * np.sin(np.pi * ARM_LENGTH * f) ** 2
         cosine, sine_squared = 1 - versine, versine * (2 - versine)

@@ -52,8 +52,13 @@ def _show(page: Page, table: Table) -> str:
 
 def _campaign(page: Page, config: Config, records: Sequence[Record], n_wanted: int) -> list[str]:
     failed = [record for record in records if record.failure]
-    parts = [_say(page, f"{len(records)} of {n_wanted} injections are finished, and {len(failed)} of those failed.",
-                  FAIL if failed else PASS if len(records) == n_wanted else OPEN)]
+    parts = [
+        _say(
+            page,
+            f"{len(records)} of {n_wanted} injections are finished, and {len(failed)} of those failed.",
+            FAIL if failed else PASS if len(records) == n_wanted else OPEN,
+        )
+    ]
     page.heading("Calibration")
     if config.data.noise != "gaussian" or (test := calibration(records)) is None:
         parts.append(
@@ -80,8 +85,16 @@ def _campaign(page: Page, config: Config, records: Sequence[Record], n_wanted: i
         )
     if failed:
         page.heading("Failures")
-        parts.append(_show(page, Table(("folder", "cause"), [(folder_name(record.index), record.failure)
-                                                             for record in failed[:_MOST_ROWS]], 2)))
+        parts.append(
+            _show(
+                page,
+                Table(
+                    ("folder", "cause"),
+                    [(folder_name(record.index), record.failure) for record in failed[:_MOST_ROWS]],
+                    2,
+                ),
+            )
+        )
     if analysed := [record for record in records if record.truth]:
         page.heading("Sources and costs")
         columns: dict[str, list] = {
@@ -105,8 +118,11 @@ def _campaign(page: Page, config: Config, records: Sequence[Record], n_wanted: i
                 ),
             )
         )
-        page.figure("costs", _cost_figure(columns, np.array([bool(record.failure) for record in analysed])),
-                    "Each injection's cost. Crosses have not converged. campaign.csv has a row for each.")
+        page.figure(
+            "costs",
+            _cost_figure(columns, np.array([bool(record.failure) for record in analysed])),
+            "Each injection's cost. Crosses have not converged. campaign.csv has a row for each.",
+        )
     return parts
 
 
@@ -120,8 +136,15 @@ def pp_figure(records: Sequence[Record], test: Calibration) -> Figure:
         )
     for i, (name, p_value) in enumerate(test.p_values.items()):
         quantile_n = np.sort([record.quantiles[name] for record in records if record.quantiles])
-        axes.step([0, *quantile_n, 1], [*np.arange(n + 1) / n, 1], where="post", color=COLOURS[i % len(COLOURS)],
-                  linestyle="-" if i < len(COLOURS) else "--", linewidth=0.9, label=f"{label(name)}  ({p_value:.2f})")
+        axes.step(
+            [0, *quantile_n, 1],
+            [*np.arange(n + 1) / n, 1],
+            where="post",
+            color=COLOURS[i % len(COLOURS)],
+            linestyle="-" if i < len(COLOURS) else "--",
+            linewidth=0.9,
+            label=f"{label(name)}  ({p_value:.2f})",
+        )
     axes.set(
         xlim=(0, 1),
         ylim=(0, 1),
@@ -175,11 +198,20 @@ def _search(page: Page, folder: Path, findings: Findings) -> list[str]:
         for colour, marker, verdict in zip(
             COLOURS, "oxv+s", dict.fromkeys(item.verdict for item in candidates), strict=False
         ):
-            axes.plot(*np.array([(item.lisa_time / DAY, item.snr) for item in candidates if item.verdict == verdict]).T,
-                      marker, color=colour, label=verdict, markersize=5)
+            axes.plot(
+                *np.array([(item.lisa_time / DAY, item.snr) for item in candidates if item.verdict == verdict]).T,
+                marker,
+                color=colour,
+                label=verdict,
+                markersize=5,
+            )
         axes.set(yscale="log", xlabel="mission time / days", ylabel="SNR")
         figure.legend(loc="outside right center")
         page.figure("candidates", figure, "What the search made of each trigger. candidates.csv lists them.")
-        page.table(Table(("verdict", "lisa_time", "SNR"), [(item.verdict, f"{item.lisa_time:.0f}", f"{item.snr:.1f}")
-                                                           for item in candidates[:_MOST_ROWS]]))
+        page.table(
+            Table(
+                ("verdict", "lisa_time", "SNR"),
+                [(item.verdict, f"{item.lisa_time:.0f}", f"{item.snr:.1f}") for item in candidates[:_MOST_ROWS]],
+            )
+        )
     return parts

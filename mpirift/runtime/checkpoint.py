@@ -37,7 +37,7 @@ def encode(identity: dict[str, str], state: Tree) -> memoryview:
         _write_tree(file, {"settings": identity, "state": state})
     content = stream.getbuffer()
     header = f"mpirift checkpoint, format {FORMAT_VERSION}, crc32 {zlib.crc32(content[_USER_BLOCK:]):08x}\n".encode()
-    content[:len(header)] = header
+    content[: len(header)] = header
     return content
 
 
@@ -53,8 +53,10 @@ def read_newest(folder: Path) -> tuple[tuple[dict[str, str], Tree] | None, list[
             raise InputError(f"{path}: cannot be read: {error.strerror}") from error
         header = _HEADER.match(content)
         if header and int(header[1]) != FORMAT_VERSION:
-            raise InputError(f"{path}: has checkpoint format {int(header[1])}, but this mpirift reads format "
-                             f"{FORMAT_VERSION}. Use the version that wrote it, or choose another [run] output")
+            raise InputError(
+                f"{path}: has checkpoint format {int(header[1])}, but this mpirift reads format "
+                f"{FORMAT_VERSION}. Use the version that wrote it, or choose another [run] output"
+            )
         if header and header[2] == b"%08x" % zlib.crc32(memoryview(content)[_USER_BLOCK:]):
             with h5py.File(io.BytesIO(content)) as file:
                 tree = _read_tree(file)

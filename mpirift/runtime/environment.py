@@ -9,8 +9,11 @@ from pathlib import Path
 INDEPENDENT = "MPIRIFT_INDEPENDENT"
 
 # Slurm's come last, since mpirun may itself start through srun. SLURM_NTASKS is the allocation's, not this step's.
-_SIZE_AND_RANK = (("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"), ("PMI_SIZE", "PMI_RANK"),
-                  ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"))
+_SIZE_AND_RANK = (
+    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
+    ("PMI_SIZE", "PMI_RANK"),
+    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+)
 _LAUNCHERS = ("hydra", "mpiexec", "mpirun", "orte", "prte")
 _THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS")
 

@@ -129,8 +129,10 @@ class RunFolder:
                 section, _, key = name.rpartition(".")
                 changes.append(f"{f'[{section}] ' if section else ''}{key} was {was} and is now {now}")
         if changes:
-            raise InputError(f"{self.path}: holds a run with other settings: {'; '.join(changes)}. "
-                             "Nothing was changed. Restore them to resume, or choose another [run] output")
+            raise InputError(
+                f"{self.path}: holds a run with other settings: {'; '.join(changes)}. "
+                "Nothing was changed. Restore them to resume, or choose another [run] output"
+            )
 
     @contextmanager
     def _reporting(self, path: Path) -> Iterator[None]:
@@ -138,8 +140,9 @@ class RunFolder:
             yield
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno else error
-            raise WriteError(f"cannot write {path}: {cause}. The last checkpoint is intact; "
-                             "the same command resumes from it") from error
+            raise WriteError(
+                f"cannot write {path}: {cause}. The last checkpoint is intact; the same command resumes from it"
+            ) from error
 
 
 def _sync(descriptor: int) -> None:

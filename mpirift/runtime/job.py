@@ -31,10 +31,14 @@ def run_job(program: Callable[[Pool], Status], warm_up: Callable[[], None] = lam
         return _refuse(launcher_rank, f"no MPI library could be loaded ({str(error).splitlines()[0]}): {_NO_LIBRARY}")
     faulthandler.enable(sys.__stderr__ or sys.stderr)
     if world.size == 1 < n_launched:
-        status = _refuse(launcher_rank, (
-            f"the launcher started {n_launched} processes, but each is alone in its MPI job. Use the launcher of "
-            f"{mpi.library_version()}, or the right `srun --mpi=` option. If they are meant to run separately, set "
-            f"{environment.INDEPENDENT}=1"))
+        status = _refuse(
+            launcher_rank,
+            (
+                f"the launcher started {n_launched} processes, but each is alone in its MPI job. Use the launcher of "
+                f"{mpi.library_version()}, or the right `srun --mpi=` option. If they are meant to run separately, set "
+                f"{environment.INDEPENDENT}=1"
+            ),
+        )
     elif world.size == 1:
         status = run_alone(program)
     else:

@@ -60,8 +60,10 @@ class FolderLock:
         while time.monotonic() < deadline and (host != socket.gethostname() or _is_running(int(process))):
             time.sleep(HEARTBEAT / 10)
             if _touched(other) != touched:
-                raise InputError(f"{other.parent}: another run is using this folder (process {process} on {host}). "
-                                 "Wait for it, or choose another [run] output")
+                raise InputError(
+                    f"{other.parent}: another run is using this folder (process {process} on {host}). "
+                    "Wait for it, or choose another [run] output"
+                )
         other.unlink()
 
 

@@ -63,7 +63,7 @@ def wait_until(ready: Callable[[], object], longest_sleep: float = 0.01) -> None
 
 def _chunks(data: Any) -> list[memoryview]:
     view = memoryview(data)
-    return [view[first:first + CHUNK] for first in range(0, len(view), CHUNK)]
+    return [view[first : first + CHUNK] for first in range(0, len(view), CHUNK)]
 
 
 def _complete(request: "Request") -> None:
@@ -102,8 +102,9 @@ class Channel:
         chunks = _chunks(pickle.dumps(message, 5))
         for rank in ranks:
             self.n_unsent(rank)
-            self._sending[rank].append([self._comm.Isend(chunk, rank, _LAST if chunk is chunks[-1] else _MORE)
-                                        for chunk in chunks])
+            self._sending[rank].append(
+                [self._comm.Isend(chunk, rank, _LAST if chunk is chunks[-1] else _MORE) for chunk in chunks]
+            )
         return sum(map(len, chunks))
 
     def n_unsent(self, rank: int) -> int:
@@ -141,7 +142,7 @@ class Channel:
 
         def load(comm: "Intracomm", block: Any) -> None:
             for offset, array in zip(offsets, arrays):
-                block[offset:offset + len(array)] = array
+                block[offset : offset + len(array)] = array
             _fill(comm, block)
 
         if total > SHARED_ABOVE:
@@ -150,7 +151,7 @@ class Channel:
             load(self._comm, block := memoryview(bytearray(total)))
         if self.rank == 0:
             return value
-        return pickle.loads(outline, buffers=[block[first:first + length] for first, length in zip(offsets, lengths)])
+        return pickle.loads(outline, buffers=[block[first : first + length] for first, length in zip(offsets, lengths)])
 
     def _share(self, n_bytes: int, load: Callable[["Intracomm", Any], None]) -> memoryview:
         """Return memory that the first rank of this node has loaded, and which lasts as long as a view of it.

@@ -19,16 +19,22 @@ class Pool(Protocol):
 
     size: int
 
-    def map(self, function: Callable[[Context, Task], Result], context: Context,
-            tasks: Sequence[Task]) -> Iterator[tuple[int, Result]]:
+    def map(
+        self, function: Callable[[Context, Task], Result], context: Context, tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Result]]:
         """Yield (index, function(context, tasks[index])) once for each task, in any order.
 
         The context is broadcast once, and kept while the same object is passed again. A task is indexed only when it
         is sent, and may be evaluated twice, so it must have no side effects.
         """
 
-    def map_groups(self, function: Callable[[Context, Task, "Pool"], Result], context: Context, tasks: Sequence[Task],
-                   group_size: int) -> Iterator[tuple[int, Result]]:
+    def map_groups(
+        self,
+        function: Callable[[Context, Task, "Pool"], Result],
+        context: Context,
+        tasks: Sequence[Task],
+        group_size: int,
+    ) -> Iterator[tuple[int, Result]]:
         """Like `map`, for tasks that are whole analyses: yield (index, function(context, tasks[index], pool)).
 
         The ranks split into groups of `group_size`; any left over join the last. A group's leader takes one task at a
@@ -36,8 +42,9 @@ class Pool(Protocol):
         When one raises, or the iterator is abandoned, the others are asked to save and stop.
         """
 
-    def gather(self, function: Callable[[Context, Task], Result], context: Context,
-               tasks: Sequence[Task]) -> list[Result]:
+    def gather(
+        self, function: Callable[[Context, Task], Result], context: Context, tasks: Sequence[Task]
+    ) -> list[Result]:
         """Return the results of `map` in the order of the tasks."""
         results = dict(self.map(function, context, tasks))
         return [results[index] for index in range(len(tasks))]
@@ -52,15 +59,21 @@ class SerialPool(Pool):
         self._given: Any = object()
         self._context: Any = None
 
-    def map(self, function: Callable[[Context, Task], Result], context: Context,
-            tasks: Sequence[Task]) -> Iterator[tuple[int, Result]]:
+    def map(
+        self, function: Callable[[Context, Task], Result], context: Context, tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Result]]:
         self._keep(context)
         for index in range(len(tasks)):
             self._between_tasks()
             yield index, self._evaluate(function, tasks[index])
 
-    def map_groups(self, function: Callable[[Context, Task, Pool], Result], context: Context, tasks: Sequence[Task],
-                   group_size: int) -> Iterator[tuple[int, Result]]:
+    def map_groups(
+        self,
+        function: Callable[[Context, Task, Pool], Result],
+        context: Context,
+        tasks: Sequence[Task],
+        group_size: int,
+    ) -> Iterator[tuple[int, Result]]:
         return self.map(Analysis(function, SerialPool(self._between_tasks)), context, tasks)
 
     def _keep(self, context: object) -> bool:

@@ -26,8 +26,12 @@ _OTHER_GROUP = "another analysis of this job has stopped"
 class MpiPool(SerialPool):
     """Rank 0's side of a pool. It calls `compile_kernels` before the first map, so that no worker need compile."""
 
-    def __init__(self, channel: Channel, compile_kernels: Callable[[], None] = lambda: None,
-                 between_tasks: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        channel: Channel,
+        compile_kernels: Callable[[], None] = lambda: None,
+        between_tasks: Callable[[], None] = lambda: None,
+    ) -> None:
         super().__init__(between_tasks)
         self.size = channel.size
         self._channel = channel
@@ -37,12 +41,18 @@ class MpiPool(SerialPool):
         self._map: _Map | None = None
         self._groups: Generator | None = None
 
-    def map(self, function: Callable[[Context, Task], Result], context: Context,
-            tasks: Sequence[Task]) -> Iterator[tuple[int, Result]]:
+    def map(
+        self, function: Callable[[Context, Task], Result], context: Context, tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Result]]:
         return self._run(function, function, context, tasks, _DEPTH)
 
-    def map_groups(self, function: Callable[[Context, Task, Pool], Result], context: Context, tasks: Sequence[Task],
-                   group_size: int) -> Iterator[tuple[int, Result]]:
+    def map_groups(
+        self,
+        function: Callable[[Context, Task, Pool], Result],
+        context: Context,
+        tasks: Sequence[Task],
+        group_size: int,
+    ) -> Iterator[tuple[int, Result]]:
         if group_size < 1:
             raise ValueError(f"a group needs at least one rank, got {group_size}")
         self._abandon()
@@ -78,8 +88,9 @@ class MpiPool(SerialPool):
             self._channel.send(self._workers, NewContext())
             self._channel.broadcast((kernels, context))
 
-    def _run(self, function: Callable, own_function: Callable, context: object, tasks: Sequence,
-             depth: int) -> Iterator[tuple[int, Any]]:
+    def _run(
+        self, function: Callable, own_function: Callable, context: object, tasks: Sequence, depth: int
+    ) -> Iterator[tuple[int, Any]]:
         self._abandon()
         this = self._map = _Map(self._channel, self._map.number + 1 if self._map else 0, function, tasks, depth)
         if len(tasks):
@@ -211,8 +222,9 @@ class Worker:
         return bool(self._orders)
 
     def _withdraw(self, position: int | None) -> None:
-        self._orders = deque(order for order in self._orders
-                             if not (isinstance(order, Evaluate) and position in (None, order.position)))
+        self._orders = deque(
+            order for order in self._orders if not (isinstance(order, Evaluate) and position in (None, order.position))
+        )
 
     def _evaluate(self, order: Evaluate) -> Outcome:
         try:

@@ -135,8 +135,17 @@ def _fill(context: tuple[Space, Sensitivity], chirp_mass: Range) -> list[Templat
         phase_k = -np.pi * np.append(0.0, np.cumsum((time_k[1:] + time_k[:-1]) * np.diff(f_k)))
         unit_k = amplitude_k * root_weight_k / np.linalg.norm(amplitude_k * root_weight_k)
         rivals = [kept[i] for i in np.argsort([abs(other.duration + time_k[0]) for other in kept])[:_N_RIVALS]]
-        if rivals and matches(f_k, unit_k, phase_k, np.array([rival.unit_k for rival in rivals]),
-                              np.array([rival.phase_k for rival in rivals])).max() >= _MIN_MATCH:
+        if (
+            rivals
+            and matches(
+                f_k,
+                unit_k,
+                phase_k,
+                np.array([rival.unit_k for rival in rivals]),
+                np.array([rival.phase_k for rival in rivals]),
+            ).max()
+            >= _MIN_MATCH
+        ):
             n_matched += 1
         else:
             kept.append(_Proposal(binary, amplitude_k / amplitude_k.max(), phase_k, unit_k, -time_k[0]))

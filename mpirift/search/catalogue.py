@@ -30,8 +30,13 @@ def folder_name(number: int) -> str:
 def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
     """Return a merger's best fit, and the median and 90% interval of its posterior in `folder`."""
     result = load_result(folder)
-    row = {"folder": folder.name, **merger.source, "snr": result.summary["snr"],
-           "log_bayes_factor": result.summary["log_bayes_factor"], "converged": int(result.summary["converged"])}
+    row = {
+        "folder": folder.name,
+        **merger.source,
+        "snr": result.summary["snr"],
+        "log_bayes_factor": result.summary["log_bayes_factor"],
+        "converged": int(result.summary["converged"]),
+    }
     for name in (*HEADLINE, *result.summary["prior"]["extra"]):
         row |= zip(
             (f"{name}_median", f"{name}_05", f"{name}_95"),
@@ -54,10 +59,19 @@ def read_catalogue(folder: Path) -> list[dict[str, Any]]:
 
 def overview(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """Return the header and the cells of a short table of medians."""
-    styles = {"folder": "", "snr": ".1f", "lisa_time_median": ".1f", "mass_1_median": ".4e", "mass_2_median": ".4e",
-              "chi_eff_median": ".3f", "luminosity_distance_median": ".0f"}
-    return ([name.removesuffix("_median") for name in styles],
-            [[format(row[name], style) for name, style in styles.items()] for row in rows])
+    styles = {
+        "folder": "",
+        "snr": ".1f",
+        "lisa_time_median": ".1f",
+        "mass_1_median": ".4e",
+        "mass_2_median": ".4e",
+        "chi_eff_median": ".3f",
+        "luminosity_distance_median": ".0f",
+    }
+    return (
+        [name.removesuffix("_median") for name in styles],
+        [[format(row[name], style) for name, style in styles.items()] for row in rows],
+    )
 
 
 def without_neighbours(config: Config, problem: Problem) -> Problem:
@@ -73,8 +87,11 @@ def without_neighbours(config: Config, problem: Problem) -> Problem:
                 raise InputError(f"{model.name} cannot make one of its sources: {violation}")
         time_n = np.array([arrival_time(observation.instrument, source) for source in sources])
         own = int(np.argmin(abs(time_n - problem.start.lisa_time)))
-        others = [{name: source[name] for name in (*SOURCE_PARAMETERS, *model.validity.extra)}
-                  for n, source in enumerate(sources) if n != own or not first <= time_n[n] <= last]
+        others = [
+            {name: source[name] for name in (*SOURCE_PARAMETERS, *model.validity.extra)}
+            for n, source in enumerate(sources)
+            if n != own or not first <= time_n[n] <= last
+        ]
         rest = observation.subtract(model, others)
     except (InputError, WaveformError) as error:
         raise config.error("search", "neighbours", str(error)) from None

@@ -144,8 +144,15 @@ class Search:
             config, findings = self._config, self._findings
             with folder.write("config.ini") as path:
                 path.write_text(given.to_ini(), encoding="utf-8")
-            together.settle(config, self._scope, self._observation, model, self._pool, findings,
-                            lambda: folder.checkpoint(findings.to_tree))
+            together.settle(
+                config,
+                self._scope,
+                self._observation,
+                model,
+                self._pool,
+                findings,
+                lambda: folder.checkpoint(findings.to_tree),
+            )
             folder.checkpoint(findings.to_tree, True)
             with folder.write("candidates.csv") as path:
                 findings.write_table(path)
@@ -160,9 +167,15 @@ class Search:
                 output = folder.path / catalogue.folder_name(number)
                 logger.info("\n%s, of %d: the merger at %.0f s", output.name, len(mergers), merger.lisa_time)
                 digest = digest_without(self._observation, model, (fit for fit in fits if fit is not merger.source))
-                self._solve(replace(config, run=replace(config.run, output=output, label=output.name),
-                                    search=SearchSection(neighbours=folder.path / catalogue.BEST_FITS)),
-                            merger, replace(residual.subtract(model, [negated(merger.source)]), digest=digest))
+                self._solve(
+                    replace(
+                        config,
+                        run=replace(config.run, output=output, label=output.name),
+                        search=SearchSection(neighbours=folder.path / catalogue.BEST_FITS),
+                    ),
+                    merger,
+                    replace(residual.subtract(model, [negated(merger.source)]), digest=digest),
+                )
                 rows.append(catalogue.catalogue_row(merger, output))
             with folder.write(catalogue.CATALOGUE) as path:
                 write_rows(path, rows)

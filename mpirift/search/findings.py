@@ -55,9 +55,14 @@ class Findings:
             np.column_stack([np.full(len(trigger_nd), block), trigger_nd])
             for block, trigger_nd in self.triggers.items()
         ]
-        return {"scanned": np.array(sorted(self.triggers), int), "triggers": np.vstack([np.zeros((0, 5)), *rows]),
-                "stale": np.array(sorted(self.stale), int), "sifted": self.sifted, "n_rounds": self.n_rounds,
-                "candidates": {str(i): vars(candidate) for i, candidate in enumerate(self.candidates)}}
+        return {
+            "scanned": np.array(sorted(self.triggers), int),
+            "triggers": np.vstack([np.zeros((0, 5)), *rows]),
+            "stale": np.array(sorted(self.stale), int),
+            "sifted": self.sifted,
+            "n_rounds": self.n_rounds,
+            "candidates": {str(i): vars(candidate) for i, candidate in enumerate(self.candidates)},
+        }
 
     @classmethod
     def from_tree(cls, tree: Tree) -> "Findings":
@@ -73,5 +78,8 @@ class Findings:
 
     def write_table(self, path: Path) -> None:
         """Write the candidates, loudest first."""
-        write_rows(path, [item.source | vars(item) for item in sorted(self.candidates, key=lambda item: -item.snr)],
-                   ("lisa_time", "snr", "verdict", "mass_1", "mass_2"))
+        write_rows(
+            path,
+            [item.source | vars(item) for item in sorted(self.candidates, key=lambda item: -item.snr)],
+            ("lisa_time", "snr", "verdict", "mass_1", "mass_2"),
+        )

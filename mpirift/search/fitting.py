@@ -57,10 +57,15 @@ class BestFit:
     def gain_over(self, other: Source) -> float:
         """Return how much higher ln L is than that of another source, in the same data."""
         observation, model, spectrum = self.problem.observation, self.problem.model, self.spectrum
-        waveform = model.generate(Binary.of(other, tuple(model.validity.extra)),
-                                  observation.reach(spectrum.gain.start, self.problem.prior.lisa_time[1]))
-        return self.ln_likelihood - self._ln_likelihood(signal_spectra(
-            waveform, model.modes, other, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch))
+        waveform = model.generate(
+            Binary.of(other, tuple(model.validity.extra)),
+            observation.reach(spectrum.gain.start, self.problem.prior.lisa_time[1]),
+        )
+        return self.ln_likelihood - self._ln_likelihood(
+            signal_spectra(
+                waveform, model.modes, other, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch
+            )
+        )
 
     def is_consistent(self, noise_level: float, mismatch: float) -> bool:
         """Return whether the SNR builds up as the fit predicts, but for noise and a share `mismatch` of SNR^2.
@@ -111,8 +116,9 @@ def _moved_to(values: Source, problem: Problem, foothold: Foothold) -> Source:
     return {**values, **{name: getattr(binary, name) for name in BINARY_PARAMETERS}, "lisa_time": foothold.lisa_time}
 
 
-def fit_from_afar(config: Config, observation: Observation, model: Model, values: Source, f_min: float,
-                  pool: Pool) -> BestFit:
+def fit_from_afar(
+    config: Config, observation: Observation, model: Model, values: Source, f_min: float, pool: Pool
+) -> BestFit:
     """Return the best fit from masses and a `lisa_time` that match above `f_min`, or raise NoSignalError."""
     # A light binary has thousands of cycles below its template's band, which must be taken in by steps.
     while f_min > _LOUDEST_FREQUENCY:

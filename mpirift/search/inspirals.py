@@ -61,8 +61,12 @@ def loudest_inspiral(observation: Observation, space: Space, time: float) -> Ins
         held_t = np.interp(edge - time_t, time_f, share_f) - np.interp(t_first - time_t, time_f, share_f)
         # Nor can less than a few cycles be told from the taper's own ringing.
         n_cycles_t = np.interp(edge - time_t, time_f, band.f, left=0) * (edge - np.maximum(t_first, time_t + time_f[0]))
-        snr_squared_t = np.divide(snr_squared_t * share_f[-1], held_t, out=np.zeros(time_t.size),
-                                  where=(time_t > edge) & (n_cycles_t > 5) & (held_t > 0))
+        snr_squared_t = np.divide(
+            snr_squared_t * share_f[-1],
+            held_t,
+            out=np.zeros(time_t.size),
+            where=(time_t > edge) & (n_cycles_t > 5) & (held_t > 0),
+        )
         if (snr := float(np.sqrt(snr_squared_t.max()))) > (best.snr if best else 0.0):
             best = Inspiral(snr, binary, float(time_t[snr_squared_t.argmax()]), times)
     return best

@@ -95,7 +95,7 @@ def _filter(context: tuple[Sequence[Template], float], task: tuple[Excerpt | Non
         time_t, snr_squared_t = excerpt.series(band, template.strain(band.f))
         if snr_squared_t.max() > threshold**2:
             # The Galaxy's seasons, or a PSD that is too low, must not pass for signals.
-            level = max(float(np.median(snr_squared_t[::1 + time_t.size // 2000])) / _MEDIANS[len(band.data_cf)], 1.0)
+            level = max(float(np.median(snr_squared_t[:: 1 + time_t.size // 2000])) / _MEDIANS[len(band.data_cf)], 1.0)
             middle_t = snr_squared_t[1:-1]
             peaks = 1 + np.flatnonzero(
                 (middle_t > level * threshold**2) & (middle_t >= snr_squared_t[:-2]) & (middle_t >= snr_squared_t[2:])
@@ -127,8 +127,9 @@ class _Tasks(Sequence):
         return excerpt and Excerpt(excerpt.filter.within(*band), excerpt.times), self.parts[part]
 
 
-def scan(observation: Observation, bank: Sequence[Template], times: Sequence[Range], threshold: float,
-         pool: Pool) -> Iterator[tuple[int, Real]]:
+def scan(
+    observation: Observation, bank: Sequence[Template], times: Sequence[Range], threshold: float, pool: Pool
+) -> Iterator[tuple[int, Real]]:
     """Yield the index of each block in `times`, in any order, with its triggers above the `threshold` in SNR."""
     tasks, parts = _Tasks(observation, bank, times), dict[int, list[Real]]()
     for index, trigger_nd in pool.map(_filter, (bank, threshold), tasks):

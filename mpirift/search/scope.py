@@ -49,8 +49,14 @@ class Scope:
                 "prior", "fixed", f"holds parameters at the start's values, but [start] lacks {' and '.join(missing)}"
             )
         guide = guide_model(model)
-        ranges: dict[str, Any] = {name: tuple(np.clip(getattr(config.prior, name) or getattr(model.validity, name),
-                                      *getattr(guide.validity, name)).tolist()) for name in _BOUNDED}
+        ranges: dict[str, Any] = {
+            name: tuple(
+                np.clip(
+                    getattr(config.prior, name) or getattr(model.validity, name), *getattr(guide.validity, name)
+                ).tolist()
+            )
+            for name in _BOUNDED
+        }
         chirp_masses = config.prior.chirp_mass
         if chirp_masses is None and "mass_1" in values:
             near = chirp_mass(values["mass_1"], values["mass_2"])
@@ -60,9 +66,15 @@ class Scope:
         )
         prior = replace(config.prior, **ranges, extra={} if model.costly else config.prior.extra)
         first, last = _times(config, settings, observation, values.get("lisa_time"))
-        return cls(settings, (first, last), (first, last if last < observation.end_time else np.inf), space,
-                   {name: values[name] for name in (*held, *model.validity.extra) if name in values}, guide,
-                   replace(config, prior=prior))
+        return cls(
+            settings,
+            (first, last),
+            (first, last if last < observation.end_time else np.inf),
+            space,
+            {name: values[name] for name in (*held, *model.validity.extra) if name in values},
+            guide,
+            replace(config, prior=prior),
+        )
 
     def start_values(self, source: Source, model: Model) -> dict[str, float]:
         """Return the start for a source that was found, whose fit may lack the model's extra parameters."""
@@ -72,9 +84,11 @@ class Scope:
     def start_section(self, source: Source, model: Model) -> StartSection:
         """Return the same as a section."""
         values: dict[str, Any] = self.start_values(source, model)
-        return StartSection(**{name: values[name] for name in (*BINARY_PARAMETERS, *SKY_PARAMETERS)},
-                            lisa_time=round(values["lisa_time"], 3),
-                            extra={name: values[name] for name in model.validity.extra if name in values})
+        return StartSection(
+            **{name: values[name] for name in (*BINARY_PARAMETERS, *SKY_PARAMETERS)},
+            lisa_time=round(values["lisa_time"], 3),
+            extra={name: values[name] for name in model.validity.extra if name in values},
+        )
 
 
 def _times(config: Config, settings: SearchSection, observation: Observation, near: float | None) -> Range:

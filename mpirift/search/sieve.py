@@ -47,8 +47,14 @@ _MAX_REJECTIONS_PER_DAY = 20
 class Sieve:
     """One search, on rank 0. It adds to `findings`, and calls `checkpoint` whenever they could be saved."""
 
-    def __init__(self, scope: Scope, observation: Observation, pool: Pool, findings: Findings,
-                 checkpoint: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        observation: Observation,
+        pool: Pool,
+        findings: Findings,
+        checkpoint: Callable[[], None] = lambda: None,
+    ) -> None:
         self._scope, self._pool, self._findings, self._checkpoint = scope, pool, findings, checkpoint
         self._less_mergers, self._n_subtracted = observation, 0
         first, last = scope.times
@@ -69,7 +75,7 @@ class Sieve:
     def _residual(self) -> Observation:
         """The data less the mergers and glitches found so far. Subtraction waits until it is needed."""
         mergers = self._findings.having(MERGER)
-        if new := mergers[self._n_subtracted:]:
+        if new := mergers[self._n_subtracted :]:
             self._less_mergers = self._less_mergers.subtract(self._scope.guide, [merger.source for merger in new])
             self._n_subtracted = len(mergers)
         series = self._less_mergers.series
@@ -146,8 +152,9 @@ class Sieve:
         shadowed = any(
             rough_snr(residual, self._scope.guide, other.source, burst.times) > burst.snr for other in mergers
         )
-        shadowed |= not burst.brief and any(other.lisa_time > time and other.snr > burst.snr
-                                            for other in self._findings.having(INSPIRAL))
+        shadowed |= not burst.brief and any(
+            other.lisa_time > time and other.snr > burst.snr for other in self._findings.having(INSPIRAL)
+        )
         inspiral = None if shadowed else loudest_inspiral(residual, self._scope.space, time)
         rival_snr = max(burst.snr, inspiral.snr if inspiral else 0.0)
         hopeless = rival_snr > (1.0 if shadowed and not burst.brief else _CLEAR_LEAD) * snr
@@ -191,8 +198,13 @@ class Sieve:
         findings = self._findings
         findings.candidates.append(candidate)
         if candidate.verdict == MERGER:
-            logger.info("Merger at %.0f s: SNR %.1f, masses %.4g and %.4g", candidate.lisa_time, candidate.snr,
-                        candidate.source["mass_1"], candidate.source["mass_2"])
+            logger.info(
+                "Merger at %.0f s: SNR %.1f, masses %.4g and %.4g",
+                candidate.lisa_time,
+                candidate.snr,
+                candidate.source["mass_1"],
+                candidate.source["mass_2"],
+            )
         elif candidate.verdict == INSPIRAL:
             logger.warning(
                 "Warning: an inspiral of SNR %.0f would merge near %.0f s, where there are no data. It is neither "
@@ -206,8 +218,11 @@ class Sieve:
             logger.info("Rejected at %.0f s: SNR %.1f, %s", candidate.lisa_time, candidate.snr, candidate.verdict)
         if candidate.verdict in (MERGER, GLITCH):
             earliest = -np.inf if candidate.verdict == MERGER else candidate.t_first - LONGEST
-            findings.stale |= {block for block, (first, last) in enumerate(self._blocks)
-                               if earliest < last and first < candidate.t_last + _ECHO_REACH}
+            findings.stale |= {
+                block
+                for block, (first, last) in enumerate(self._blocks)
+                if earliest < last and first < candidate.t_last + _ECHO_REACH
+            }
         limit = _MAX_REJECTIONS_PER_DAY * (self._blocks[-1][1] - self._blocks[0][0] + 5 * DAY) / DAY
         if len(findings.candidates) - len(findings.having(MERGER)) > limit:
             raise self._scope.guide_config.error(
@@ -231,8 +246,10 @@ class Sieve:
 
 def mergers_within(findings: Findings, times: Range) -> list[Candidate]:
     """Return the mergers that arrive within `times`, in order of time."""
-    return sorted((merger for merger in findings.having(MERGER) if times[0] <= merger.lisa_time <= times[1]),
-                  key=lambda merger: merger.lisa_time)
+    return sorted(
+        (merger for merger in findings.having(MERGER) if times[0] <= merger.lisa_time <= times[1]),
+        key=lambda merger: merger.lisa_time,
+    )
 
 
 def _about(time: float, reach: float) -> Range:

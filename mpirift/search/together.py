@@ -19,9 +19,17 @@ _MOVED = 0.1
 MAX_ROUNDS = 10
 
 
-def settle(config: Config, scope: Scope, observation: Observation, model: Model, pool: Pool, findings: Findings,
-           checkpoint: Callable[[], None]) -> None:
+def settle(
+    config: Config,
+    scope: Scope,
+    observation: Observation,
+    model: Model,
+    pool: Pool,
+    findings: Findings,
+    checkpoint: Callable[[], None],
+) -> None:
     """Refit the mergers in `findings` with the run's own model, for at most `MAX_ROUNDS`."""
+
     def made_by(merger: Candidate) -> Model:
         return model if merger.n_refits else scope.guide
 

@@ -23,8 +23,10 @@ class Chirp:
     @classmethod
     def of(cls, binary: Binary) -> "Chirp":
         total = binary.mass_1 + binary.mass_2
-        return cls(binary.mass_1 * binary.mass_2 / total**2,
-                   (binary.mass_1 * binary.spin_1z + binary.mass_2 * binary.spin_2z) / total)
+        return cls(
+            binary.mass_1 * binary.mass_2 / total**2,
+            (binary.mass_1 * binary.spin_1z + binary.mass_2 * binary.spin_2z) / total,
+        )
 
     def lead(self, f: Number) -> Number:
         """Return how long before the merger a frequency is passed."""
@@ -90,5 +92,6 @@ class Timing:
     def times(self, modes: tuple[Mode, ...], f: Real) -> Real:
         """Return the times, shape (mode, frequency)."""
         chirp_f = f ** (-8 / 3)
-        return np.array([np.interp(2 / m * f, self.f, self.flat_time_f) * (m / 2) ** (8 / 3) * chirp_f
-                         for _, m in modes])
+        return np.array(
+            [np.interp(2 / m * f, self.f, self.flat_time_f) * (m / 2) ** (8 / 3) * chirp_f for _, m in modes]
+        )

@@ -85,7 +85,7 @@ class FrequencyDomainWaveform:
         modes, time_scale = self._model.modes, self._binary.time_scale
         if self._model.any_order:
             raw = self._raw(modes, np.concatenate((f, PROBE / time_scale)))
-            probe_f = raw[0][f.size:]
+            probe_f = raw[0][f.size :]
         else:
             raw, probe_f = self._raw(modes, f), self._raw(modes[:1], PROBE / time_scale)[0]
         self._time, phase = find_origin(probe_f, time_scale)
@@ -100,11 +100,13 @@ class FrequencyDomainWaveform:
         asked, place = np.unique(np.concatenate((f, *(extra / time_scale for extra in extras))), return_inverse=True)
         raw_mf = np.take(self._raw(modes, asked), place, axis=1)
         _, pair, probe, path, inspiral = np.split(raw_mf, np.cumsum([f.size, *map(len, extras[:-1])]), axis=1)
-        if not np.all(np.isfinite(raw_mf[:, f.size:])):
+        if not np.all(np.isfinite(raw_mf[:, f.size :])):
             raise self._failure("the waveform is not finite")
         rough = -np.angle(pair[0, 1] * pair[0, 0].conj()) / (2 * np.pi * (_PAIR[1] - _PAIR[0]))
-        probe_f, path_f, inspiral_m = (values * np.exp(2j * np.pi * rough * extra) for values, extra in zip(
-            (probe[0], path[0], inspiral.diagonal()), extras[1:], strict=True))
+        probe_f, path_f, inspiral_m = (
+            values * np.exp(2j * np.pi * rough * extra)
+            for values, extra in zip((probe[0], path[0], inspiral.diagonal()), extras[1:], strict=True)
+        )
         try:
             time, phase = checked_origin(probe_f)
         except WaveformError as error:
@@ -112,14 +114,15 @@ class FrequencyDomainWaveform:
         chirp = Chirp.of(self._binary)
         phase_f = excess_phase(chirp, _PATH, path_f) + chirp.phase(_PATH)
         if phase_f[1] < phase_f[0]:
-            raise self._failure("the inspiral follows the merger under numpy's sign of the Fourier transform; "
-                                "conjugate the modes")
+            raise self._failure(
+                "the inspiral follows the merger under numpy's sign of the Fourier transform; conjugate the modes"
+            )
         # Each mode's spectrum gains pi/4 at its stationary point.
         measured_m = inspiral_m * np.exp(-1j * (half_m * (phase_f[0] - np.pi / 4) + np.pi / 4))
         overlap_m = measured_m * inspiral_amplitudes(modes, self._binary, np.cbrt(np.pi * _PATH[0])).conj()
         self._time = (rough + time) * time_scale
         self._factors = (np.exp(-1j * half_m * phase) * sign_factors(modes, overlap_m)).tolist()
-        return list(np.ascontiguousarray(raw_mf[:, :f.size]))
+        return list(np.ascontiguousarray(raw_mf[:, : f.size]))
 
     def times(self, f: Real) -> Real:
         if f.size <= _MAX_TIMES:

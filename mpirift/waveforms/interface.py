@@ -59,8 +59,12 @@ class Validity:
 
     def violation(self, binary: Binary) -> str | None:
         """Say which of the binary's parameters is out of range, if any is."""
-        values = {"mass_ratio": binary.mass_2 / binary.mass_1, "spin_1z": binary.spin_1z, "spin_2z": binary.spin_2z,
-                  **binary.extra}
+        values = {
+            "mass_ratio": binary.mass_2 / binary.mass_1,
+            "spin_1z": binary.spin_1z,
+            "spin_2z": binary.spin_2z,
+            **binary.extra,
+        }
         ranges = {"mass_ratio": self.mass_ratio, "spin_1z": self.spin_1z, "spin_2z": self.spin_2z, **self.extra}
         for name, (low, high) in ranges.items():
             if low == high and not abs(values[name] - low) <= FIXED_TOLERANCE:

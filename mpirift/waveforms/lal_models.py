@@ -46,8 +46,11 @@ def strain_scale(binary: Binary) -> float:
 
 def phenom_d(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
     """IMRPhenomD, which LAL returns as the mode times sqrt(5 / 16 pi): a shorter distance undoes that."""
-    return [lalsimulation.SimIMRPhenomDFrequencySequence(f, 0.0, f_ref, *lal_binary(binary), _PHENOM_D_DISTANCE, None,
-                                                         lalsimulation.NoNRT_V).data.data]
+    return [
+        lalsimulation.SimIMRPhenomDFrequencySequence(
+            f, 0.0, f_ref, *lal_binary(binary), _PHENOM_D_DISTANCE, None, lalsimulation.NoNRT_V
+        ).data.data
+    ]
 
 
 def phenom_xhm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
@@ -55,8 +58,12 @@ def phenom_xhm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> 
     if f.size == 1:  # LAL complains of a list whose first and last entries are equal
         return [mode[:1] for mode in phenom_xhm(binary, modes, f * [1, 2], f_ref)]
     source = lal_binary(binary)
-    return [lalsimulation.SimIMRPhenomXHMFrequencySequenceOneMode(f, *source, ell, -m, MEGAPARSEC, 0.0, f_ref,
-                                                                  None).data.data for ell, m in modes]
+    return [
+        lalsimulation.SimIMRPhenomXHMFrequencySequenceOneMode(
+            f, *source, ell, -m, MEGAPARSEC, 0.0, f_ref, None
+        ).data.data
+        for ell, m in modes
+    ]
 
 
 def phenom_hm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
@@ -64,8 +71,21 @@ def phenom_hm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> l
     mass_1, mass_2, spin_1z, spin_2z = _rounded_binary(binary)
     vector = lal.CreateREAL8Vector(f.size)
     vector.data = f
-    linked = lalsimulation.SimIMRPhenomHMGethlmModes(vector, mass_1, mass_2, 0.0, 0.0, spin_1z, 0.0, 0.0, spin_2z,
-                                                     0.0, 0.0, 1e-6 / binary.time_scale, _choice_of(modes))
+    linked = lalsimulation.SimIMRPhenomHMGethlmModes(
+        vector,
+        mass_1,
+        mass_2,
+        0.0,
+        0.0,
+        spin_1z,
+        0.0,
+        0.0,
+        spin_2z,
+        0.0,
+        0.0,
+        1e-6 / binary.time_scale,
+        _choice_of(modes),
+    )
     scale = strain_scale(binary) * binary.time_scale
     return [_PHENOM_HM_FACTORS[mode] * scale * strain for mode, strain in zip(modes, _pick(linked, modes), strict=True)]
 
@@ -73,14 +93,16 @@ def phenom_hm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> l
 def seobnr_v4hm_rom(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
     """SEOBNRv4HM_ROM, which gives all five of its modes."""
     linked = lalsimulation.SimIMRSEOBNRv4HMROMFrequencySequence_Modes(
-        f, 0.0, f_ref, MEGAPARSEC, 0.0, *lal_binary(binary), -1, 5, lal.CreateDict())
+        f, 0.0, f_ref, MEGAPARSEC, 0.0, *lal_binary(binary), -1, 5, lal.CreateDict()
+    )
     return _pick(linked, [(ell, -m) for ell, m in modes])
 
 
 def seobnr_v5hm_rom(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
     """SEOBNRv5HM_ROM, which gives all seven of its modes."""
     linked = lalsimulation.SimIMRSEOBNRv5HMROMFrequencySequence_Modes(
-        f, 0.0, f_ref, MEGAPARSEC, 0.0, *lal_binary(binary), -1, 7, lal.CreateDict(), lalsimulation.NoNRT_V)
+        f, 0.0, f_ref, MEGAPARSEC, 0.0, *lal_binary(binary), -1, 7, lal.CreateDict(), lalsimulation.NoNRT_V
+    )
     return _pick(linked, [(ell, -m) for ell, m in modes])
 
 
@@ -94,13 +116,30 @@ class TimeDomainModes:
     def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
         f_start = Chirp.of(binary).start_frequency(lead)
         if f_start < self.f_lowest:
-            raise WaveformError(f"the model starts at {self.f_lowest / binary.time_scale:.3g} Hz, but the data need "
-                                f"{f_start / binary.time_scale:.3g} Hz; shorten the data or raise f_min")
+            raise WaveformError(
+                f"the model starts at {self.f_lowest / binary.time_scale:.3g} Hz, but the data need "
+                f"{f_start / binary.time_scale:.3g} Hz; shorten the data or raise f_min"
+            )
         f_start /= binary.time_scale
         mass_1, mass_2, spin_1z, spin_2z = _rounded_binary(binary)
         linked = lalsimulation.SimInspiralChooseTDModes(
-            0.0, step * binary.time_scale, mass_1, mass_2, 0.0, 0.0, spin_1z, 0.0, 0.0, spin_2z, f_start, f_start,
-            MEGAPARSEC, _choice_of(modes), max(ell for ell, _ in modes), getattr(lalsimulation, self.approximant))
+            0.0,
+            step * binary.time_scale,
+            mass_1,
+            mass_2,
+            0.0,
+            0.0,
+            spin_1z,
+            0.0,
+            0.0,
+            spin_2z,
+            f_start,
+            f_start,
+            MEGAPARSEC,
+            _choice_of(modes),
+            max(ell for ell, _ in modes),
+            getattr(lalsimulation, self.approximant),
+        )
         return Samples.of(modes, step, _pick(linked, modes))
 
 
@@ -118,14 +157,15 @@ def require_data_file(model: str, name: str) -> None:
     """Raise InputError unless LAL will find the data file. LAL itself looks only once in a process's life."""
     import h5py
 
-    folders = [".", *filter(None, os.environ.get("LAL_DATA_PATH", "").split(":")),
-               f"{sys.prefix}/share/lalsimulation"]
+    folders = [".", *filter(None, os.environ.get("LAL_DATA_PATH", "").split(":")), f"{sys.prefix}/share/lalsimulation"]
     path = next((path for folder in folders if (path := Path(folder, name)).is_file()), None)
     if path is None or not h5py.is_hdf5(path):
         cause = "which was not found" if path is None else f"but {path} is not an HDF5 file (a Git LFS pointer?)"
-        raise InputError(f"{model} needs the data file {name}, {cause}. Download it from "
-                         "https://zenodo.org/records/14999310 into a folder that every node can read, and name that "
-                         "folder in the environment variable LAL_DATA_PATH")
+        raise InputError(
+            f"{model} needs the data file {name}, {cause}. Download it from "
+            "https://zenodo.org/records/14999310 into a folder that every node can read, and name that "
+            "folder in the environment variable LAL_DATA_PATH"
+        )
 
 
 def _choice_of(modes: Sequence[Mode]) -> Any:

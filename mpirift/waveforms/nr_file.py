@@ -41,8 +41,10 @@ class _Simulation:
 
     def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Curves:
         def evaluate(t: Real) -> Sequence[Complex]:
-            return [strain_scale(binary) * amplitude(t + self.peak) * np.exp(1j * phase(t + self.peak))
-                    for amplitude, phase in (self.splines[mode] for mode in modes)]
+            return [
+                strain_scale(binary) * amplitude(t + self.peak) * np.exp(1j * phase(t + self.peak))
+                for amplitude, phase in (self.splines[mode] for mode in modes)
+            ]
 
         return Curves(modes, self.first - self.peak, self.last - self.peak, evaluate)
 
@@ -61,8 +63,9 @@ class SimulationModel(TimeDomainModel):
 
     def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
         total, ratio = binary.mass_1 + binary.mass_2, self.validity.mass_ratio[0]
-        simulated = Binary(total / (1 + ratio), total / (1 + ratio) * ratio, self.validity.spin_1z[0],
-                           self.validity.spin_2z[0])
+        simulated = Binary(
+            total / (1 + ratio), total / (1 + ratio) * ratio, self.validity.spin_1z[0], self.validity.spin_2z[0]
+        )
         shared = tuple(mode for mode in modes if mode in PHENOM_THM_MODES)
         strains = dict(zip(shared, TimeDomainModes("IMRPhenomTHM")(simulated, shared, step, lead).strains, strict=True))
         absent = np.zeros_like(strains[2, 2])
@@ -79,10 +82,19 @@ def load_simulation(path: Path) -> SimulationModel:
             # Some files hold text here, such as "<1e-4".
             eccentricity = file.attrs.get("eccentricity")
     except (OSError, KeyError, ValueError, TypeError) as error:
-        raise InputError(f"cannot use {path} as a numerical-relativity waveform in the LVCNR format: "
-                         + (error.args[0] if isinstance(error, KeyError) else str(error))) from error
-    return SimulationModel("NR", tuple(simulation.splines), simulation, validity=validity, costly=True, digest=digest,
-                           eccentric=isinstance(eccentricity, float) and bool(eccentricity > _MAX_ECCENTRICITY))
+        raise InputError(
+            f"cannot use {path} as a numerical-relativity waveform in the LVCNR format: "
+            + (error.args[0] if isinstance(error, KeyError) else str(error))
+        ) from error
+    return SimulationModel(
+        "NR",
+        tuple(simulation.splines),
+        simulation,
+        validity=validity,
+        costly=True,
+        digest=digest,
+        eccentric=isinstance(eccentricity, float) and bool(eccentricity > _MAX_ECCENTRICITY),
+    )
 
 
 def _read_binary(file: h5py.File) -> Validity:
@@ -102,15 +114,19 @@ def _read_binary(file: h5py.File) -> Validity:
 def _read_modes(file: h5py.File) -> _Simulation:
     matches = (re.fullmatch(r"amp_l(\d+)_m([1-9]\d*)", name) for name in file)
     found = {(int(match[1]), int(match[2])) for match in matches if match}
-    splines = {(ell, m): (_spline(file[f"amp_l{ell}_m{m}"]), _spline(file[f"phase_l{ell}_m{m}"]))
-               for ell, m in sorted(found | {(2, 2)}, key=lambda mode: (mode[0], -mode[1]))}
+    splines = {
+        (ell, m): (_spline(file[f"amp_l{ell}_m{m}"]), _spline(file[f"phase_l{ell}_m{m}"]))
+        for ell, m in sorted(found | {(2, 2)}, key=lambda mode: (mode[0], -mode[1]))
+    }
     every = [spline for pair in splines.values() for spline in pair]
     first, last = max(spline.t[0] for spline in every), min(spline.t[-1] for spline in every)
     t = np.arange(max(first, last - 5000), last)
     peak = t[np.argmax(splines[2, 2][0](t))]
     if peak - first < _MIN_INSPIRAL or last - peak < MIN_RINGDOWN:
-        raise ValueError(f"it runs from {peak - first:.0f} M before the peak to {last - peak:.0f} M after, and "
-                         f"at least {_MIN_INSPIRAL:.0f} M and {MIN_RINGDOWN:.0f} M are needed")
+        raise ValueError(
+            f"it runs from {peak - first:.0f} M before the peak to {last - peak:.0f} M after, and "
+            f"at least {_MIN_INSPIRAL:.0f} M and {MIN_RINGDOWN:.0f} M are needed"
+        )
     return _Simulation(splines, float(first), float(peak), float(last))
 
 

@@ -57,8 +57,10 @@ def find_origin(probe_f: Complex, time_scale: float) -> tuple[float, float]:
 def checked_origin(probe_f: Complex) -> tuple[float, float]:
     """Return `find_origin` in units of the total mass, for a model that may have no peak to find."""
     if not _BELOW <= np.argmax(PROBE**2 * abs(probe_f)) < PROBE.size - _ABOVE:
-        raise WaveformError(f"the waveform has no merger: f^2 |h22| must peak between {PROBE[_BELOW]:.3f} and "
-                            f"{PROBE[-_ABOVE - 1]:.3f} over the total mass")
+        raise WaveformError(
+            f"the waveform has no merger: f^2 |h22| must peak between {PROBE[_BELOW]:.3f} and "
+            f"{PROBE[-_ABOVE - 1]:.3f} over the total mass"
+        )
     time, phase = find_origin(probe_f, 1.0)
     if not np.isfinite(time + phase):
         raise WaveformError("the waveform has no merger: it breaks off at its peak")

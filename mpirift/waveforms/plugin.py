@@ -30,35 +30,62 @@ Function = TypeVar("Function", bound=Callable)
 
 _MARK = "mpirift_model"
 # Names that settings and results already use.
-_TAKEN = {*SOURCE_PARAMETERS, "chirp_mass", "mass_ratio", "symmetric_mass_ratio", "chi_eff", "lisa_time",
-          "log_likelihood", "model", "modes", "time_window", "distance", "spins", "sky", "fixed", "catalogue", "row",
-          "run"}
+_TAKEN = {
+    *SOURCE_PARAMETERS,
+    "chirp_mass",
+    "mass_ratio",
+    "symmetric_mass_ratio",
+    "chi_eff",
+    "lisa_time",
+    "log_likelihood",
+    "model",
+    "modes",
+    "time_window",
+    "distance",
+    "spins",
+    "sky",
+    "fixed",
+    "catalogue",
+    "row",
+    "run",
+}
 
 
-def frequency_domain(*, modes: Iterable[Mode] = ((2, 2),), cutoff: float = 0.3, costly: bool = True,
-                     **validity: Any) -> Callable[[Function], Function]:
+def frequency_domain(
+    *, modes: Iterable[Mode] = ((2, 2),), cutoff: float = 0.3, costly: bool = True, **validity: Any
+) -> Callable[[Function], Function]:
     """Mark `function(binary, f)`, which returns {(l, m): spectrum of h_{l,-m} at 1 Mpc}, for ascending f in Hz.
 
     The spectra end at `cutoff` / (total mass). Other keywords are the fields of `Validity`.
     """
     if not cutoff > PROBE[-1]:
         raise ValueError(f"the cutoff, a frequency times the total mass, must lie above the ringdown at {PROBE[-1]}")
-    return _marker(lambda plugin, **common: FrequencyDomainModel(
-        raw_modes=plugin.spectra, cutoff=cutoff, costly=costly, **common), modes, validity)
+    return _marker(
+        lambda plugin, **common: FrequencyDomainModel(raw_modes=plugin.spectra, cutoff=cutoff, costly=costly, **common),
+        modes,
+        validity,
+    )
 
 
-def time_domain(*, modes: Iterable[Mode] = ((2, 2),), any_step: bool = False, eccentric: bool = False,
-                **validity: Any) -> Callable[[Function], Function]:
+def time_domain(
+    *, modes: Iterable[Mode] = ((2, 2),), any_step: bool = False, eccentric: bool = False, **validity: Any
+) -> Callable[[Function], Function]:
     """Mark `function(binary, step, f_start)`, which returns times (s) and {(l, m): h_lm at 1 Mpc}.
 
     The (2,2) mode must start at `f_start` (Hz) or below. Other keywords are the fields of `Validity`.
     """
-    return _marker(lambda plugin, **common: TimeDomainModel(
-        raw_series=plugin.series, any_step=any_step, eccentric=eccentric, costly=True, **common), modes, validity)
+    return _marker(
+        lambda plugin, **common: TimeDomainModel(
+            raw_series=plugin.series, any_step=any_step, eccentric=eccentric, costly=True, **common
+        ),
+        modes,
+        validity,
+    )
 
 
-def _marker(build: Callable[..., Model], modes: Iterable[Mode],
-            ranges: Mapping[str, Any]) -> Callable[[Function], Function]:
+def _marker(
+    build: Callable[..., Model], modes: Iterable[Mode], ranges: Mapping[str, Any]
+) -> Callable[[Function], Function]:
     listed = tuple((int(ell), int(m)) for ell, m in modes)
     if (2, 2) not in listed or not all(ell >= 2 and 0 < m <= ell for ell, m in listed):
         raise ValueError(f"modes must be pairs (l, m) with l >= 2 and 0 < m <= l, (2, 2) among them; got {listed}")
@@ -86,10 +113,14 @@ def _checked(validity: Validity) -> Validity:
         raise ValueError(f"periodic names {periodic}, but the extra parameters are {tuple(validity.extra)}")
     if not all(name in validity.extra and 0 < step < np.inf for name, step in validity.steps.items()):
         raise ValueError(f"steps must give positive numbers for extra parameters, got {validity.steps}")
-    return replace(validity, mass_ratio=within("mass_ratio", validity.mass_ratio, 1e-4, 1),
-                   spin_1z=within("spin_1z", validity.spin_1z, -1, 1),
-                   spin_2z=within("spin_2z", validity.spin_2z, -1, 1),
-                   extra={name: within(name, bounds) for name, bounds in validity.extra.items()}, periodic=periodic)
+    return replace(
+        validity,
+        mass_ratio=within("mass_ratio", validity.mass_ratio, 1e-4, 1),
+        spin_1z=within("spin_1z", validity.spin_1z, -1, 1),
+        spin_2z=within("spin_2z", validity.spin_2z, -1, 1),
+        extra={name: within(name, bounds) for name, bounds in validity.extra.items()},
+        periodic=periodic,
+    )
 
 
 @dataclass(frozen=True)
@@ -131,14 +162,19 @@ class _Plugin:
 
 def _strains(result: Any, modes: Sequence[Mode], shape: tuple[int, ...]) -> list[Complex]:
     if not (isinstance(result, Mapping) and all(mode in result and np.shape(result[mode]) == shape for mode in modes)):
-        raise WaveformError(f"the function must return a dictionary with an array of shape {shape} for each of the "
-                            f"keys {', '.join(map(str, modes))}")
+        raise WaveformError(
+            f"the function must return a dictionary with an array of shape {shape} for each of the "
+            f"keys {', '.join(map(str, modes))}"
+        )
     return [np.ascontiguousarray(result[mode], complex) for mode in modes]
 
 
 def _described(error: BaseException) -> str:
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__)
-              if frame.filename != __file__ and "importlib" not in frame.filename]
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.filename != __file__ and "importlib" not in frame.filename
+    ]
     return f"{type(error).__name__}: {error}" + (f" ({frames[0].filename}, line {frames[0].lineno})" if frames else "")
 
 
@@ -168,8 +204,11 @@ def load_plugin(source: Path | str, function: str | None, folder: Path) -> Model
         function = marked[0]
     if function is None or function not in marked:
         cause = f"no function {function!r}" if function else "no single function"
-        raise InputError(f"{source} has {cause} marked with @frequency_domain or @time_domain"
-                         + (f"; end the name with one of :{', :'.join(marked)}" if marked else "; see docs/models.md"))
+        raise InputError(
+            f"{source} has {cause} marked with @frequency_domain or @time_domain"
+            + (f"; end the name with one of :{', :'.join(marked)}" if marked else "; see docs/models.md")
+        )
     content = Path(inspect.getfile(module)).read_bytes() if text is None else text
-    return getattr(getattr(module, function), _MARK)(_Plugin(*place, function), name=function,
-                                                     digest=hashlib.sha256(content).hexdigest()[:16])
+    return getattr(getattr(module, function), _MARK)(
+        _Plugin(*place, function), name=function, digest=hashlib.sha256(content).hexdigest()[:16]
+    )

@@ -25,23 +25,44 @@ _native = partial(FrequencyDomainModel, native=True)
 _tabulated = partial(FrequencyDomainModel, costly=True)
 _in_time = partial(TimeDomainModel, costly=True)
 
-MODELS: dict[str, Model] = {model.name: model for model in (
-    _native("IMRPhenomD", _DOMINANT, lal_models.phenom_d, 0.2, any_order=True, validity=Validity((1 / 18, 1))),
-    _native("IMRPhenomXAS", _DOMINANT, lal_models.phenom_xhm, 0.3),
-    _native("IMRPhenomXHM", _SIX[:5], lal_models.phenom_xhm, 0.3),
-    _tabulated("IMRPhenomHM", _SIX, lal_models.phenom_hm, 0.45, validity=Validity((1 / 18, 1))),
-    _tabulated("SEOBNRv4HM_ROM", _FIVE, lal_models.seobnr_v4hm_rom, 0.45),
-    _tabulated("SEOBNRv5HM_ROM", (*_SIX, (5, 5)), lal_models.seobnr_v5hm_rom, 0.45),
-    _in_time("IMRPhenomTHM", _FIVE, TimeDomainModes("IMRPhenomTHM"), any_step=True,
-             longest_step=lal_models.phenom_thm_longest_step),
-    _in_time("SEOBNRv4HM_PA", _FIVE, TimeDomainModes("SEOBNRv4HM_PA")),
-    _in_time("NRHybSur3dq8", _NINE, TimeDomainModes("NRHybSur3dq8", f_lowest=2.2e-4), any_step=True,
-             validity=Validity((1 / 8, 1), (-0.8, 0.8), (-0.8, 0.8))),
-    _in_time("SEOBNRv5HM", (*_SIX, (5, 5)), seobnr.seobnr_v5hm, any_step=True),
-    _in_time("SEOBNRv5EHM", _SIX, seobnr.seobnr_v5ehm, eccentric=True,
-             validity=Validity(extra={"eccentricity": (0, 0.2), "anomaly": (0, tau)}, periodic=("anomaly",),
-                               steps={"eccentricity": 0.008, "anomaly": 0.25})),
-)}
+MODELS: dict[str, Model] = {
+    model.name: model
+    for model in (
+        _native("IMRPhenomD", _DOMINANT, lal_models.phenom_d, 0.2, any_order=True, validity=Validity((1 / 18, 1))),
+        _native("IMRPhenomXAS", _DOMINANT, lal_models.phenom_xhm, 0.3),
+        _native("IMRPhenomXHM", _SIX[:5], lal_models.phenom_xhm, 0.3),
+        _tabulated("IMRPhenomHM", _SIX, lal_models.phenom_hm, 0.45, validity=Validity((1 / 18, 1))),
+        _tabulated("SEOBNRv4HM_ROM", _FIVE, lal_models.seobnr_v4hm_rom, 0.45),
+        _tabulated("SEOBNRv5HM_ROM", (*_SIX, (5, 5)), lal_models.seobnr_v5hm_rom, 0.45),
+        _in_time(
+            "IMRPhenomTHM",
+            _FIVE,
+            TimeDomainModes("IMRPhenomTHM"),
+            any_step=True,
+            longest_step=lal_models.phenom_thm_longest_step,
+        ),
+        _in_time("SEOBNRv4HM_PA", _FIVE, TimeDomainModes("SEOBNRv4HM_PA")),
+        _in_time(
+            "NRHybSur3dq8",
+            _NINE,
+            TimeDomainModes("NRHybSur3dq8", f_lowest=2.2e-4),
+            any_step=True,
+            validity=Validity((1 / 8, 1), (-0.8, 0.8), (-0.8, 0.8)),
+        ),
+        _in_time("SEOBNRv5HM", (*_SIX, (5, 5)), seobnr.seobnr_v5hm, any_step=True),
+        _in_time(
+            "SEOBNRv5EHM",
+            _SIX,
+            seobnr.seobnr_v5ehm,
+            eccentric=True,
+            validity=Validity(
+                extra={"eccentricity": (0, 0.2), "anomaly": (0, tau)},
+                periodic=("anomaly",),
+                steps={"eccentricity": 0.008, "anomaly": 0.25},
+            ),
+        ),
+    )
+}
 
 #: Checks that raise InputError unless what the named model needs is installed.
 _REQUIREMENTS: dict[str, Callable[[str], None]] = {
@@ -101,8 +122,10 @@ def _built_in(name: str) -> Model:
         return by_folded_name[name.lower()]
     nearest = get_close_matches(name.lower(), by_folded_name, n=1)
     hint = f" (did you mean {by_folded_name[nearest[0]].name}?)" if nearest else ""
-    raise InputError(f"unknown model {name!r}{hint}. Give one of {', '.join(MODELS)}, a plug-in as FILE.py or "
-                     "package.module:function, or a numerical-relativity waveform as FILE.h5")
+    raise InputError(
+        f"unknown model {name!r}{hint}. Give one of {', '.join(MODELS)}, a plug-in as FILE.py or "
+        "package.module:function, or a numerical-relativity waveform as FILE.h5"
+    )
 
 
 def _listed(modes: Sequence[Mode]) -> str:

@@ -26,8 +26,10 @@ _ANY_MASS = 50.0
 def require_pyseobnr(model: str) -> None:
     """Raise InputError unless pyseobnr is installed."""
     if find_spec("pyseobnr") is None:
-        raise InputError(f"{model} needs the package pyseobnr, which is not installed. docs/models.md says how to "
-                         "install it: it is built from source, with a C compiler and GSL")
+        raise InputError(
+            f"{model} needs the package pyseobnr, which is not installed. docs/models.md says how to "
+            "install it: it is built from source, with a C compiler and GSL"
+        )
 
 
 def seobnr_v5hm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
@@ -42,9 +44,16 @@ def seobnr_v5ehm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: flo
     """SEOBNRv5EHM, integrated both ways from `ECCENTRIC_REFERENCE`."""
     # Few binaries last less than this from the reference. The adapter asks again for those that do.
     backwards = max(lead - 0.7 * Chirp.of(binary).lead(ECCENTRIC_REFERENCE), 0.0)
-    return _modes(binary, modes, step, ECCENTRIC_REFERENCE, {"t_backwards": backwards, "warning_bwd_int": False},
-                  approximant="SEOBNRv5EHM", eccentricity=binary.extra["eccentricity"],
-                  rel_anomaly=binary.extra["anomaly"])
+    return _modes(
+        binary,
+        modes,
+        step,
+        ECCENTRIC_REFERENCE,
+        {"t_backwards": backwards, "warning_bwd_int": False},
+        approximant="SEOBNRv5EHM",
+        eccentricity=binary.extra["eccentricity"],
+        rel_anomaly=binary.extra["anomaly"],
+    )
 
 
 @cache
@@ -56,13 +65,15 @@ def _generator() -> Callable[..., Any]:
     return generate_modes_opt
 
 
-def _modes(binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float, settings: dict[str, Any],
-           **options: Any) -> Samples:
+def _modes(
+    binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float, settings: dict[str, Any], **options: Any
+) -> Samples:
     generate_modes_opt = _generator()
     settings.update(M=_ANY_MASS, dt=step * _ANY_MASS * SOLAR_MASS, lmax_nyquist=1, return_modes=list(modes))
     try:
-        _, strains = generate_modes_opt(binary.mass_1 / binary.mass_2, binary.spin_1z, binary.spin_2z, np.pi * f_start,
-                                        settings=settings, **options)
+        _, strains = generate_modes_opt(
+            binary.mass_1 / binary.mass_2, binary.spin_1z, binary.spin_2z, np.pi * f_start, settings=settings, **options
+        )
     except Exception as error:  # pyseobnr and its solvers raise many kinds
         raise WaveformError(f"{type(error).__name__}: {error}") from error
     return Samples.of(modes, step, [strain_scale(binary) * strains[f"{ell},{m}"] for ell, m in modes])

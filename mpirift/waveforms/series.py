@@ -53,10 +53,13 @@ class Samples(Series):
         return cls(modes, -peak * step, (strains[0].size - 1 - peak) * step, step, strains)
 
     def _given(self, first: float, last: float, max_step: float) -> tuple[Real, Sequence[Complex]]:
-        chosen = range(int(np.ceil((first - self.first) / self.step)), int((last - self.first) / self.step) + 1,
-                       max(int(max_step / self.step), 1))
+        chosen = range(
+            int(np.ceil((first - self.first) / self.step)),
+            int((last - self.first) / self.step) + 1,
+            max(int(max_step / self.step), 1),
+        )
         t = self.first + self.step * np.arange(chosen.start, chosen.stop, chosen.step)
-        return t, [strain[chosen.start:chosen.stop:chosen.step] for strain in self.strains]
+        return t, [strain[chosen.start : chosen.stop : chosen.step] for strain in self.strains]
 
 
 @dataclass(frozen=True)

@@ -31,13 +31,16 @@ class TabulatedWaveform:
     remainder_mf: Complex
 
     @classmethod
-    def of(cls, waveform: Waveform, modes: tuple[Mode, ...], binary: Binary, reach: Reach,
-           exact: bool) -> "TabulatedWaveform":
+    def of(
+        cls, waveform: Waveform, modes: tuple[Mode, ...], binary: Binary, reach: Reach, exact: bool
+    ) -> "TabulatedWaveform":
         """Tabulate `waveform` from one call of its `spectra`."""
         chirp, time_scale, ln_step = Chirp.of(binary), binary.time_scale, LN_STEP / (_EXACT_DENSITY if exact else 1)
         # Mode m takes its fast phase from the (2,2) at 2 f / m. No mode is needed before the data start.
-        f_low = max(2 * reach.f_min * time_scale / max(m for _, m in modes),
-                    chirp.start_frequency(1.2 * reach.duration / time_scale) / 3)
+        f_low = max(
+            2 * reach.f_min * time_scale / max(m for _, m in modes),
+            chirp.start_frequency(1.2 * reach.duration / time_scale) / 3,
+        )
         ln_top = np.log(waveform.f_max * time_scale) - 1e-9
         ln_f = ln_top - ln_step * np.arange(np.ceil((ln_top - np.log(0.9 * min(f_low, 0.01))) / ln_step), -1, -1)
         f = np.exp(ln_f)
@@ -49,8 +52,15 @@ class TabulatedWaveform:
         turns_mf = np.empty(strain_mf.shape)
         for row, (_, m) in zip(turns_mf, modes, strict=True):
             row[:] = m / 2 * _held_phase(chirp, excess, 2 / m * f) / (2 * np.pi)
-        return cls(modes, binary, waveform.f_max, ln_f[0] - np.log(time_scale), ln_step, turns_mf,
-                   strain_mf * np.exp(-2j * np.pi * turns_mf))
+        return cls(
+            modes,
+            binary,
+            waveform.f_max,
+            ln_f[0] - np.log(time_scale),
+            ln_step,
+            turns_mf,
+            strain_mf * np.exp(-2j * np.pi * turns_mf),
+        )
 
     def spectra(self, f: Real) -> Complex:
         strain_mf = np.zeros((len(self.modes), f.size), complex)
@@ -59,8 +69,11 @@ class TabulatedWaveform:
 
     def times(self, f: Real) -> Real:
         time_scale = self.binary.time_scale
-        timing = Timing.of(Chirp.of(self.binary), lambda f: self.spectra(f / time_scale)[0],
-                           np.exp(self.ln_first + self.ln_step) * time_scale)
+        timing = Timing.of(
+            Chirp.of(self.binary),
+            lambda f: self.spectra(f / time_scale)[0],
+            np.exp(self.ln_first + self.ln_step) * time_scale,
+        )
         return timing.times(self.modes, f * time_scale) * time_scale
 
 
@@ -79,8 +92,12 @@ def _interpolate(position_f: Real, turns_mf: Real, remainder_mf: Complex, out_mf
             continue
         first = min(max(int(position_f[i]) - 1, 0), n_knots - 4)
         u = position_f[i] - first
-        weights = ((1 - u) * (2 - u) * (3 - u) / 6, u * (2 - u) * (3 - u) / 2, u * (u - 1) * (3 - u) / 2,
-                   u * (u - 1) * (u - 2) / 6)
+        weights = (
+            (1 - u) * (2 - u) * (3 - u) / 6,
+            u * (2 - u) * (3 - u) / 2,
+            u * (u - 1) * (3 - u) / 2,
+            u * (u - 1) * (u - 2) / 6,
+        )
         for mode in range(out_mf.shape[0]):
             turns, remainder = 0.0, 0j
             for j in range(4):

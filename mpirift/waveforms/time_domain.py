@@ -67,8 +67,10 @@ class TimeDomainModel(Model):
         # An eccentric mode's harmonics meet LISA where its main one does, which holds only while LISA moves little.
         f_lowest = Chirp.of(binary).frequency(MAX_ECCENTRIC_DURATION / binary.time_scale) / binary.time_scale
         if self.eccentric and reach.duration > MAX_ECCENTRIC_DURATION and reach.f_min < f_lowest:
-            return (f"an eccentric signal may last at most {MAX_ECCENTRIC_DURATION / DAY:.0f} days in the data; raise "
-                    f"f_min to {1.01 * f_lowest:.3g} Hz")
+            return (
+                f"an eccentric signal may last at most {MAX_ECCENTRIC_DURATION / DAY:.0f} days in the data; raise "
+                f"f_min to {1.01 * f_lowest:.3g} Hz"
+            )
         return None
 
     def _generate(self, binary: Binary, reach: Reach, exact: bool) -> "TimeDomainWaveform":
@@ -89,22 +91,33 @@ class TimeDomainModel(Model):
         fall = Edge.from_outer(min(late.last, _MAX_RINGDOWN), -2.0)
         parts, earliest = list(transform.segments(late, unit_m, join or rise, fall, kept)), late
         if join is not None:
-            step = min(1 / (band.highest(join.inner) + 3 * transform.leakage([join])), _MAX_STEP,
-                       self.longest_step(binary) if self.longest_step else np.inf)
+            step = min(
+                1 / (band.highest(join.inner) + 3 * transform.leakage([join])),
+                _MAX_STEP,
+                self.longest_step(binary) if self.longest_step else np.inf,
+            )
             if exact:
                 step = float(np.clip(-start / _MANY_SAMPLES, step / 3, 0.9 * step))
             early = self._early(binary, modes, step, max(-start, -join.outer))
             earliest, factor_m = align(early, late, join.outer, join.inner)
-            parts += transform.segments(earliest, factor_m[:unit_m.size], rise, join.complement, kept)
+            parts += transform.segments(earliest, factor_m[: unit_m.size], rise, join.complement, kept)
         # The first half width of the rise weighs less than 4e-6.
         if earliest.first > start + rise.width / 2:
-            raise WaveformError(f"the waveform starts {-earliest.first * binary.time_scale / DAY:.3g} days before the "
-                                f"merger, but the data need {-start * binary.time_scale / DAY:.3g}; raise f_min")
+            raise WaveformError(
+                f"the waveform starts {-earliest.first * binary.time_scale / DAY:.3g} days before the "
+                f"merger, but the data need {-start * binary.time_scale / DAY:.3g}; raise f_min"
+            )
         if not all(np.isfinite(part.strain_fm.sum()) for part in parts):
             raise WaveformError("the waveform is not finite")
         time, factor_m = _origin(parts, late, binary)
-        return TimeDomainWaveform(self.modes, binary, parts, time, factor_m[:unit_m.size] * binary.time_scale,
-                                  None if self.eccentric else _frequency(earliest, -lead))
+        return TimeDomainWaveform(
+            self.modes,
+            binary,
+            parts,
+            time,
+            factor_m[: unit_m.size] * binary.time_scale,
+            None if self.eccentric else _frequency(earliest, -lead),
+        )
 
     def _rise(self, binary: Binary, reach: Reach) -> tuple[float, Edge]:
         """Return how long before the merger the signal is needed, and a taper that has settled by then."""
@@ -142,8 +155,10 @@ class TimeDomainModel(Model):
 
     def _bounded_call(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Series:
         if lead > MAX_SAMPLES * step:
-            raise WaveformError(f"the {lead * binary.time_scale / DAY:.0f} days that the data need would take more "
-                                f"than {MAX_SAMPLES:.0e} samples; shorten the data, raise f_min or drop high modes")
+            raise WaveformError(
+                f"the {lead * binary.time_scale / DAY:.0f} days that the data need would take more "
+                f"than {MAX_SAMPLES:.0e} samples; shorten the data, raise f_min or drop high modes"
+            )
         return self.raw_series(binary, modes, step, lead)
 
 

@@ -26,7 +26,7 @@ _LAST_CUT, _CUT_RATIO = 1500.0, 4.0
 _MERGER_STEP = 0.5
 # With twofold padding, this Gaussian over this many bins errs by less than 1e-6.
 _N_BINS, _VARIANCE = 14, 1.5
-_GAUSSIAN = np.exp(-np.arange(_N_BINS) ** 2 / (2 * _VARIANCE))
+_GAUSSIAN = np.exp(-(np.arange(_N_BINS) ** 2) / (2 * _VARIANCE))
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def segments(series: Series, factor_m: Complex, rise: Edge, fall: Edge, band: Ba
     n_cuts = max(int(np.ceil(np.log(-2 * rise.outer / _LAST_CUT) / np.log(_CUT_RATIO))), 0)
     cuts = [Edge(-lead, lead / (2 * EDGE_REACH)) for lead in _LAST_CUT * _CUT_RATIO ** np.arange(n_cuts)]
     for i in range(n_cuts + 1):
-        edges = [rise, fall, *cuts[i:i + 1], *(cut.complement for cut in cuts[max(i - 1, 0):i])]
+        edges = [rise, fall, *cuts[i : i + 1], *(cut.complement for cut in cuts[max(i - 1, 0) : i])]
         first = max(edge.outer for edge in edges if edge.width > 0)
         last = min(edge.outer for edge in edges if edge.width < 0)
         edges = [edge for edge in edges if (edge.inner > first if edge.width > 0 else edge.inner < last)]
@@ -112,10 +112,10 @@ def _transform(t: Real, strain_mt: Complex, factor_m: Complex, edges: Sequence[E
     for edge in edges:
         weight_t *= ndtr((t - edge.centre) / edge.width)
     padded_mt = np.zeros((factor_m.size, size), complex)
-    strain_mt = strain_mt[:factor_m.size]
+    strain_mt = strain_mt[: factor_m.size]
     strain_mt *= weight_t
     strain_mt *= factor_m[:, None]
-    padded_mt[:, :t.size - middle], padded_mt[:, size - middle:] = strain_mt[:, middle:], strain_mt[:, :middle]
+    padded_mt[:, : t.size - middle], padded_mt[:, size - middle :] = strain_mt[:, middle:], strain_mt[:, :middle]
     bins = np.arange(1 - _N_BINS // 2, int(f_max * step * size) + _N_BINS // 2 + 2)
     return Segment(t[middle], 1 / (step * size), f_max, fft(padded_mt, overwrite_x=True).T.take(bins, 0, mode="wrap"))
 

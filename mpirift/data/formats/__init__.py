@@ -25,6 +25,8 @@ def open_layout(path: Path) -> Iterator[Layout]:
     with open_hdf5(path) as file:
         layout = next(filter(None, (recognise(path, file) for recognise in HDF5_FORMATS)), None)
         if layout is None:
-            raise InputError(f"{path}: unknown layout, with {', '.join(list(file)[:8]) or 'nothing'} at the top; "
-                             "expected Radler, Sangria, Spritz, Mojito L1 or a LISA-RIFT frame")
+            raise InputError(
+                f"{path}: unknown layout, with {', '.join(list(file)[:8]) or 'nothing'} at the top; "
+                "expected Radler, Sangria, Spritz, Mojito L1 or a LISA-RIFT frame"
+            )
         yield layout

@@ -23,8 +23,10 @@ def open_columns(path: Path) -> Layout:
     elif table.values.shape[1] == 4:
         order, channels, tdi = [0, 1, 2, 3], "", None
     else:
-        raise InputError(f"{path}: unknown layout; it has {table.values.shape[1]} columns, and not the four of "
-                         "t, X, Y, Z or t, A, E, T, nor a header that names those")
+        raise InputError(
+            f"{path}: unknown layout; it has {table.values.shape[1]} columns, and not the four of "
+            "t, X, Y, Z or t, A, E, T, nor a header that names those"
+        )
 
     def read(rows: slice) -> Real:
         return np.asarray(table.values[rows][:, order], dtype=float)
@@ -39,8 +41,11 @@ def _from_header(names: tuple[str, ...]) -> tuple[list[int], str, float | None] 
     # A small t is the time, if the header tells it from the channel T; otherwise the first T is.
     times = [i for i, name in enumerate(names) if name == "t" or name.lower().startswith("time")]
     times += [i for i, name in enumerate(names) if name.lower() in ("t", "t_s")]
-    found = {match[1].upper(): (i, match[2]) for i, name in enumerate(names)
-             if i not in times[:1] and (match := _CHANNEL.fullmatch(name))}
+    found = {
+        match[1].upper(): (i, match[2])
+        for i, name in enumerate(names)
+        if i not in times[:1] and (match := _CHANNEL.fullmatch(name))
+    }
     for channels in ("XYZ", "AET"):
         if found.keys() >= set(channels):
             order = [found[letter][0] for letter in channels]
@@ -56,6 +61,7 @@ def _from_samples(path: Path, strain_tc: Real, step: float) -> str:
     strain_fc = np.fft.rfft(strain_tc * np.hanning(len(strain_tc))[:, None], axis=0)[(f > 2e-4) & (f < 2e-3)]
     total, last = np.linalg.norm(strain_fc.sum(axis=1)), np.linalg.norm(strain_fc[:, 2])
     if not (total < last / 3 or last < total / 3):
-        raise InputError(f"{path}: cannot tell whether the columns are t, X, Y, Z or t, A, E, T; "
-                         "name them in a header line")
+        raise InputError(
+            f"{path}: cannot tell whether the columns are t, X, Y, Z or t, A, E, T; name them in a header line"
+        )
     return "XYZ" if total < last else "AET"

@@ -27,8 +27,11 @@ class Samples:
 
     def from_row(self, first: int) -> "Samples":
         """Return the samples without those before `first`."""
-        return replace(self, grid=self.grid.part(first, self.grid.size),
-                       read=lambda rows: self.read(slice(rows.start + first, rows.stop + first)))
+        return replace(
+            self,
+            grid=self.grid.part(first, self.grid.size),
+            read=lambda rows: self.read(slice(rows.start + first, rows.stop + first)),
+        )
 
     def decimated(self, max_step: float) -> "Samples":
         """Return samples at most `max_step` apart. Below a quarter of their rate, nothing is lost or aliased."""
@@ -43,7 +46,9 @@ class Samples:
             values = self.read(slice(rows.start * factor, (rows.stop + 2 * half) * factor))
             with np.errstate(invalid="ignore"):
                 partial_ckt = taps_kp @ values.reshape(-1, factor, values.shape[1]).T
-                return np.sum([partial_ckt[:, k, k:k + rows.stop - rows.start] for k in range(len(taps_kp))], axis=0).T
+                return np.sum(
+                    [partial_ckt[:, k, k : k + rows.stop - rows.start] for k in range(len(taps_kp))], axis=0
+                ).T
 
         return replace(self, grid=Grid(self.grid.time(half * factor), self.grid.step * factor, size), read=read)
 
@@ -85,8 +90,10 @@ def timed_samples(path: Path, read: Callable[[slice], Real], size: int, channels
         raise InputError(f"{path}: a time in the first rows or the last is missing; a gap keeps its times")
     step, typical = float(last - head_t[0]) / (size - 1), float(np.median(np.diff(head_t)))
     if not 0.099 < typical <= 1000:
-        raise InputError(f"{path}: the first column must be time in seconds, rising in even steps of 0.1 to 1000 s and "
-                         f"saved with enough digits; it begins {head_t[0]:.12g}, {head_t[1]:.12g}, {head_t[2]:.12g}")
+        raise InputError(
+            f"{path}: the first column must be time in seconds, rising in even steps of 0.1 to 1000 s and "
+            f"saved with enough digits; it begins {head_t[0]:.12g}, {head_t[1]:.12g}, {head_t[2]:.12g}"
+        )
     # With rows missing, the ends give no true step. The first rows' step lets the check find the first missing one.
     if not abs(step - typical) < (0.02 if np.ptp(np.diff(head_t)) > 1e-6 * typical else 0.5 / size + 1e-7) * typical:
         step = typical

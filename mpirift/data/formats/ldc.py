@@ -38,8 +38,11 @@ def open_sangria(path: Path, file: h5py.File) -> Layout | None:
     groups = ["obs", *(name for name in file if name != "obs")]
     if isinstance(file.get("sky"), h5py.Group):
         groups += [f"sky/{name}" for name in file["sky"]]
-    series = {name.lower().removeprefix("sky/"): _table(path, file[f"{name}/tdi"]) for name in groups
-              if isinstance(file.get(name), h5py.Group) and isinstance(file[name].get("tdi"), h5py.Dataset)}
+    series = {
+        name.lower().removeprefix("sky/"): _table(path, file[f"{name}/tdi"])
+        for name in groups
+        if isinstance(file.get(name), h5py.Group) and isinstance(file[name].get("tdi"), h5py.Dataset)
+    }
     if not series:
         return None
     settings = _scalars(file, "instru/config") | _scalars(file, "obs/config")
@@ -48,8 +51,12 @@ def open_sangria(path: Path, file: h5py.File) -> Layout | None:
     if not np.isclose(arm := settings.get("nominal_arm_length", 2.5e9), ARM_LENGTH * SPEED_OF_LIGHT):
         raise InputError(f"{path}: its arms are {arm:g} m long; only LISA's 2.5e9 m are supported")
     if "clean" in series or "noisefree" in series or settings.get("tdi_generation") == 2:
-        facts = Facts("Spritz", settings.get("tdi_generation", 2.0), noise_model="spritz",
-                      needs_orbits="Spritz data were made with unequal arms, which come in a separate orbits.h5")
+        facts = Facts(
+            "Spritz",
+            settings.get("tdi_generation", 2.0),
+            noise_model="spritz",
+            needs_orbits="Spritz data were made with unequal arms, which come in a separate orbits.h5",
+        )
         series = {name: samples.from_row(_SPRITZ_TRANSIENT) for name, samples in series.items()}
     else:
         orbits = equal_arm_orbits(settings.get("initial_position", 0.0), settings.get("initial_rotation", 0.0))
@@ -59,8 +66,13 @@ def open_sangria(path: Path, file: h5py.File) -> Layout | None:
 
 def _own_facts(group: h5py.Group) -> Facts:
     table, attrs = group["orbits"], group.attrs
-    orbits = Orbits(float(table.attrs["start_time"]), float(table.attrs["step"]), table["position"][()],
-                    table["velocity"][()], bool(table.attrs["periodic"]))
+    orbits = Orbits(
+        float(table.attrs["start_time"]),
+        float(table.attrs["step"]),
+        table["position"][()],
+        table["velocity"][()],
+        bool(table.attrs["periodic"]),
+    )
     facts = Facts("Sangria", float(attrs["tdi"]), orbits, ideal_t=bool(attrs["ideal_t"]), f_min=float(attrs["f_min"]))
     if "noise_model" not in attrs:
         return facts
@@ -83,5 +95,8 @@ def _table(path: Path, table: h5py.Dataset) -> Samples:
 
 def _scalars(file: h5py.File, group: str) -> dict[str, float]:
     """Return the numbers in a group of settings, by their names in lower case."""
-    return {name.lower(): float(np.ravel(item[()])[0]) for name, item in file.get(group, {}).items()
-            if isinstance(item, h5py.Dataset) and item.size == 1 and item.dtype.kind in "fi"}
+    return {
+        name.lower(): float(np.ravel(item[()])[0])
+        for name, item in file.get(group, {}).items()
+        if isinstance(item, h5py.Dataset) and item.size == 1 and item.dtype.kind in "fi"
+    }

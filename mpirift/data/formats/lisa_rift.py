@@ -19,8 +19,10 @@ from mpirift.lisa.noise import NoiseModel, near_null
 from mpirift.lisa.orbits import equal_arm_orbits
 from mpirift.lisa.response import CHANNELS
 
-_NEEDS_ORBITS = ("time-domain frames do not say who made them. Set it to lisa_rift for that program's injections, "
-                 "which lack the orbital delay, or to equal_arm for challenge data")
+_NEEDS_ORBITS = (
+    "time-domain frames do not say who made them. Set it to lisa_rift for that program's injections, "
+    "which lack the orbital delay, or to equal_arm for challenge data"
+)
 
 
 def open_frame(path: Path, file: h5py.File) -> Layout | None:
@@ -35,14 +37,20 @@ def open_frame(path: Path, file: h5py.File) -> Layout | None:
 def open_cache(path: Path) -> Layout | None:
     """Recognise a cache. A frame that is not where the cache says is sought beside it, as in a copied folder."""
     with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
-        entries = [fields for line in file.read(10000).splitlines() if len(fields := line.split(maxsplit=4)) == 5
-                   and fields[4].strip().endswith((".h5", ".hdf5")) and fields[0] in CHANNELS]
+        entries = [
+            fields
+            for line in file.read(10000).splitlines()
+            if len(fields := line.split(maxsplit=4)) == 5
+            and fields[4].strip().endswith((".h5", ".hdf5"))
+            and fields[0] in CHANNELS
+        ]
     if not entries:
         return None
     if sorted(fields[0] for fields in entries) != list(CHANNELS):
         raise InputError(f"{path}: the cache must list one frame for each of A, E and T")
-    listed = [path.parent / fields[4].strip().removeprefix("file://").removeprefix("localhost")
-              for fields in sorted(entries)]
+    listed = [
+        path.parent / fields[4].strip().removeprefix("file://").removeprefix("localhost") for fields in sorted(entries)
+    ]
     return _open([frame if frame.exists() else path.with_name(frame.name) for frame in listed])
 
 
@@ -58,7 +66,7 @@ def _open(paths: list[Path]) -> Layout:
     else:
         # Zero frequency is in the middle. LISA-RIFT's injections fill only the half below it, and its readers of
         # challenge data fill both, with the conjugate in the lower.
-        lower_cf, upper_cf = stored[:, size // 2::-1], np.roll(stored, -size // 2, axis=1)[:, :f.size]
+        lower_cf, upper_cf = stored[:, size // 2 :: -1], np.roll(stored, -size // 2, axis=1)[:, : f.size]
         lower, upper = np.linalg.norm(lower_cf[:, 1:-1]), np.linalg.norm(upper_cf[:, 1:-1])
         strain_cf, injected = lower_cf if upper < lower / 2 else upper_cf, min(lower, upper) < max(lower, upper) / 2
         orbits = equal_arm_orbits()
@@ -93,7 +101,7 @@ def _find_chirp(f: Real, strain_cf: Complex, size: int) -> tuple[int, int]:
     """Return the loudest sample, and +1 if the power builds up before it, -1 if after it, or 0 if that is unclear."""
     band = (f > 1e-4) & (f < 0.8 * f[-1]) & ~near_null(f, 1.5, 0.01)
     whitened_cf = np.zeros((2, size), complex)
-    whitened_cf[:, :f.size][:, band] = strain_cf[:2, band] * np.sqrt(4 * f[1] / NoiseModel()(f[band])[:2])
+    whitened_cf[:, : f.size][:, band] = strain_cf[:2, band] * np.sqrt(4 * f[1] / NoiseModel()(f[band])[:2])
     # SNR squared in each sample: noise of the model's level gives 4 for each Fourier bin, in all.
     power_t = (abs(np.fft.ifft(whitened_cf)) ** 2).sum(axis=0) * size
     peak = int(power_t.argmax())

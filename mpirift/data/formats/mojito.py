@@ -37,8 +37,10 @@ def open_mojito(path: Path, file: h5py.File) -> Layout | None:
 def noise_estimate(path: Path, file: h5py.File) -> Real:
     """Return the file's own estimate of the noise, averaged over time, as the columns f, A, E and T."""
     if "noise_estimates/XYZ" not in file:
-        raise InputError(f"{path}: it has no noise_estimates; to measure the noise in a data file, set psd = welch "
-                         "and name it in [noise] file")
+        raise InputError(
+            f"{path}: it has no noise_estimates; to measure the noise in a data file, set psd = welch "
+            "and name it in [noise] file"
+        )
     sampling = file["noise_estimates/log_frequency_sampling"].attrs
     f = np.geomspace(sampling["fmin"], sampling["fmax"], int(sampling["size"]))
     covariance_fcc = np.nanmean(file["noise_estimates/XYZ"][()].real, axis=0) / file.attrs["laser_frequency"] ** 2

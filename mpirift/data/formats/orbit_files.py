@@ -23,8 +23,9 @@ def orbits_in(path: Path, file: h5py.File) -> Orbits | None:
     """Return the orbits in an open file, if it has any."""
     if "orbits/sc_position_1" in file:
         sampling = file["orbits/sampling"].attrs
-        position, velocity = (np.stack([file[f"orbits/sc_{kind}_{s}"][()] for s in "123"], axis=1)
-                              for kind in ("position", "velocity"))
+        position, velocity = (
+            np.stack([file[f"orbits/sc_{kind}_{s}"][()] for s in "123"], axis=1) for kind in ("position", "velocity")
+        )
     elif "tcb/x" in file:
         sampling, position, velocity = file.attrs, file["tcb/x"][()], file["tcb/v"][()]
     elif "tcb/sc_1" in file:  # LISA Orbits 1
@@ -32,8 +33,10 @@ def orbits_in(path: Path, file: h5py.File) -> Orbits | None:
         if times.size < 2 or np.ptp(np.diff(times)) > 1e-3:
             raise InputError(f"{path}: the orbits' times are uneven")
         sampling = {"t0": times[0], "dt": np.diff(times).mean()}
-        position, velocity = (np.array([[table[prefix + x] for x in "xyz"] for table in tables]).transpose(2, 0, 1)
-                              for prefix in ("", "v"))
+        position, velocity = (
+            np.array([[table[prefix + x] for x in "xyz"] for table in tables]).transpose(2, 0, 1)
+            for prefix in ("", "v")
+        )
     else:
         return None
     try:
