@@ -103,9 +103,7 @@ def main():
         "--scale",
         type=float,
         default=1.0,
-        help=(
-            "multiply the quickstart's masses (4e6 in all) and distance by this; a lighter source fills more of the data"
-        ),
+        help=("multiply the quickstart's masses (4e6 in all) and distance by this; a lighter source lasts longer"),
     )
     parser.add_argument("--rank-of", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()

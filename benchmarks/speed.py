@@ -33,8 +33,10 @@ from mpirift.inference.iterations import pooled  # noqa: E402
 from mpirift.inference.setup import Setup  # noqa: E402
 from mpirift.inference.state import State  # noqa: E402
 from mpirift.likelihood.grid import Points, evaluate  # noqa: E402
+from mpirift.parameters import BINARY_PARAMETERS  # noqa: E402
 from mpirift.run import prepare  # noqa: E402
 from mpirift.runtime.checkpoint import read_checkpoint  # noqa: E402
+from mpirift.stored import load_result  # noqa: E402
 from mpirift.waveforms.registry import MODELS, load_model  # noqa: E402
 
 STAGES = ("data", "locate", "grids", "fit", "audit")
@@ -112,12 +114,17 @@ class Run:
 
 def library_share(function):
     """Return the share of a function's time that is spent inside LALSimulation or pyseobnr."""
-    seconds, profile = best_times(function, repeats=2)[0], cProfile.Profile()
+    seconds, profile = best_times(function, repeats=2)[0], cProfile.Profile(time.process_time)
     profile.runcall(function)
     entries = pstats.Stats(profile).stats.items()
     inside = sum(times[2] for (_, _, name), times in entries if "lalsimulation" in name)
     inside += max((times[3] for (path, _, _), times in entries if "pyseobnr" in path), default=0.0)
     return min(inside / seconds, 1.0)
+
+
+def truth_quantiles(run):
+    posterior = load_result(run.folder / "run").posterior
+    return " ".join(f"{100 * np.mean(posterior[name] < run.case.source[name]):.0f}" for name in BINARY_PARAMETERS)
 
 
 def analyses(runs):
@@ -130,6 +137,7 @@ def analyses(runs):
             yield (
                 run.case.name,
                 run.case.model,
+                truth_quantiles(run),
                 f"{run.wall:.1f}",
                 f"{run.cpu:.1f}",
                 speed_up,
@@ -145,6 +153,7 @@ def analyses(runs):
         (
             "Source",
             "Model",
+            "Truth's percentiles: m1, m2, spins",
             "Wall, s",
             "CPU, s",
             "Times faster than lisabeta",
