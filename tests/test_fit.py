@@ -50,7 +50,7 @@ def ln_banana(intrinsic_nd, sky_nsd):
 def test_fit_learns_a_curved_ridge_and_its_weights_give_the_integral(n_skies):
     rng, best_sky = np.random.default_rng(0), np.array([0.0, 0.5])
     fit = Fit.first(
-        mixture([[0, 0.3, 0.09, 14.3]], [0.1, 0.03, 0.07, 0.007], [np.inf] * 4),
+        mixture([[0, 0.3, 0.09, 14.3]] * 2, [0.1, 0.03, 0.07, 0.007], [np.inf] * 4),
         mixture([[0, 0.5], [0, -0.5]], [0.08, 0.04], [2 * np.pi, np.inf]),
         best_sky,
         rng,

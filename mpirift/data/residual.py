@@ -25,15 +25,16 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
     messages       a sentence for each fault; none if all is well
     """
     f, window = spectrum.f, spectrum.gain
-    power_cf = spectrum.weight_cf * abs(spectrum.strain_cf - best_fit_cf) ** 2
     # A window lowers the power in a bin, and correlates neighbouring bins.
     expected = 2 * (f[1] - f[0]) * window.integral(2)
     values_per_bin = (f[1] - f[0]) * window.integral(2) ** 2 / window.integral(4)
     bands, variance, messages = [], {}, []
-    for channel, power_f, weight_f in zip(CHANNELS, power_cf, spectrum.weight_cf, strict=True):
+    excess = 0.0
+    for channel, strain_f, fit_f, weight_f in zip(CHANNELS, spectrum.strain_cf, best_fit_cf, spectrum.weight_cf):
         if not (used := weight_f > 0).any():
             continue
-        used_f, whitened_f = f[used], power_f[used] / expected
+        whitened_f = (abs(strain_f - fit_f) ** 2 * weight_f)[used] / expected
+        used_f, excess = f[used], excess + expected * (whitened_f.sum() - spectrum.noisy * whitened_f.size)
         whole, *parts = (
             {"channel": channel, **_band(used_f[bins], whitened_f[bins], values_per_bin, spectrum.noisy)}
             for bins in (slice(None), *_octaves(used_f, round(_FEWEST_VALUES / values_per_bin)))
@@ -42,10 +43,9 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
         variance[channel] = whole["variance"]
         if misfits := [band for band in parts if not band["fits"]] or [whole] * (not whole["fits"]):
             messages.append(_psd_message(channel, misfits))
-    excess = power_cf.sum() - spectrum.noisy * expected * np.count_nonzero(spectrum.weight_cf)
     residual_snr = float(np.sqrt(max(excess, 0.0)))
     # A posterior sample misses the peak by an SNR of about 3, and other simulators differ from ours by 0.1%.
-    if not spectrum.noisy and residual_snr > 6 + 0.002 * np.sqrt(np.sum(spectrum.weight_cf * abs(best_fit_cf) ** 2)):
+    if not spectrum.noisy and residual_snr > 6 + 0.002 * np.sqrt(spectrum.snr_squared(best_fit_cf)):
         messages.append(
             f"The data are noise-free, yet the best fit leaves a residual of SNR {residual_snr:.1f}. They "
             "hold another signal, or one that [waveform] model, or [data] orbits and tdi, do not describe."

@@ -115,6 +115,7 @@ class MpiPool(SerialPool):
                     raise RuntimeError("a pool cannot go back to a map after it has begun another")
             if this.error is not None:
                 raise this.error
+        this.tasks = ()  # They may be views of large arrays that the caller is about to free.
 
     def _run_groups(self, function: Callable, context: object, tasks: Sequence, group_size: int) -> Generator:
         self._share(None)
@@ -147,7 +148,7 @@ class _Map:
     """The messages of one map, as rank 0 sends and receives them."""
 
     def __init__(self, channel: Channel, number: int, function: Callable, tasks: Sequence, depth: int) -> None:
-        self._channel, self.number, self._function, self._tasks = channel, number, function, tasks
+        self._channel, self.number, self._function, self.tasks = channel, number, function, tasks
         self.dealer = Dealer(len(tasks), channel.size, depth)
         self.results: deque[tuple[int, Any]] = deque()
         self.error: Exception | None = None
@@ -172,7 +173,7 @@ class _Map:
             return
         self._idle = []
         for rank, index in self.dealer.deal():
-            n_bytes = self._channel.send([rank], Evaluate(self.number, index, self._function, self._tasks[index]))
+            n_bytes = self._channel.send([rank], Evaluate(self.number, index, self._function, self.tasks[index]))
             self.dealer.depth = min(self.dealer.depth, max(_HAND_BYTES // n_bytes, 1))
             if len(self.dealer.hands[rank]) == 1:
                 self._idle.append(rank)
