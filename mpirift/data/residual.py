@@ -7,6 +7,7 @@ import numpy as np
 from mpirift.arrays import Complex, Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.lisa.response import CHANNELS
+from mpirift.signals import blocks
 
 #: A variance is flagged when it is this factor from 1, and this many standard errors beyond that.
 #: A PSD that is off by 20% changes error bars by 10%.
@@ -33,7 +34,10 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
     for channel, strain_f, fit_f, weight_f in zip(CHANNELS, spectrum.strain_cf, best_fit_cf, spectrum.weight_cf):
         if not (used := weight_f > 0).any():
             continue
-        whitened_f = (abs(strain_f - fit_f) ** 2 * weight_f)[used] / expected
+        parts_f = (
+            (abs(strain_f[part] - fit_f[part]) ** 2 * weight_f[part])[used[part]] / expected for part in blocks(f.size)
+        )
+        whitened_f = np.concatenate(list(parts_f))
         used_f, excess = f[used], excess + expected * (whitened_f.sum() - spectrum.noisy * whitened_f.size)
         whole, *parts = (
             {"channel": channel, **_band(used_f[bins], whitened_f[bins], values_per_bin, spectrum.noisy)}

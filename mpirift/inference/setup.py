@@ -68,7 +68,8 @@ class Setup:
             best, problem.model.modes, source, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch
         )
         if stretch.padding:
-            time_mf = np.full((len(problem.model.modes), spectrum.f.size), arrival_time(observation.instrument, source))
+            delay = arrival_time(observation.instrument, source) - spectrum.epoch
+            time_mf = np.full((len(problem.model.modes), spectrum.f.size), delay, np.float32)
             for block in blocks(spectrum.f.size, size=32 * BLOCK):
                 time_mf[:, block] += best.times(spectrum.f[block])
             cover = stretch.cover(spectrum.gain, templates.prior.binary(reference.best_d))

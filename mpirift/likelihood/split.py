@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.fft
 
-from mpirift.arrays import Complex, Real
+from mpirift.arrays import Complex
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.window import Window
 
@@ -27,11 +27,12 @@ class SplitSpectrum(Spectrum):
     residual_cf: Complex
     #: One over all of the data, and zero where a template would wrap around into them.
     cover: Window
-    #: When each mode of the best fit passes each bin. Any template that fits does so then too, whenever it merges.
-    time_mf: Real
+    #: When each mode of the best fit passes each bin, after the epoch. Any template that fits does so then too.
+    #: Single precision halves its memory, and errs by far less than any taper lasts.
+    time_mf: np.ndarray
 
 
-def split(spectrum: Spectrum, best_fit_cf: Complex, time_mf: Real, cover: Window) -> SplitSpectrum:
+def split(spectrum: Spectrum, best_fit_cf: Complex, time_mf: np.ndarray, cover: Window) -> SplitSpectrum:
     """Split a spectrum that was made with this best fit, and with enough padding to hold the `cover`."""
     f, window = spectrum.f, spectrum.gain
     period = 1 / (f[1] - f[0])

@@ -38,8 +38,9 @@ def _weighted_data(piece: Spectrum, time_mf: Real) -> tuple[Real, Complex]:
     if not isinstance(piece, SplitSpectrum):
         return piece.gain(time_mf + piece.epoch), data_mcf
     # A gain that never quite vanishes can be divided out again.
-    gain_mf = piece.gain(piece.time_mf) + 1e-30
-    return gain_mf, data_mcf + (piece.cover(piece.time_mf) / gain_mf)[:, None] * piece.residual_cf
+    time_mf = piece.time_mf.astype(float) + piece.epoch
+    gain_mf = piece.gain(time_mf) + 1e-30
+    return gain_mf, data_mcf + (piece.cover(time_mf) / gain_mf)[:, None] * piece.residual_cf
 
 
 @dataclass(frozen=True, eq=False)
