@@ -14,11 +14,11 @@ import numpy as np
 from mpirift.arrays import Complex, Integer, Real
 from mpirift.harmonics import Mode, inclination_patterns
 from mpirift.jit import helper, kernel
-from mpirift.likelihood.arrival import expand, find_arrival, whitened, whitener
+from mpirift.likelihood.amplitudes import first_guess, free_amplitudes, inclination_tension, phase_tensions
+from mpirift.likelihood.arrival import expand, find_arrival, whitener
 from mpirift.likelihood.overlaps import Overlaps
 from mpirift.likelihood.sphere import Blob, Patch, climb, integrate, polar_cap
 from mpirift.likelihood.view import Scene, best_fit
-from mpirift.phasors import dot
 
 #: What is returned for one point. `delay` is the arrival at LISA, in seconds after the spectrum's epoch.
 COLUMNS = ("ln_marginal", "log_likelihood", "luminosity_distance", "iota", "phase", "psi", "delay")
@@ -31,6 +31,8 @@ MAXIMISE = -1
 _NEGLIGIBLE = 9.0
 #: A polar cap this far below it is left to the tails of its patch's lattice.
 _NEGLIGIBLE_CAP = 5.0
+#: A patch is ruled out by this part of the least loss that the free amplitudes give it, which is linear in time.
+_CAUTION = 0.5
 #: How often the series in time may be centred anew.
 _MAX_MOVES = 6
 #: Below this share of SNR^2, the (2,2) mode no longer decides where the peaks are.
@@ -62,6 +64,8 @@ class Marginaliser:
     def _arguments(self) -> tuple:
         plus, cross = inclination_patterns(self.modes).swapaxes(0, 1)
         pattern_kj = np.stack([plus - cross, plus + cross], axis=1).reshape(2 * len(self.modes), -1)
+        sign_ki = np.sign(np.polynomial.polynomial.polyval(np.linspace(-0.95, 0.95, 40), pattern_kj.T))
+        sign_k = np.trunc(sign_ki.mean(axis=1))
         distances = np.geomspace(*self.distance_range, self.ln_distance_prior.size)
         ln_prior = (self.ln_distance_prior + 2 * np.log(distances))[::-1].copy()
         scalars = (
@@ -72,7 +76,7 @@ class Marginaliser:
             self.expected,
             self.offset,
         )
-        return self.f, np.array([m for _, m in self.modes]), pattern_kj, ln_prior, *map(float, scalars)
+        return self.f, np.array([m for _, m in self.modes]), pattern_kj, sign_k, ln_prior, *map(float, scalars)
 
     def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
         """Return the `COLUMNS`: ln L_marg, and one draw from the posterior of the five. `seed` is below 2^32."""
@@ -84,28 +88,6 @@ class Marginaliser:
         """Return the best ln L at any time, when every mode and helicity has an amplitude of its own."""
         earliest, latest = map(float, self.delay_range)
         return find_arrival(overlaps.data_kf, whitener(*overlaps), self.f, earliest, latest, self.bandwidth, np.inf)[1]
-
-
-@helper
-def _first_guess(whitener_kk: Complex, template_kk: Complex, series_kj: Complex) -> tuple[float, float, float, float]:
-    """Return the iota and phase that the (2,2) amplitudes point to, the SNR^2 of their weaker mix, and of both."""
-    right = left = covariance = 0j
-    right_variance = left_variance = 0.0
-    for k in range(len(whitener_kk)):
-        value, first, second = whitened(whitener_kk, series_kj, k, 0), whitener_kk[k, 0], whitener_kk[k, 1]
-        right, left = right + first.conjugate() * value, left + second.conjugate() * value
-        right_variance, left_variance = right_variance + dot(first, first), left_variance + dot(second, second)
-        covariance += first.conjugate() * second
-    widest = 0.5 * (right_variance + left_variance) + math.sqrt(
-        0.25 * (right_variance - left_variance) ** 2 + dot(covariance, covariance)
-    )
-    iota = 2 * math.atan((dot(left, left) / dot(right, right)) ** 0.125)
-    snr_squared = (
-        dot(right, template_kk[0, 0] * right)
-        + dot(left, template_kk[1, 1] * left)
-        + 2 * dot(right, template_kk[0, 1] * left)
-    )
-    return iota, -np.angle(right * left) / 4, (dot(right, right) + dot(left, left)) / widest, snr_squared
 
 
 @helper
@@ -122,6 +104,7 @@ def _marginalise(
     f: Real,
     order_m: Integer,
     pattern_kj: Real,
+    sign_k: Real,
     ln_prior: Real,
     earliest: float,
     latest: float,
@@ -168,15 +151,28 @@ def _marginalise(
             np.empty(_MAX_TERMS, np.complex128),
         )
         if attempt == 0:
-            iota, phase, weak_snr_squared, snr_squared = _first_guess(whitener_kk, template_kk, series_kj)
+            amplitudes = free_amplitudes(whitener_kk, series_kj, time_width)
+            iota, phase, weak_snr_squared, snr_squared = first_guess(amplitudes, template_kk)
             # With one polarisation barely seen, the (2,2) mode leaves room for several peaks in inclination.
             # Higher modes that hold most of the signal make more of them, and more in phase too.
             outshone = not quadrupole and snr_squared < _OUTSHONE * 2 * height
             n_bands, n_sectors = 3 if weak_snr_squared < 60 or outshone else 1, 12 if outshone else 4
             n_patches, sector = n_bands * (1 if quadrupole else n_sectors), 2 * np.pi / n_sectors
-            blob_nd, ln_size_n = np.empty((n_patches, 5)), np.empty(n_patches)
-        top = 0
-        for n in range(n_patches):
+            blob_nd, ln_size_n, ceiling_n = np.empty((n_patches, 5)), np.empty(n_patches), np.empty(n_patches)
+            by_sector, likeliest = phase_tensions(amplitudes, order_m, sign_k, phase, n_sectors), 0
+            for n in range(n_patches):
+                patch = _patch(n, n_bands, sector, phase)
+                tension = max(by_sector[n // n_bands], inclination_tension(amplitudes, patch.iota_min, patch.iota_max))
+                ceiling_n[n] = height - _CAUTION * tension**2 / 2
+                if ceiling_n[n] > ceiling_n[likeliest]:
+                    likeliest = n
+        top = likeliest
+        for turn in range(n_patches):
+            n = (likeliest + turn) % n_patches
+            # A peak above the free fit shows that the amplitudes' weak prior held that back, and voids the ceilings.
+            if turn and ceiling_n[n] + _NEGLIGIBLE < ln_size_n[top] < height + 3:
+                ln_size_n[n] = -np.inf
+                continue
             patch = _patch(n, n_bands, sector, phase)
             ln_size_n[n], blob = climb(
                 scene, patch, iota, patch.phase_min + sector / 2, min(0.7 / math.sqrt(height), 0.2), sampling
