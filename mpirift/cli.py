@@ -100,6 +100,7 @@ def _on_rank_zero(arguments: argparse.Namespace, pool: Pool) -> Status:
 
 
 def _warm_up() -> None:
+    import mpirift.program  # noqa: F401 (a worker has time for this while rank 0 reads the data)
     from mpirift.likelihood.warm_up import warm_up
 
     warm_up()

@@ -1,5 +1,7 @@
 """Complex arithmetic for compiled loops, with a sine and cosine that vectorise, which the C library's do not."""
 
+import math
+
 import numpy as np
 
 from mpirift.jit import helper
@@ -76,6 +78,12 @@ def phasor(turns: float) -> complex:
         )
     )
     return complex(1 - 2 * sine * sine, 2 * sine * cosine)
+
+
+@helper
+def angle_of(value: complex) -> float:
+    """Return the argument. A kernel that calls np.angle imports scipy.linalg whenever it is loaded."""
+    return math.atan2(value.imag, value.real)
 
 
 @helper

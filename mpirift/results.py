@@ -18,7 +18,8 @@ from mpirift.inference.weights import resample
 from mpirift.likelihood import marginal
 from mpirift.lisa import frames
 from mpirift.parameters import BINARY_PARAMETERS, SOURCE_PARAMETERS, Source, mass_and_spin_combinations
-from mpirift.signals import arrival_time
+from mpirift.runtime.pool import Pool
+from mpirift.signals import arrival_time, blocks
 
 FORMAT_VERSION = 1
 #: The rows of the table that ends a run, followed by the model's extra parameters.
@@ -145,10 +146,17 @@ def outcome(analysis: Analysis) -> Outcome:
     return Outcome(posterior, summary)
 
 
-def write_posterior(path: Path, posterior: dict[str, Real]) -> None:
+def _lines(row_format: str, value_nd: Real) -> bytes:
+    return (row_format * len(value_nd) % tuple(value_nd.ravel().tolist())).encode()
+
+
+def write_posterior(path: Path, posterior: dict[str, Real], pool: Pool) -> None:
     """Write a text table under one header line. Times keep a microsecond, and other columns ten digits."""
     row = " ".join("%.6f" if name.endswith("_time") or name == "log_likelihood" else "%.10g" for name in posterior)
-    np.savetxt(path, np.column_stack(list(posterior.values())), fmt=row, header=" ".join(posterior), encoding="utf-8")
+    value_nd = np.column_stack(list(posterior.values()))
+    with open(path, "wb") as file:
+        file.write(f"# {' '.join(posterior)}\n".encode())
+        file.writelines(pool.gather(_lines, row + "\n", [value_nd[rows] for rows in blocks(len(value_nd), size=1024)]))
 
 
 def write_summary(path: Path, summary: dict[str, Any]) -> None:

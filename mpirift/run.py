@@ -94,7 +94,7 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
         result = results.outcome(analysis)
         result.summary.update(label=config.run.label, ranks=pool.size, **_against_start_run(config, result.summary))
         with folder.write("posterior.dat") as path:
-            results.write_posterior(path, result.posterior)
+            results.write_posterior(path, result.posterior, pool)
         with folder.write("result.hdf5") as path:
             write_result(path, result.posterior, result.summary)
         # The summary goes last: it marks the run as finished.

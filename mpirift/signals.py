@@ -23,6 +23,11 @@ def blocks(end: int, start: int = 0, size: int = BLOCK) -> Iterator[slice]:
     return (slice(first, min(first + size, end)) for first in range(start, end, size))
 
 
+def task_size(n_bins: int) -> int:
+    """Return how many of `n_bins` to send to a rank at once. Sums must not depend on the ranks, so nor does this."""
+    return BLOCK * min(max(n_bins // (16 * BLOCK), 1), 6)
+
+
 def arrival_time(instrument: Instrument, source: Source) -> float:
     """Return the source's `lisa_time`."""
     return float(

@@ -51,9 +51,8 @@ def signal_of(observation, source, model="IMRPhenomD"):
 def fit(observation, source=SOURCE, model="IMRPhenomD", corrected=True):
     """Return the spectrum of all the data, and the source's template for it."""
     signal, merger = signal_of(observation, source, model), arrival_time(observation.instrument, source)
-    spectrum = observation.spectrum(
-        observation.start_time, observation.end_time, merger, best_fit=signal if corrected else None
-    )
+    spectrum = observation.spectrum(observation.start_time, observation.end_time, merger)
+    spectrum = observation.corrected(spectrum, signal) if corrected else spectrum
     return spectrum, signal(spectrum.f, spectrum.gain, merger)
 
 

@@ -81,8 +81,16 @@ class Observation:
     def _leisure(self) -> float:
         return max(2 / self.f_min, self._shortest_taper)
 
+    @property
+    def _spans(self) -> list[float]:
+        """The span of `Window.apply` for each channel that is transformed."""
+        long_span = 2 / self.f_min
+        # Below 1 mHz the noise of A and E in TDI 1.5 is a random walk, whose level at an edge shows in a short mean.
+        span = max(_WALK_SPAN, 8 * self.sample_interval) if self.instrument.tdi == 1.5 else long_span
+        return [span, span] + [long_span] * ("T" in self.channels)
+
     def reach(self, t_first: float, epoch: float) -> Reach:
-        """Return how much of a `best_fit`'s waveform `spectrum` asks for."""
+        """Return how much of a `best_fit`'s waveform `corrected` asks for."""
         earliest = t_first - Window.outer_taper(t_first, epoch, self._leisure)
         return render.reach(self.f_min, epoch - max(self.start_time, earliest))
 
@@ -124,14 +132,11 @@ class Observation:
         epoch: float,
         f_min: float | None = None,
         f_max: float | None = None,
-        best_fit: render.Signal | None = None,
         padding: float = 0.0,
     ) -> Spectrum:
         """Return the spectrum of [t_first, t_last], for a merger at `epoch`, in the band or a part of it.
 
-        Tapers lie outside the stretch where the data go on. Templates take the window as gain(t(f)), which is
-        inexact for a short taper. Given a `best_fit`, the data take on that same error, and the two cancel.
-        At least `padding` seconds of zeros follow the window.
+        Tapers lie outside the stretch where the data go on. At least `padding` seconds of zeros follow the window.
         """
         grid, tdi = self.series.grid, self.instrument.tdi
         f_low, f_high = max(f_min or 0.0, self.f_min), min(f_max or np.inf, self.f_max)
@@ -149,20 +154,27 @@ class Observation:
             raise InputError(f"{duration:.6g} s of data resolve no frequencies between {f_low:g} and {f_high:g} Hz")
 
         f, used = np.arange(bins.start, bins.stop) / duration, np.isin(CHANNELS, self.channels)
-        long_span = 2 / self.f_min
-        # Below 1 mHz the noise of A and E in TDI 1.5 is a random walk, whose level at an edge shows in a short mean.
-        spans = [max(_WALK_SPAN, 8 * grid.step) if tdi == 1.5 else long_span] * 2 + [long_span] * bool(used[2])
-        strain_cf = render.transform(self.series.strain_ct[:, first:last], padded, window, spans, bins, epoch)
-        correction_cf = np.zeros((3, 0), complex)
-        if best_fit is not None:
-            correction_cf = render.window_error(best_fit, epoch, window, spans, padded, bins, self.f_min)
-            correction_cf[len(spans) :] = 0
-            strain_cf[:, : correction_cf.shape[1]] += correction_cf
+        strain_cf = render.transform(self.series.strain_ct[:, first:last], padded, window, self._spans, bins, epoch)
         notched = near_null(f, tdi, arm_spread(self.instrument.orbits), 0.2 / window.taper_lengths.min())
         weight_cf = np.zeros((3, f.size))
         for block in blocks(f.size):
             np.divide(4 / duration, self.psd(f[block]), out=weight_cf[:, block], where=used[:, None] & ~notched[block])
-        return Spectrum(f, strain_cf, weight_cf, epoch, window, self.noisy, correction_cf)
+        return Spectrum(f, strain_cf, weight_cf, epoch, window, self.noisy)
+
+    def corrected(self, spectrum: Spectrum, best_fit: render.Signal) -> Spectrum:
+        """Make the window act exactly on a best fit. The spectrum's data are changed in place, and returned in a copy.
+
+        Templates take the window as gain(t(f)), which is inexact for a short taper. The data take on that same error,
+        and the two cancel.
+        """
+        grid, f, spans = self.series.grid, spectrum.f, self._spans
+        first, step = grid.index(spectrum.gain.start), (f[-1] - f[0]) / (f.size - 1)
+        padded = grid.part(first, first + round(1 / (step * grid.step)))
+        bins = slice(round(f[0] / step), round(f[0] / step) + f.size)
+        correction_cf = render.window_error(best_fit, spectrum.epoch, spectrum.gain, spans, padded, bins, self.f_min)
+        correction_cf[len(spans) :] = 0
+        spectrum.strain_cf[:, : correction_cf.shape[1]] += correction_cf
+        return replace(spectrum, correction_cf=correction_cf)
 
     def subtract(self, model: Model, sources: Iterable[Source]) -> "Observation":
         """Return a copy with the signals of `sources` removed. May raise WaveformError."""

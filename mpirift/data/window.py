@@ -68,7 +68,14 @@ class Window:
         return max(leisure, abs(edge - merger) / 10)
 
     def __call__(self, times: ArrayLike) -> Real:
+        if self.is_open(times):
+            return np.ones(np.shape(times))
         return ramp(np.interp(np.asarray(times), self.corners.ravel(), np.tile([0, 1, 1, 0], len(self.corners))))
+
+    def is_open(self, times: ArrayLike) -> bool:
+        """Return whether the gain is one from the first of some times to the last."""
+        first, last = np.min(times, initial=np.inf), np.max(times, initial=-np.inf)
+        return bool(((self.corners[:, 1] <= first) & (last <= self.corners[:, 2])).any())
 
     @property
     def start(self) -> float:

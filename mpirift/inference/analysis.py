@@ -86,7 +86,7 @@ class Analysis:
             )
         else:
             self.state = State.from_tree(saved)
-            self.setup = Setup.of(problem, self.state.reference)
+            self.setup = Setup.of(problem, self.state.reference, pool)
             logger.info("Resuming in iteration %d", len(self.state.grids))
 
     def rng(self, purpose: int, iteration: int) -> np.random.Generator:
@@ -125,8 +125,7 @@ class Analysis:
             if not last and self._relocate():
                 self._add_grid()
                 continue
-            sampled = not self._sampling_faults()
-            if sampled or last or (not self._audits and state.records[-1].effective_samples > 100):
+            if last or not self._sampling_faults() or self._wants_early_audit():
                 self._audit()
                 if not last:
                     self._refine()
@@ -134,6 +133,13 @@ class Analysis:
                 return
             self._refit()
             self._add_grid()
+
+    def _wants_early_audit(self) -> bool:
+        """An early audit can save the grids from being made twice, which is worth a third of their cost."""
+        problem, n_nodes = self.problem, self.setup.surface.sum.panels.f.size
+        cheap = audit.N_POINTS * self.setup.data.f.size < n_nodes * problem.effective_samples / 3
+        is_due = not self._audits and self.state.records[-1].effective_samples > 100
+        return is_due and (cheap or problem.model.costly or problem.full_sum)
 
     def faults(self) -> list[str]:
         """Return the reasons why the posterior cannot be trusted. There are none if the run has converged."""
@@ -340,6 +346,6 @@ class Analysis:
                 state.reference, carrier_d=self.posterior.central_point, refinement=refinement + 1
             )
             del self.setup  # to make room for the next
-            self.setup, state.first_valid = Setup.of(self.problem, state.reference), len(state.grids)
+            self.setup, state.first_valid = Setup.of(self.problem, state.reference, self._pool), len(state.grids)
             state.n_waveforms += 2
         logger.info("Refined the compressed sum to %d nodes", self.setup.surface.sum.panels.f.size)

@@ -17,10 +17,12 @@ from mpirift.likelihood.sums import FullSum, pieces
 from mpirift.lisa.response import Instrument
 from mpirift.prior import DIFFERENCE, LN_CHIRP_MASS
 from mpirift.runtime.pool import Pool
-from mpirift.signals import BLOCK
+from mpirift.signals import task_size
 from mpirift.waveforms.interface import Waveform
 
 MAX_ERROR = 0.05
+#: The most points in one audit.
+N_POINTS = 5
 #: With equal seeds the integral's scatter cancels, unless a lattice is laid differently; the median drops such a one.
 _SEEDS = (0, 1, 2)
 
@@ -86,8 +88,7 @@ def audit(
         return np.inf
     panels = full_panels(spectrum, exact.prior.binary(intrinsic_nd[0]).time_scale)
     plain = _Plain([results[n] for n in made], ecliptic_nd[made], instrument, panels)
-    size = BLOCK * int(np.clip(spectrum.f.size // (16 * BLOCK), 1, 6))
-    parts = pool.gather(_sum_piece, plain, list(pieces(spectrum, 0.0, np.inf, size)))
+    parts = pool.gather(_sum_piece, plain, list(pieces(spectrum, 0.0, np.inf, task_size(spectrum.f.size))))
     marginaliser, errors = replace(likelihood.marginaliser, f=panels.f), []
     for n, by_piece in zip(made, zip(*parts, strict=True), strict=True):
         overlaps = Overlaps(*(np.sum(terms, axis=0) for terms in zip(*by_piece, strict=True)))

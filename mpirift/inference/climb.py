@@ -73,8 +73,7 @@ class Climber:
 
     def __init__(self, surface: Surface, make: Maker | None = None) -> None:
         """`make`, if given, makes a point's waveform together with its neighbours', as suits many ranks."""
-        self._surface, self._together = surface, make is not None
-        self._make: Maker = make or (lambda points: [try_waveform(surface.templates, point) for point in points])
+        self._surface, self._maker = surface, make
         self._remainders: dict[bytes, Complex | None] = {}
         self._derivatives: dict[bytes, dict[int, Complex]] = {}
         self.n_waveforms = 0
@@ -82,6 +81,17 @@ class Climber:
         self._bounds_bd = np.column_stack([prior.bounds_bd, [[-np.inf] * 2, [np.inf] * 2]])
         # The longest step in each coordinate, and the widest that a peak is taken to be.
         self._scale_d = np.array([0.5, 0.2, *np.ptp(prior.bounds_bd[:, EXTRA], axis=0) / 4, 0.5, 0.2, 0.4, 0.3])
+
+    def _make(self, points: Sequence[Real]) -> list[Waveform | None]:
+        templates = self._surface.templates
+        return self._maker(points) if self._maker else [try_waveform(templates, point) for point in points]
+
+    def at(self, intrinsic_d: Real, free_d: Boolean) -> "Climber":
+        """Return a climber that can be sent to other ranks, and needs no new waveform for any sky at this point."""
+        other, key = Climber(self._surface), intrinsic_d.tobytes()
+        other._remainders[key] = self.remainder(intrinsic_d, free_d)
+        other._derivatives[key] = self._derivatives.get(key, {})
+        return other
 
     def remainder(self, intrinsic_d: Real, free_d: Boolean | None = None) -> Complex | None:
         """Return a point's waveform at the nodes. With `free_d`, find its derivatives too."""
@@ -99,7 +109,7 @@ class Climber:
         return remainder_mf
 
     def _fit(self, point_d: Real, free_d: Boolean) -> Real:
-        remainder_mf = self.remainder(point_d[INTRINSIC], free_d[INTRINSIC] if self._together else None)
+        remainder_mf = self.remainder(point_d[INTRINSIC], free_d[INTRINSIC] if self._maker else None)
         if remainder_mf is None:
             return np.full(len(marginal.COLUMNS), -np.inf)
         return self._surface.heights(remainder_mf, point_d[None, SKY])[0]

@@ -28,6 +28,8 @@ from mpirift.waveforms.interface import Waveform
 _FAR, _STALLED = 0.05, 0.5
 #: A stand-in for the window whose error has a larger SNR^2 than this can have led the survey to a wrong peak.
 _MISLEADING = 100.0
+#: In noise, a best fit this little below the top in ln L is not worth building the likelihood again.
+_NEAR_ENOUGH = 0.1
 
 
 def stretch_for(problem: Problem, foothold: Foothold) -> Stretch:
@@ -128,18 +130,20 @@ class _Locator:
         carrier = make([intrinsic_d, *neighbours])[0] or carrier_at(templates, intrinsic_d)
         self._compress(templates, intrinsic_d, carrier, ln_likelihood)
         best_d = peak_search.best_extras(self.surface, make, points[0], self._rng)
-        self.peaks = peak_search.climb_sparingly(self.surface, make, [best_d, *points[1:]])
+        self.peaks = peak_search.climb_sparingly(self.surface, self._pool, make, [best_d, *points[1:]])
 
     def settle(self) -> tuple[Reference, Setup]:
         """Build the likelihood about the best fit. The window then acts exactly on that, which can move it in turn."""
         # For a light source a spectrum takes hundreds of MB, so only one is held at a time.
+        spectrum: Spectrum | None = self.spectrum
         del self.spectrum
         earlier_cf, setup = np.zeros((3, 0), complex), None
         for attempt in range(6):
             best, best_d = self.peaks[0], self.peaks[0].point_d[INTRINSIC]
             reference = Reference(self.stretch, best_d, self._best_fit(), best.ln_likelihood, best_d)
             del setup
-            setup = Setup.of(self._problem, reference, self.make([best_d])[0] if self.make else None)
+            waveform = self.make([best_d])[0] if self.make else None
+            setup, spectrum = Setup.of(self._problem, reference, self._pool, waveform, spectrum), None
             shorter_cf, longer_cf = sorted((earlier_cf, setup.spectrum.correction_cf), key=np.size)
             difference_cf = longer_cf - np.pad(shorter_cf, ((0, 0), (0, longer_cf.shape[1] - shorter_cf.shape[1])))
             change, earlier_cf = setup.spectrum.snr_squared(difference_cf), setup.spectrum.correction_cf
@@ -150,11 +154,13 @@ class _Locator:
             if change < 1 if attempt else unmoved:
                 break
             if self.make:
-                self.peaks = peak_search.climb_sparingly(self.surface, self.make, points)
+                self.peaks = peak_search.climb_sparingly(self.surface, self._pool, self.make, points)
             elif change > _MISLEADING:
                 self._take(peak_search.survey(self.surface, self._pool, [points[0], self._start_d()]))
             else:
                 self._take(peak_search.revisit(self.surface, self._pool, self.peaks))
+            if setup.spectrum.noisy and self.peaks[0].ln_likelihood < setup.height + _NEAR_ENOUGH:
+                break
         assert setup is not None
         return reference, setup
 

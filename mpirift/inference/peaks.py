@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpirift.arrays import Real
+from mpirift.arrays import Boolean, Real
 from mpirift.errors import NoSignalError
 from mpirift.inference import ridge
 from mpirift.inference.approach import sky_candidates
 from mpirift.inference.climb import Climber, Peak, free_coordinates
-from mpirift.inference.sky import highest_places
+from mpirift.inference.sky import highest_places, scan
 from mpirift.inference.surface import INTRINSIC, SKY, Maker, Surface
 from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import try_waveform
@@ -130,7 +130,13 @@ def _along_the_ridge(peak: Peak, prior: Prior) -> list[Real]:
     return points
 
 
-def _other_skies(climber: Climber, surface: Surface, best: Peak, skies: Sequence[Real]) -> list[Peak]:
+def _climb_on_sky(climber: Climber, task: tuple[Real, Boolean, Boolean]) -> Peak | None:
+    point_d, sky_only_d, free_d = task
+    peak = climber.climb(point_d, sky_only_d, _ROUGH, 12)
+    return peak and climber.climb(peak.point_d, free_d, max_steps=0)
+
+
+def _other_skies(climber: Climber, surface: Surface, pool: Pool, best: Peak, skies: Sequence[Real]) -> list[Peak]:
     """Climb on the sky alone from `skies` and the best peak's images, with that peak's waveform.
 
     Each one's own masses and spins are then foretold from that waveform's derivatives.
@@ -139,16 +145,15 @@ def _other_skies(climber: Climber, surface: Surface, best: Peak, skies: Sequence
     if prior.fixed_sky is not None:
         return []
     free_d = free_coordinates(prior, extra=bool(surface.templates.model.validity.extra))
-    found: list[Peak] = []
-    for sky_d in (*frames.sky_images(*best.point_d[SKY])[1:], *skies):
-        peak = climber.climb(
-            np.append(best.point_d[INTRINSIC], sky_d), free_coordinates(prior, intrinsic=False), _ROUGH, 12
-        )
-        if peak is not None and not any(
-            other.holds(np.append(other.centre_d[INTRINSIC], peak.centre_d[SKY]), 1.0) for other in (best, *found)
-        ):
-            found += filter(None, [climber.climb(peak.point_d, free_d, max_steps=0)])
-    return found
+    intrinsic_d, found = best.point_d[INTRINSIC], [best]
+    tasks = [
+        (np.append(intrinsic_d, sky_d), free_coordinates(prior, intrinsic=False), free_d)
+        for sky_d in (*frames.sky_images(*best.point_d[SKY])[1:], *skies)
+    ]
+    for peak in filter(None, pool.gather(_climb_on_sky, climber.at(intrinsic_d, free_d[INTRINSIC]), tasks)):
+        if not any(other.holds(np.append(other.centre_d[INTRINSIC], peak.point_d[SKY]), 1.0) for other in found):
+            found.append(peak)
+    return found[1:]
 
 
 def survey(surface: Surface, pool: Pool, starts: Sequence[Real]) -> Survey:
@@ -158,8 +163,8 @@ def survey(surface: Surface, pool: Pool, starts: Sequence[Real]) -> Survey:
         best, sky_nd = found.peaks[0], sky_candidates(surface, None, 256)
         remainder_mf = climber.remainder(best.point_d[INTRINSIC])
         assert remainder_mf is not None
-        places = highest_places(sky_nd, surface.heights(remainder_mf, sky_nd)[:, marginal.LN_LIKELIHOOD], 4)
-        others = _other_skies(climber, surface, best, list(places))
+        places = highest_places(sky_nd, scan(surface, pool, remainder_mf, sky_nd), 4)
+        others = _other_skies(climber, surface, pool, best, list(places))
         unsure = [
             peak.centre_d for peak in others if peak.gain > 1 and peak.height + peak.gain > best.height - NEGLIGIBLE
         ]
@@ -212,13 +217,13 @@ def best_extras(surface: Surface, make: Maker, point_d: Real, rng: np.random.Gen
     return np.append(trial_nd[np.argmax(heights)], point_d[SKY])
 
 
-def climb_sparingly(surface: Surface, make: Maker, points: Sequence[Real]) -> list[Peak]:
+def climb_sparingly(surface: Surface, pool: Pool, make: Maker, points: Sequence[Real]) -> list[Peak]:
     """Climb a costly model's surface from the first point. The skies of the others reuse its waveforms."""
     climber, free_d = Climber(surface, make), free_coordinates(surface.templates.prior)
     peaks = _distinct([climber.climb(points[0], free_d, tolerance=0.05)])
     for _ in range(3):
         best = peaks[0]
-        peaks = _distinct([best, *_other_skies(climber, surface, best, [point_d[SKY] for point_d in points[1:]])])
+        peaks = _distinct([best, *_other_skies(climber, surface, pool, best, [point_d[SKY] for point_d in points[1:]])])
         rival = max(peaks, key=lambda peak: peak.height)
         if rival.height < best.height + 3:
             break

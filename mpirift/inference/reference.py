@@ -1,7 +1,6 @@
 """The choices that fix an analysis's likelihood: which data it sees, and the carrier of its compressed sum."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -20,10 +19,9 @@ from mpirift.likelihood.split import SplitSpectrum
 from mpirift.likelihood.sums import CompressedSum
 from mpirift.lisa import frames
 from mpirift.lisa.orbits import Orbits
-from mpirift.parameters import Binary, Source, frequency_before_merger
+from mpirift.parameters import Binary, frequency_before_merger
 from mpirift.prior import Prior
-from mpirift.signals import signal_spectra
-from mpirift.waveforms.interface import Model, Reach, Waveform
+from mpirift.waveforms.interface import Reach, Waveform
 
 #: The SNR^2 that may be left out at each end of the signal. That moves no posterior by more than 0.03 of its width.
 _NEGLIGIBLE = 1e-3
@@ -95,13 +93,9 @@ class Stretch:
             np.array([[window.start - 3 * before, window.start - before, window.end + after, window.end + 3 * after]])
         )
 
-    def spectrum(self, observation: Observation, best_fit: tuple[Waveform, Model, Source] | None = None) -> Spectrum:
-        """Cut the stretch out. Given the best fit, its tapers and gaps act exactly on that signal."""
-        signal = None
-        if best_fit is not None:
-            waveform, model, source = best_fit
-            signal = partial(signal_spectra, waveform, model.modes, source, observation.instrument)
-        return observation.spectrum(self.t_first, self.t_last, self.epoch, self.f_min, self.f_max, signal, self.padding)
+    def spectrum(self, observation: Observation) -> Spectrum:
+        """Cut the stretch out."""
+        return observation.spectrum(self.t_first, self.t_last, self.epoch, self.f_min, self.f_max, self.padding)
 
     def reach(self, observation: Observation, prior: Prior, best_fit: bool = False) -> Reach:
         """Return how much of a waveform the stretch and its taper hold. A `best_fit` needs lower frequencies too."""

@@ -1,6 +1,9 @@
 """The likelihood that the grids use, built from a few numbers that a checkpoint can hold."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +19,8 @@ from mpirift.likelihood.grid import GridLikelihood, Templates
 from mpirift.likelihood.split import SplitSpectrum, split
 from mpirift.likelihood.sums import FullSum, TrackingSum
 from mpirift.prior import Prior
-from mpirift.signals import BLOCK, arrival_time, blocks, signal_spectra
+from mpirift.runtime.pool import Pool, SerialPool
+from mpirift.signals import arrival_time, blocks, signal_spectra, task_size
 from mpirift.waveforms.interface import Waveform
 
 #: From this refinement on, finer panels alone have not helped, and each point gets its own t(f) too.
@@ -57,21 +61,31 @@ class Setup:
     likelihood: GridLikelihood
 
     @classmethod
-    def of(cls, problem: Problem, reference: Reference, best: Waveform | None = None) -> "Setup":
-        """Cut out the data and compress them. `best` is the best fit's waveform, if that is at hand."""
+    def of(
+        cls,
+        problem: Problem,
+        reference: Reference,
+        pool: Pool | None = None,
+        best: Waveform | None = None,
+        spectrum: Spectrum | None = None,
+    ) -> "Setup":
+        """Cut out the data and compress them.
+
+        The best fit's waveform and the stretch's spectrum may be given, if they are at hand. The latter is used up.
+        """
         observation, stretch, source = problem.observation, reference.stretch, reference.best_fit
         templates = Templates(problem.model, reference.prior(problem), stretch.reach(observation, problem.prior))
         longer = replace(templates, reach=stretch.reach(observation, problem.prior, best_fit=True))
         best = best or carrier_at(longer, reference.best_d)
-        data = spectrum = stretch.spectrum(observation, (best, problem.model, source))
-        best_fit_cf = signal_spectra(
-            best, problem.model.modes, source, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch
-        )
+        signal = partial(signal_spectra, best, problem.model.modes, source, observation.instrument)
+        data = spectrum = observation.corrected(spectrum or stretch.spectrum(observation), signal)
+        pool, f = pool or SerialPool(), spectrum.f
+        best_fit_cf = np.empty((3, f.size), complex)
+        _fill(pool, best_fit_cf, partial(signal, gain=spectrum.gain, epoch=spectrum.epoch), f)
         if stretch.padding:
-            delay = arrival_time(observation.instrument, source) - spectrum.epoch
-            time_mf = np.full((len(problem.model.modes), spectrum.f.size), delay, np.float32)
-            for block in blocks(spectrum.f.size, size=32 * BLOCK):
-                time_mf[:, block] += best.times(spectrum.f[block])
+            time_mf = np.empty((len(problem.model.modes), f.size), np.float32)
+            _fill(pool, time_mf, best.times, f)
+            time_mf += arrival_time(observation.instrument, source) - spectrum.epoch
             cover = stretch.cover(spectrum.gain, templates.prior.binary(reference.best_d))
             data = split(spectrum, best_fit_cf, time_mf, cover)
         # The exactly windowed signal is a little louder or fainter than its stand-in, which shifts ln L.
@@ -96,6 +110,13 @@ class Setup:
             surface,
             grid_likelihood(problem, surface, data, reference.refinement),
         )
+
+
+def _fill(pool: Pool, out_rf: np.ndarray, function: Callable[[Real], np.ndarray], f: Real) -> None:
+    """Write a function of frequency to `out_rf`, a piece from each rank at a time."""
+    parts = list(blocks(f.size, size=task_size(f.size)))
+    for index, part_rf in pool.map(operator.call, function, [f[part] for part in parts]):
+        out_rf[:, parts[index]] = part_rf
 
 
 def grid_likelihood(problem: Problem, surface: Surface, data: Spectrum, refinement: int = 0) -> GridLikelihood:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
+from mpirift.arrays import Complex, Integer, Real
 from mpirift.inference.surface import Surface
 from mpirift.likelihood import marginal
 from mpirift.lisa import frames
+from mpirift.runtime.pool import Pool
+from mpirift.signals import blocks
 
 
 class Cusp(NamedTuple):
@@ -37,6 +39,17 @@ def highest_places(sky_nd: Real, height_n: Real, n_places: int, separation: floa
     return sky_nd[order[~overshadowed_nn.any(axis=1)[order]][:n_places]]
 
 
+def _heights(surface: Surface, task: tuple[Complex, Real, Integer]) -> Real:
+    return surface.heights(*task)[:, marginal.LN_MARGINAL]
+
+
+def scan(surface: Surface, pool: Pool, remainder_mf: Complex, sky_nd: Real, seed_n: Integer | None = None) -> Real:
+    """Return the best ln L or, with seeds, ln L_marg at many positions, which the ranks share."""
+    seed_n = np.full(len(sky_nd), marginal.MAXIMISE) if seed_n is None else seed_n
+    tasks = [(remainder_mf, sky_nd[part], seed_n[part]) for part in blocks(len(sky_nd), size=32)]
+    return np.concatenate(pool.gather(_heights, surface, tasks))
+
+
 def _face_on_heights(surface: Surface, remainder_mf: Complex, sky_nd: Real, delay: float) -> Real:
     """Return the best ln L of the (2,2) mode seen face-on and face-off, shape (position, helicity)."""
     shift_f = np.exp(2j * np.pi * surface.sum.panels.f * delay)
@@ -46,19 +59,17 @@ def _face_on_heights(surface: Surface, remainder_mf: Complex, sky_nd: Real, dela
     )
 
 
-def first_cusp(surface: Surface, remainder_mf: Complex, delay: float) -> Cusp:
-    """Return the cusp nearest to the best face-on fit among positions all over the sky."""
+def find_cusps(surface: Surface, pool: Pool, remainder_mf: Complex, delay: float) -> list[Cusp]:
+    """Return the cusp nearest to the best face-on fit among positions all over the sky, and those of other octants."""
     sky_nd = even_sky(96)
-    return find_cusp(
-        surface,
-        remainder_mf,
-        sky_nd[_face_on_heights(surface, remainder_mf, sky_nd, delay).max(axis=1).argmax()],
-        delay,
-    )
+    best_d = sky_nd[_face_on_heights(surface, remainder_mf, sky_nd, delay).max(axis=1).argmax()]
+    images = frames.sky_images(*_find_cusp(surface, (remainder_mf, best_d, delay)).sky_d)
+    return pool.gather(_find_cusp, surface, [(remainder_mf, sky_d, delay) for sky_d in images])
 
 
-def find_cusp(surface: Surface, remainder_mf: Complex, sky_d: Real, delay: float) -> Cusp:
-    """Climb the face-on likelihood from `sky_d`, by Newton's method."""
+def _find_cusp(surface: Surface, task: tuple[Complex, Real, float]) -> Cusp:
+    """Climb the face-on likelihood from a position, by Newton's method."""
+    remainder_mf, sky_d, delay = task
     tiny, stencil_nd = 1e-3, np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])
     height_nk = _face_on_heights(surface, remainder_mf, sky_d + tiny * stencil_nd, delay)
     helicity = height_nk[0].argmax()

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpirift.arrays import Complex, Integer, Real
+from mpirift.arrays import Complex, Real
 from mpirift.inference.climb import Peak
 from mpirift.inference.mixture import Mixture
 from mpirift.inference.peaks import NEGLIGIBLE
-from mpirift.inference.sky import Cusp, even_sky, find_cusp, first_cusp
+from mpirift.inference.sky import Cusp, even_sky, find_cusps, scan
 from mpirift.inference.surface import SKY, Surface
 from mpirift.inference.weights import effective_size, normalised, softening
 from mpirift.likelihood import marginal
@@ -38,12 +38,10 @@ class _Handicap:
         return np.where(nearness_nk.max(axis=-1) > np.cos(0.7), self._loss_k[nearness_nk.argmax(axis=-1)], 0.0)
 
 
-def _cusps(surface: Surface, best: Peak, remainder_mf: Complex, handicap: _Handicap) -> list[Cusp]:
-    """Return the cusps that may hold weight. There is one in each octant of the sky."""
-    delay = best.fit_d[marginal.DELAY]
-    first, found = first_cusp(surface, remainder_mf, delay), list[Cusp]()
-    for sky_d in frames.sky_images(*first.sky_d):
-        cusp = find_cusp(surface, remainder_mf, sky_d, delay)
+def _weighty(cusps: Sequence[Cusp], best: Peak, handicap: _Handicap) -> list[Cusp]:
+    """Return the cusps that may hold weight, each once."""
+    found = list[Cusp]()
+    for cusp in cusps:
         cusp = cusp._replace(ln_likelihood=cusp.ln_likelihood + float(handicap(cusp.sky_d)))
         core = np.linalg.det(cusp.covariance_dd) ** 0.25
         repeated = any(np.allclose(cusp.sky_d, other.sky_d, atol=core) for other in found)
@@ -80,21 +78,18 @@ def _from_features(peaks: Sequence[Peak], cusps: Sequence[Cusp]) -> Mixture:
     )
 
 
-def _marginals(surface: Surface, task: tuple[Complex, Real, Integer]) -> Real:
-    return surface.heights(*task)[:, marginal.LN_MARGINAL]
-
-
 def map_sky(
     surface: Surface, pool: Pool, peaks: Sequence[Peak], remainder_mf: Complex, rng: np.random.Generator
 ) -> Mixture:
     """Return a mixture in LISA-frame longitude and latitude. `remainder_mf` is the first peak's waveform."""
 
     def ln_posterior(sky_nd: Real) -> Real:
-        tasks = [(remainder_mf, part, rng.integers(2**32, size=len(part))) for part in np.array_split(sky_nd, 8)]
-        return np.concatenate(pool.gather(_marginals, surface, tasks)) + handicap(sky_nd) + surface.ln_sky_prior(sky_nd)
+        seed_n = rng.integers(2**32, size=len(sky_nd))
+        return scan(surface, pool, remainder_mf, sky_nd, seed_n) + handicap(sky_nd) + surface.ln_sky_prior(sky_nd)
 
     handicap = _Handicap(surface, peaks, remainder_mf)
-    mixture = _from_features(peaks, _cusps(surface, peaks[0], remainder_mf, handicap))
+    cusps = find_cusps(surface, pool, remainder_mf, peaks[0].fit_d[marginal.DELAY])
+    mixture = _from_features(peaks, _weighty(cusps, peaks[0], handicap))
     for _ in range(4):
         sky_nd, valid_n = mixture.draw(_N_POINTS, _PUFF, rng)
         sky_nd = sky_nd[valid_n & (abs(sky_nd[:, 1]) < np.pi / 2)]

@@ -13,7 +13,7 @@ import numpy as np
 from mpirift.arrays import Complex, Integer, Real
 from mpirift.jit import helper
 from mpirift.likelihood.arrival import whitened
-from mpirift.phasors import dot
+from mpirift.phasors import angle_of, dot
 
 
 class Amplitudes(NamedTuple):
@@ -53,7 +53,7 @@ def first_guess(amplitudes: Amplitudes, template_kk: Complex) -> tuple[float, fl
         + dot(left, template_kk[1, 1] * left)
         + 2 * dot(right, template_kk[0, 1] * left)
     )
-    return iota, -np.angle(right * left) / 4, (dot(right, right) + dot(left, left)) / amplitudes.widest, snr_squared
+    return iota, -angle_of(right * left) / 4, (dot(right, right) + dot(left, left)) / amplitudes.widest, snr_squared
 
 
 @helper
@@ -78,7 +78,7 @@ def phase_tensions(amplitudes: Amplitudes, order_m: Integer, sign_k: Real, phase
     for k in range(size):
         # In these angles psi enters both helicities alike.
         value, turns = sign_k[k] * amplitudes.value_k[k], order_m[k // 2] * (-1 if k % 2 else 1)
-        angle_k[k] = math.atan2(-value.imag if k % 2 else value.imag, value.real)
+        angle_k[k] = angle_of(value.conjugate() if k % 2 else value)
         looseness_k[k] = amplitudes.deviation_k[k] / math.sqrt(dot(value, value))
         for other in range(k):
             looseness = looseness_k[k] + looseness_k[other]

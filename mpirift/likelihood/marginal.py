@@ -19,6 +19,7 @@ from mpirift.likelihood.arrival import expand, find_arrival, whitener
 from mpirift.likelihood.overlaps import Overlaps
 from mpirift.likelihood.sphere import Blob, Patch, climb, integrate, polar_cap
 from mpirift.likelihood.view import Scene, best_fit
+from mpirift.phasors import angle_of
 
 #: What is returned for one point. `delay` is the arrival at LISA, in seconds after the spectrum's epoch.
 COLUMNS = ("ln_marginal", "log_likelihood", "luminosity_distance", "iota", "phase", "psi", "delay")
@@ -229,5 +230,5 @@ def _marginalise(
     if abs(ln_total) < np.inf:
         ln_total, ln_l = ln_total + offset, ln_l + offset
         out[LN_MARGINAL], out[LN_LIKELIHOOD], out[DISTANCE], out[IOTA] = ln_total, ln_l, 1 / abs(xi), iota
-        out[PHASE], out[PSI], out[DELAY] = phase % (2 * np.pi), np.angle(xi) / 2 % np.pi, arrival + time
+        out[PHASE], out[PSI], out[DELAY] = phase % (2 * np.pi), angle_of(xi) / 2 % np.pi, arrival + time
     return out

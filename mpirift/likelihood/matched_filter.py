@@ -4,12 +4,13 @@ While the signal is short and slow, A and E each hold the (2,2) mode times a kno
 complex constant. The filter fits those two constants.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.fft
 
 from mpirift.arrays import Complex, Real
+from mpirift.data.series import fast_length
 from mpirift.data.spectrum import Spectrum
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument, Track, channel_spectra
@@ -29,6 +30,7 @@ class MatchedFilter:
     f: Real
     data_cf: Complex
     weight_cf: Real
+    ifft: Callable[..., Complex] = np.fft.ifft
 
     @classmethod
     def of(cls, spectrum: Spectrum, instrument: Instrument) -> "MatchedFilter":
@@ -45,22 +47,23 @@ class MatchedFilter:
     def within(self, f_min: float, f_max: float) -> "MatchedFilter":
         """Return the filter for a part of the band. It is quicker in proportion, and has coarser delays."""
         band = slice(*np.searchsorted(self.f, [f_min, f_max]))
-        return MatchedFilter(self.f[band], self.data_cf[:, band], self.weight_cf[:, band])
+        return replace(self, f=self.f[band], data_cf=self.data_cf[:, band], weight_cf=self.weight_cf[:, band])
 
     def in_single_precision(self) -> "MatchedFilter":
         """Return the same filter for single-precision templates, whose size must be near 1."""
+        from scipy.fft import ifft  # slow to import, but three times as fast as numpy's in single precision
+
         scale = self.weight_cf.max() or 1.0
-        return MatchedFilter(
-            self.f, (self.data_cf / np.sqrt(scale)).astype(np.complex64), (self.weight_cf / scale).astype(np.float32)
-        )
+        data_cf, weight_cf = self.data_cf / np.sqrt(scale), self.weight_cf / scale
+        return MatchedFilter(self.f, data_cf.astype(np.complex64), weight_cf.astype(np.float32), ifft)
 
     def __call__(self, strain_f: Complex) -> tuple[Real, Real]:
         """Return delays after the spectrum's epoch, in FFT order, and the SNR^2 of the template at each.
 
         Delays repeat after the length of the data. In noise, SNR^2 has two degrees of freedom per channel.
         """
-        n_times = scipy.fft.next_fast_len(self.f.size + self.f.size // 2)
-        series_ct = scipy.fft.ifft(self.data_cf * strain_f.conj(), n_times, norm="forward")
+        n_times = fast_length(self.f.size + self.f.size // 2)
+        series_ct = self.ifft(self.data_cf * strain_f.conj(), n_times, norm="forward")
         norm_c = self.weight_cf @ (strain_f.real**2 + strain_f.imag**2)
         inverse_c = np.divide(1, norm_c, out=np.zeros_like(norm_c), where=norm_c > 0)
-        return scipy.fft.fftfreq(n_times, self.f[1] - self.f[0]), inverse_c @ (series_ct.real**2 + series_ct.imag**2)
+        return np.fft.fftfreq(n_times, self.f[1] - self.f[0]), inverse_c @ (series_ct.real**2 + series_ct.imag**2)

@@ -12,9 +12,9 @@ is left only in the others, where its errors cancel at h = h0 and are of second 
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.fft
 
 from mpirift.arrays import Complex
+from mpirift.data.series import fast_length
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.window import Window
 
@@ -37,14 +37,14 @@ def split(spectrum: Spectrum, best_fit_cf: Complex, time_mf: np.ndarray, cover: 
     f, window = spectrum.f, spectrum.gain
     period = 1 / (f[1] - f[0])
     # The band, moved down to zero frequency, needs only these samples; the spare ones take the window's leakage.
-    n_times = scipy.fft.next_fast_len(f.size + int(min(16 * period / window.taper_lengths.min(), 4 * f.size)))
+    n_times = fast_length(f.size + int(min(16 * period / window.taper_lengths.min(), 4 * f.size)))
     gain_t = window(window.start + (spectrum.epoch + np.arange(n_times) * (period / n_times) - window.start) % period)
     residual_cf = spectrum.strain_cf - best_fit_cf
     residual_cf *= spectrum.weight_cf
     for row_f in residual_cf:
-        series_t = scipy.fft.ifft(row_f, n_times)
+        series_t = np.fft.ifft(row_f, n_times)
         series_t *= gain_t
-        row_f[:] = scipy.fft.fft(series_t, overwrite_x=True)[: f.size]
+        row_f[:] = np.fft.fft(series_t, out=series_t)[: f.size]
         del series_t  # before the next is made
     shared = vars(replace(spectrum, strain_cf=best_fit_cf))
     return SplitSpectrum(**shared, residual_cf=residual_cf, cover=cover, time_mf=time_mf)

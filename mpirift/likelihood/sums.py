@@ -37,8 +37,10 @@ def _weighted_data(piece: Spectrum, time_mf: Real) -> tuple[Real, Complex]:
     data_mcf = (piece.weight_cf * piece.strain_cf)[None]
     if not isinstance(piece, SplitSpectrum):
         return piece.gain(time_mf + piece.epoch), data_mcf
-    # A gain that never quite vanishes can be divided out again.
     time_mf = piece.time_mf.astype(float) + piece.epoch
+    if piece.gain.is_open(time_mf):  # then so is the cover
+        return np.ones((1, 1)), data_mcf + piece.residual_cf
+    # A gain that never quite vanishes can be divided out again.
     gain_mf = piece.gain(time_mf) + 1e-30
     return gain_mf, data_mcf + (piece.cover(time_mf) / gain_mf)[:, None] * piece.residual_cf
 

@@ -28,6 +28,8 @@ TILE = 32
 GEOMETRY_ROWS = 25
 #: A response tile's rows: channel, then plus or cross, then real or imaginary part.
 RESPONSE_ROWS = 12
+#: Within this many seconds an orbit leaves its tangent by less than the error of its table, 1e-9 light seconds.
+_STRAIGHT = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,22 +92,44 @@ def mode_responses(track: Track, longitude: float, latitude: float) -> Complex:
     return np.ascontiguousarray(parts_last).view(complex).reshape(n_modes, 3, 2, -1)[..., : track.n_f]
 
 
+@helper
+def _about_centre(state: Real, centre_x: Real, out_r: Real) -> None:
+    """Turn what `interpolate_orbits` wrote into the values of a geometry tile's rows, but for the frequency."""
+    for rate in range(2):
+        for x in range(3):
+            row, first = 12 * rate + x, 9 * rate + x
+            centre = (state[first] + state[first + 3] + state[first + 6]) / 3
+            out_r[row] = centre if rate else centre - centre_x[x]
+            for s in range(3):
+                out_r[row + 3 + 3 * s] = state[first + 3 * s] - centre
+
+
 @kernel
 def _geometry(table: tuple[float, float, Real, Real, bool], f: Real, time_mf: Real, centre_x: Real) -> Real:
     n_tiles = -(-f.size // TILE)
     geometry, state = np.empty((time_mf.shape[0], n_tiles, GEOMETRY_ROWS * TILE)), np.empty(18)
+    time_i, known_r = np.empty(TILE), np.empty(GEOMETRY_ROWS - 1)
     for m in range(time_mf.shape[0]):
-        for padded in range(n_tiles * TILE):
-            n, tile, i = min(padded, f.size - 1), padded // TILE, padded % TILE
-            interpolate_orbits(table, time_mf[m, n], state)
-            geometry[m, tile, i] = f[n]
-            for rate in range(2):
-                for x in range(3):
-                    row, first = 1 + 12 * rate + x, 9 * rate + x
-                    centre = (state[first] + state[first + 3] + state[first + 6]) / 3
-                    geometry[m, tile, row * TILE + i] = centre if rate else centre - centre_x[x]
-                    for s in range(3):
-                        geometry[m, tile, (row + 3 + 3 * s) * TILE + i] = state[first + 3 * s] - centre
+        for tile in range(n_tiles):
+            rows = geometry[m, tile]
+            for i in range(TILE):
+                n = min(tile * TILE + i, f.size - 1)
+                rows[i], time_i[i] = f[n], time_mf[m, n]
+            # The orbits are looked up once for each run of times over which they are straight.
+            first = 0
+            while first < TILE:
+                end, time = first + 1, time_i[first]
+                while end < TILE and abs(time_i[end] - time) < _STRAIGHT:
+                    end += 1
+                interpolate_orbits(table, time, state)
+                _about_centre(state, centre_x, known_r)
+                for r in range(12):
+                    position, velocity = known_r[r], known_r[12 + r]
+                    position_i, velocity_i = rows[(1 + r) * TILE + first :], rows[(13 + r) * TILE + first :]
+                    later_i = time_i[first:end]
+                    for i in range(later_i.size):
+                        position_i[i], velocity_i[i] = position + (later_i[i] - time) * velocity, velocity
+                first = end
     return geometry
 
 

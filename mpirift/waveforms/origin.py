@@ -5,7 +5,7 @@ import numpy as np
 from mpirift.arrays import Complex, Real
 from mpirift.errors import WaveformError
 from mpirift.jit import kernel
-from mpirift.phasors import phasor
+from mpirift.phasors import angle_of, phasor
 
 #: The frequencies, times the total mass, at which the (2,2) mode is probed for its peak.
 PROBE = np.linspace(0.04, 0.15, 111)
@@ -29,12 +29,12 @@ def find_origin(probe_f: Complex, time_scale: float) -> tuple[float, float]:
         if height > largest:
             top, largest = i, height
     n_terms, first = _BELOW + _ABOVE + 1, top - _BELOW
-    i, phase = ANCHOR, np.angle(probe_f[ANCHOR])
+    i, phase = ANCHOR, angle_of(probe_f[ANCHOR])
     ln_height, angle = np.zeros(n_terms), np.zeros(n_terms)
     for j in range(n_terms):
         while i != first + j:
             neighbour = i + 1 if i < first + j else i - 1
-            phase += np.angle(probe_f[neighbour] * probe_f[i].conjugate())
+            phase += angle_of(probe_f[neighbour] * probe_f[i].conjugate())
             i = neighbour
         value = np.log(PROBE[i] ** 2 * abs(probe_f[i]))
         for power in range(n_terms):
