@@ -27,7 +27,7 @@ from mpirift.runtime.checkpoint import read_checkpoint
 from mpirift.runtime.pool import SerialPool
 from mpirift.runtime.progress import Console
 from mpirift.signals import Gain, arrival_time, signal_spectra
-from mpirift.stored import Result, load_result
+from mpirift.stored import Result, holds_many, load_result
 from mpirift.waveforms.interface import Model, Reach
 
 Parameters = Mapping[str, float]
@@ -39,7 +39,7 @@ def analyse(config: Path | str, output: Path | str | None = None, quiet: bool = 
     A run that did not converge returns too; see `summary["converged"]`.
     """
     settings = read_config(config)
-    if settings.campaign is not None or (settings.search is not None and settings.search.sources == "all"):
+    if holds_many(settings):
         raise InputError(f"{config}: has many results; run it with the mpirift command, and load them one by one")
     if output is not None:
         settings = replace(settings, run=replace(settings.run, output=Path(output)))

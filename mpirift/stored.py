@@ -3,12 +3,15 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mpirift.arrays import Real
 from mpirift.errors import InputError
+
+if TYPE_CHECKING:
+    from mpirift.config import Config
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,11 @@ class Result:
     def sample(self, row: int) -> dict[str, float]:
         """Return every parameter of one sample."""
         return {name: float(column[row]) for name, column in self.posterior.items()}
+
+
+def holds_many(config: "Config") -> bool:
+    """Return whether the configuration's folder holds its runs in sub-folders."""
+    return config.campaign is not None or (config.search is not None and config.search.sources == "all")
 
 
 def load_result(folder: Path | str) -> Result:

@@ -22,11 +22,6 @@ _LEAST_P_VALUE = 0.01
 _MOST_ROWS = 200
 
 
-def holds_many(config: Config) -> bool:
-    """Return whether the configuration's folder holds its runs in sub-folders."""
-    return config.campaign is not None or (config.search is not None and config.search.sources == "all")
-
-
 def report_many(folder: Path, config: Config) -> str:
     """Write the folder's report.html and figures, finished or not, and return the text to print."""
     page, state = Page(config.run.label), read_checkpoint(folder)[1]

@@ -1,24 +1,26 @@
-"""`mpirift report` and `mpirift compare`. Each returns the text to print."""
+"""`mpirift report` and `mpirift compare`. Each imports only what it needs, and returns the text to print."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from mpirift.config import read_config
-from mpirift.report.comparison import write_comparison
-from mpirift.report.lisa_rift import write_lisa_rift
-from mpirift.report.single import write_report
-from mpirift.report.view import read_run
-from mpirift.stored import load_result
+from mpirift.errors import InputError
+from mpirift.stored import holds_many, load_result
 
 
 def report(run: Path | str, lisa_rift: bool = False) -> str:
     """Write RUN/report.html, its figures and the diagnosis and, on request, LISA-RIFT's files."""
     settings = Path(run) / "config.ini"
-    if settings.exists() and ((config := read_config(settings)).campaign or config.search):
-        from mpirift.report.campaign import holds_many, report_many
+    if settings.exists() and holds_many(config := read_config(settings)):
+        from mpirift.report.campaign import report_many
 
-        if holds_many(config):
-            return report_many(Path(run), config)
+        if lisa_rift:
+            raise InputError(f"{run}: holds many runs, and LISA-RIFT's files describe one; name a sub-folder")
+        return report_many(Path(run), config)
+    from mpirift.report.lisa_rift import write_lisa_rift
+    from mpirift.report.single import write_report
+    from mpirift.report.view import read_run
+
     view = read_run(Path(run))
     text = write_report(view)
     written = [view.folder / "report.html", view.folder / "figures", *(write_lisa_rift(view) if lisa_rift else ())]
@@ -27,6 +29,8 @@ def report(run: Path | str, lisa_rift: bool = False) -> str:
 
 def compare(runs: Sequence[Path | str], output: Path | str | None = None) -> str:
     """Compare finished runs with the first of them. `output` is a folder or an .html file."""
+    from mpirift.report.comparison import write_comparison
+
     path = Path(output or "comparison")
     if path.suffix.lower() != ".html":
         path /= "comparison.html"

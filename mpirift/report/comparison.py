@@ -11,10 +11,9 @@ from mpirift.arrays import Real
 from mpirift.errors import InputError
 from mpirift.inference.weights import jensen_shannon
 from mpirift.report import sky
-from mpirift.report.corner import Layer, corner
+from mpirift.report.corner import CUTS, Layer, corner
 from mpirift.report.intervals import COMBINED, EXTRINSIC, INTRINSIC, SKY, unwrapped, varying
 from mpirift.report.page import FAIL, Page, Table, wrapped, write_file
-from mpirift.report.single import CUTS
 from mpirift.report.style import COLOURS, paper_style
 from mpirift.stored import Result
 

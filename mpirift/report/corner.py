@@ -19,7 +19,9 @@ from mpirift.report.style import TRUTH_COLOUR, plain
 
 #: Grid points are shown down to this far below the largest ln L_marg.
 DEPTH = 15.0
-_MOST_POINTS = 7500
+CUTS = "Grey bands mark empty ranges that are cut out of an axis."
+#: About this many grid points are drawn, and contours take at most this many samples, which come in random order.
+_MOST_POINTS, _MOST_SAMPLES = 7500, 50_000
 #: Inches: the margin that holds no labels, and the space between panels.
 _EDGE, _SPACE = 0.1, 0.06
 _CENTRES_TO_EDGES = np.concatenate([[0], CENTRES[1:-1], [1]])
@@ -31,6 +33,13 @@ class Layer(NamedTuple):
     label: str
     columns: Mapping[str, Real]
     colour: str
+
+
+class _Places(NamedTuple):
+    """Where a posterior's samples lie on one axis."""
+
+    position_n: Real
+    piece_n: np.ndarray
 
 
 def corner(
@@ -58,23 +67,22 @@ def corner(
     size = margin + _EDGE + max(n, 3) * (panel + _SPACE) - _SPACE
     figure = Figure(figsize=(size, size))
     colours = ScalarMappable(Normalize(-DEPTH, 0), "viridis")
+    colour_nd = colours.to_rgba(points["depth"] if points else np.zeros(0))
+    placed = [_placed(layer, scales) for layer in layers]
     for row, column in zip(*np.tril_indices(n), strict=True):
         left, bottom = (margin + index * (panel + _SPACE) for index in (column, n - 1 - row))
-        axes = figure.add_axes((left / size, bottom / size, panel / size, panel / size))
+        axes = figure.add_axes((left / size, bottom / size, panel / size, panel / size), facecolor="none")
         across, up = scales[column], scales[row]
         if row == column:
             _histograms(axes, across, layers, "black" if points else None)
         else:
             if points:
-                axes.scatter(
-                    across.position(points[across.name]),
-                    up.position(points[up.name]),
-                    s=2.5,
-                    linewidths=0,
-                    c=colours.to_rgba(points["depth"]),
-                    rasterized=True,
-                )
-            _contours(axes, across, up, layers, over_points=bool(points))
+                _dots(figure, axes, *(scale.position(points[scale.name]) for scale in (across, up)), colour_nd)
+            for layer, places in zip(layers, placed, strict=True):
+                if {across.name, up.name} <= places.keys():
+                    density = _density(places[across.name], places[up.name])
+                    colour, filled = ("black", False) if points else (layer.colour, len(layers) == 1)
+                    draw_density(axes, _CENTRES_TO_EDGES, _CENTRES_TO_EDGES, density, colour, filled)
             up.decorate(axes.yaxis, column == 0)
             axes.yaxis.set_label_coords(-(margin - 0.25) / panel, 0.5)
         across.decorate(axes.xaxis, row == n - 1)
@@ -98,6 +106,13 @@ def _highest(points: Mapping[str, Real]) -> dict[str, Real]:
     return {"depth": depth_n[kept], **{name: column[kept] for name, column in points.items()}}
 
 
+def _dots(figure: Figure, axes: Axes, x_n: Real, y_n: Real, colour_nd: Real) -> None:
+    dots = axes.scatter(x_n, y_n, s=2.5, linewidths=0, c=colour_nd, rasterized=True, zorder=-1)
+    # Beneath all panels, their dots become one image in a PDF. Otherwise each would draw on a whole page of its own.
+    dots.remove()
+    figure.add_artist(dots)
+
+
 def _histograms(axes: Axes, scale: Scale, layers: Sequence[Layer], colour: str | None) -> None:
     top = 1.0
     for layer in layers:
@@ -111,21 +126,17 @@ def _histograms(axes: Axes, scale: Scale, layers: Sequence[Layer], colour: str |
     axes.set(ylim=(0, 1.08 * top), yticks=[])
 
 
-def _contours(axes: Axes, across: Scale, up: Scale, layers: Sequence[Layer], over_points: bool) -> None:
-    for layer in layers:
-        if not {across.name, up.name} <= layer.columns.keys():
-            continue
-        x_n, y_n = layer.columns[across.name], layer.columns[up.name]
-        cluster_n = across.piece(x_n) * len(up.ends_pb) + up.piece(y_n)
-        density = Density.of(across.position(x_n), up.position(y_n), cluster_n)
-        draw_density(
-            axes,
-            _CENTRES_TO_EDGES,
-            _CENTRES_TO_EDGES,
-            density,
-            "black" if over_points else layer.colour,
-            filled=len(layers) == 1 and not over_points,
-        )
+def _placed(layer: Layer, scales: Sequence[Scale]) -> dict[str, _Places]:
+    return {
+        scale.name: _Places(scale.position(values[:_MOST_SAMPLES]), scale.piece(values[:_MOST_SAMPLES]))
+        for scale in scales
+        if (values := layer.columns.get(scale.name)) is not None
+    }
+
+
+def _density(across: _Places, up: _Places) -> Density:
+    """Return the density in one panel, where each pair of pieces is a cluster."""
+    return Density.of(across.position_n, up.position_n, across.piece_n * (up.piece_n.max() + 1) + up.piece_n)
 
 
 def draw_density(axes: Axes, x: Real, y: Real, density: Density, colour: str, filled: bool) -> None:

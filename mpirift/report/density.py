@@ -40,31 +40,34 @@ class Density:
             return cls(np.zeros((N_BINS, N_BINS)), at_sample_n)
         place_dn = np.array([x_n[inside], y_n[inside]]) * N_BINS
         bin_n = np.ravel_multi_index(tuple(np.minimum(place_dn.astype(int), N_BINS - 1)), (N_BINS, N_BINS))
-        _, distinct_n, repeats = np.unique(place_dn[0] + 1j * place_dn[1], return_inverse=True, return_counts=True)
+        # One number tells samples apart as well as two do, and sorts much faster.
+        _, distinct_n, repeats = np.unique(place_dn[0] + np.pi * place_dn[1], return_inverse=True, return_counts=True)
         cluster_n = np.zeros(bin_n.size, int) if cluster_n is None else cluster_n[inside]
         mean_dc = np.array([np.bincount(cluster_n, x) for x in place_dn]) / np.maximum(np.bincount(cluster_n), 1)
         offset_dn = place_dn - mean_dc[:, cluster_n]
         scott_dd = offset_dn @ offset_dn.T / bin_n.size * (bin_n.size**2 / (repeats @ repeats)) ** (-1 / 3)
 
         held = (np.random.default_rng(0).random(repeats.size) < 0.5)[distinct_n]
-        trained = _transform(bin_n[~held])
+        trained_xy, held_xy, floor = _counts(bin_n[~held]), _counts(bin_n[held]), 0.02 * bin_n.size / N_BINS**2
+        trained = _transform(trained_xy)
         scores = [
-            np.log(
-                _smoothed(trained, _kernel(factor**2 * scott_dd)).ravel()[bin_n[held]] + 0.02 * bin_n.size / N_BINS**2
-            ).sum()
+            np.sum(held_xy * np.log(_smoothed(trained, _transform(_kernel(factor**2 * scott_dd))) + floor), dtype=float)
             for factor in _FACTORS
         ]
         covariance_dd = (_EXTRA_SMOOTHING * _FACTORS[int(np.argmax(scores))]) ** 2 * scott_dd
-        ln_pilot_n = np.log(_smoothed(_transform(bin_n), _kernel(2 * covariance_dd)).ravel()[bin_n] + 1e-9)
+        pilot_xy = _smoothed(_transform(trained_xy + held_xy), _transform(_kernel(2 * covariance_dd)))
+        ln_pilot_n = np.log(pilot_xy + 1e-9).ravel()[bin_n]
         doublings_n = np.clip(np.round(np.quantile(ln_pilot_n, 0.8) - ln_pilot_n), 0, _MOST_DOUBLINGS)
 
         value_xy, own_n = np.zeros((N_BINS, N_BINS)), np.zeros(bin_n.size)
+        square = _transform(np.ones((N_BINS, N_BINS)))
         for doublings in np.unique(doublings_n):
-            kernel, these = _kernel(2**doublings * covariance_dd), doublings_n == doublings
+            kernel_xy, these = _kernel(2**doublings * covariance_dd), doublings_n == doublings
+            kernel = _transform(kernel_xy)
             # At a bound of the parameter, only part of the kernel lies over samples.
-            scale_xy = N_BINS**2 / x_n.size / _smoothed(_transform(np.arange(N_BINS**2)), kernel)
-            value_xy += _smoothed(_transform(bin_n[these]), kernel) * scale_xy
-            own_n[these] = scipy.fft.irfft2(kernel, _PADDED)[0, 0] * scale_xy.ravel()[bin_n[these]]
+            scale_xy = N_BINS**2 / x_n.size / _smoothed(square, kernel)
+            value_xy += _smoothed(_transform(_counts(bin_n[these])), kernel) * scale_xy
+            own_n[these] = kernel_xy[0, 0] * scale_xy.ravel()[bin_n[these]]
         at_sample_n[inside] = value_xy.ravel()[bin_n] - own_n * repeats[distinct_n]
         return cls(value_xy, at_sample_n)
 
@@ -73,17 +76,22 @@ class Density:
         return max(float(np.quantile(self.at_sample_n, 1 - probability)), 1e-4 * float(self.value_xy.max()), 1e-12)
 
 
-def _transform(bin_n: np.ndarray) -> Complex:
-    return scipy.fft.rfft2(np.bincount(bin_n, minlength=N_BINS**2).reshape(N_BINS, N_BINS), _PADDED)
+def _counts(bin_n: np.ndarray) -> np.ndarray:
+    return np.bincount(bin_n, minlength=N_BINS**2).reshape(N_BINS, N_BINS)
 
 
-def _kernel(covariance_dd: Real) -> Complex:
-    """Return the transform of a Gaussian, widened by most of a bin."""
-    (xx, xy), (_, yy) = np.linalg.inv(covariance_dd + 0.6 * np.eye(2))
-    y = scipy.fft.fftfreq(_PADDED[1], 1 / _PADDED[1])
+def _transform(value_xy: np.ndarray) -> Complex:
+    """Return the padded Fourier transform. Single precision is ample for a contour, and twice as fast."""
+    return scipy.fft.rfft2(value_xy.astype(np.float32), _PADDED)
+
+
+def _kernel(covariance_dd: Real) -> Real:
+    """Return a Gaussian about the first bin, widened by most of a bin."""
+    (xx, xy), (_, yy) = np.linalg.inv(covariance_dd + 0.6 * np.eye(2)).tolist()
+    y = scipy.fft.fftfreq(_PADDED[1], 1 / _PADDED[1]).astype(np.float32)
     x = y[:, None]
-    kernel_xy = np.exp(-0.5 * np.minimum(xx * x**2 + 2 * xy * x * y + yy * y**2, 100))
-    return scipy.fft.rfft2(kernel_xy / kernel_xy.sum())
+    kernel_xy = np.exp(-0.5 * np.minimum(xx * x**2 + 2 * xy * x * y + yy * y**2, 60))
+    return kernel_xy / kernel_xy.sum()
 
 
 def _smoothed(transform: Complex, kernel: Complex) -> Real:

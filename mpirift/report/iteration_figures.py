@@ -15,7 +15,6 @@ from mpirift.report.view import RunView
 
 _STAGES = {
     "data": "Reading the data",
-    "search": "Searching",
     "locate": "Finding the peaks",
     "grids": "Marginal likelihoods",
     "fit": "Fits and new grids",
@@ -30,7 +29,7 @@ def posteriors_figure(view: RunView, names: Sequence[str]) -> Figure:
     shown = np.unique(np.linspace(0, n_iterations - 1, _MOST_ROWS).round().astype(int)).tolist()
     n_rows = -(-len(names) // 4)
     figure = Figure(figsize=(PAGE_WIDTH, n_rows * (1.3 + 0.11 * len(shown))), layout="constrained")
-    grid, posteriors = figure.add_gridspec(n_rows, 4), [view.weighted(iteration) for iteration in shown]
+    grid, posteriors = figure.add_gridspec(n_rows, 4), [view.weighted[iteration] for iteration in shown]
     for place, name in enumerate(names):
         axes = figure.add_subplot(grid[place])
         scale = Scale.showing(name, [view.posterior[name]], [truth[name]] if name in truth else [])
@@ -65,7 +64,7 @@ def convergence_figure(view: RunView, names: Sequence[str]) -> Figure:
     (jsd, sizes), (highest, error), (efficiency, tail) = panels = figure.subplots(3, 2)
 
     if view.state is not None:
-        posteriors = [view.weighted(index) for index in range(len(records))]
+        posteriors = view.weighted
         for index, name in enumerate(names):
             jsd.plot(
                 iteration[1:],

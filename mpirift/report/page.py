@@ -10,6 +10,7 @@ from html import escape
 from importlib.resources import files
 from pathlib import Path
 
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from mpirift.runtime.status import WriteError
@@ -20,6 +21,8 @@ _CLASSES = {PASS: "pass", FAIL: "fail", OPEN: "open"}
 
 _PIXELS_PER_INCH = 125
 _TEXT_WIDTH = 110
+#: The formats of a figure's files, and how they are saved.
+_FORMATS: dict[str, dict] = {"png": {"pil_kwargs": {"compress_level": 3}}, "pdf": {"metadata": {"CreationDate": None}}}
 
 
 @dataclass(frozen=True)
@@ -85,12 +88,16 @@ class Page:
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
         """Add a figure, which is also written as `name`.png and `name`.pdf."""
-        for kind in ("png", "pdf"):
-            with io.BytesIO() as stream, warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Glyph .* missing")  # a label in a script that the fonts lack
-                figure.savefig(stream, format=kind, metadata={"CreationDate": None} if kind == "pdf" else None)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # a label in a script that the fonts lack
+            # Lay it out once, on the canvas that makes the PNG. With an engine, savefig draws each file twice.
+            FigureCanvasAgg(figure)
+            if engine := figure.get_layout_engine():
+                engine.execute(figure)
+                figure.set_layout_engine(None)
+            for kind, options in _FORMATS.items():
+                figure.savefig(stream := io.BytesIO(), format=kind, **options)
                 self._figures[f"{name}.{kind}"] = stream.getvalue()
-            figure.set_layout_engine("none")
         source = base64.b64encode(self._figures[f"{name}.png"]).decode()
         width, height = figure.get_size_inches() * _PIXELS_PER_INCH
         self._parts.append(

@@ -35,14 +35,10 @@ class Scale:
         half_p = np.maximum(np.ptp(ends_pb, axis=1), 0.45 * widest) / 2 + margin * widest
         ends_pb = _joined(ends_pb.mean(axis=1)[:, None] + half_p[:, None] * [-1, 1], 0.1)
         # Samples that stop just short of a limit, as spins do, would leave the last bin half empty.
-        limits_b = np.array(quantity(name).limits)
-        reached_b = np.quantile(np.concatenate([*samples, np.ravel(spans)]), [0, 1])
-        return cls(
-            name,
-            np.clip(
-                ends_pb, *np.where(abs(reached_b - limits_b) < 0.03 * np.ptp(spans, axis=1).max(), reached_b, limits_b)
-            ),
-        )
+        limits_b, all_n = np.array(quantity(name).limits), np.concatenate([*samples, np.ravel(spans)])
+        reached_b = np.array([all_n.min(), all_n.max()])
+        near_b = abs(reached_b - limits_b) < 0.03 * np.ptp(spans, axis=1).max()
+        return cls(name, np.clip(ends_pb, *np.where(near_b, reached_b, limits_b)))
 
     @cached_property
     def places_pb(self) -> Real:
@@ -54,7 +50,7 @@ class Scale:
     def position(self, values: ArrayLike) -> Real:
         """Return where values are drawn, or NaN for those that are left out."""
         values = np.asarray(values, float)
-        shown = ((self.ends_pb[:, 0] <= values[..., None]) & (values[..., None] <= self.ends_pb[:, 1])).any(axis=-1)
+        shown = np.any([(low <= values) & (values <= high) for low, high in self.ends_pb], axis=0)
         return np.where(shown, np.interp(values, self.ends_pb.ravel(), self.places_pb.ravel()), np.nan)
 
     def piece(self, values: Real) -> np.ndarray:
@@ -123,7 +119,7 @@ def _round_values(low: float, high: float, span: float) -> Real:
 
 def _occupied(values: Real) -> Real:
     """Return the ranges that hold samples. Each holds at least 0.3% of them."""
-    quantiles = np.quantile(values, np.linspace(0.001, 0.999, 999), method="nearest")
+    quantiles = np.sort(values)[np.round(np.linspace(0.001, 0.999, 999) * (values.size - 1)).astype(int)]
     gaps = np.diff(quantiles)
     widest = np.argsort(-gaps)[:12]
     worth = np.flatnonzero(gaps[widest] > _WORTH_CUTTING * (gaps.sum() - gaps[widest].cumsum()))

@@ -5,13 +5,11 @@ import numpy as np
 from mpirift.lisa.response import CHANNELS
 from mpirift.report import diagnosis, iteration_figures, signal_figures, sky
 from mpirift.report.best_fit import BestFit
-from mpirift.report.corner import DEPTH, Layer, corner
+from mpirift.report.corner import CUTS, DEPTH, Layer, corner
 from mpirift.report.intervals import COMBINED, EXTRINSIC, INTRINSIC, SKY, interval_table, listed, varying
 from mpirift.report.page import Page, Table, wrapped, write_file
 from mpirift.report.style import COLOURS, paper_style
 from mpirift.report.view import RunView
-
-CUTS = "Grey bands mark empty ranges that are cut out of an axis."
 
 
 def write_report(view: RunView) -> str:

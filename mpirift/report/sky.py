@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -71,7 +72,7 @@ class SkyMode:
             Density.of(*(plane_dn - corner_d[:, None]) / size_d[:, None]),
         )
 
-    @property
+    @cached_property
     def area(self) -> float:
         """The least area that holds 90% of this mode, in square degrees."""
         return total_area([self])

@@ -18,13 +18,12 @@ _STYLE = {
     "font.size": 10,
     "axes.titlesize": 10,
     "axes.linewidth": 0.6,
-    "axes.formatter.use_mathtext": True,
     "lines.linewidth": 1.1,
     "lines.markersize": 3.5,
     "legend.frameon": False,
     "legend.fontsize": 9,
     "pdf.fonttype": 42,
-    "savefig.dpi": 200,
+    "figure.dpi": 200,
     **{
         f"{axis}tick.{key}": value
         for axis in "xy"

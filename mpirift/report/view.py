@@ -66,7 +66,7 @@ class RunView:
         """The source that is known to be in the data."""
         return self.summary.get("truth")
 
-    def columns(self, intrinsic_nd: Real, ecliptic_nd: Real, value_nd: Real, epoch: float) -> dict[str, Real]:
+    def _columns(self, intrinsic_nd: Real, ecliptic_nd: Real, value_nd: Real, epoch: float) -> dict[str, Real]:
         """Return those parameters of grid points that do not depend on the orbits."""
         columns = sources(self.prior, equal_arm_orbits(), epoch, intrinsic_nd, ecliptic_nd, value_nd)
         del columns["coalescence_time"]
@@ -81,21 +81,21 @@ class RunView:
             if n.size:
                 value_nd = grid.value_nsd[n, s]
                 parts.append(
-                    self.columns(grid.intrinsic_nd[n], grid.ecliptic_nsd[n, s], value_nd, grid.epoch)
+                    self._columns(grid.intrinsic_nd[n], grid.ecliptic_nsd[n, s], value_nd, grid.epoch)
                     | {"ln_marginal": value_nd[:, marginal.LN_MARGINAL]}
                 )
         return {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
 
-    def weighted(self, iteration: int) -> tuple[Samples, dict[str, Real]]:
-        """Return the weighted posterior after one iteration, counted from 0, and its parameters."""
+    @cached_property
+    def weighted(self) -> list[tuple[Samples, dict[str, Real]]]:
+        """The weighted posterior after each iteration, with its parameters."""
         assert self.state is not None
-        samples = pooled(self.state.grids[self.state.records[iteration].first_kept : iteration + 1])
-        return samples, self.columns(
-            samples.intrinsic_nd,
-            samples.ecliptic_nd,
-            np.nan_to_num(samples.value_nd),
-            self.state.grids[iteration].epoch,
-        )
+        posteriors = []
+        for n_grids, (record, grid) in enumerate(zip(self.state.records, self.state.grids), 1):
+            samples = pooled(self.state.grids[record.first_kept : n_grids])
+            value_nd = np.nan_to_num(samples.value_nd)
+            posteriors.append((samples, self._columns(samples.intrinsic_nd, samples.ecliptic_nd, value_nd, grid.epoch)))
+        return posteriors
 
 
 def read_run(folder: Path) -> RunView:
@@ -167,7 +167,7 @@ def _unfinished(folder: Path, state: State) -> RunView:
         state=state,
     )
     if state.records:
-        samples, columns = view.weighted(len(state.records) - 1)
+        samples, columns = view.weighted[-1]
         rows = resample(samples.weight_n, max(int(samples.effective_size), _FEWEST_ROWS), np.random.default_rng(0))
         view.posterior = {name: column[rows] for name, column in columns.items()}
         view.summary.update(
