@@ -12,7 +12,7 @@ import numpy as np
 
 from mpirift import __version__
 from mpirift.arrays import Real
-from mpirift.cosmology import comoving_volume_density
+from mpirift.prior import DISTANCE_DENSITIES
 
 _CONVENTIONS = (
     "Masses are redshifted, in solar masses; distances are in Mpc, angles in radians, times in seconds of mission "
@@ -70,30 +70,20 @@ def _priors(prior: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if prior["fixed_sky"] is None
         else ((angle, angle) for angle in prior["fixed_sky"])
     )
-    nearest, furthest = prior["luminosity_distance"]
-    distances = np.linspace(nearest, furthest, 4096)  # bilby resamples a table evenly
-    distance_shapes = {
-        "uniform": _UNIFORM,
-        "volume": _power_law(2),
-        "comoving_volume": _tabulated(distances, comoving_volume_density(distances)),
-    }
     shapes: dict[str, tuple[Any, _Shape]] = {
         "chirp_mass": (prior["chirp_mass"], _power_law(1)),
         "mass_ratio": (prior["mass_ratio"], ("gw.prior.UniformInComponentsMassRatio", {})),
-        **{
-            name: (prior[name], _UNIFORM if prior["spins"] == "uniform" else _isotropic_spin(*prior[name]))
-            for name in ("spin_1z", "spin_2z")
-        },
+        **{name: (prior[name], _SPINS[prior["spins"]](*prior[name])) for name in ("spin_1z", "spin_2z")},
         **{name: (bounds, _UNIFORM) for name, bounds in prior["extra"].items()},
-        "luminosity_distance": ((nearest, furthest), distance_shapes[prior["distance"]]),
+        "luminosity_distance": (
+            prior["luminosity_distance"],
+            _distance(prior["distance"], *prior["luminosity_distance"]),
+        ),
         "iota": ((0, np.pi), ("core.prior.analytical.Sine", {})),
         "phase": ((0, 2 * np.pi), _UNIFORM),
         "psi": ((0, np.pi), _UNIFORM),
         "ecliptic_longitude": (longitudes, _UNIFORM),
-        "ecliptic_latitude": (
-            latitudes,
-            ("core.prior.analytical.Cosine", {}) if prior["sky"] == "isotropic" else _UNIFORM,
-        ),
+        "ecliptic_latitude": (latitudes, _LATITUDES[prior["sky"]]),
         "lisa_time": (prior["lisa_time"], _UNIFORM),
     }
     return {name: _encoded(name, low, high, shape) for name, ((low, high), shape) in shapes.items()}
@@ -107,9 +97,20 @@ def _tabulated(x: Real, density: Real) -> _Shape:
     return "core.prior.interpolated.Interped", {"xx": x.tolist(), "yy": density.tolist()}
 
 
+def _distance(density: str, nearest: float, furthest: float) -> _Shape:
+    """Return a power law where the density is one, and a table for any other."""
+    distances = np.linspace(nearest, furthest, 4096)  # bilby resamples a table evenly
+    exact = {"uniform": _UNIFORM, "volume": _power_law(2)}
+    return exact.get(density) or _tabulated(distances, DISTANCE_DENSITIES[density](distances))
+
+
 def _isotropic_spin(low: float, high: float) -> _Shape:
     spins = np.linspace(low, high, 1024)
     return _tabulated(spins, -np.log(np.maximum(abs(spins), 1e-4)))
+
+
+_SPINS = {"uniform": lambda low, high: _UNIFORM, "isotropic": _isotropic_spin}
+_LATITUDES = {"isotropic": ("core.prior.analytical.Cosine", {}), "uniform_latitude": _UNIFORM}
 
 
 def _encoded(name: str, low: float, high: float, shape: _Shape) -> dict[str, Any]:

@@ -5,6 +5,7 @@ and the fit that follows does the rest.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -135,17 +136,8 @@ def _fill(context: tuple[Space, Sensitivity], chirp_mass: Range) -> list[Templat
         phase_k = -np.pi * np.append(0.0, np.cumsum((time_k[1:] + time_k[:-1]) * np.diff(f_k)))
         unit_k = amplitude_k * root_weight_k / np.linalg.norm(amplitude_k * root_weight_k)
         rivals = [kept[i] for i in np.argsort([abs(other.duration + time_k[0]) for other in kept])[:_N_RIVALS]]
-        if (
-            rivals
-            and matches(
-                f_k,
-                unit_k,
-                phase_k,
-                np.array([rival.unit_k for rival in rivals]),
-                np.array([rival.phase_k for rival in rivals]),
-            ).max()
-            >= _MIN_MATCH
-        ):
+        unit_nk, phase_nk = np.array([rival.unit_k for rival in rivals]), np.array([rival.phase_k for rival in rivals])
+        if rivals and matches(f_k, unit_k, phase_k, unit_nk, phase_nk).max() >= _MIN_MATCH:
             n_matched += 1
         else:
             kept.append(_Proposal(binary, amplitude_k / amplitude_k.max(), phase_k, unit_k, -time_k[0]))
@@ -164,5 +156,5 @@ def build_bank(space: Space, observation: Observation, pool: Pool) -> list[Templ
     if low > high:
         return []
     edges = np.geomspace(low, high, 2 + int(np.log(high / low) / np.log(1.7))).tolist()
-    bands = pool.gather(_fill, (space, Sensitivity.of(observation)), list(zip(edges, edges[1:], strict=False)))
+    bands = pool.gather(_fill, (space, Sensitivity.of(observation)), list(pairwise(edges)))
     return [template for band in bands for template in band]

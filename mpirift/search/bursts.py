@@ -56,8 +56,9 @@ def _shapes(whole: MatchedFilter) -> Iterator[tuple[MatchedFilter, Complex, Rang
 def loudest_burst(observation: Observation, times: Range) -> Burst:
     """Return the burst that best matches the data within `times`."""
     excerpt, best = Excerpt.of(observation, times, F_TOP), Burst(0.0, times, False)
-    for band, strain_f, (before, after), brief in _shapes(excerpt.filter) if excerpt else ():
-        assert excerpt is not None
+    if excerpt is None:
+        return best
+    for band, strain_f, (before, after), brief in _shapes(excerpt.filter):
         time_t, snr_squared_t = excerpt.series(band, (strain_f / abs(strain_f).max()).astype(np.complex64))
         if (snr := float(np.sqrt(snr_squared_t.max()))) > best.snr:
             time = float(time_t[snr_squared_t.argmax()])

@@ -87,22 +87,8 @@ class BestFit:
 
 def _located(problem: Problem, foothold: Foothold, pool: Pool) -> BestFit:
     found = locate(problem, pool, foothold, np.random.default_rng(problem.seed))
-    best_fit, spectrum = found.reference.best_fit, found.setup.spectrum
-    source = {name: best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra, "lisa_time")}
-    return BestFit(
-        source,
-        problem,
-        spectrum,
-        signal_spectra(
-            found.setup.best_waveform,
-            problem.model.modes,
-            source,
-            problem.observation.instrument,
-            spectrum.f,
-            spectrum.gain,
-            spectrum.epoch,
-        ),
-    )
+    source = {name: found.reference.best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra, "lisa_time")}
+    return BestFit(source, problem, found.setup.spectrum, found.setup.best_fit_cf)
 
 
 def _posed(config: Config, observation: Observation, model: Model, values: Source) -> Problem:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -76,7 +77,7 @@ class Excerpt:
 def blocks(times: Range, f_min: float) -> list[Range]:
     """Split a range of arrival times evenly, into blocks that are long beside a template."""
     edges = np.linspace(*times, 2 + int((times[1] - times[0]) / (7 * (LONGEST + 3 / f_min)))).tolist()
-    return list(zip(edges, edges[1:], strict=False))
+    return list(pairwise(edges))
 
 
 def _clustered(trigger_nd: Real) -> Real:
@@ -86,8 +87,9 @@ def _clustered(trigger_nd: Real) -> Real:
 
 def _filter(context: tuple[Sequence[Template], float], task: tuple[Excerpt | None, range]) -> Real:
     (bank, threshold), (excerpt, indices), found = context, task, [np.zeros((0, 4))]
-    for index in indices if excerpt is not None else ():
-        assert excerpt is not None
+    if excerpt is None:
+        return found[0]
+    for index in indices:
         template = bank[index]
         band = excerpt.filter.within(template.f_k[0], template.f_k[-1])
         if band.f.size < 4:
