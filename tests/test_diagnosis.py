@@ -1,7 +1,7 @@
 """Each check fires on the fault that it is for, and names the setting; none fires on a healthy run."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -114,9 +114,10 @@ def test_a_failed_audit_and_a_heavy_tail_have_their_own_checks(tmp_path_factory,
     state.audits[-1] = replace(state.audits[-1], error=change.get("audit_error", 0.0))
     state.records[-1] = replace(state.records[-1], dominance=change.get("dominance", 0.0))
     faults = Analysis(view.best_fit.problem, SerialPool(), state.to_tree()).faults()
-    (folder / "summary.json").write_text(json.dumps(view.summary | {"converged": False, "faults": faults}))
+    figures = {"iterations": [asdict(record) for record in state.records], "audit_max_error": state.audits[-1].error}
+    (folder / "summary.json").write_text(json.dumps(view.summary | figures | {"converged": False, "faults": faults}))
     failed = failures(folder)
-    assert list(failed) == [name] and setting in failed[name]
+    assert list(failed) == ["convergence", name] and all(setting in finding for finding in failed.values())
 
 
 PRIOR = Prior((1e6, 2e6), (0.125, 1.0), (-0.8, 0.8), (-0.8, 0.8), (1e3, 1e5), (5000.0, 5600.0), extra={"e": (0.0, 0.4)})

@@ -1,18 +1,17 @@
 """The checks of whether a run can be trusted. Each failure names the setting to change."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mpirift.inference.analysis import _MAX_FAILED as MAX_FAILED
 from mpirift.inference.audit import MAX_ERROR
 from mpirift.inference.iterations import MAX_DOMINANCE, MAX_JSD
 from mpirift.report import railing
 from mpirift.report.page import FAIL, OPEN, PASS, wrapped
 from mpirift.report.view import RunView
 
-#: The words by which the run's own faults belong to a check. The rest are faults of convergence.
-_FAULT_WORDS = {"weights": "dominates", "audit": "audit", "waveforms": "waveform model failed"}
 #: Noise alone fails a check less often than this.
 _FALSE_ALARM = 1e-6
 #: The fall in ln L over six parameters that noise exceeds that rarely, and the one that bounds their 90% region.
@@ -21,6 +20,10 @@ _FALL_IN_NOISE, _FALL_WITHOUT_NOISE = 19.1, 5.3
 _SIMULATORS_DIFFER = 0.002
 _WEAKEST_LN_BAYES_FACTOR = 5.0
 _NO_DATA = "This needs the data."
+
+_Summary = dict[str, Any]
+#: What a check found, and a sentence for each fault.
+_Finding = tuple[str, list[str]]
 
 
 class Check(NamedTuple):
@@ -33,7 +36,7 @@ class Check(NamedTuple):
 
 def diagnose(view: RunView) -> list[Check]:
     """Make every check."""
-    return [*_sampling(view), _railing(view), _snr(view), _residual(view), *([_truth(view)] if view.truth else [])]
+    return [*_own_checks(view), _railing(view), _snr(view), _residual(view), *([_truth(view)] if view.truth else [])]
 
 
 def verdict(view: RunView, checks: Sequence[Check]) -> tuple[str, str]:
@@ -41,7 +44,9 @@ def verdict(view: RunView, checks: Sequence[Check]) -> tuple[str, str]:
     failed, left = ([check.name for check in checks if check.verdict == kind] for kind in (FAIL, OPEN))
     failures = f"{'This check fails' if len(failed) == 1 else 'These checks fail'}: {', '.join(failed)}."
     if not view.finished:
-        unfinished = "Not finished: the run is going on, or was stopped. All figures are preliminary."
+        unfinished = (
+            "Not finished: the run is going on, or was stopped and can be resumed. All figures are preliminary."
+        )
         return (FAIL, f"{unfinished} {failures}") if failed else (OPEN, unfinished)
     if failed:
         return FAIL, f"Do not trust this result yet. {failures}"
@@ -54,45 +59,61 @@ def as_text(checks: Sequence[Check]) -> str:
     return "\n".join(wrapped(check.finding, f"{check.verdict:13}{check.name:13}") for check in checks)
 
 
-def _sentence(text: str) -> str:
-    return f"{text[0].upper()}{text[1:]}."
-
-
 def _judged(name: str, finding: str, faults: Sequence[str]) -> Check:
     return Check(name, FAIL if faults else PASS, " ".join([finding, *faults]).strip())
 
 
-def _sampling(view: RunView) -> list[Check]:
-    """Return the checks that the run makes itself, and mends while it has iterations left."""
-    summary, records = view.summary, view.summary["iterations"]
-    error, n_failed = summary["audit_max_error"], summary["failed_waveforms"]
-    findings = dict.fromkeys(("convergence", "weights"), "The first iteration has not ended.")
-    if records:
-        last = records[-1]
-        size, dominance = last["effective_samples"], last["dominance"]
-        moved = f", which moved no marginal by more than {last['jsd']:.2g} bit (limit {MAX_JSD})" if records[1:] else ""
-        findings["convergence"] = f"{size:.0f} effective samples after iteration {len(records)}{moved}."
-        findings["weights"] = (
-            f"The heaviest point has {np.sqrt(dominance / size):.2%} of the importance weight, and "
-            f"{dominance:.1%} of the sum of squared weights (limit {MAX_DOMINANCE:.0%})."
-        )
-    findings["audit"] = (
-        "No audit has given a figure."
-        if error is None
-        else f"ln L differs from the full sum by at most {error:.2g} (limit {MAX_ERROR})."
-    )
-    findings["waveforms"] = f"The model failed at {n_failed or 'none'} of the grid points."
+def _own_checks(view: RunView) -> list[Check]:
+    """Return the checks that the run makes itself. It mends them as it goes, so only a finished run can fail them."""
+    own = {"convergence": _convergence, "weights": _weights, "audit": _audit, "waveforms": _waveforms}
+    if not view.summary["iterations"]:
+        return [Check(name, OPEN, "The first iteration has not ended.") for name in own]
     if not view.finished:
-        findings["convergence"] += " If the run was stopped, the same command resumes it."
-        return [Check(name, OPEN, finding) for name, finding in findings.items()]
-    owners = {
-        fault: next((name for name, words in _FAULT_WORDS.items() if words in fault), "convergence")
-        for fault in summary["faults"]
-    }
-    return [
-        _judged(name, finding, [_sentence(fault) for fault, owner in owners.items() if owner == name])
-        for name, finding in findings.items()
-    ]
+        return [Check(name, OPEN, check(view.summary)[0]) for name, check in own.items()]
+    return [_judged(name, *check(view.summary)) for name, check in own.items()]
+
+
+def _convergence(summary: _Summary) -> _Finding:
+    """Pass on every fault that the run found, in its own words."""
+    last, n_iterations = summary["iterations"][-1], len(summary["iterations"])
+    moved = (
+        f", which moved no marginal by more than {last['jsd']:.2g} bit (limit {MAX_JSD})" if n_iterations > 1 else ""
+    )
+    return (
+        f"{last['effective_samples']:.0f} effective samples after iteration {n_iterations}{moved}.",
+        [f"{fault[0].upper()}{fault[1:]}." for fault in summary.get("faults", ())],
+    )
+
+
+def _weights(summary: _Summary) -> _Finding:
+    size, dominance = (summary["iterations"][-1][key] for key in ("effective_samples", "dominance"))
+    return (
+        f"The heaviest point has {np.sqrt(dominance / size):.2%} of the importance weight, and "
+        f"{dominance:.1%} of the sum of squared weights (limit {MAX_DOMINANCE:.0%}).",
+        [] if dominance <= MAX_DOMINANCE else ["Raise [run] max_iterations."],
+    )
+
+
+def _audit(summary: _Summary) -> _Finding:
+    error, remedy = summary["audit_max_error"], ["Set [likelihood] sum = full or, if it is set, check the model."]
+    if error is None:
+        return "No audit has given a figure.", remedy
+    return (
+        f"ln L differs from the full sum by at most {error:.2g} (limit {MAX_ERROR}).",
+        [] if error <= MAX_ERROR else remedy,
+    )
+
+
+def _waveforms(summary: _Summary) -> _Finding:
+    if not summary["failed_waveforms"]:
+        return "The model failed at none of the grid points.", []
+    kept = summary["iterations"][summary["iterations"][-1]["first_kept"] :]
+    share = sum(record["failed_waveforms"] for record in kept) / sum(record["points"] for record in kept)
+    return (
+        f"The model failed at {summary['failed_waveforms']} of all grid points, and at {share:.2%} of the "
+        f"posterior's (limit {MAX_FAILED:.1%}).",
+        [] if share <= MAX_FAILED else ["Narrow [prior] to where the model works."],
+    )
 
 
 def _railing(view: RunView) -> Check:
@@ -133,7 +154,7 @@ def _snr(view: RunView) -> Check:
             "noise. Check the masses and lisa_time in [start].",
         )
     if not view.truth:
-        return Check("SNR", OPEN, f"{finding}. To compare it with the expected one, give the source in [truth].")
+        return Check("SNR", OPEN, f"{finding}. A run with a [truth] section compares it with the expected one.")
     if view.best_fit is None or (expected := view.best_fit.expected_snr(view.truth)) is None:
         return Check("SNR", OPEN, f"{finding}. The expected one needs the data, and a model that can make the truth.")
     # Noise moves the SNR by one, and each of the other ten parameters adds one to its square.
@@ -154,13 +175,8 @@ def _residual(view: RunView) -> Check:
         return Check("residual", OPEN, _NO_DATA)
     faults = list(residual["messages"])
     if residual["noise_free"]:
-        return _judged(
-            "residual",
-            ""
-            if faults
-            else f"The data are noise-free, and the best fit leaves an SNR of {residual['residual_snr']:.2g}.",
-            faults,
-        )
+        finding = f"The data are noise-free, and the best fit leaves an SNR of {residual['residual_snr']:.2g}."
+        return _judged("residual", "" if faults else finding, faults)
     variances = (f"{value:.2f} in {name}" for name, value in residual["variance"].items())
     finding = f"The whitened variance is {', '.join(variances)}"
     if view.best_fit is not None:
@@ -181,9 +197,8 @@ def _truth(view: RunView) -> Check:
     if (at_truth := view.best_fit.best_ln_likelihood_at(view.truth)) is None:
         return Check("truth", OPEN, "The model cannot make a waveform at the truth.")
     fall = view.summary["max_log_likelihood"] - at_truth
-    limit = (_FALL_IN_NOISE if view.best_fit.spectrum.noisy else _FALL_WITHOUT_NOISE) + (
-        _SIMULATORS_DIFFER * view.summary["snr"]
-    ) ** 2 / 2
+    limit = _FALL_IN_NOISE if view.best_fit.spectrum.noisy else _FALL_WITHOUT_NOISE
+    limit += (_SIMULATORS_DIFFER * view.summary["snr"]) ** 2 / 2
     finding = f"The best fit's ln L exceeds that at the true masses, spins and sky by {fall:z.1f}"
     if fall < -3:
         return Check("truth", FAIL, f"{finding}. The run missed the peak; widen [prior], or move [start] nearer.")
