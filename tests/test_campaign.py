@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from report_cases import finished
 from scipy import stats
 
 from mpirift import program
@@ -16,7 +17,7 @@ from mpirift.campaign.population import draw_source
 from mpirift.campaign.records import Record
 from mpirift.config import read_config
 from mpirift.errors import InputError
-from mpirift.parameters import chirp_mass
+from mpirift.parameters import SKY_PARAMETERS, SOURCE_PARAMETERS, chirp_mass
 from mpirift.pose import choose_model
 from mpirift.prior import Prior
 from mpirift.report.campaign import report_many
@@ -117,6 +118,14 @@ def test_copies_of_one_parameter_count_once():
 
 def test_a_bias_is_noticed():
     assert calibration(gaussian_records(200, np.eye(4) + 0.5, 0.4, 0)).combined_p_value < 0.002
+
+
+def test_a_posterior_of_one_point_counts_in_every_free_parameter(tmp_path_factory):
+    result = load_result(finished(tmp_path_factory, "special"))
+    truth, point = result.summary["truth"], result.sample(0)
+    record = Record.of(0, replace(result, posterior={name: np.full(300, value) for name, value in point.items()}))
+    free = {*SOURCE_PARAMETERS, "dephasing"} - {"spin_1z", "spin_2z", *SKY_PARAMETERS}
+    assert record.quantiles == {name: float(point[name] < truth[name]) for name in free}
 
 
 def test_a_failure_is_recorded_and_alone_is_tried_again(tmp_path, monkeypatch):

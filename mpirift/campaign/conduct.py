@@ -4,6 +4,7 @@ import logging
 import shlex
 import time
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from mpirift.run import check, identity, prepare, solve
 from mpirift.runtime.folder import RunFolder
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.status import Stopped, WriteError
+from mpirift.stored import load_result
 from mpirift.waveforms.interface import Model
 
 logger = logging.getLogger("mpirift")
@@ -46,11 +48,8 @@ def _validated_model(config: Config) -> Model:
 def check_campaign(config: Config, n_ranks: int) -> str:
     """Validate the settings, and say what the first injection would cost."""
     assert config.campaign is not None
-    first, size = (
-        draw_injection(config, _validated_model(config), 0),
-        _group_size(config, n_ranks, config.campaign.injections),
-    )
     n_injections = config.campaign.injections
+    first, size = draw_injection(config, _validated_model(config), 0), _group_size(config, n_ranks, n_injections)
     header = f"Campaign: {n_injections} injections, {min(n_ranks // size, n_injections)} at a time. The first:"
     return f"{header}\n{check(first, size)}"
 
@@ -65,7 +64,8 @@ def _analyse(context: tuple[Config, Model], index: int, pool: Pool) -> Record:
     try:
         drawn = draw_injection(*context, index)
         config, problem = prepare(drawn)
-        return Record.of(index, config.run.output, solve(config, problem, pool, time.perf_counter() - began))
+        solve(config, problem, pool, time.perf_counter() - began)
+        return Record.of(index, load_result(config.run.output))
     except (Stopped, WriteError):
         raise
     except Exception as error:  # One source must not cost a campaign all the others.
@@ -92,7 +92,8 @@ def run_campaign(config: Config, pool: Pool) -> bool:
         group_size = _group_size(config, pool.size, len(waiting))
         with folder.write("config.ini") as path:
             path.write_text(config.to_ini(), encoding="utf-8")
-        folder.checkpoint(lambda: to_tree(records), True)
+        state = partial(to_tree, records)
+        folder.checkpoint(state, True)
         logger.info(
             "Campaign of %d injections with %s: %d to do, %d at a time",
             n_injections,
@@ -112,11 +113,11 @@ def run_campaign(config: Config, pool: Pool) -> bool:
                     if record.failure
                     else f"SNR {record.snr:.0f}, {record.iterations} iterations, {record.seconds:.1f} s",
                 )
-                folder.checkpoint(lambda: to_tree(records), False)
+                folder.checkpoint(state, False)
         except Stopped:
-            folder.checkpoint(lambda: to_tree(records), True)
+            folder.checkpoint(state, True)
             raise
-        folder.checkpoint(lambda: to_tree(records), True)
+        folder.checkpoint(state, True)
         return _conclude(config, folder, [records[index] for index in range(n_injections)])
 
 

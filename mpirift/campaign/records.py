@@ -9,8 +9,9 @@ import numpy as np
 
 from mpirift.arrays import Real
 from mpirift.csv_table import write_rows
-from mpirift.parameters import SOURCE_PARAMETERS
+from mpirift.parameters import SKY_PARAMETERS, SOURCE_PARAMETERS
 from mpirift.runtime.checkpoint import Tree
+from mpirift.stored import Result
 
 #: Posterior samples whose quantiles are kept, to show how the truth's would be correlated.
 _N_STAND_INS = 256
@@ -41,12 +42,11 @@ class Record:
     stand_in_sp: Real = field(default_factory=lambda: np.zeros((0, 0)))
 
     @classmethod
-    def of(cls, index: int, folder: Path, summary: Mapping[str, Any]) -> "Record":
-        """Describe the finished run in `folder`."""
-        with open(folder / "posterior.dat", encoding="utf-8") as file:
-            posterior = dict(zip(file.readline().split()[1:], np.loadtxt(file, ndmin=2).T, strict=True))
+    def of(cls, index: int, result: Result) -> "Record":
+        """Describe a finished run."""
+        posterior, summary = result.posterior, result.summary
         truth, names = summary["truth"], (*SOURCE_PARAMETERS, *summary["prior"]["extra"])
-        free = [name for name in names if np.ptp(posterior[name]) > 0]
+        free = [name for name in names if name not in _held(summary["prior"])]
         n_samples = posterior[names[0]].size
         rows = np.random.default_rng(index).choice(n_samples, min(_N_STAND_INS, n_samples), replace=False)
         quantile_ps = np.array(
@@ -67,11 +67,19 @@ class Record:
         )
 
 
+def _held(prior: Mapping[str, Any]) -> set[str]:
+    """Return the parameters that the prior holds fixed. Samples cannot tell: a poor run's may all be one point."""
+    ranges = {name: prior[name] for name in ("chirp_mass", "mass_ratio", "spin_1z", "spin_2z")} | prior["extra"]
+    held = {name for name, (low, high) in ranges.items() if low == high}
+    if {"chirp_mass", "mass_ratio"} <= held:
+        held |= {"mass_1", "mass_2"}
+    return held if prior["fixed_sky"] is None else held | set(SKY_PARAMETERS)
+
+
 def _quantiles(sample_n: Real, value_s: Real) -> Real:
+    """Return the share of samples below each value. Those that equal it count half."""
     sorted_n = np.sort(sample_n)
-    return (np.searchsorted(sorted_n, value_s, "left") + np.searchsorted(sorted_n, value_s, "right")) / (
-        2 * sorted_n.size
-    )
+    return np.mean([np.searchsorted(sorted_n, value_s, side) for side in ("left", "right")], axis=0) / sorted_n.size
 
 
 def to_tree(records: Mapping[int, Record]) -> Tree:
