@@ -49,8 +49,11 @@ def read_summary(folder: Path) -> dict[str, Any]:
     """Return the summary of the finished run in `folder`."""
     path = Path(folder) / "summary.json"
     try:
-        return json.loads(path.read_text(encoding="utf-8"))
+        summary = json.loads(path.read_text(encoding="utf-8"))
     except FileNotFoundError:
         raise InputError(f"{folder} holds no finished run: it has no summary.json") from None
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
+    if not (isinstance(summary, dict) and {"format_version", "best_fit"} <= summary.keys()):
+        raise InputError(f"{path} is not the summary of an mpirift run")
+    return summary

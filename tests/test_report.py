@@ -29,6 +29,7 @@ from mpirift.report.style import paper_style
 from mpirift.report.view import read_run
 from mpirift.runtime.checkpoint import encode, read_checkpoint
 from mpirift.runtime.status import WriteError
+from mpirift.seams import unwrapped
 
 OF_THE_DATA = {"whitened", "strain"}
 FIGURES = {
@@ -112,7 +113,7 @@ def test_a_killed_run_gives_a_preliminary_report(tmp_path_factory, figures):
     assert "Not finished" in report(folder) and figures.keys() == FIGURES
     view, whole = read_run(folder), mpirift.load_result(finished(tmp_path_factory, "healthy"))
     assert verdict(view, diagnose(view))[0] == OPEN
-    assert normalised_bias("chirp_mass", whole.posterior["chirp_mass"], view.posterior["chirp_mass"]) < 0.4
+    assert normalised_bias(whole.posterior["chirp_mass"], view.posterior["chirp_mass"]) < 0.4
 
 
 def test_a_run_in_its_first_iteration_shows_its_points_and_best_fit(tmp_path_factory, figures):
@@ -158,6 +159,21 @@ def test_data_that_have_changed_are_not_shown_against_the_fit(tmp_path_factory):
     (folder / "config.ini").write_text((folder / "config.ini").read_text().replace("seed = 1", "seed = 2"))
     view = read_run(folder)
     assert view.best_fit is None and "no longer those that the run used" in view.notes[0]
+
+
+def test_a_prior_widened_after_the_run_does_not_hide_its_railing(tmp_path_factory):
+    folder = copied(tmp_path_factory, "narrow_prior")
+    (folder / "config.ini").write_text((folder / "config.ini").read_text().replace("1470000", "1000000"))
+    view = read_run(folder)
+    assert view.prior.chirp_mass[0] == 1.47e6 and "prior.chirp_mass" in view.notes[0]
+    assert "railing" in verdict(view, diagnose(view))[1]
+
+
+@pytest.mark.parametrize("content", ["[]", '{"snr": 5}'])
+def test_another_programs_summary_is_refused(tmp_path, content):
+    (tmp_path / "summary.json").write_text(content)
+    with pytest.raises(InputError, match="not the summary of an mpirift run"):
+        compare([tmp_path, tmp_path], tmp_path)
 
 
 def test_bad_folders_and_files_are_named(tmp_path, tmp_path_factory):
@@ -257,12 +273,16 @@ def test_a_scale_magnifies_separated_modes_and_keeps_their_order(centres, log_wi
 
 def test_intervals_and_biases_follow_an_angle_across_its_seam():
     longitudes = np.random.default_rng(2).normal(0.01, 0.1, 100000)
-    table = interval_table(
-        {"ecliptic_longitude": longitudes % (2 * np.pi), "spin_2z": np.full(9, 0.2)},
-        ["ecliptic_longitude", "spin_2z"],
-        {"ecliptic_longitude": 2 * np.pi - 0.09},
-    )
-    assert [float(cell) for cell in table.rows[0][2:6]] == pytest.approx([0.01, -0.1545, 0.1745, -0.09], abs=0.002)
-    assert float(table.rows[0][6][:-1]) == pytest.approx(15.9, abs=0.4) and table.rows[1][2:4] == ["0.2", "fixed"]
-    bias = normalised_bias("phase", longitudes % (2 * np.pi), (longitudes - 0.2) % (2 * np.pi))
-    assert bias == pytest.approx(2, abs=0.02)
+    prior = {"extra": {"anomaly": [-1, 3]}, "periodic": ["anomaly"]}
+    posterior = {
+        "spin_2z": np.full(9, 0.2),
+        "anomaly": (longitudes + 3.9) % 4 - 1,
+        "ecliptic_longitude": longitudes % (2 * np.pi),
+    }
+    spin, anomaly, longitude = interval_table(posterior, {"ecliptic_longitude": 2 * np.pi - 0.09}, prior).rows
+    assert [float(cell) for cell in longitude[2:6]] == pytest.approx([0.01, -0.1545, 0.1745, -0.09], abs=0.002)
+    assert float(longitude[6][:-1]) == pytest.approx(15.9, abs=0.4) and spin[2:4] == ["0.2", "fixed"]
+    assert [float(cell) for cell in anomaly[2:5]] == pytest.approx([2.91, 2.7455, 3.0745], abs=0.002)
+    guide = {"phase": longitudes % (2 * np.pi)}
+    first, other = (unwrapped({"phase": (longitudes - shift) % (2 * np.pi)}, guide, prior) for shift in (0, 0.2))
+    assert normalised_bias(first["phase"], other["phase"]) == pytest.approx(2, abs=0.02)

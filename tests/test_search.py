@@ -17,14 +17,17 @@ from mpirift.errors import InputError, NoSignalError
 from mpirift.lisa.response import AET_FROM_XYZ
 from mpirift.parameters import Binary, component_masses
 from mpirift.pose import choose_model
-from mpirift.report.campaign import report_many
+from mpirift.report.command import report
+from mpirift.results import HEADLINE
 from mpirift.runtime.pool import SerialPool
+from mpirift.runtime.status import Stopped
 from mpirift.search.bank import Sensitivity, Space, build_bank
-from mpirift.search.findings import Findings
+from mpirift.search.catalogue import catalogue_row
+from mpirift.search.findings import Candidate, Findings
 from mpirift.search.scan import NOISE_LEVEL, Excerpt, scan
 from mpirift.search.scope import Scope
 from mpirift.search.sieve import Sieve
-from mpirift.stored import load_result
+from mpirift.stored import Result, load_result
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
@@ -168,12 +171,36 @@ def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
     assert [float(row["lisa_time"]) for row in rows] == pytest.approx([2.8e5, 3e5], abs=5)
     residual = observe(configure(tmp_path, "file = run/residual.h5")).spectrum(0, 3.4e5, 3e5)
     assert np.sum(residual.weight_cf * abs(residual.strain_cf) ** 2) < 1 < 1e-4 * float(rows[0]["snr"]) ** 2
-    assert "source_01" in report_many(tmp_path / "run", config)
+    assert "source_01" in report(tmp_path / "run")
+    table = tmp_path / "run/catalogue.csv"
+    table.write_text(table.read_text().replace(",", ";"))
+    with pytest.raises(InputError, match="catalogue.csv: is not as the search wrote it"):
+        report(tmp_path / "run")
     # A sub-folder's own settings give the data that it saw.
     summary = load_result(tmp_path / "run/source_00").summary
     alone = program.prepare(read_config(tmp_path / "run/source_00/config.ini"))[1].observation
     assert alone.digest == summary["data_digest"] and summary["residual"]["residual_snr"] < 1
     assert abs(alone.series.strain_ct[:, 14_900:]).max() < 1e-2 * abs(alone.series.strain_ct).max()
+
+
+def test_a_search_that_is_still_scanning_has_a_report(tmp_path):
+    config = configure(tmp_path, search="sources = all")
+    with pytest.raises(Stopped):
+        program.run(replace(config, run=replace(config.run, wall_time=1e-3)), SerialPool())
+    assert "no catalogue yet" in report(tmp_path / "run")
+    with pytest.raises(InputError, match="name a sub-folder"):
+        report(tmp_path / "run", lisa_rift=True)
+    (tmp_path / "run/config.ini").unlink()
+    with pytest.raises(InputError, match="holds a search"):
+        report(tmp_path / "run")
+
+
+def test_the_catalogue_follows_a_longitude_across_zero(tmp_path, monkeypatch):
+    posterior = dict.fromkeys(HEADLINE, np.linspace(-0.1, 0.12, 221) % (2 * np.pi))
+    summary = {"snr": 20, "log_bayes_factor": 150, "converged": True, "prior": {"extra": {}, "periodic": []}}
+    monkeypatch.setattr("mpirift.search.catalogue.load_result", lambda folder: Result(folder, posterior, summary))
+    row = catalogue_row(Candidate("merger", 0, 20, 0, 0), tmp_path)
+    assert [row[f"ecliptic_longitude_{end}"] for end in ("05", "median", "95")] == pytest.approx([-0.089, 0.01, 0.109])
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,11 @@ from mpirift.campaign.calibration import Calibration, calibration
 from mpirift.campaign.records import Record, folder_name, from_tree
 from mpirift.config import Config
 from mpirift.constants import DAY
-from mpirift.report.page import FAIL, OPEN, PASS, Page, Table, wrapped
+from mpirift.report.page import FAIL, OPEN, PASS, Page, Table
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH, TRUTH_COLOUR, label, paper_style
-from mpirift.runtime.checkpoint import read_checkpoint
+from mpirift.runtime.checkpoint import read_checkpoint, read_newest
 from mpirift.search import catalogue
-from mpirift.search.findings import MERGER, QUIET, Findings
+from mpirift.search.findings import MERGER, QUIET, Candidate, Findings
 
 #: A P-P test fails below this combined p-value.
 _LEAST_P_VALUE = 0.01
@@ -24,101 +24,76 @@ _MOST_ROWS = 200
 
 def report_many(folder: Path, config: Config) -> str:
     """Write the folder's report.html and figures, finished or not, and return the text to print."""
-    page, state = Page(config.run.label), read_checkpoint(folder)[1]
+    page = Page(config.run.label)
     with paper_style():
         if config.campaign is not None:
-            records = [record for index, record in from_tree(state).items() if index < config.campaign.injections]
-            parts = _campaign(page, config, records, config.campaign.injections)
+            records, n_wanted = from_tree(read_checkpoint(folder)[1]), config.campaign.injections
+            _campaign(page, config, [record for record in records.values() if record.index < n_wanted], n_wanted)
         else:
-            parts = _search(page, folder, Findings.from_tree(state))
+            saved = read_newest(folder)[0]  # A search has none in its first minute.
+            _search(page, folder, Findings() if saved is None else Findings.from_tree(saved[1]))
     page.write(folder / "report.html", folder / "figures")
-    return "\n\n".join([*parts, f"Wrote {folder / 'report.html'}"])
+    return f"{page.text}\n\nWrote {folder / 'report.html'}"
 
 
-def _say(page: Page, text: str, verdict: str) -> str:
-    page.paragraph(text, verdict)
-    return wrapped(text)
-
-
-def _show(page: Page, table: Table) -> str:
-    page.table(table)
-    return table.text()
-
-
-def _campaign(page: Page, config: Config, records: Sequence[Record], n_wanted: int) -> list[str]:
+def _campaign(page: Page, config: Config, records: Sequence[Record], n_wanted: int) -> None:
     failed = [record for record in records if record.failure]
-    parts = [
-        _say(
-            page,
-            f"{len(records)} of {n_wanted} injections are finished, and {len(failed)} of those failed.",
-            FAIL if failed else PASS if len(records) == n_wanted else OPEN,
-        )
-    ]
-    page.heading("Calibration")
-    if config.data.noise != "gaussian" or (test := calibration(records)) is None:
-        parts.append(
-            _say(page, "There is no P-P test: it needs posteriors of data with [data] noise = gaussian.", OPEN)
-        )
-    else:
-        parts.append(
-            _say(
-                page,
-                f"The combined p-value of {test.n_injections} injections is {test.combined_p_value:.3g}. "
-                "Fisher's method, which ignores that the parameters are correlated, gives "
-                f"{test.fisher_p_value:.3g}.",
-                PASS if test.combined_p_value > _LEAST_P_VALUE else FAIL,
-            )
-        )
-        page.figure(
-            "pp",
-            pp_figure(records, test),
-            "The share of injections whose true value lies below each quantile of "
-            "its posterior. A calibrated curve keeps within the bands with 68, 95 and 99.7% probability at each point.",
-        )
-        parts.append(
-            _show(page, Table(("parameter", "p-value"), [(name, f"{p:.3f}") for name, p in test.p_values.items()]))
-        )
+    page.paragraph(
+        f"{len(records)} of {n_wanted} injections are finished, and {len(failed)} of those failed.",
+        FAIL if failed else PASS if len(records) == n_wanted else OPEN,
+        printed=True,
+    )
+    _calibration(page, records if config.data.noise == "gaussian" else [])
     if failed:
         page.heading("Failures")
-        parts.append(
-            _show(
-                page,
-                Table(
-                    ("folder", "cause"),
-                    [(folder_name(record.index), record.failure) for record in failed[:_MOST_ROWS]],
-                    2,
-                ),
-            )
-        )
+        rows = [(folder_name(record.index), record.failure) for record in failed[:_MOST_ROWS]]
+        page.table(Table(("folder", "cause"), rows, 2), printed=True)
     if analysed := [record for record in records if record.truth]:
-        page.heading("Sources and costs")
-        columns: dict[str, list] = {
-            "total mass": [record.truth["mass_1"] + record.truth["mass_2"] for record in analysed],
-            "mass ratio": [record.truth["mass_2"] / record.truth["mass_1"] for record in analysed],
-            "SNR": [record.snr for record in analysed],
-            "effective samples": [record.effective_samples for record in analysed],
-            "iterations": [record.iterations for record in analysed],
-            "likelihood evaluations": [record.likelihood_evaluations for record in analysed],
-            "wall seconds x ranks": [record.seconds * record.ranks for record in analysed],
-        }
-        parts.append(
-            _show(
-                page,
-                Table(
-                    ("", "least", "median", "90%", "most"),
-                    [
-                        (name, *(f"{value:.4g}" for value in np.quantile(column, [0, 0.5, 0.9, 1])))
-                        for name, column in columns.items()
-                    ],
-                ),
-            )
+        _costs(page, analysed)
+
+
+def _calibration(page: Page, records: Sequence[Record]) -> None:
+    page.heading("Calibration")
+    if (test := calibration(records)) is None:
+        page.paragraph(
+            "There is no P-P test: it needs posteriors of data with [data] noise = gaussian.", OPEN, printed=True
         )
-        page.figure(
-            "costs",
-            _cost_figure(columns, np.array([bool(record.failure) for record in analysed])),
-            "Each injection's cost. Crosses have not converged. campaign.csv has a row for each.",
-        )
-    return parts
+        return
+    page.paragraph(
+        f"The combined p-value of {test.n_injections} injections is {test.combined_p_value:.3g}. "
+        f"Fisher's method, which ignores that the parameters are correlated, gives {test.fisher_p_value:.3g}.",
+        PASS if test.combined_p_value > _LEAST_P_VALUE else FAIL,
+        printed=True,
+    )
+    page.figure(
+        "pp",
+        pp_figure(records, test),
+        "The share of injections whose true value lies below each quantile of its posterior. A calibrated curve keeps "
+        "within the bands with 68, 95 and 99.7% probability at each point.",
+    )
+    page.table(Table(("parameter", "p-value"), [(name, f"{p:.3f}") for name, p in test.p_values.items()]), printed=True)
+
+
+def _costs(page: Page, records: Sequence[Record]) -> None:
+    page.heading("Sources and costs")
+    columns: dict[str, list] = {
+        "total mass": [record.truth["mass_1"] + record.truth["mass_2"] for record in records],
+        "mass ratio": [record.truth["mass_2"] / record.truth["mass_1"] for record in records],
+        "SNR": [record.snr for record in records],
+        "effective samples": [record.effective_samples for record in records],
+        "iterations": [record.iterations for record in records],
+        "likelihood evaluations": [record.likelihood_evaluations for record in records],
+        "wall seconds x ranks": [record.seconds * record.ranks for record in records],
+    }
+    rows = [
+        (name, *(f"{value:.4g}" for value in np.quantile(column, [0, 0.5, 0.9, 1]))) for name, column in columns.items()
+    ]
+    page.table(Table(("", "least", "median", "90%", "most"), rows), printed=True)
+    page.figure(
+        "costs",
+        _cost_figure(columns, np.array([bool(record.failure) for record in records])),
+        "Each injection's cost. Crosses have not converged. campaign.csv has a row for each.",
+    )
 
 
 def pp_figure(records: Sequence[Record], test: Calibration) -> Figure:
@@ -162,51 +137,39 @@ def _cost_figure(columns: dict[str, list], failed_n: np.ndarray) -> Figure:
     return figure
 
 
-def _search(page: Page, folder: Path, findings: Findings) -> list[str]:
-    rows = catalogue.read_catalogue(folder)
-    n_open = sum(not row["converged"] for row in rows)
-    if rows:
-        verdict = FAIL if n_open or not findings.settled else PASS
-        parts = [
-            _say(
-                page,
-                f"The catalogue lists {len(rows)} mergers, of which {n_open} have not converged. Their fits "
-                f"{'stopped moving' if findings.settled else 'still moved'} after {findings.n_rounds} rounds of "
-                "subtraction. Each folder has a report of its own.",
-                verdict,
-            )
-        ]
-        page.heading("Catalogue")
-        parts.append(_show(page, Table(*catalogue.overview(rows))))
-    else:
-        parts = [
-            _say(
-                page, f"There is no catalogue yet. {len(findings.having(MERGER))} mergers have been found so far.", OPEN
-            )
-        ]
-    if candidates := sorted(
-        (item for item in findings.candidates if item.verdict != QUIET), key=lambda item: -item.snr
-    ):
-        page.heading("Candidates")
-        figure = Figure(figsize=(PAGE_WIDTH, 2.8), layout="constrained")
-        axes = figure.subplots()
-        for colour, marker, verdict in zip(
-            COLOURS, "oxv+s", dict.fromkeys(item.verdict for item in candidates), strict=False
-        ):
-            axes.plot(
-                *np.array([(item.lisa_time / DAY, item.snr) for item in candidates if item.verdict == verdict]).T,
-                marker,
-                color=colour,
-                label=verdict,
-                markersize=5,
-            )
-        axes.set(yscale="log", xlabel="mission time / days", ylabel="SNR")
-        figure.legend(loc="outside right center")
-        page.figure("candidates", figure, "What the search made of each trigger. candidates.csv lists them.")
-        page.table(
-            Table(
-                ("verdict", "lisa_time", "SNR"),
-                [(item.verdict, f"{item.lisa_time:.0f}", f"{item.snr:.1f}") for item in candidates[:_MOST_ROWS]],
-            )
+def _search(page: Page, folder: Path, findings: Findings) -> None:
+    if rows := catalogue.read_catalogue(folder):
+        n_open = sum(not row["converged"] for row in rows)
+        page.paragraph(
+            f"The catalogue lists {len(rows)} mergers, of which {n_open} have not converged. Their fits "
+            f"{'stopped moving' if findings.settled else 'still moved'} after {findings.n_rounds} rounds of "
+            "subtraction. Each folder has a report of its own.",
+            FAIL if n_open or not findings.settled else PASS,
+            printed=True,
         )
-    return parts
+        page.heading("Catalogue")
+        page.table(Table(*catalogue.overview(rows)), printed=True)
+    else:
+        n_found = len(findings.having(MERGER))
+        page.paragraph(f"There is no catalogue yet. {n_found} mergers have been found so far.", OPEN, printed=True)
+    candidates = sorted((item for item in findings.candidates if item.verdict != QUIET), key=lambda item: -item.snr)
+    if candidates:
+        page.heading("Candidates")
+        page.figure(
+            "candidates",
+            _candidates_figure(candidates),
+            "What the search made of each trigger. candidates.csv lists them.",
+        )
+        cells = [(item.verdict, f"{item.lisa_time:.0f}", f"{item.snr:.1f}") for item in candidates[:_MOST_ROWS]]
+        page.table(Table(("verdict", "lisa_time", "SNR"), cells))
+
+
+def _candidates_figure(candidates: Sequence[Candidate]) -> Figure:
+    figure = Figure(figsize=(PAGE_WIDTH, 2.8), layout="constrained")
+    axes = figure.subplots()
+    for colour, marker, verdict in zip(COLOURS, "oxv+s^", dict.fromkeys(item.verdict for item in candidates)):
+        day_n, snr_n = np.array([(item.lisa_time / DAY, item.snr) for item in candidates if item.verdict == verdict]).T
+        axes.plot(day_n, snr_n, marker, color=colour, label=verdict, markersize=5)
+    axes.set(yscale="log", xlabel="mission time / days", ylabel="SNR")
+    figure.legend(loc="outside right center")
+    return figure

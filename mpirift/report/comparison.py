@@ -12,9 +12,10 @@ from mpirift.errors import InputError
 from mpirift.inference.weights import jensen_shannon
 from mpirift.report import sky
 from mpirift.report.corner import CUTS, Layer, corner
-from mpirift.report.intervals import COMBINED, EXTRINSIC, INTRINSIC, SKY, unwrapped, varying
-from mpirift.report.page import FAIL, Page, Table, wrapped, write_file
+from mpirift.report.intervals import COMBINED, EXTRINSIC, INTRINSIC, SKY, varying
+from mpirift.report.page import FAIL, Page, Table, write_file
 from mpirift.report.style import COLOURS, paper_style
+from mpirift.seams import unwrapped
 from mpirift.stored import Result
 
 _N_BINS = 10
@@ -22,9 +23,8 @@ _N_BINS = 10
 _LETTERS = string.ascii_uppercase
 
 
-def normalised_bias(name: str, first: Real, other: Real) -> float:
+def normalised_bias(first: Real, other: Real) -> float:
     """Return the distance between two medians, in standard deviations of the `first` samples."""
-    first, other = unwrapped(name, first, first), unwrapped(name, other, first)
     return float(abs(np.median(other) - np.median(first)) / first.std())
 
 
@@ -33,11 +33,10 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
     if len(runs) > len(COLOURS):
         raise InputError(f"at most {len(COLOURS)} runs can be told apart in one comparison; {len(runs)} were given")
     labels, extra = _labels(runs), list(dict.fromkeys(name for run in runs for name in run.summary["prior"]["extra"]))
-    page, text = Page(f"Comparison with {labels[0]}"), []
+    page = Page(f"Comparison with {labels[0]}")
     for letter, run in zip(_LETTERS, runs):
         if not run.summary["converged"]:
-            page.paragraph(warning := f"Run {letter} has not converged, so its figures cannot be trusted.", FAIL)
-            text.append(wrapped(warning))
+            page.paragraph(f"Run {letter} has not converged, so its figures cannot be trusted.", FAIL, printed=True)
     sections = (
         ("Evidence", *_evidences(runs, labels)),
         ("Differences", *_differences(runs, [*INTRINSIC, *extra, *COMBINED, *EXTRINSIC])),
@@ -45,9 +44,8 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
     )
     for heading, table, note in sections:
         page.heading(heading)
-        page.table(table)
-        page.paragraph(note)
-        text += [table.text(), wrapped(note)]
+        page.table(table, printed=True)
+        page.paragraph(note, printed=True)
 
     page.heading("Posteriors")
     layers = [
@@ -63,8 +61,8 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
             if shown := [name for name in names if any(name in layer.columns for layer in layers)]:
                 page.figure(name, corner(shown, layers, runs[0].summary["truth"]), f"Contours of 90%. {CUTS}")
     page.write(path, path.with_name(f"{path.stem}_figures"))
-    write_file(path.with_suffix(".txt"), ("\n\n".join(text) + "\n").encode())
-    return "\n\n".join(text)
+    write_file(path.with_suffix(".txt"), f"{page.text}\n".encode())
+    return page.text
 
 
 def _labels(runs: Sequence[Result]) -> list[str]:
@@ -110,19 +108,20 @@ def _differing(*priors: dict[str, Any]) -> str:
     return ", ".join(key.replace("lisa_time", "time_window") for key in first if first[key] != other[key])
 
 
+def _difference(name: str, first: dict[str, Real], other: dict[str, Real]) -> tuple[str, str]:
+    """Return the cells of JSD and bias, which are empty if the other run lacks the parameter or holds it fixed."""
+    if not varying([name], other):
+        return "", ""
+    a, b = first[name], other[name]
+    return f"{jensen_shannon(a, np.ones(a.size), b, np.ones(b.size), _N_BINS):.5f}", f"{normalised_bias(a, b):.2f}"
+
+
 def _differences(runs: Sequence[Result], names: Sequence[str]) -> tuple[Table, str]:
-    first, rows = runs[0], []
-    for name in varying(names, first.posterior):
-        rows.append([name])
-        for run in runs[1:]:
-            if not varying([name], run.posterior):
-                rows[-1] += ["", ""]
-                continue
-            a, b = first.posterior[name], run.posterior[name]
-            rows[-1] += [
-                f"{jensen_shannon(a, np.ones(a.size), b, np.ones(b.size), _N_BINS):.5f}",
-                f"{normalised_bias(name, a, b):.2f}",
-            ]
+    first, *others = (unwrapped(run.posterior, runs[0].posterior, runs[0].summary["prior"]) for run in runs)
+    rows = [
+        [name, *(cell for other in others for cell in _difference(name, first, other))]
+        for name in varying(names, first)
+    ]
     # 8 ln 2 JSD, over the sum of the inverse sizes, is chi-squared between two samples of one distribution.
     scatter = [1 / run.summary["effective_samples"] for run in runs]
     floors = [(_N_BINS - 1) / (8 * np.log(2)) * (scatter[0] + theirs) for theirs in scatter[1:]]
@@ -137,9 +136,9 @@ def _differences(runs: Sequence[Result], names: Sequence[str]) -> tuple[Table, s
 
 def _sky_weights(runs: Sequence[Result]) -> tuple[Table, str]:
     best_fit = runs[0].summary["best_fit"]
-    weights = [np.bincount(mode_n := sky.mode_of(run.posterior, best_fit), minlength=8) / mode_n.size for run in runs]
+    modes = [sky.mode_of(run.posterior, best_fit) for run in runs]
     rows = [
-        [f"{index + 1}, {name}", *(f"{weight[index]:.3f}" for weight in weights)]
+        [f"{index + 1}, {name}", *(f"{np.mean(mode_n == index):.3f}" for mode_n in modes)]
         for index, name in enumerate(sky.MODE_NAMES)
     ]
     return Table(["sky mode", *_LETTERS[: len(runs)]], rows), "Modes count from the best fit of A, in LISA's frame."

@@ -77,7 +77,7 @@ def corner(
             _histograms(axes, across, layers, "black" if points else None)
         else:
             if points:
-                _dots(figure, axes, *(scale.position(points[scale.name]) for scale in (across, up)), colour_nd)
+                _dots(figure, axes, across.position(points[across.name]), up.position(points[up.name]), colour_nd)
             for layer, places in zip(layers, placed, strict=True):
                 if {across.name, up.name} <= places.keys():
                     density = _density(places[across.name], places[up.name])

@@ -61,30 +61,43 @@ class Table:
 
 
 class Page:
-    """Collects a page from top to bottom. Add figures inside `paper_style`."""
+    """Collects a page from top to bottom. Add figures inside `paper_style`.
+
+    Paragraphs and tables that are `printed` also make up its `text`, for the terminal.
+    """
 
     def __init__(self, title: str) -> None:
         self._title = title
         self._parts: list[str] = []
         self._headings: list[str] = []
         self._figures: dict[str, bytes] = {}
+        self._printed: list[str] = []
+
+    @property
+    def text(self) -> str:
+        """What is printed."""
+        return "\n\n".join(self._printed)
 
     def heading(self, text: str) -> None:
         """Begin a section, and link to it from the top."""
         self._parts.append(f'<h2 id="section-{len(self._headings)}">{escape(text)}</h2>')
         self._headings.append(text)
 
-    def paragraph(self, text: str, verdict: str = "") -> None:
+    def paragraph(self, text: str, verdict: str = "", printed: bool = False) -> None:
         """Add text, as a coloured banner if it gives a `verdict`."""
         self._parts.append(f'<p class="{_CLASSES.get(verdict, "")}">{escape(text)}</p>')
+        if printed:
+            self._printed.append(wrapped(text))
 
     def listing(self, text: str) -> None:
         """Add text that keeps its lines."""
         self._parts.append(f"<pre>{escape(text)}</pre>")
 
-    def table(self, table: Table) -> None:
+    def table(self, table: Table, printed: bool = False) -> None:
         """Add a table."""
         self._parts.append(table.html())
+        if printed:
+            self._printed.append(table.text())
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
         """Add a figure, which is also written as `name`.png and `name`.pdf."""

@@ -6,7 +6,7 @@ from mpirift.lisa.response import CHANNELS
 from mpirift.report import diagnosis, iteration_figures, signal_figures, sky
 from mpirift.report.best_fit import BestFit
 from mpirift.report.corner import CUTS, DEPTH, Layer, corner
-from mpirift.report.intervals import COMBINED, EXTRINSIC, INTRINSIC, SKY, interval_table, listed, varying
+from mpirift.report.intervals import COMBINED, EXTRINSIC, INTRINSIC, SKY, interval_table, varying
 from mpirift.report.page import Page, Table, wrapped, write_file
 from mpirift.report.style import COLOURS, paper_style
 from mpirift.report.view import RunView
@@ -22,7 +22,7 @@ def write_report(view: RunView) -> str:
     for note in view.notes:
         page.paragraph(note)
     if view.posterior:
-        intervals = interval_table(view.posterior, listed(view.prior.extra), view.truth)
+        intervals = interval_table(view.posterior, view.truth, vars(view.prior))
         page.heading("Parameters")
         page.table(intervals)
         page.paragraph(

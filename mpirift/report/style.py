@@ -45,15 +45,14 @@ class Quantity(NamedTuple):
     unit: str = ""
     plain_unit: str = ""
     limits: tuple[float, float] = (-np.inf, np.inf)
-    periodic: bool = False
 
 
 def _mass(symbol: str) -> Quantity:
     return Quantity(symbol, r"M_\odot", "Msun", (0, np.inf))
 
 
-def _angle(symbol: str, low: float, high: float, periodic: bool = False) -> Quantity:
-    return Quantity(symbol, r"\mathrm{rad}", "rad", (low * np.pi, high * np.pi), periodic)
+def _angle(symbol: str, low: float, high: float) -> Quantity:
+    return Quantity(symbol, r"\mathrm{rad}", "rad", (low * np.pi, high * np.pi))
 
 
 _QUANTITIES = {
@@ -68,9 +67,9 @@ _QUANTITIES = {
     "chi_eff": Quantity(r"\chi_\mathrm{eff}", limits=(-1, 1)),
     "luminosity_distance": Quantity("D_L", r"\mathrm{Mpc}", "Mpc", (0, np.inf)),
     "iota": _angle(r"\iota", 0, 1),
-    "phase": _angle(r"\phi", 0, 2, True),
-    "psi": _angle(r"\psi", 0, 1, True),
-    "ecliptic_longitude": _angle(r"\lambda", 0, 2, True),
+    "phase": _angle(r"\phi", 0, 2),
+    "psi": _angle(r"\psi", 0, 1),
+    "ecliptic_longitude": _angle(r"\lambda", 0, 2),
     "ecliptic_latitude": _angle(r"\beta", -0.5, 0.5),
     "lisa_time": Quantity(r"t_\mathrm{LISA}", r"\mathrm{s}", "s"),
     "coalescence_time": Quantity("t_c", r"\mathrm{s}", "s"),

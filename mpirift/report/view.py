@@ -104,6 +104,10 @@ def read_run(folder: Path) -> RunView:
         raise InputError(f"{folder}: is not a folder; name a run's folder, which is the [run] output of its settings")
     with _quiet():
         saved = read_newest(folder)[0]
+        if saved is not None and "grids" not in saved[1]:
+            raise InputError(
+                f"{folder}: holds a search or a campaign, but not its config.ini; name the folder of a run"
+            )
         state = None if saved is None else State.from_tree(saved[1])
         result = load_result(folder) if (folder / "summary.json").exists() else None
         # A finished run that was asked for more samples still holds its earlier summary.
@@ -126,7 +130,7 @@ def read_run(folder: Path) -> RunView:
             if saved is not None:
                 _add_data(view, *reopen(folder, saved[0]))
         except InputError as error:
-            view.notes.append(f"What needs the data is left out, because they could not be read again: {error}")
+            view.notes.append(f"What needs the data is left out: {error}")
     return view
 
 

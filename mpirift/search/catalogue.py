@@ -14,12 +14,23 @@ from mpirift.errors import InputError, WaveformError
 from mpirift.inference.problem import Problem
 from mpirift.parameters import SOURCE_PARAMETERS, Binary
 from mpirift.results import HEADLINE
+from mpirift.seams import unwrapped
 from mpirift.search.findings import Candidate
 from mpirift.search.fitting import digest_without
 from mpirift.signals import arrival_time
 from mpirift.stored import load_result
 
 CATALOGUE, BEST_FITS = "catalogue.csv", "best_fits.csv"
+#: The columns of the short table, and their formats.
+_OVERVIEW = {
+    "folder": "",
+    "snr": ".1f",
+    "lisa_time_median": ".1f",
+    "mass_1_median": ".4e",
+    "mass_2_median": ".4e",
+    "chi_eff_median": ".3f",
+    "luminosity_distance_median": ".0f",
+}
 
 
 def folder_name(number: int) -> str:
@@ -37,40 +48,34 @@ def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
         "log_bayes_factor": result.summary["log_bayes_factor"],
         "converged": int(result.summary["converged"]),
     }
+    posterior = unwrapped(result.posterior, result.posterior, result.summary["prior"])
     for name in (*HEADLINE, *result.summary["prior"]["extra"]):
-        row |= zip(
-            (f"{name}_median", f"{name}_05", f"{name}_95"),
-            np.quantile(result.posterior[name], [0.5, 0.05, 0.95]).tolist(),
-            strict=True,
-        )
+        median, low, high = np.quantile(posterior[name], [0.5, 0.05, 0.95]).tolist()
+        row |= {f"{name}_median": median, f"{name}_05": low, f"{name}_95": high}
     return row
 
 
 def read_catalogue(folder: Path) -> list[dict[str, Any]]:
-    """Return the rows of the folder's catalogue, or none if it has not been written yet."""
-    if not (folder / CATALOGUE).exists():
+    """Return the catalogue's verdicts and the columns of `overview`, or no rows if it has not been written yet."""
+    if not (path := folder / CATALOGUE).exists():
         return []
-    with open(folder / CATALOGUE, encoding="utf-8", newline="") as file:
-        return [
-            {name: text if name == "folder" else float(text) for name, text in row.items()}
-            for row in csv.DictReader(file)
-        ]
+    try:
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            return [
+                {name: row[name] if name == "folder" else float(row[name]) for name in (*_OVERVIEW, "converged")}
+                for row in csv.DictReader(file, restval="")
+            ]
+    except (KeyError, ValueError) as error:
+        raise InputError(
+            f"{path}: is not as the search wrote it ({error!r}); run the search again to restore it"
+        ) from None
 
 
 def overview(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """Return the header and the cells of a short table of medians."""
-    styles = {
-        "folder": "",
-        "snr": ".1f",
-        "lisa_time_median": ".1f",
-        "mass_1_median": ".4e",
-        "mass_2_median": ".4e",
-        "chi_eff_median": ".3f",
-        "luminosity_distance_median": ".0f",
-    }
     return (
-        [name.removesuffix("_median") for name in styles],
-        [[format(row[name], style) for name, style in styles.items()] for row in rows],
+        [name.removesuffix("_median") for name in _OVERVIEW],
+        [[format(row[name], style) for name, style in _OVERVIEW.items()] for row in rows],
     )
 
 

@@ -65,6 +65,9 @@ class Search:
             if (saved := folder.resume()) is not None:
                 self._findings = Findings.from_tree(saved)
             findings = self._findings
+            if self._scope.settings.sources == "all":  # By this file a report knows the folder, even while it searches.
+                with folder.write("config.ini") as settings:
+                    settings.write_text(config.to_ini(), encoding="utf-8")
             if not findings.sifted:
                 Sieve(
                     self._scope, self._observation, self._pool, findings, lambda: folder.checkpoint(findings.to_tree)
@@ -139,11 +142,8 @@ class Search:
         )
 
     def _all(self) -> bool:
-        given, model = self._config, self._model
-        with self._sifted(given.run.output) as folder:
-            config, findings = self._config, self._findings
-            with folder.write("config.ini") as path:
-                path.write_text(given.to_ini(), encoding="utf-8")
+        with self._sifted(self._config.run.output) as folder:
+            config, model, findings = self._config, self._model, self._findings
             together.settle(
                 config,
                 self._scope,
