@@ -3,12 +3,15 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mpirift.arrays import Real
 from mpirift.errors import InputError
+
+if TYPE_CHECKING:
+    from mpirift.config import Config
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,11 @@ class Result:
     def sample(self, row: int) -> dict[str, float]:
         """Return every parameter of one sample."""
         return {name: float(column[row]) for name, column in self.posterior.items()}
+
+
+def holds_many(config: "Config") -> bool:
+    """Return whether the configuration's folder holds its runs in sub-folders."""
+    return config.campaign is not None or (config.search is not None and config.search.sources == "all")
 
 
 def load_result(folder: Path | str) -> Result:
@@ -41,8 +49,11 @@ def read_summary(folder: Path) -> dict[str, Any]:
     """Return the summary of the finished run in `folder`."""
     path = Path(folder) / "summary.json"
     try:
-        return json.loads(path.read_text(encoding="utf-8"))
+        summary = json.loads(path.read_text(encoding="utf-8"))
     except FileNotFoundError:
         raise InputError(f"{folder} holds no finished run: it has no summary.json") from None
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
+    if not (isinstance(summary, dict) and {"format_version", "best_fit"} <= summary.keys()):
+        raise InputError(f"{path} is not the summary of an mpirift run")
+    return summary

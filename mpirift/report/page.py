@@ -10,6 +10,7 @@ from html import escape
 from importlib.resources import files
 from pathlib import Path
 
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from mpirift.runtime.status import WriteError
@@ -20,6 +21,8 @@ _CLASSES = {PASS: "pass", FAIL: "fail", OPEN: "open"}
 
 _PIXELS_PER_INCH = 125
 _TEXT_WIDTH = 110
+#: The formats of a figure's files, and how they are saved.
+_FORMATS: dict[str, dict] = {"png": {"pil_kwargs": {"compress_level": 3}}, "pdf": {"metadata": {"CreationDate": None}}}
 
 
 @dataclass(frozen=True)
@@ -58,39 +61,56 @@ class Table:
 
 
 class Page:
-    """Collects a page from top to bottom. Add figures inside `paper_style`."""
+    """Collects a page from top to bottom. Add figures inside `paper_style`.
+
+    Paragraphs and tables that are `printed` also make up its `text`, for the terminal.
+    """
 
     def __init__(self, title: str) -> None:
         self._title = title
         self._parts: list[str] = []
         self._headings: list[str] = []
         self._figures: dict[str, bytes] = {}
+        self._printed: list[str] = []
+
+    @property
+    def text(self) -> str:
+        """What is printed."""
+        return "\n\n".join(self._printed)
 
     def heading(self, text: str) -> None:
         """Begin a section, and link to it from the top."""
         self._parts.append(f'<h2 id="section-{len(self._headings)}">{escape(text)}</h2>')
         self._headings.append(text)
 
-    def paragraph(self, text: str, verdict: str = "") -> None:
+    def paragraph(self, text: str, verdict: str = "", printed: bool = False) -> None:
         """Add text, as a coloured banner if it gives a `verdict`."""
         self._parts.append(f'<p class="{_CLASSES.get(verdict, "")}">{escape(text)}</p>')
+        if printed:
+            self._printed.append(wrapped(text))
 
     def listing(self, text: str) -> None:
         """Add text that keeps its lines."""
         self._parts.append(f"<pre>{escape(text)}</pre>")
 
-    def table(self, table: Table) -> None:
+    def table(self, table: Table, printed: bool = False) -> None:
         """Add a table."""
         self._parts.append(table.html())
+        if printed:
+            self._printed.append(table.text())
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
         """Add a figure, which is also written as `name`.png and `name`.pdf."""
-        for kind in ("png", "pdf"):
-            with io.BytesIO() as stream, warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Glyph .* missing")  # a label in a script that the fonts lack
-                figure.savefig(stream, format=kind, metadata={"CreationDate": None} if kind == "pdf" else None)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # a label in a script that the fonts lack
+            # Lay it out once, on the canvas that makes the PNG. With an engine, savefig draws each file twice.
+            FigureCanvasAgg(figure)
+            if engine := figure.get_layout_engine():
+                engine.execute(figure)
+                figure.set_layout_engine(None)
+            for kind, options in _FORMATS.items():
+                figure.savefig(stream := io.BytesIO(), format=kind, **options)
                 self._figures[f"{name}.{kind}"] = stream.getvalue()
-            figure.set_layout_engine("none")
         source = base64.b64encode(self._figures[f"{name}.png"]).decode()
         width, height = figure.get_size_inches() * _PIXELS_PER_INCH
         self._parts.append(
