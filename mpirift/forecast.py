@@ -28,7 +28,7 @@ def forecast(problem: Problem, n_ranks: int) -> str:
     stretch = stretch_for(problem, foothold)
     templates = Templates(problem.model, problem.prior, stretch.reach(observation, problem.prior))
     spectrum, carrier = stretch.spectrum(observation), carrier_at(templates, foothold.intrinsic_d)
-    surface = compress(templates, observation, spectrum, foothold.intrinsic_d, carrier, foothold.ln_likelihood)
+    surface = compress(templates, observation, spectrum, foothold.intrinsic_d, carrier, foothold.ln_likelihood, 0)
     likelihood, setup_seconds = grid_likelihood(problem, surface, spectrum), time.process_time() - began
 
     n_skies, seconds = skies_per_point(problem), list[float]()

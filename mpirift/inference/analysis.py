@@ -39,11 +39,11 @@ _SKIES_PER_COSTLY_WAVEFORM = 12
 _WIDE_PUFF, _PUFF = 0.3, 0.1
 #: Below this efficiency a fit is poor.
 _POOR = 0.15
-_MAX_REFINEMENT = 4
+_MAX_REFINEMENT = 5
 #: The best of many posterior samples lies within about 3 of the peak in ln L, or 10 where the prior shuns the peak.
 _PEAK_MISSED = 20.0
 #: The share of the posterior's grid points at which the model may fail.
-_MAX_FAILED = 0.005
+MAX_FAILED = 0.005
 
 _LOCATE, _DRAW, _FIT, _AUDIT, RESAMPLE = range(5)
 
@@ -154,7 +154,7 @@ class Analysis:
                 )
             )
         kept = self.state.grids[self.state.records[-1].first_kept :]
-        if (failed := sum(grid.n_failed for grid in kept) / sum(grid.size for grid in kept)) > _MAX_FAILED:
+        if (failed := sum(grid.n_failed for grid in kept) / sum(grid.size for grid in kept)) > MAX_FAILED:
             faults.append(
                 f"the waveform model failed at {failed:.1%} of the posterior's grid points, which leaves a "
                 "hole in it; narrow [prior] to where the model works"

@@ -9,6 +9,7 @@ from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.window import Window
+from mpirift.inference.nodes import posterior_panels
 from mpirift.inference.stretch import Buildup
 from mpirift.inference.surface import INTRINSIC, SKY, Surface
 from mpirift.likelihood import marginal
@@ -138,19 +139,25 @@ def compress(
     intrinsic_d: Real,
     carrier: Waveform,
     ln_likelihood: float,
-    refinement: int = 0,
+    refinement: int | None = None,
 ) -> Surface:
-    """Return the surface about a carrier. Its panels span the frequencies where the carrier is heard."""
-    buildup, share = Buildup.of(carrier, observation, spectrum.epoch), negligible_share(ln_likelihood) / 10**refinement
+    """Return the surface about a carrier. Its panels span the frequencies where the carrier is heard.
+
+    Even panels suit a search far from the carrier. With a `refinement` they are chosen for the posterior about it.
+    """
+    buildup = Buildup.of(carrier, observation, spectrum.epoch)
+    share = negligible_share(ln_likelihood) / 10 ** (refinement or 0)
     covered = buildup
     if isinstance(spectrum, SplitSpectrum):
         covered = Buildup.of(carrier, observation, spectrum.epoch, (spectrum.cover.start, spectrum.cover.end))
     f_min = max(spectrum.f[0], 0.85 * min(buildup.frequency(share), covered.frequency(share)))
     f_max = min(spectrum.f[-1], 1.15 * covered.frequency(1 - 0.1 * share))
     time_scale = templates.prior.binary(intrinsic_d).time_scale
-    # Noise meets the interpolation's error at first order, and so needs more nodes the louder the signal.
-    fineness = np.clip((2 * ln_likelihood / 400**2) ** 0.2, 1.0, 2.0) if spectrum.noisy else 1.0
-    panels = Panels.spanning(f_min, f_max, time_scale, fineness * 2**refinement)
+    if refinement is None:
+        panels = Panels.spanning(f_min, f_max, time_scale)
+    else:
+        snr, band = np.sqrt(max(2 * ln_likelihood, 1.0)), (f_min, f_max)
+        panels = posterior_panels(band, carrier, time_scale, snr, buildup, spectrum, observation.instrument, refinement)
     return Surface(
         templates,
         CompressedSum.about(carrier, time_scale, spectrum, observation.instrument, panels),

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mpirift.arrays import Complex, Integer, Real
+from mpirift.arrays import Boolean, Complex, Integer, Real
 from mpirift.jit import kernel
 from mpirift.phasors import scaled
 
@@ -42,7 +42,19 @@ class Panels:
     @cached_property
     def f(self) -> Real:
         """The nodes, panel by panel."""
-        return (self.edges[:-1, None] + self.half_widths[:, None] * (1 + NODES)).ravel()
+        return self.frequencies(NODES)
+
+    def frequencies(self, x: Real) -> Real:
+        """Return the frequencies at the same places, between -1 and 1, on each panel."""
+        return (self.edges[:-1, None] + self.half_widths[:, None] * (1 + x)).ravel()
+
+    def each(self, x: Real) -> tuple[Integer, Real]:
+        """Return the same in the form that `locate` does."""
+        return np.repeat(np.arange(self.half_widths.size), x.size), np.tile(x, self.half_widths.size)
+
+    def halved(self, chosen_n: Boolean) -> "Panels":
+        """Return the panels with some of them cut in two."""
+        return Panels(np.union1d(self.edges, (self.edges[:-1] + self.half_widths)[chosen_n]))
 
     def locate(self, f: Real) -> tuple[Integer, Real]:
         """Return the panel of each frequency, and its place there between -1 and 1."""

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from mpirift.arrays import Complex, Integer, Real
+from mpirift.arrays import Complex, Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.window import Window
 from mpirift.jit import kernel
+from mpirift.likelihood.carrier import Carrier
 from mpirift.likelihood.overlaps import NodeSum, Overlaps
 from mpirift.likelihood.panels import NODES, ORDER, POWERS_FROM_NODES, Panels
 from mpirift.likelihood.split import SplitSpectrum
 from mpirift.lisa.response import Instrument, Track
-from mpirift.phasors import dot, phasor, scaled
+from mpirift.phasors import dot, scaled
 from mpirift.signals import BLOCK, blocks
 from mpirift.waveforms.interface import Waveform
 
@@ -94,18 +95,17 @@ class CompressedSum:
 
     @classmethod
     def about(
-        cls, carrier: Waveform, time_scale: float, spectrum: Spectrum, instrument: Instrument, panels: Panels
+        cls, waveform: Waveform, time_scale: float, spectrum: Spectrum, instrument: Instrument, panels: Panels
     ) -> "CompressedSum":
-        """Sum the data against each panel's polynomials, for a carrier of total mass `time_scale` (s)."""
-        time_mf = carrier.times(panels.f)
-        n_modes = len(time_mf)
-        time_powers = _steady(time_mf, time_scale).reshape(n_modes, -1, ORDER) @ POWERS_FROM_NODES.T
+        """Sum the data against each panel's polynomials, for the carrier of a waveform of mass `time_scale` (s)."""
+        carrier = Carrier.of(waveform, time_scale, panels)
+        time_mf, n_modes = carrier.time_mf, len(carrier.time_mf)
         first, second = np.triu_indices(n_modes)
         data_mcf = np.zeros((n_modes, 3, panels.f.size), complex)
         template_rcf = np.zeros((first.size, 3, panels.f.size), complex)
         for piece in pieces(spectrum, panels.edges[0], panels.edges[-1]):
             places = panels.locate(piece.f)
-            carrier_mf, bin_time_mf = _carrier(time_powers, panels.half_widths, *places)
+            carrier_mf, bin_time_mf = carrier.at(places)
             gain_mf, bin_data_mcf = _weighted_data(piece, bin_time_mf)
             carrier_mf *= gain_mf
             template_rcf += panels.project(places, carrier_mf[first].conj() * carrier_mf[second], piece.weight_cf)
@@ -113,45 +113,37 @@ class CompressedSum:
             data_mcf += panels.project(places, value_rf, np.ones((1, piece.f.size))).reshape(data_mcf.shape)
         template_mmcf = np.empty((n_modes, *data_mcf.shape), complex)
         template_mmcf[second, first], template_mmcf[first, second] = template_rcf.conj(), template_rcf
-        n_panels = panels.half_widths.size
-        at_nodes, _ = _carrier(
-            time_powers, panels.half_widths, np.repeat(np.arange(n_panels), ORDER), np.tile(NODES, n_panels)
-        )
+        heterodyne_mf = carrier.at(panels.each(NODES))[0].conj()
         nodes = NodeSum.of(Track.of(instrument, panels.f, time_mf, spectrum.epoch), data_mcf, template_rcf)
-        return cls(
-            panels,
-            nodes,
-            at_nodes.conj(),
-            data_mcf,
-            template_mmcf,
-            time_mf,
-            _lags(carrier.spectra(panels.f) * at_nodes.conj(), panels.half_widths, np.zeros_like(time_mf)),
-        )
+        lag_mf = _lags(waveform.spectra(panels.f) * heterodyne_mf, panels.half_widths, np.zeros_like(time_mf))
+        return cls(panels, nodes, heterodyne_mf, data_mcf, template_mmcf, time_mf, lag_mf)
 
     def remainder(self, waveform: Waveform) -> Complex:
         """Return the waveform's modes at the nodes, with the carrier's phase taken out."""
         return waveform.spectra(self.panels.f) * self.heterodyne_mf
 
+    def lags(self, remainder_mf: Complex) -> Real:
+        """Return how much later than the carrier a waveform passes each node."""
+        return _lags(remainder_mf, self.panels.half_widths, self.lag_mf)
+
     def overlaps(self, waveform: Waveform, sky_nd: Real) -> list[Overlaps]:
         """Return the overlaps for each ecliptic (longitude, latitude)."""
         remainder_mf = self.remainder(waveform)
-        lag_mf = _lags(remainder_mf, self.panels.half_widths, self.lag_mf)
+        lag_mf = self.lags(remainder_mf)
         return [
             self.nodes.overlaps(remainder_mf, longitude, latitude, lag_mf) for longitude, latitude in sky_nd.tolist()
         ]
 
     def overlaps_of(self, remainder_mf: Complex, longitude: float, latitude: float) -> Overlaps:
         """Return the overlaps of a remainder at one ecliptic position."""
-        return self.nodes.overlaps(
-            remainder_mf, longitude, latitude, _lags(remainder_mf, self.panels.half_widths, self.lag_mf)
-        )
+        return self.nodes.overlaps(remainder_mf, longitude, latitude, self.lags(remainder_mf))
 
 
 @dataclass(frozen=True, eq=False)
 class TrackingSum:
     """A compressed sum that takes the constellation, and a plain window, at each waveform's own t(f).
 
-    It costs about three times as much. Only a posterior so wide that t(f) varies by days has need of it.
+    It costs about a third more. Only a posterior so wide that t(f) varies by days has need of it.
     """
 
     compressed: CompressedSum
@@ -163,37 +155,13 @@ class TrackingSum:
     def overlaps(self, waveform: Waveform, sky_nd: Real) -> list[Overlaps]:
         """Return the overlaps for each ecliptic (longitude, latitude)."""
         compressed, f = self.compressed, self.compressed.panels.f
-        remainder_mf, time_mf = compressed.remainder(waveform), waveform.times(f)
+        remainder_mf = compressed.remainder(waveform)
+        time_mf = compressed.time_mf + compressed.lags(remainder_mf)
         if self.gain is not None:
             own_mf, carried_mf = self.gain(time_mf + self.epoch), self.gain(compressed.time_mf + self.epoch)
             remainder_mf *= np.divide(own_mf, carried_mf, out=np.ones_like(own_mf), where=carried_mf > 0.5)
         nodes = replace(compressed.nodes, track=Track.of(self.instrument, f, time_mf, self.epoch))
         return [nodes.overlaps(remainder_mf, longitude, latitude) for longitude, latitude in sky_nd.tolist()]
-
-
-def _steady(time_mf: Real, time_scale: float) -> Real:
-    """Tame t(f) where a weak mode's phase is wild. A running median leaves the rising inspiral as it is."""
-    padded = np.pad(np.minimum(time_mf, 30 * time_scale), ((0, 0), (2, 2)), mode="edge")
-    return np.median(np.lib.stride_tricks.sliding_window_view(padded, 5, axis=1), axis=2)
-
-
-@kernel
-def _carrier(time_powers: Real, half_widths: Real, panel_f: Integer, x_f: Real) -> tuple[Complex, Real]:
-    """Return exp(-2 pi i integral of t df), counted from each panel's middle, and t."""
-    n_modes = time_powers.shape[0]
-    carrier_mf, time_mf = np.empty((n_modes, x_f.size), np.complex128), np.empty((n_modes, x_f.size))
-    turns_f = np.empty(x_f.size)
-    for m in range(n_modes):
-        for i in range(x_f.size):
-            panel, x = panel_f[i], x_f[i]
-            time = integral = 0.0
-            for power in range(ORDER - 1, -1, -1):
-                time = time * x + time_powers[m, panel, power]
-                integral = (integral + time_powers[m, panel, power] / (power + 1)) * x
-            time_mf[m, i], turns_f[i] = time, -integral * half_widths[panel]
-        for i in range(x_f.size):
-            carrier_mf[m, i] = phasor(turns_f[i])
-    return carrier_mf, time_mf
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mpirift.inference.analysis import _MAX_FAILED as MAX_FAILED
+from mpirift.inference.analysis import MAX_FAILED as MAX_FAILED
 from mpirift.inference.audit import MAX_ERROR
 from mpirift.inference.iterations import MAX_DOMINANCE, MAX_JSD
 from mpirift.report import railing
