@@ -6,13 +6,13 @@ A point's intrinsic coordinates run from the worst measured to the best:
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from mpirift import cosmology
+from mpirift import densities
 from mpirift.arrays import Boolean, Real
 from mpirift.parameters import Binary, component_masses
 from mpirift.waveforms.interface import Range
@@ -21,17 +21,26 @@ from mpirift.waveforms.interface import Range
 SPIN_2, DIFFERENCE, SPIN_1, LN_CHIRP_MASS = 0, 1, -2, -1
 EXTRA = slice(2, -2)
 
-#: The densities that [prior] distance names, up to a constant.
-DISTANCE_DENSITIES: dict[str, Callable[[Real], Real]] = {
-    "uniform": np.ones_like,
-    "volume": np.square,
-    "comoving_volume": cosmology.comoving_volume_density,
-}
-
 
 def _flip(value: float) -> float:
     """Turn the mass ratio into the mass difference, or back."""
     return (1 - value) / (1 + value)
+
+
+def _difference_density(difference: Real) -> Real:
+    """Uniform component masses have dm1 dm2 = M^2 / 2 d(difference) d(ln chirp mass), a product of two factors."""
+    return (1 - difference**2) ** -1.2
+
+
+def _ln_chirp_mass_density(ln_chirp_mass: Real) -> Real:
+    return np.exp(2 * ln_chirp_mass)
+
+
+@cache
+def _integral(density: densities.Density, low: float, high: float) -> float:
+    """Integrate by midpoints that crowd towards the ends, where a density may be steep."""
+    angle = (np.arange(2**14) + 0.5) * np.pi / 2**14
+    return (high - low) / 2 * np.pi * np.mean(density(low + (high - low) * np.sin(angle / 2) ** 2) * np.sin(angle))
 
 
 @dataclass(frozen=True)
@@ -110,33 +119,21 @@ class Prior:
 
     def ln_intrinsic_density(self, intrinsic_nd: Real) -> Real:
         """Return the density in the free coordinates, at points within the bounds."""
-        ln_density_n = np.zeros(len(intrinsic_nd))
+        spin, ln_density_n = densities.SPINS[self.spins], np.zeros(len(intrinsic_nd))
+        density_d = spin, _difference_density, *(np.ones_like for _ in self.extra), spin, _ln_chirp_mass_density
         for d in np.flatnonzero(self.free_d):
-            x_n, (low, high) = intrinsic_nd[:, d], self.bounds_bd[:, d]
-            from_end = d - self.free_d.size
-            # Uniform component masses have dm1 dm2 = M^2 / 2 d(difference) d(ln chirp mass), a product of two factors.
-            if from_end == LN_CHIRP_MASS:
-                ln_density_n += 2 * (x_n - high) - np.log(-np.expm1(2 * (low - high)) / 2)
-            elif d == DIFFERENCE:
-                nodes, weights = np.polynomial.legendre.leggauss(96)
-                norm = (high - low) / 2 * weights @ (1 - (low + (high - low) * (nodes + 1) / 2) ** 2) ** -1.2
-                ln_density_n += -1.2 * np.log(1 - x_n**2) - np.log(norm)
-            elif self.spins == "isotropic" and (d == SPIN_2 or from_end == SPIN_1):
-                below, above = (end * (1 - math.log(abs(end))) if end else 0.0 for end in (low, high))
-                ln_density_n += np.log(-np.log(abs(x_n)) / (above - below))
-            else:
-                ln_density_n -= np.log(high - low)
+            ln_density_n += np.log(density_d[d](intrinsic_nd[:, d]) / _integral(density_d[d], *self.bounds_bd[:, d]))
         return ln_density_n
 
     def ln_sky_density(self, ecliptic_latitude: Real) -> Real:
         """Return the density per steradian."""
-        if self.sky == "isotropic":
-            return np.full_like(ecliptic_latitude, -np.log(4 * np.pi))
-        return -np.log(2 * np.pi**2 * np.cos(ecliptic_latitude))
+        density = densities.SKY[self.sky]
+        norm = 2 * np.pi * _integral(density, -np.pi / 2, np.pi / 2)
+        return np.log(density(ecliptic_latitude) / (norm * np.cos(ecliptic_latitude)))
 
     @cached_property
     def ln_distance_density(self) -> Real:
         """ln p(D) at distances evenly spaced in their logarithm between the bounds."""
         distances = np.geomspace(*self.luminosity_distance, 2049)
-        density = DISTANCE_DENSITIES[self.distance](distances)
+        density = densities.DISTANCE[self.distance](distances)
         return np.log(density / np.trapezoid(density * distances, np.log(distances)))

@@ -10,9 +10,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from mpirift import __version__
+from mpirift import __version__, densities
 from mpirift.arrays import Real
-from mpirift.prior import DISTANCE_DENSITIES
 
 _CONVENTIONS = (
     "Masses are redshifted, in solar masses; distances are in Mpc, angles in radians, times in seconds of mission "
@@ -23,7 +22,12 @@ _CONVENTIONS = (
 
 #: The name of one of bilby's priors, and its arguments beyond the bounds.
 _Shape = tuple[str, dict[str, Any]]
-_UNIFORM: _Shape = ("core.prior.analytical.Uniform", {})
+_KNOWN: dict[densities.Density, _Shape] = {
+    np.ones_like: ("core.prior.analytical.Uniform", {}),
+    np.square: ("core.prior.analytical.PowerLaw", {"alpha": 2}),
+    np.sin: ("core.prior.analytical.Sine", {}),
+    np.cos: ("core.prior.analytical.Cosine", {}),
+}
 
 
 def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]) -> None:
@@ -70,47 +74,31 @@ def _priors(prior: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if prior["fixed_sky"] is None
         else ((angle, angle) for angle in prior["fixed_sky"])
     )
-    shapes: dict[str, tuple[Any, _Shape]] = {
-        "chirp_mass": (prior["chirp_mass"], _power_law(1)),
+    shapes: dict[str, tuple[Any, _Shape | densities.Density]] = {
+        "chirp_mass": (prior["chirp_mass"], ("core.prior.analytical.PowerLaw", {"alpha": 1})),
         "mass_ratio": (prior["mass_ratio"], ("gw.prior.UniformInComponentsMassRatio", {})),
-        **{name: (prior[name], _SPINS[prior["spins"]](*prior[name])) for name in ("spin_1z", "spin_2z")},
-        **{name: (bounds, _UNIFORM) for name, bounds in prior["extra"].items()},
-        "luminosity_distance": (
-            prior["luminosity_distance"],
-            _distance(prior["distance"], *prior["luminosity_distance"]),
-        ),
-        "iota": ((0, np.pi), ("core.prior.analytical.Sine", {})),
-        "phase": ((0, 2 * np.pi), _UNIFORM),
-        "psi": ((0, np.pi), _UNIFORM),
-        "ecliptic_longitude": (longitudes, _UNIFORM),
-        "ecliptic_latitude": (latitudes, _LATITUDES[prior["sky"]]),
-        "lisa_time": (prior["lisa_time"], _UNIFORM),
+        **{name: (prior[name], densities.SPINS[prior["spins"]]) for name in ("spin_1z", "spin_2z")},
+        **{name: (bounds, np.ones_like) for name, bounds in prior["extra"].items()},
+        "luminosity_distance": (prior["luminosity_distance"], densities.DISTANCE[prior["distance"]]),
+        "iota": ((0, np.pi), np.sin),
+        "phase": ((0, 2 * np.pi), np.ones_like),
+        "psi": ((0, np.pi), np.ones_like),
+        "ecliptic_longitude": (longitudes, np.ones_like),
+        "ecliptic_latitude": (latitudes, densities.SKY[prior["sky"]]),
+        "lisa_time": (prior["lisa_time"], np.ones_like),
     }
-    return {name: _encoded(name, low, high, shape) for name, ((low, high), shape) in shapes.items()}
+    return {
+        name: _encoded(name, low, high, _shape(shape, low, high) if callable(shape) else shape)
+        for name, ((low, high), shape) in shapes.items()
+    }
 
 
-def _power_law(alpha: float) -> _Shape:
-    return "core.prior.analytical.PowerLaw", {"alpha": alpha}
-
-
-def _tabulated(x: Real, density: Real) -> _Shape:
-    return "core.prior.interpolated.Interped", {"xx": x.tolist(), "yy": density.tolist()}
-
-
-def _distance(density: str, nearest: float, furthest: float) -> _Shape:
-    """Return a power law where the density is one, and a table for any other."""
-    distances = np.linspace(nearest, furthest, 4096)  # bilby resamples a table evenly
-    exact = {"uniform": _UNIFORM, "volume": _power_law(2)}
-    return exact.get(density) or _tabulated(distances, DISTANCE_DENSITIES[density](distances))
-
-
-def _isotropic_spin(low: float, high: float) -> _Shape:
-    spins = np.linspace(low, high, 1024)
-    return _tabulated(spins, -np.log(np.maximum(abs(spins), 1e-4)))
-
-
-_SPINS = {"uniform": lambda low, high: _UNIFORM, "isotropic": _isotropic_spin}
-_LATITUDES = {"isotropic": ("core.prior.analytical.Cosine", {}), "uniform_latitude": _UNIFORM}
+def _shape(density: densities.Density, low: float, high: float) -> _Shape:
+    """Return bilby's own form of a density, or else a table."""
+    if density in _KNOWN:
+        return _KNOWN[density]
+    x = np.linspace(low, high, 4096)  # bilby resamples a table evenly
+    return "core.prior.interpolated.Interped", {"xx": x.tolist(), "yy": density(x).tolist()}
 
 
 def _encoded(name: str, low: float, high: float, shape: _Shape) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from mpirift.likelihood import marginal
 from mpirift.lisa import frames
 from mpirift.parameters import BINARY_PARAMETERS, SOURCE_PARAMETERS, Source, mass_and_spin_combinations
 from mpirift.runtime.pool import Pool
+from mpirift.seams import unwrapped
 from mpirift.signals import arrival_time, blocks
 
 FORMAT_VERSION = 1
@@ -166,10 +167,13 @@ def write_summary(path: Path, summary: dict[str, Any]) -> None:
 
 def interval_table(result: Outcome) -> str:
     """Return the medians and 90% intervals as text, with the truth where it is known."""
-    truth = result.summary["truth"] or {}
+    posterior, truth = (
+        unwrapped(columns, result.posterior, result.summary["prior"])
+        for columns in (result.posterior, result.summary["truth"] or {})
+    )
     lines = [f"{'':20}{'median':>15}{'5%':>15}{'95%':>15}" + (f"{'truth':>15}" if truth else "")]
     for name in (*HEADLINE, *result.summary["prior"]["extra"]):
-        median, low, high = np.quantile(result.posterior[name], [0.5, 0.05, 0.95])
+        median, low, high = np.quantile(posterior[name], [0.5, 0.05, 0.95])
         digits = int(np.clip(2 - np.floor(np.log10(high - low)), 0, 8)) if high - low > 1e-12 * abs(median) else 4
         values = (median, low, high, *([truth[name]] if name in truth else []))
         lines.append(f"{name:20}" + "".join(f"{value:15.{digits}f}" for value in values))

@@ -15,7 +15,6 @@ from mpirift.inference import analysis as analysis_module
 from mpirift.inference.analysis import Analysis
 from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import Templates
-from mpirift.likelihood.panels import Panels
 from mpirift.lisa import frames
 from mpirift.parameters import BINARY_PARAMETERS, SOURCE_PARAMETERS
 from mpirift.program import check, run
@@ -129,13 +128,7 @@ def test_fixed_parameters_stay_at_the_start_and_the_rest_are_recovered(tmp_path,
 
 
 def test_audit_catches_and_mends_nodes_that_are_too_coarse(tmp_path, monkeypatch):
-    spanning = Panels.spanning
-    monkeypatch.setattr(
-        "mpirift.inference.reference.Panels.spanning",
-        lambda f_min, f_max, time_scale, fineness: spanning(
-            f_min, f_max, time_scale, fineness / 6 if fineness != 2.0 else fineness
-        ),
-    )
+    monkeypatch.setattr("mpirift.inference.nodes._MAX_HALVINGS", 0)
     analysis = Analysis(problem_of(tmp_path, data={"noise": "gaussian"}), SerialPool())
     analysis.run()
     assert analysis.state.audits[0].error > 0.05 >= analysis.audit_error

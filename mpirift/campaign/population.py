@@ -1,25 +1,17 @@
 """Draw sources from a prior.
 
-The densities are written here afresh, in the parameters that users set, so that a P-P test also checks `prior.py`.
+The masses' density is written here afresh, in the parameters that users set, so that a P-P test also checks `prior.py`.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 
-from mpirift.arrays import Real
+from mpirift import densities
 from mpirift.parameters import component_masses
-from mpirift.prior import DISTANCE_DENSITIES, Prior
+from mpirift.prior import Prior
 from mpirift.waveforms.interface import Range
 
-_SPIN_DENSITIES: dict[str, Callable[[Real], Real]] = {
-    "uniform": np.ones_like,
-    "isotropic": lambda spin: -np.log(abs(spin) + 1e-300),
-}
-_LATITUDE_DENSITIES: dict[str, Callable[[Real], Real]] = {"isotropic": np.cos, "uniform_latitude": np.ones_like}
 
-
-def _draw(rng: np.random.Generator, ends: Range, density: Callable[[Real], Real] = np.ones_like) -> float:
+def _draw(rng: np.random.Generator, ends: Range, density: densities.Density = np.ones_like) -> float:
     edges = (np.geomspace if ends[0] > 0 else np.linspace)(*ends, 4097)
     cumulative = np.append(0.0, np.cumsum(density((edges[1:] + edges[:-1]) / 2) * np.diff(edges)))
     return float(np.clip(np.interp(rng.uniform(0, cumulative[-1]), cumulative, edges), *ends))
@@ -35,14 +27,14 @@ def draw_source(prior: Prior, rng: np.random.Generator) -> dict[str, float]:
     return {
         "mass_1": mass_1,
         "mass_2": mass_2,
-        "spin_1z": _draw(rng, prior.spin_1z, _SPIN_DENSITIES[prior.spins]),
-        "spin_2z": _draw(rng, prior.spin_2z, _SPIN_DENSITIES[prior.spins]),
-        "luminosity_distance": _draw(rng, prior.luminosity_distance, DISTANCE_DENSITIES[prior.distance]),
+        "spin_1z": _draw(rng, prior.spin_1z, densities.SPINS[prior.spins]),
+        "spin_2z": _draw(rng, prior.spin_2z, densities.SPINS[prior.spins]),
+        "luminosity_distance": _draw(rng, prior.luminosity_distance, densities.DISTANCE[prior.distance]),
         "iota": _draw(rng, (0.0, np.pi), np.sin),
         "phase": rng.uniform(0, 2 * np.pi),
         "psi": rng.uniform(0, np.pi),
         "ecliptic_longitude": rng.uniform(0, 2 * np.pi),
-        "ecliptic_latitude": _draw(rng, (-np.pi / 2, np.pi / 2), _LATITUDE_DENSITIES[prior.sky]),
+        "ecliptic_latitude": _draw(rng, (-np.pi / 2, np.pi / 2), densities.SKY[prior.sky]),
         "lisa_time": rng.uniform(*prior.lisa_time),
         **{name: rng.uniform(*ends) for name, ends in prior.extra.items()},
     }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mpirift import densities
 from mpirift.config import values
 from mpirift.config.keys import extra_keys, key
 from mpirift.config.values import Range
@@ -23,8 +24,8 @@ class PriorSection:
     spin_2z: Range | None = key(values.span(values.spin))
     luminosity_distance: Range | None = key(values.span(values.distance))
     time_window: float | None = key(values.duration)
-    distance: str = key(values.choice("uniform", "volume", "comoving_volume"), "uniform")
-    spins: str = key(values.choice("uniform", "isotropic"), "uniform")
-    sky: str = key(values.choice("isotropic", "uniform_latitude"), "isotropic")
+    distance: str = key(values.choice(*densities.DISTANCE), "uniform")
+    spins: str = key(values.choice(*densities.SPINS), "uniform")
+    sky: str = key(values.choice(*densities.SKY), "isotropic")
     fixed: tuple[str, ...] = key(values.choices("masses", "spins", "sky"), ())
     extra: dict[str, Range] = extra_keys(values.span(values.number))
