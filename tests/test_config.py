@@ -88,6 +88,10 @@ def test_other_spellings_read_the_same(tmp_path, retype):
         ("[data]\nf_min = 0.1\nf_max = 0.01", "above f_min"),
         ("[data]\nchannels = X, Y, Z", "A, E and T"),
         ("[data]\ngaps = 5, 7", "START to END"),
+        ("[data]\ngaps = 20 to 20.3 d", "ambiguous: write its start as '20 d' or '20 s'"),
+        ("[injection]\ncatalogue = a.csv\nrow = []", "row: the list .* is empty"),
+        ("[truth]\nrow = 1", "catalogue: is missing"),
+        ("[truth]\nlisa_time = 1\ncoalescence_time = 2", "either this or lisa_time"),
         ("[noise]\npsd = SciRD", "did you mean SciRDv1"),
         ("[waveform]\nmodes = 21, 33", "must include 22"),
         ("[injection]\nmass_1 = 3e6", "mass_2: is missing"),
@@ -112,6 +116,14 @@ def test_missing_and_binary_files(tmp_path):
 )
 def test_durations(tmp_path, text, seconds):
     assert read(tmp_path, f"[run]\nwall_time = {text}").run.wall_time == seconds
+
+
+@pytest.mark.parametrize(
+    ("text", "gap"),
+    [("0 to 2 h", (0, 7200)), ("100 to 2 h", (100, 7200)), ("1 s to 2h", (1, 7200)), ("1\tTO 2 s", (1, 2))],
+)
+def test_gaps_whose_start_can_be_read_in_only_one_way(tmp_path, text, gap):
+    assert read(tmp_path, f"[data]\ngaps = {text}").data.gaps == (gap,)
 
 
 def test_extra_keys_pass_only_if_the_model_declares_them(tmp_path):

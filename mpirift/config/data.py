@@ -7,6 +7,7 @@ from pathlib import Path
 from mpirift.config import values
 from mpirift.config.keys import BadKey, key
 from mpirift.config.values import Range
+from mpirift.spelling import lookup, suggestion
 
 ORBIT_KINDS = ("equal_arm", "keplerian", "lisa_rift")
 
@@ -29,22 +30,26 @@ def _generation(text: str) -> float:
 
 
 def _orbits(text: str, folder: Path) -> str | Path:
-    kind = re.sub(r"[ -]+", "_", text.lower())
-    if kind in ORBIT_KINDS:
+    if kind := lookup(text, ORBIT_KINDS):
         return kind
     if not Path(text).suffix and not (folder / text).exists():
-        raise ValueError(f"expected {', '.join(ORBIT_KINDS)} or a file{values.suggestion(text, ORBIT_KINDS)}")
+        raise ValueError(f"expected {', '.join(ORBIT_KINDS)} or a file{suggestion(text, ORBIT_KINDS)}")
     return values.input_path(text, folder)
 
 
 def _gaps(text: str) -> tuple[Range, ...]:
-    gaps = []
-    for item in text.split(","):
-        ends = item.lower().split(" to ")
-        if len(ends) != 2 or (gap := (values.seconds(ends[0].strip()), values.seconds(ends[1].strip())))[0] >= gap[1]:
-            raise ValueError(f"expected 'START to END, START to END, ...' in rising time, got {item.strip()!r}")
-        gaps.append(gap)
-    return tuple(sorted(gaps))
+    return tuple(sorted(_gap(item.strip()) for item in text.split(",")))
+
+
+def _gap(text: str) -> Range:
+    ends = re.split(r"\s+to\s+", text.lower())
+    if len(ends) != 2 or (gap := (values.seconds(ends[0]), values.seconds(ends[1])))[0] >= gap[1]:
+        raise ValueError(f"expected 'START to END, START to END, ...' in rising time, got {text!r}")
+    # `20 to 20.3 d` would begin at 20 s.
+    end = re.fullmatch(r"(.*[\d.])\s*(?!s)([a-z]+)", ends[1])
+    if end and not ends[0][-1].isalpha() and 0 < gap[0] < values.number(end[1]):
+        raise ValueError(f"{text!r} is ambiguous: write its start as '{ends[0]} {end[2]}' or '{ends[0]} s'")
+    return gap
 
 
 def _write_gaps(gaps: tuple[Range, ...]) -> str:

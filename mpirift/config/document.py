@@ -17,9 +17,9 @@ from mpirift.config.prior import PriorSection
 from mpirift.config.run import RunSection
 from mpirift.config.search import SearchSection
 from mpirift.config.start import StartSection
-from mpirift.config.values import suggestion
 from mpirift.config.waveform import WaveformSection
 from mpirift.errors import InputError
+from mpirift.spelling import suggestion
 
 #: Each section's name and class. All but `injection` are attributes of `Config`.
 SECTIONS: dict[str, type] = {
@@ -109,7 +109,7 @@ def read_config(path: Path | str) -> Config:
         kind, label = re.split(r"\s*[.: ]\s*|$", header, maxsplit=1)
         kind = kind.lower()
         if kind not in SECTIONS or (label and kind != "injection"):
-            hint = suggestion(header, list(SECTIONS)) or f"; the sections are {', '.join(SECTIONS)}"
+            hint = suggestion(header, SECTIONS) or f"; the sections are {', '.join(SECTIONS)}"
             raise _error(path, header, "", f"unknown section{hint}")
         name = f"{kind}.{label}" if label else kind
         if name in sections or name in injections:

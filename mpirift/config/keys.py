@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from mpirift.config.values import as_text, suggestion
+from mpirift.config.values import as_text
+from mpirift.spelling import suggestion
 
 
 class BadKey(ValueError):

@@ -7,18 +7,19 @@ from pathlib import Path
 from mpirift.config import values
 from mpirift.config.data import series_names
 from mpirift.config.keys import BadKey, key
+from mpirift.lisa.noise import NOISE_MODELS
+from mpirift.spelling import lookup, suggestion
 
-NOISE_MODELS = ("SciRDv1", "sangria", "spritz")
 _NAMES = (*NOISE_MODELS, "welch")
 
 
 def _psd(text: str, folder: Path) -> str | tuple[Path, ...]:
-    if text.lower() in map(str.lower, _NAMES):
-        return values.choice(*_NAMES)(text)
+    if name := lookup(text, _NAMES):
+        return name
     if (folder / text).exists():
         return (values.input_path(text, folder),)
     if not Path(text).suffix:
-        raise ValueError(f"expected {', '.join(_NAMES)} or a file, got {text!r}{values.suggestion(text, _NAMES)}")
+        raise ValueError(f"expected {', '.join(_NAMES)} or a file, got {text!r}{suggestion(text, _NAMES)}")
     return tuple(values.input_path(name, folder) for name in re.split(r"\s*,\s*", text))
 
 

@@ -3,10 +3,10 @@
 import math
 import re
 from collections.abc import Callable
-from difflib import get_close_matches
 from pathlib import Path
 
 from mpirift.constants import DAY, YEAR
+from mpirift.spelling import lookup, suggestion
 
 Range = tuple[float, float]
 
@@ -25,7 +25,9 @@ _SECONDS = {
 
 def words(text: str) -> list[str]:
     """Split a list at commas or spaces. Brackets round it are allowed."""
-    return text.strip("[]() ").replace(",", " ").split()
+    if not (items := text.strip("[]() ").replace(",", " ").split()):
+        raise ValueError(f"the list {text!r} is empty")
+    return items
 
 
 def number(text: str) -> float:
@@ -37,13 +39,6 @@ def number(text: str) -> float:
         raise ValueError(f"expected one number, got {text!r}{hint}") from None
     if not math.isfinite(value):
         raise ValueError(f"expected a finite number, got {text!r}")
-    return value
-
-
-def positive(text: str) -> float:
-    """A number above zero."""
-    if (value := number(text)) <= 0:
-        raise ValueError(f"must be above zero, got {text}")
     return value
 
 
@@ -107,19 +102,13 @@ def span(parse_end: Callable[[str], float]) -> Callable[[str], Range]:
     return parse
 
 
-def flag(text: str) -> bool:
-    """Yes or no."""
-    return choice("yes", "no", "true", "false", "on", "off", "1", "0")(text) in ("yes", "true", "on", "1")
-
-
 def choice(*options: str) -> Callable[[str], str]:
     """One of `options`, in any letter case."""
-    by_folded = {option.lower(): option for option in options}
 
     def parse(text: str) -> str:
-        if (folded := re.sub(r"[ -]+", "_", text.lower())) not in by_folded:
+        if (option := lookup(text, options)) is None:
             raise ValueError(f"{text!r} is not one of {', '.join(options)}{suggestion(text, options)}")
-        return by_folded[folded]
+        return option
 
     return parse
 
@@ -128,8 +117,7 @@ def choices(*options: str) -> Callable[[str], tuple[str, ...]]:
     """One or more of `options`. They come back in the order of `options`."""
 
     def parse(text: str) -> tuple[str, ...]:
-        if not (chosen := [choice(*options)(word) for word in words(text)]):
-            raise ValueError(f"expected one or more of {', '.join(options)}")
+        chosen = [choice(*options)(word) for word in words(text)]
         return tuple(option for option in options if option in chosen)
 
     return parse
@@ -145,19 +133,10 @@ def output_path(text: str) -> Path:
     return Path(text).expanduser().absolute()
 
 
-def suggestion(word: str, known: tuple[str, ...] | list[str]) -> str:
-    """Return "; did you mean ...?" for the nearest of `known`, or nothing if none is near."""
-    by_folded = {name.lower(): name for name in known}
-    nearest = get_close_matches(word.lower(), by_folded, n=1)
-    return f"; did you mean {by_folded[nearest[0]]}?" if nearest else ""
-
-
 def as_text(value: object) -> str:
     """Return the text that parses back to `value`."""
     if isinstance(value, tuple):
         return ", ".join(map(as_text, value))
-    if isinstance(value, bool):
-        return "yes" if value else "no"
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 
 

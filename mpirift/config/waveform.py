@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpirift.config.keys import key
-from mpirift.waveforms.names import split_file
+from mpirift.waveforms.names import split_file, write_modes
 
 Modes = tuple[tuple[int, int], ...]
 
@@ -33,11 +33,6 @@ def parse_modes(text: str) -> Modes:
     if (2, 2) not in modes:
         raise ValueError("the modes must include 22, which sets the origin of time and phase")
     return tuple(sorted(modes, key=lambda mode: (mode[0], -mode[1])))
-
-
-def write_modes(modes: Modes) -> str:
-    """Invert `parse_modes`."""
-    return ", ".join(f"{ell}{m}" for ell, m in modes)
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,7 @@ def _check_convention(path: Path, f: Real, ratio_f: Real, reference: NoiseModel)
     """Refuse a table that is plainly no PSD of A or E in the data's TDI generation."""
     probe_f = np.geomspace(f[0], max(min(f[-1], 0.02), f[0]), 50)
     ln_ratio = np.interp(probe_f, f, np.log(ratio_f))
-    other = NoiseModel(tdi=3.5 - reference.tdi)
+    other = reference.in_other_generation
     ln_other = ln_ratio + np.log(reference(probe_f)[0] / other(probe_f)[0])
     if not abs(level := np.median(ln_ratio)) < np.log(1e4):
         hint = "; square an amplitude spectral density" if 1e17 < np.exp(level) < 1e25 else ""

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from mpirift.arrays import Real
-from mpirift.config.values import suggestion
 from mpirift.data.formats import open_layout
 from mpirift.data.formats.layout import Facts, Layout, Samples
 from mpirift.data.series import MAX_SAMPLES, Grid, Run, Series, runs
 from mpirift.errors import InputError
 from mpirift.lisa.response import AET_FROM_XYZ
+from mpirift.spelling import suggestion
 
 #: Rows read at once, so that they stay in the processor's cache.
 _BLOCK = 1 << 15

@@ -3,19 +3,28 @@
 A PSD is one-sided, in fractional frequency squared per Hz, with shape (channel, frequency).
 """
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mpirift.arrays import Boolean, Real
 from mpirift.constants import ARM_LENGTH, SPEED_OF_LIGHT
 
-#: Metrology noise (m/sqrt Hz), the frequency (Hz) below which it rises, and acceleration noise (m/s^2/sqrt Hz).
-_LEVELS = {
-    "SciRDv1": (15e-12, 2e-3, 3e-15),
-    "sangria": (7.9e-12, 2e-3, 2.4e-15),
-    "spritz": (7.9e-12, 0.0, 2.4e-15),
+
+class Levels(NamedTuple):
+    """What tells one noise model from another."""
+
+    metrology: float  # m / sqrt(Hz)
+    knee: float  # Hz; the metrology noise rises below it
+    acceleration: float  # m / s^2 / sqrt(Hz)
+
+
+#: A row here is a choice for [noise] psd and simulate.
+NOISE_MODELS = {
+    "SciRDv1": Levels(metrology=15e-12, knee=2e-3, acceleration=3e-15),
+    "sangria": Levels(metrology=7.9e-12, knee=2e-3, acceleration=2.4e-15),
+    "spritz": Levels(metrology=7.9e-12, knee=0.0, acceleration=2.4e-15),
 }
 
 
@@ -42,8 +51,13 @@ class NoiseModel:
     def identity(self) -> str:
         return f"{self.name}, {self.confusion_years:g} years of confusion, TDI {self.tdi:g}"
 
+    @property
+    def in_other_generation(self) -> "NoiseModel":
+        """The same noise in the other generation of TDI."""
+        return replace(self, tdi=2.0 if self.tdi == 1.5 else 1.5)
+
     def __call__(self, f: Real) -> Real:
-        metrology, knee, acceleration = _LEVELS[self.name]
+        metrology, knee, acceleration = NOISE_MODELS[self.name]
         square = f * f
         rate_squared = (2 * np.pi) ** 2 * square
         optical = (metrology / SPEED_OF_LIGHT) ** 2 * (1 + knee**4 / square**2) * rate_squared
