@@ -1,5 +1,9 @@
 """Choosing a model by name, and what is checked before any work."""
 
+import re
+from fractions import Fraction
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -8,6 +12,7 @@ from waveform_cases import MONTH, TABLE_1, binary_of
 from mpirift.config.waveform import parse_model
 from mpirift.errors import InputError, WaveformError
 from mpirift.waveforms.interface import Validity
+from mpirift.waveforms.names import write_modes
 from mpirift.waveforms.registry import MODELS, guide_model, load_model
 
 DATA_FILES = {
@@ -37,6 +42,15 @@ def test_names_take_any_case_and_modes_start_with_the_dominant_one():
 def test_bad_choice_names_its_cause(name, modes, message):
     with pytest.raises(InputError, match=message):
         load_model(name, modes)
+
+
+def test_the_manual_lists_every_built_in_model_as_it_is():
+    manual = (Path(__file__).parents[1] / "docs/models.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| (22[ \d]*) \| (1/\d+) \| ([\d.]+) \|", manual, re.MULTILINE)
+    assert {name: (modes.replace(" ", ", "), float(Fraction(q)), float(spin)) for name, modes, q, spin in rows} == {
+        name: (write_modes(model.modes), model.validity.mass_ratio[0], model.validity.spin_1z[1])
+        for name, model in MODELS.items()
+    }
 
 
 def test_guide_is_cheap_and_shares_the_modes():

@@ -60,7 +60,7 @@ def test_other_spins_and_a_long_eccentric_signal_are_refused(tmp_path):
     model = load_model(str(write_simulation(tmp_path / "nr.h5", TABLE_1)))
     with pytest.raises(WaveformError, match="holds it at 0.6"):
         model.generate(replace(TABLE_1, spin_1z=0.61), MONTH)
-    eccentric = load_model(str(write_simulation(tmp_path / "eccentric.h5", TABLE_1, eccentricity=0.1)))
+    eccentric = load_model(str(write_simulation(tmp_path / "eccentric.h5", TABLE_1, eccentricity=np.float32(0.1))))
     assert eccentric.identity != model.identity
     with pytest.raises(WaveformError, match="raise f_min"):
         eccentric.generate(TABLE_1, MONTH)

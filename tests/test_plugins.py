@@ -13,9 +13,12 @@ from waveform_cases import MONTH, TABLE_1, binary_of, mismatch, waveform_mismatc
 
 import mpirift.program
 from mpirift.config import read_config
+from mpirift.config.document import SECTIONS
+from mpirift.config.keys import key_names
 from mpirift.errors import InputError, WaveformError
 from mpirift.runtime.pool import SerialPool
 from mpirift.waveforms.interface import Reach
+from mpirift.waveforms.plugin import frequency_domain
 from mpirift.waveforms.registry import load_model
 
 CONFIGS = Path(__file__).parents[1] / "configs"
@@ -138,6 +141,7 @@ def test_module_beside_the_configuration_and_choice_among_functions(tmp_path):
     ("options", "message"),
     [
         ("extra={'mass_1': (0, 1)}", "cannot name an extra"),
+        ("extra={'redshift': (0, 1)}", "cannot name an extra"),
         ("extra={'a b': (0, 1)}", "cannot name an extra"),
         ("extra={'a': (1, 0)}", "a needs a finite range"),
         ("mass_ratio=(1, 8)", "mass_ratio needs"),
@@ -180,7 +184,13 @@ def test_dephasing_becomes_a_dimension_of_the_posterior_and_is_recovered(tmp_pat
     text = text.replace("noise = gaussian", "noise = none").replace("60000", "10000\ndephasing = 0.02")
     (tmp_path / "run.ini").write_text(text + "[prior]\nfixed = spins\n")
     assert mpirift.program.run(read_config(tmp_path / "run.ini"), SerialPool())
-    dephasing = np.genfromtxt(tmp_path / "run" / "posterior.dat", names=True)["dephasing"]
+    posterior = np.genfromtxt(tmp_path / "run" / "posterior.dat", names=True)
+    dephasing = posterior["dephasing"]
     # Without noise the posterior is centred on the truth. The start, at zero, lies far outside it.
     assert dephasing.std() < 0.02 / 5
     assert abs(dephasing.mean() - 0.02) < 0.3 * dephasing.std()
+    # Under the name of any other column or key, one of the two would have been lost.
+    keys = [name for section in ("start", "prior", "injection") for name in key_names(SECTIONS[section])]
+    for name in {*posterior.dtype.names, *keys} - {"dephasing"}:
+        with pytest.raises(ValueError, match="cannot name an extra"):
+            frequency_domain(extra={name: (0, 1)})

@@ -77,7 +77,7 @@ def load_simulation(path: Path) -> SimulationModel:
     try:
         with path.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
-        with h5py.File(path) as file:
+        with h5py.File(path, locking=False) as file:
             validity, simulation = _read_binary(file), _read_modes(file)
             # Some files hold text here, such as "<1e-4".
             eccentricity = file.attrs.get("eccentricity")
@@ -93,7 +93,7 @@ def load_simulation(path: Path) -> SimulationModel:
         validity=validity,
         costly=True,
         digest=digest,
-        eccentric=isinstance(eccentricity, float) and bool(eccentricity > _MAX_ECCENTRICITY),
+        eccentric=isinstance(eccentricity, float | np.floating) and bool(eccentricity > _MAX_ECCENTRICITY),
     )
 
 

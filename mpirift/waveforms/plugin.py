@@ -29,25 +29,12 @@ from mpirift.waveforms.time_domain import TimeDomainModel
 Function = TypeVar("Function", bound=Callable)
 
 _MARK = "mpirift_model"
-# Names that settings and results already use.
+#: Names that the settings and the results already use. A test compares them with both.
 _TAKEN = {
     *SOURCE_PARAMETERS,
-    "chirp_mass",
-    "mass_ratio",
-    "symmetric_mass_ratio",
-    "chi_eff",
-    "lisa_time",
-    "log_likelihood",
-    "model",
-    "modes",
-    "time_window",
-    "distance",
-    "spins",
-    "sky",
-    "fixed",
-    "catalogue",
-    "row",
-    "run",
+    *"model modes catalogue row run time_window distance spins sky fixed".split(),
+    *"chirp_mass mass_ratio symmetric_mass_ratio chi_eff lisa_time lisa_longitude lisa_latitude lisa_psi".split(),
+    *"redshift mass_1_source mass_2_source chirp_mass_source log_likelihood".split(),
 }
 
 
