@@ -3,10 +3,11 @@
 import h5py
 import numpy as np
 import pytest
-from data_cases import BLIND_CATALOGUE
+from data_cases import BLIND_CATALOGUE, SOURCE, WEEK, configure, observe
 from lisabeta.lisa import lisa
 
 from mpirift.data.catalogue import read_source
+from mpirift.data.inject import inject
 from mpirift.errors import InputError
 from mpirift.lisa.noise import NoiseModel
 from mpirift.lisa.response import Instrument
@@ -81,7 +82,8 @@ def test_every_layout_gives_the_same_source(tmp_path):
         file["sky/cat"] = row.reshape(())
     write_csv(tmp_path / "named.csv", {"Name": "first"} | {key.lower(): value for key, value in in_mpc.items()})
     write_csv(tmp_path / "ours.csv", dict(expected))
-    for name in ("radler.h5", "sangria.h5", "spritz.h5", "named.csv", "ours.csv"):
+    np.save(tmp_path / "named.npy", np.rec.fromrecords([("first", *in_mpc.values())], names=["Name", *in_mpc]))
+    for name in ("radler.h5", "sangria.h5", "spritz.h5", "named.csv", "ours.csv", "named.npy"):
         assert read_source(tmp_path / name, None) == pytest.approx(expected, rel=1e-12)
     swapped = {key.translate(str.maketrans("12", "21")): value for key, value in RADLER.items()}
     assert read_source(write_csv(tmp_path / "swapped.csv", swapped), 0) == pytest.approx(
@@ -119,6 +121,24 @@ def test_mojito_angles_are_equatorial(tmp_path):
     )
 
 
+def test_extra_parameters_go_through_a_catalogue_as_the_model_spells_them(tmp_path):
+    plugin = tmp_path / "mine.py"
+    plugin.write_text(BLIND_CATALOGUE.with_name("model_dephasing.py").read_text().replace('"dephasing"', '"Beta"'))
+    source = SOURCE | {"Beta": 0.01}
+    write_csv(tmp_path / "sources.csv", source)
+    text = f"[run]\noutput = {tmp_path}\n[waveform]\nmodel = mine.py\n{WEEK}[injection]\ncatalogue = sources.csv"
+    path = inject(configure(tmp_path, text))
+    assert observe(tmp_path, f"[data]\nfile = {path}").truths == {"injection": source}
+    for override, expected in (("", source), ("beta = 0.02", source | {"Beta": 0.02})):
+        text = f"[data]\nfile = {path}\n[truth]\ncatalogue = sources.csv\n{override}"
+        assert observe(tmp_path, text, str(plugin)).truths == {"truth": expected}
+
+
+def test_a_misspelt_key_of_the_truth_is_reported(tmp_path, caplog):
+    observe(tmp_path, f"{WEEK}noise = gaussian\n[truth]\ncatalogue = {BLIND_CATALOGUE}\nrow = 0\nmass1 = 2e6")
+    assert "[truth] mass1 is not used: IMRPhenomD has no such parameter; did you mean mass_1?" in caplog.text
+
+
 def test_faults_name_the_cause(tmp_path):
     for path, row, message in [
         (BLIND_CATALOGUE, None, "lists 6 sources; choose one"),
@@ -127,6 +147,9 @@ def test_faults_name_the_cause(tmp_path):
         (write_csv(tmp_path / "b.csv", RADLER | {"Mass2": ""}), 0, "Mass2 is not a number"),
         (write_csv(tmp_path / "d.csv", RADLER | {"Mass1": "#REF!"}, RADLER), 0, "line 2: .#REF!. is not a number"),
         (write_csv(tmp_path / "c.csv", RADLER | {"Spin1": 7}), 0, "spins within"),
+        (write_csv(tmp_path / "e.csv", RADLER | {"EclipticLatitude": 16.8}), 0, "latitude is 16.8; angles must be"),
+        (write_csv(tmp_path / "f.csv", SOURCE | {"iota": 57}), 0, "iota is 57; angles must be in radians"),
+        (write_csv(tmp_path / "g.csv", SOURCE | {"luminosity_distance [Gpc]": 30}), 0, "distance is in Gpc"),
         (tmp_path / "absent.csv", 0, "no such file"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -92,6 +92,26 @@ def test_sangria_series_add_and_subtract(tmp_path, clean, noisy):
         observe(tmp_path, text + "noise = gaussian")
 
 
+def test_a_file_without_obs_has_a_default_only_if_it_has_one_series(tmp_path, clean):
+    write_tables(tmp_path / "d.h5", sky_mbhb=columns(clean))
+    assert_same(observe(tmp_path, "[data]\nfile = d.h5"), clean)
+    write_tables(tmp_path / "d.h5", sky_mbhb=columns(clean), sky_dgb=columns(clean))
+    with pytest.raises(InputError, match="no series obs; set series to one of dgb, mbhb"):
+        observe(tmp_path, "[data]\nfile = d.h5")
+
+
+@pytest.mark.parametrize("kind", ["equal_arm", "keplerian", "lisa_rift"])
+def test_an_angle_alone_never_changes_the_kind_of_a_file_s_orbits(tmp_path, kind):
+    write_data(tmp_path / "d.h5", observe(tmp_path, SHORT + f"orbits = {kind}\n" + injection()), "")
+    text = "[data]\nfile = d.h5\ninitial_position = 1\n"
+    if kind == "equal_arm":
+        centre_x = observe(tmp_path, text).instrument.orbits.centre(0.0)
+        assert np.arctan2(centre_x[1], centre_x[0]) == pytest.approx(1)
+    else:
+        with pytest.raises(InputError, match="orbits: the file has its own orbits"):
+            observe(tmp_path, text)
+
+
 def test_a_time_range_reads_nothing_else(tmp_path, clean):
     values = columns(clean)
     values[100, 0] = -1.0  # would be refused, if read
@@ -238,6 +258,7 @@ def test_zeros_in_noise_are_a_gap_and_one_changed_sample_changes_the_digest(tmp_
         (lambda xyz: as_text(np.delete(xyz, slice(700, 900), axis=0)), "uneven: sample 700"),
         (lambda xyz: as_text(xyz[::-1]), "rising"),
         (lambda xyz: as_text(xyz / [86400, 1, 1, 1]), "time in seconds"),
+        (lambda xyz: "Time (min) X Y Z\n" + as_text(xyz / [60, 1, 1, 1]), "line 1: Time is in min"),
         (lambda xyz: as_text(xyz * [1, LASER, LASER, LASER]), "fractional frequency"),
         (lambda xyz: as_text(xyz)[:-30], "line 2000: 3 columns.*truncated"),
         (lambda xyz: as_text(xyz)[:-2], "truncated"),
@@ -265,7 +286,11 @@ def test_bad_binary_files_name_the_cause(tmp_path, clean):
     with h5py.File(tmp_path / "other.h5", "w") as file:
         file["strain"] = [1.0]
     (tmp_path / "noise.bin").write_bytes(bytes(range(128, 256)))
+    packed = gzip.compress(as_text(columns(clean)).encode())
+    (tmp_path / "bad.gz").write_bytes(packed[:10] + b"\xff" + packed[11:])
     for name, message in {
+        "bad.gz": "damaged",
+        "cut.h5/d.h5": "Not a directory",
         "cut.h5": "truncated",
         "cut.npy": "truncated",
         "pickle.npy": "no plain array",
@@ -283,7 +308,7 @@ def test_the_noise_betrays_an_undeclared_generation(tmp_path, tdi):
     np.save(tmp_path / "d.npy", columns(observe(tmp_path, WEEK + f"noise = gaussian\ntdi = {tdi}")))
     assert observe(tmp_path, f"[data]\nfile = d.npy\ntdi = {tdi}").noisy
     if tdi == 2:
-        with pytest.raises(InputError, match="tdi: the noise looks like that of TDI 2"):
+        with pytest.raises(InputError, match=r"looks like that of TDI 2, but \[data\] tdi is taken as 1.5"):
             observe(tmp_path, "[data]\nfile = d.npy")
 
 

@@ -52,6 +52,17 @@ def test_welch_from_another_file_weights_noise_free_data(tmp_path):
         observe(tmp_path, text)
 
 
+@pytest.mark.parametrize(
+    ("scale", "tdi", "message"), [(1, 2, "looks like that of TDI 1.5"), (1e4, 1.5, "fractional frequency")]
+)
+def test_welch_refuses_a_noise_file_of_another_generation_or_unit(tmp_path, scale, tdi, message):
+    series = observe(tmp_path, WEEK + "noise = gaussian").series
+    columns = [series.grid.times(slice(None)), *scale * series.strain_ct]
+    np.save(tmp_path / "noise.npy", np.rec.fromarrays(columns, names="t,A,E,T"))
+    with pytest.raises(InputError, match=rf"\[noise\] file: .*{message}"):
+        observe(tmp_path, WEEK + f"tdi = {tdi}\n" + injection() + "[noise]\npsd = welch\nfile = noise.npy")
+
+
 def test_welch_refuses_data_too_short(tmp_path):
     with pytest.raises(InputError, match="too short for a Welch estimate"):
         observe(tmp_path, MONTH.replace("30 d", "1 d"))

@@ -10,7 +10,6 @@ import numpy as np
 from mpirift.config import Config
 from mpirift.constants import DAY
 from mpirift.data import sources
-from mpirift.data.catalogue import listed_sources
 from mpirift.data.formats.layout import Facts
 from mpirift.data.instrument import choose_instrument
 from mpirift.data.noise import add_noise, holds_noise, simulated_psd
@@ -46,15 +45,19 @@ def acquire(config: Config, model: Model) -> Data:
     recording = _empty(config) if settings.file is None else _read(config, settings.file)
     series, facts, grid = recording.series, recording.facts, recording.series.grid
     instrument, f_max = choose_instrument(config, facts, grid), _band(config, facts, grid)
-    truths = _known_sources(config, instrument)
+    truths = sources.truths(config, model, instrument)
     injections = list(sources.injections(config, model, instrument))
 
     noisy = False
     if settings.file is not None:
         without_zeros = series.with_zeros_as_gaps()
-        if noisy := holds_noise(config, without_zeros, instrument.tdi):
+        try:
+            noisy = holds_noise(without_zeros, instrument.tdi, tdi_is_known=settings.tdi is not None)
+        except InputError as error:
+            raise config.error("data", "file", str(error)) from None
+        if noisy:
             series = without_zeros
-    series = series.with_gaps(_declared_gaps(config, grid))
+    series = series.with_gaps((grid.index(first), grid.index(last)) for first, last in settings.gaps)
     if not series.segments:
         raise config.error("data", "gaps" if settings.gaps else "file", "every sample lies in a gap")
 
@@ -145,20 +148,3 @@ def _band(config: Config, facts: Facts, grid: Grid) -> float:
     if settings.f_min < facts.f_min:
         raise config.error("data", "f_min", f"the file's signals were simulated only from {facts.f_min:g} Hz")
     return f_max
-
-
-def _declared_gaps(config: Config, grid: Grid) -> list[Run]:
-    return [(grid.index(first), grid.index(last)) for first, last in config.data.gaps]
-
-
-def _known_sources(config: Config, instrument: Instrument) -> dict[str, Source]:
-    """Return the sources of [truth], or else those that the data file lists."""
-    if config.truth is not None:
-        return sources.section_sources(config, "truth", config.truth, instrument, config.truth.extra)
-    if config.data.file is None or "mbhb" in config.data.subtract:
-        return {}
-    try:
-        return listed_sources(config.data.file)
-    except ValueError as error:
-        logger.warning("The catalogue in %s is not used as the truth: %s", config.data.file, error)
-        return {}

@@ -1,20 +1,21 @@
 """LDC's catalogues of massive black hole binaries, converted to our parameters."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
 from mpirift.arrays import Real
 from mpirift.cosmology import redshift
-from mpirift.data.files import is_hdf5, open_hdf5, text_of
-from mpirift.data.tables import read_table
+from mpirift.data.files import is_hdf5, open_hdf5
+from mpirift.data.tables import number_fields, read_table
 from mpirift.errors import InputError
 from mpirift.lisa import frames
 from mpirift.lisa.ephemeris import ECLIPTIC_AXES
-from mpirift.parameters import SOURCE_PARAMETERS, Binary, Source
+from mpirift.parameters import SKY_PARAMETERS, SOURCE_PARAMETERS, Binary, Source
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
@@ -36,25 +37,27 @@ _MOJITO_NAMES = (
     "Declination",
     "TimeCoalescencePhenomTPHMSSBFrame",
 )
-_MASS = re.compile(r"mass[_ ]?[12]|\w+MassSSBFrame", re.IGNORECASE)
+#: Columns by which a text table's header is known, and whose units are checked.
+_KNOWN = re.compile(r"mass[_ ]?[12]|\w+MassSSBFrame|luminosity_?distance|coalescence_?time", re.IGNORECASE)
 
 
-class _Row(dict[str, float]):
+class _Row:
     """A catalogue's row. Its columns are found in any letter case, and a missing one is the user's error."""
 
     def __init__(self, values: Mapping[str, float]) -> None:
-        super().__init__({name.lower().replace(" ", ""): float(value) for name, value in values.items()})
+        self.as_written = {name: float(value) for name, value in values.items()}
+        self._by_folded = {name.lower().replace(" ", ""): value for name, value in self.as_written.items()}
 
     def has(self, name: str) -> bool:
-        return name.lower() in self
+        return name.lower() in self._by_folded
 
     def take(self, *names: str) -> list[float]:
         for name in names:
             if not self.has(name):
                 raise ValueError(f"it has no column {name}")
-            if not np.isfinite(self[name.lower()]):
+            if not np.isfinite(self._by_folded[name.lower()]):
                 raise ValueError(f"its {name} is not a number")
-        return [self[name.lower()] for name in names]
+        return [self._by_folded[name.lower()] for name in names]
 
 
 def read_source(path: Path, row: int | None) -> Source:
@@ -77,7 +80,7 @@ def read_sources(path: Path, rows: tuple[int, ...] | str | None) -> dict[str, So
         try:
             sources[listed[row][0]] = _convert(listed[row][1])
         except ValueError as error:
-            raise InputError(f"{path}, row {row}: not a source of an LDC catalogue: {error}") from None
+            raise InputError(f"{path}, row {row}: not a usable source: {error}") from None
     return sources
 
 
@@ -92,14 +95,14 @@ def listed_sources(path: Path) -> dict[str, Source]:
 
 def _read_rows(path: Path) -> dict[str, _Row]:
     if not is_hdf5(path):
-        table = read_table(path, _MASS)
+        table = read_table(path, _KNOWN)
         if table.names is None:
             raise InputError(f"{path} has no header line that names its {table.values.shape[1]} columns, as LDC does")
         return _numbered(dict(zip(table.names, table.values.T, strict=True)))
     with open_hdf5(path) as file:
         if OWN_SOURCES in file:
             return {
-                text_of(group.attrs["name"]): _Row({key: group[key][()] for key in group})
+                group.attrs["name"]: _Row({key: group[key][()] for key in group})
                 for _, group in sorted(file[OWN_SOURCES].items(), key=lambda item: int(item[0]))
             }
         if _RADLER_SOURCES in file:
@@ -112,8 +115,7 @@ def _read_rows(path: Path) -> dict[str, _Row]:
             return _numbered(_columns(file["Binaries"], scalar=False))
         for name in _LDC_TABLES:
             if name in file:
-                rows = np.ravel(file[name][()])
-                return _numbered({key: rows[key] for key in rows.dtype.names or () if rows[key].dtype.kind in "fi"})
+                return _numbered(number_fields(file[name][()]))
     return {}
 
 
@@ -132,27 +134,36 @@ def _numbered(columns: Mapping[str, Real]) -> dict[str, _Row]:
     }
 
 
+def with_principal_angles(source: Source) -> Source:
+    """Return the same source, with its longitude and phase in [0, 2 pi) and its polarisation in [0, pi)."""
+    periods = {"ecliptic_longitude": 2 * np.pi, "phase": 2 * np.pi, "psi": np.pi}
+    return {**source, **{name: source[name] % period for name, period in periods.items()}}
+
+
 def _convert(row: _Row) -> Source:
     if row.has("mass_1"):
-        source = _heavier_first(dict(zip(SOURCE_PARAMETERS, row.take(*SOURCE_PARAMETERS), strict=True)))
-        source |= {name: value for name, value in row.items() if name not in source}
+        source = _checked(row.take(*SOURCE_PARAMETERS))
+        # Further columns may be a model's extra parameters, or `lisa_time`.
+        source |= {name: value for name, value in row.as_written.items() if name.lower() not in source}
     elif row.has(_MOJITO_NAMES[0]):
-        source = _heavier_first(dict(zip(SOURCE_PARAMETERS, row.take(*_MOJITO_NAMES), strict=True)))
+        source = _checked(row.take(*_MOJITO_NAMES))
         angles = ("ecliptic_longitude", "ecliptic_latitude", "psi")
         source |= zip(
             angles, map(float, frames.rotate_angles(ECLIPTIC_AXES, *(source[name] for name in angles))), strict=True
         )
     else:
         source = _from_ldc(row)
+    return with_principal_angles({name: value for name, value in source.items() if np.isfinite(value)})
+
+
+def _checked(values: Iterable[Any]) -> dict[str, float]:
+    """Name the values of `SOURCE_PARAMETERS`, put the heavier body first, and refuse what no source has."""
+    source = dict(zip(SOURCE_PARAMETERS, map(float, values), strict=True))
     if not source["luminosity_distance"] > 0:
         raise ValueError("its distance is not positive")
-    source["ecliptic_longitude"] %= 2 * np.pi
-    source["phase"] %= 2 * np.pi
-    source["psi"] %= np.pi
-    return source
-
-
-def _heavier_first(source: dict[str, float]) -> dict[str, float]:
+    for name in ("iota", "phase", "psi", *SKY_PARAMETERS):
+        if abs(source[name]) > (1.5708 if name == "ecliptic_latitude" else 12.6):
+            raise ValueError(f"its {name} is {source[name]:g}; angles must be in radians")
     if source["mass_1"] < source["mass_2"]:
         source |= {
             "mass_1": source["mass_2"],
@@ -184,8 +195,7 @@ def _from_ldc(row: _Row) -> dict[str, float]:
         psi = np.arctan2(orbit_x @ v_x, orbit_x @ u_x)
     else:
         iota, psi = np.array(row.take("Inclination", "Polarization"))
-    values = (*masses, *spins, distance, iota, phase, psi, *sky, time)
-    source = _heavier_first(dict(zip(SOURCE_PARAMETERS, map(float, values), strict=True)))
+    source = _checked((*masses, *spins, distance, iota, phase, psi, *sky, time))
     lag, turn = _ldc_origin(Binary.of(source))
     return source | {"coalescence_time": time - lag, "phase": source["phase"] + turn / 2}
 

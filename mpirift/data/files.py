@@ -1,11 +1,11 @@
 """Opening files, so that each fault in one becomes a message that names the cause."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
-import numpy as np
 
 from mpirift.errors import InputError
 
@@ -19,9 +19,9 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: no such file") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: unknown layout; it is not HDF5, npy or text in UTF-8") from None
-    except (IsADirectoryError, PermissionError) as error:
+    except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, zlib.error) as error:
         cause = "truncated" if "truncated" in str(error) or isinstance(error, EOFError) else "damaged"
         raise InputError(f"{path}: the file is {cause} ({error})") from None
     except KeyError as error:
@@ -39,9 +39,3 @@ def is_hdf5(path: Path) -> bool:
     """Return whether `path` begins as an HDF5 file does."""
     with reading(path):
         return bool(h5py.is_hdf5(path))
-
-
-def text_of(value: object) -> str:
-    """Return an HDF5 attribute or scalar as text."""
-    value = np.ravel(np.asarray(value))[0]
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -7,7 +7,7 @@ from mpirift.data.formats.layout import Facts
 from mpirift.data.formats.orbit_files import read_orbits
 from mpirift.data.series import Grid
 from mpirift.errors import InputError
-from mpirift.lisa.ephemeris import keplerian_orbits, without_orbital_delay
+from mpirift.lisa.ephemeris import has_equal_arm_form, keplerian_orbits, without_orbital_delay
 from mpirift.lisa.orbits import Orbits, equal_arm_orbits
 from mpirift.lisa.response import Instrument
 
@@ -38,13 +38,13 @@ def _orbits(config: Config, facts: Facts) -> Orbits:
             return read_orbits(settings.orbits)
         except InputError as error:
             raise config.error("data", "orbits", str(error)) from None
-    if settings.orbits is None and facts.needs_orbits:
-        raise config.error("data", "orbits", f"is missing; {facts.needs_orbits}")
-    angles = (settings.initial_position, settings.initial_rotation)
-    if settings.orbits is None and facts.orbits is not None and angles == (None, None):
-        return facts.orbits
-    if settings.orbits is None and facts.orbits is not None and not facts.orbits.periodic:
-        raise config.error("data", "orbits", "the file has its own orbits; to replace them, name the kind here")
+    if settings.orbits is None:
+        if facts.needs_orbits:
+            raise config.error("data", "orbits", f"is missing; {facts.needs_orbits}")
+        if facts.orbits is not None and settings.initial_position is None and settings.initial_rotation is None:
+            return facts.orbits
+        if facts.orbits is not None and not has_equal_arm_form(facts.orbits):
+            raise config.error("data", "orbits", "the file has its own orbits; to replace them, name the kind here")
     make = keplerian_orbits if settings.orbits == "keplerian" else equal_arm_orbits
     orbits = make(settings.initial_position or 0.0, settings.initial_rotation or 0.0)
     return without_orbital_delay(orbits) if settings.orbits == "lisa_rift" else orbits

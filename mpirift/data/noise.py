@@ -7,6 +7,7 @@ from mpirift.data.formats.layout import Facts
 from mpirift.data.psd_tables import configured_table
 from mpirift.data.series import Series, fast_length
 from mpirift.data.welch import is_noise, noise_levels
+from mpirift.errors import InputError
 from mpirift.lisa.noise import NoiseModel, Psd
 from mpirift.lisa.response import Instrument
 
@@ -38,19 +39,17 @@ def add_noise(series: Series, psd: Psd, seed: int) -> None:
         strain_t += np.fft.irfft(strain_f, n_fft)[: grid.size]
 
 
-def holds_noise(config: Config, series: Series, tdi: float) -> bool:
-    """Return whether a file's samples hold noise. Refuse noise that shows them to be in other units or another TDI."""
-    levels = noise_levels(series, NoiseModel(tdi=tdi))
+def holds_noise(series: Series, tdi: float, tdi_is_known: bool) -> bool:
+    """Return whether a file's samples hold noise. Raise InputError if it is that of other units or another TDI."""
+    model = NoiseModel(tdi=tdi)
+    levels, other = noise_levels(series, model), model.in_other_generation
     if levels.min() > 1e6:
-        raise config.error(
-            "data",
-            "file",
+        raise InputError(
             f"the samples have {levels.min():.1e} times the power of LISA's noise; "
-            "they must be TDI in fractional frequency, not in Hz or radians",
+            "they must be TDI in fractional frequency, not in Hz or radians"
         )
-    other = 3.5 - tdi
     # The generations differ by 4 sin^2(4 pi f L): 50 times at 0.7 mHz, while every model is within 4 times of another.
-    if config.data.tdi is None and levels.size > 2 and not 1 / 8 < levels[0] < 8:
-        if is_noise(other_levels := noise_levels(series, NoiseModel(tdi=other))) and 1 / 8 < other_levels[0] < 8:
-            raise config.error("data", "tdi", f"the noise looks like that of TDI {other:g}; say which the file holds")
+    if not tdi_is_known and levels.size > 2 and not 1 / 8 < levels[0] < 8:
+        if is_noise(other_levels := noise_levels(series, other)) and 1 / 8 < other_levels[0] < 8:
+            raise InputError(f"the noise looks like that of TDI {other.tdi:g}, but [data] tdi is taken as {tdi:g}")
     return is_noise(levels)

@@ -1,14 +1,15 @@
 """Which PSD weights the likelihood, and which channels it can be trusted for."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from mpirift.config import Config
 from mpirift.data.acquire import Data
-from mpirift.data.noise import simulated_psd
+from mpirift.data.noise import holds_noise, simulated_psd
 from mpirift.data.psd_tables import configured_table
-from mpirift.data.recording import read_recording
-from mpirift.data.welch import is_noise, noise_levels, welch_psd
+from mpirift.data.recording import Recording, read_recording
+from mpirift.data.welch import welch_psd
 from mpirift.errors import InputError
 from mpirift.lisa.ephemeris import arm_spread
 from mpirift.lisa.noise import NoiseModel, Psd
@@ -59,11 +60,11 @@ def _noise(config: Config, data: Data) -> Noise:
         psd = NoiseModel(settings.psd, settings.confusion_years, data.instrument.tdi)
     elif config.data.noise == "gaussian" or settings.confusion_years:
         psd = simulated_psd(config, facts, data.instrument, data.f_max)
-    elif data.noisy and not isinstance(facts.psd, NoiseModel):
+    elif data.noisy and facts.psd is None:
         return _welch(config, data)
     else:
         psd = facts.psd or NoiseModel(facts.noise_model, 0.0, data.instrument.tdi)
-    return Noise(psd, psd.identity if isinstance(psd, NoiseModel) else "the file's own estimate")
+    return Noise(psd, psd.identity)
 
 
 def _welch(config: Config, data: Data) -> Noise:
@@ -73,19 +74,10 @@ def _welch(config: Config, data: Data) -> Noise:
         if (path := settings.file or config.data.file) is None:
             raise config.error("noise", "file", "is missing; series and subtract name the series of a file")
         try:
-            recording = read_recording(path, data.f_max, settings.series, settings.subtract)
+            recording, noisy = _read_noise_file(config, data, path)
         except InputError as error:
             raise config.error("noise", "file", str(error)) from None
-        series, identity, origin = recording.series.with_zeros_as_gaps(), recording.digest, path.name
-        noisy = is_noise(noise_levels(series, NoiseModel(tdi=tdi)))
-        if recording.facts.tdi not in (None, tdi):
-            raise config.error("noise", "file", f"it holds TDI {recording.facts.tdi:g}, and the data TDI {tdi:g}")
-        if data.f_max > 0.5 / series.grid.step * (1 + 1e-9):
-            raise config.error(
-                "noise",
-                "file",
-                f"its Nyquist frequency, {0.5 / series.grid.step:g} Hz, lies below f_max = {data.f_max:g} Hz",
-            )
+        series, identity, origin = recording.series, recording.digest, path.name
     if not noisy:
         raise config.error(
             "noise",
@@ -95,7 +87,7 @@ def _welch(config: Config, data: Data) -> Noise:
     try:
         psd = welch_psd(
             series,
-            NoiseModel("SciRDv1", 0.0, tdi),
+            NoiseModel(tdi=tdi),
             config.data.f_min,
             data.f_max,
             arm_spread(data.instrument.orbits),
@@ -106,3 +98,15 @@ def _welch(config: Config, data: Data) -> Noise:
             "noise", "psd", f"{error}; name a model such as SciRDv1, or longer data in [noise] file, or raise f_min"
         ) from None
     return Noise(psd, f"Welch estimate from {origin}")
+
+
+def _read_noise_file(config: Config, data: Data, path: Path) -> tuple[Recording, bool]:
+    """Return the samples that the noise is to be measured in, and whether they hold any. Refuse what cannot serve."""
+    recording, tdi = read_recording(path, data.f_max, config.noise.series, config.noise.subtract), data.instrument.tdi
+    if recording.facts.tdi not in (None, tdi):
+        raise InputError(f"it holds TDI {recording.facts.tdi:g}, and the data TDI {tdi:g}")
+    if data.f_max > (nyquist := 0.5 / recording.series.grid.step) * (1 + 1e-9):
+        raise InputError(f"its Nyquist frequency, {nyquist:g} Hz, lies below f_max = {data.f_max:g} Hz")
+    series = recording.series.with_zeros_as_gaps()
+    noisy = holds_noise(series, tdi, tdi_is_known=recording.facts.tdi is not None or path == config.data.file)
+    return replace(recording, series=series), noisy

@@ -3,19 +3,19 @@
 import logging
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from mpirift.arrays import Complex, Real
 from mpirift.config import Config
 from mpirift.config.injection import InjectionSection, TruthSection
+from mpirift.config.keys import key_names
 from mpirift.data import render
-from mpirift.data.catalogue import read_sources
+from mpirift.data.catalogue import listed_sources, read_sources, with_principal_angles
 from mpirift.data.series import Series
 from mpirift.errors import InputError, WaveformError
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument
 from mpirift.parameters import SOURCE_PARAMETERS, Binary, Source
 from mpirift.signals import arrival_time, signal_spectra
+from mpirift.spelling import suggestion
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import load_model
 
@@ -44,10 +44,10 @@ def describe(model: Model, source: Source) -> str:
     return " ".join((model.identity, *(f"{name}={source[name]:.11g}" for name in sorted(source))))
 
 
-def section_sources(
-    config: Config, name: str, section: TruthSection, instrument: Instrument, extra: dict[str, float]
+def _section_sources(
+    config: Config, name: str, section: TruthSection, instrument: Instrument, extra_names: tuple[str, ...]
 ) -> dict[str, Source]:
-    """Return the sources of the section called `name`: one, or several rows of a catalogue."""
+    """Return the sources of the section called `name`, with as many of the extra parameters as are given."""
     label = name.removeprefix("injection.")
     listed: dict[str, Source] = {label: {}}
     if section.catalogue is not None:
@@ -57,9 +57,10 @@ def section_sources(
             raise config.error(name, "catalogue", str(error)) from None
         listed = {label if len(listed) == 1 else f"{label}.{row}": source for row, source in listed.items()}
     given = {key: value for key in SOURCE_PARAMETERS if (value := getattr(section, key)) is not None}
+    given |= config.check_extra(name, extra_names)
     sources: dict[str, Source] = {}
     for label, row in listed.items():
-        source = {**row, **given, **extra}
+        source = {**row, **given}
         if section.lisa_time is not None:
             source["coalescence_time"] = float(
                 frames.coalescence_time(
@@ -68,21 +69,39 @@ def section_sources(
             )
         if source["mass_1"] < source["mass_2"]:
             raise config.error(name, "mass_1", "must be the heavier body")
-        for angle, period in (("ecliptic_longitude", 2 * np.pi), ("phase", 2 * np.pi), ("psi", np.pi)):
-            source[angle] %= period
-        sources[label] = {key: source[key] for key in (*SOURCE_PARAMETERS, *extra)}
+        sources[label] = with_principal_angles(
+            {key: source[key] for key in (*SOURCE_PARAMETERS, *extra_names) if key in source}
+        )
     return sources
+
+
+def truths(config: Config, template: Model, instrument: Instrument) -> dict[str, Source]:
+    """Return the sources of [truth], or else those that the data file lists."""
+    if config.truth is not None:
+        # They may be another model's parameters, so they are no error.
+        unused = [key for key in config.truth.extra if key not in map(str.lower, template.validity.extra)]
+        for key in unused:
+            hint = suggestion(key, [*key_names(config.truth), *template.validity.extra])
+            logger.warning("[truth] %s is not used: %s has no such parameter%s", key, template.name, hint)
+        return _section_sources(config, "truth", config.truth, instrument, (*template.validity.extra, *unused))
+    if config.data.file is None or "mbhb" in config.data.subtract:
+        return {}
+    try:
+        return listed_sources(config.data.file)
+    except ValueError as error:
+        logger.warning("The catalogue in %s is not used as the truth: %s", config.data.file, error)
+        return {}
 
 
 def injections(config: Config, template: Model, instrument: Instrument) -> Iterator[tuple[str, str, Model, Source]]:
     """Yield each injection's section, name, model and parameters, checked against the model's range."""
     for name, section in config.injections.items():
         model = _injection_model(config, name, section, template)
-        extra = config.check_extra(name, model.validity.extra)
-        for key in model.validity.extra.keys() - extra.keys():
-            raise config.error(name, key, f"is missing; {model.name} needs it")
-        for label, source in section_sources(config, name, section, instrument, extra).items():
-            if violation := model.validity.violation(Binary.of(source, tuple(extra))):
+        extra_names = tuple(model.validity.extra)
+        for label, source in _section_sources(config, name, section, instrument, extra_names).items():
+            if missing := [key for key in extra_names if key not in source]:
+                raise config.error(name, missing[0], f"is missing; {model.name} needs it")
+            if violation := model.validity.violation(Binary.of(source, extra_names)):
                 raise config.error(name, "", f"{model.name} cannot make this source: {violation}")
             yield name, label, model, source
 

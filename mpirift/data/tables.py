@@ -16,6 +16,8 @@ from mpirift.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _UNIT = re.compile(r"\s*(?:\([^)]*\)|\[[^]]*])")
+#: A column's name, and a unit in which no column is read.
+_FOREIGN_UNIT = re.compile(r"(\w+)\s*[(\[]\s*(ms|min|minutes|h|hours?|d|days?|yr|years?|mHz|[kG]pc)\s*[)\]]")
 #: A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
 #: Lines parsed at once, and the most that may stand above the numbers.
@@ -35,6 +37,7 @@ def read_table(path: Path, known_name: re.Pattern[str]) -> Table:
 
     Titles and comments may stand above the numbers. The header is the line among them that has a name for each
     column, with two or more of `known_name`. An empty cell is NaN, and so are words in a column of another name.
+    A known column whose header gives a foreign unit, as in `time (min)`, is refused.
     """
     with reading(path):
         with path.open("rb") as file:
@@ -49,13 +52,18 @@ def read_table(path: Path, known_name: re.Pattern[str]) -> Table:
             return Table(_parse(path, chain([first_row], lines), number, needed), tuple(names) if names else None)
 
 
+def number_fields(records: np.ndarray) -> dict[str, Real]:
+    """Return the fields of a structured array that hold real numbers, each as a column."""
+    return {name: records[name].ravel() for name in records.dtype.names or () if records[name].dtype.kind in "fiu"}
+
+
 def _read_npy(path: Path) -> Table:
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     except ValueError as error:
         raise InputError(f"{path}: the file is truncated, or holds no plain array ({error})") from None
-    if array.dtype.names:
-        return Table(np.column_stack([array[name].ravel() for name in array.dtype.names]), array.dtype.names)
+    if columns := number_fields(array):
+        return Table(np.column_stack(list(columns.values())), tuple(columns))
     if array.ndim != 2 or array.dtype.kind not in "fi":
         raise InputError(f"{path}: expected a real array with two axes, got {array.dtype} of shape {array.shape}")
     return Table(array.T if array.shape[0] < min(array.shape[1], 5) else array, None)
@@ -90,6 +98,9 @@ def _find_start(path: Path, lines: Iterable[str], known_name: re.Pattern[str]) -
         words = _trimmed(_cells(_UNIT.sub("", line.lstrip("#% ").rpartition(":")[2])))
         if sum(bool(known_name.fullmatch(word)) for word in words) >= 2:
             names = words
+            for name, unit in _FOREIGN_UNIT.findall(line):
+                if known_name.fullmatch(name):
+                    raise InputError(f"{path}, line {number}: {name} is in {unit}; tables are read in s, Hz and Mpc")
     raise InputError(f"{path}: unknown layout; it is empty, or does not begin with rows of numbers")
 
 

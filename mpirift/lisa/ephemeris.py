@@ -77,5 +77,11 @@ def arm_spread(orbits: Orbits) -> float:
     return round(float(abs(_arms(orbits.position_tsx) / ARM_LENGTH - 1).max()), 6)
 
 
+def has_equal_arm_form(orbits: Orbits) -> bool:
+    """Return whether these are `equal_arm_orbits` of some two angles, and none of the kinds above."""
+    about_the_sun = np.linalg.norm(orbits.position_tsx[0].mean(axis=0)) > ASTRONOMICAL_UNIT / 2
+    return orbits.periodic and arm_spread(orbits) == 0 and bool(about_the_sun)
+
+
 def _arms(position_tsx: Real) -> Real:
     return np.linalg.norm(position_tsx - np.roll(position_tsx, 1, axis=1), axis=-1)

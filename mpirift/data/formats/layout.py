@@ -62,8 +62,9 @@ class Facts:
     orbits: Orbits | None = None
     #: Why the user must name the orbits, if equal arms are known to be wrong.
     needs_orbits: str = ""
-    #: The instrument's noise model, and the file's own estimate of its noise.
+    #: The name of the instrument's noise model.
     noise_model: str = "SciRDv1"
+    #: The model, with its confusion, that mpirift recorded when it wrote the file.
     psd: Psd | None = None
     #: Whether T follows our response and noise models. Other simulators' T does not, at low frequencies.
     ideal_t: bool = False

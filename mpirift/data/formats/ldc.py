@@ -14,7 +14,7 @@ from mpirift.errors import InputError
 from mpirift.lisa.noise import NoiseModel
 from mpirift.lisa.orbits import Orbits, equal_arm_orbits
 
-RADLER_SAMPLES = "H5LISA/PreProcess/TDIdata"
+_RADLER_SAMPLES = "H5LISA/PreProcess/TDIdata"
 #: The group in which `mpirift inject` records what the Sangria layout has no place for.
 OWN_GROUP = "mpirift"
 #: Spritz's first samples, which the challenge's own tutorial leaves out.
@@ -23,11 +23,11 @@ _SPRITZ_TRANSIENT = 200
 
 def open_radler(path: Path, file: h5py.File) -> Layout | None:
     """Recognise a Radler file: one array of t, X, Y and Z."""
-    if RADLER_SAMPLES not in file:
+    if _RADLER_SAMPLES not in file:
         return None
-    array = file[RADLER_SAMPLES]
+    array = file[_RADLER_SAMPLES]
     if array.ndim != 2 or array.shape[1] != 4:
-        raise InputError(f"{path}: {RADLER_SAMPLES} has shape {array.shape}; expected the columns t, X, Y and Z")
+        raise InputError(f"{path}: {_RADLER_SAMPLES} has shape {array.shape}; expected the columns t, X, Y and Z")
     settings = _scalars(file, "H5LISA/Observatory/DataSources/Orbits")
     orbits = equal_arm_orbits(settings.get("initialposition", 0.0), settings.get("initialrotation", 0.0))
     return Layout(Facts("Radler", 1.5, orbits), {"obs": timed_samples(path, array.__getitem__, len(array), "XYZ")})
@@ -61,7 +61,7 @@ def open_sangria(path: Path, file: h5py.File) -> Layout | None:
     else:
         orbits = equal_arm_orbits(settings.get("initial_position", 0.0), settings.get("initial_rotation", 0.0))
         facts = Facts("Sangria", 1.5 if "tdi_generation" in settings else None, orbits, noise_model="sangria")
-    return Layout(facts, series)
+    return Layout(facts, series, needs_series="" if "obs" in series or len(series) == 1 else "it has no series obs")
 
 
 def _own_facts(group: h5py.Group) -> Facts:
