@@ -23,26 +23,30 @@ _SIX = ((2, 2), (2, 1), (3, 3), (3, 2), (4, 4), (4, 3))
 _SEVEN = (*_SIX, (5, 5))
 _NINE = ((2, 2), (2, 1), (3, 3), (3, 2), (3, 1), (4, 4), (4, 3), (4, 2), (5, 5))
 
+#: Takes a model's name, and raises InputError unless the package or the file that the model needs is installed.
+_Check = Callable[[str], None]
+
 
 class _Row(NamedTuple):
     model: Model
-    #: Takes the model's name, and raises InputError unless what the model needs is installed.
-    needs: Callable[[str], None] | None
+    needs: _Check | None
 
 
 def _in_frequency(
-    name: str, modes: tuple[Mode, ...], raw_modes: RawModes, *, needs: Any = None, costly: bool = True, **fields: Any
+    name: str, modes: tuple[Mode, ...], raw_modes: RawModes, needs: _Check | None = None, **fields: Any
 ) -> _Row:
-    """`fields` are those of `FrequencyDomainModel`. The cheap models here are all `native`."""
-    return _Row(FrequencyDomainModel(name, modes, raw_modes, costly=costly, native=not costly, **fields), needs)
+    """`fields` are those of `FrequencyDomainModel`. A model is costly unless they say otherwise."""
+    return _Row(FrequencyDomainModel(name, modes, raw_modes, **{"costly": True, **fields}), needs)
 
 
-def _in_time(name: str, modes: tuple[Mode, ...], raw_series: RawSeries, *, needs: Any = None, **fields: Any) -> _Row:
+def _in_time(
+    name: str, modes: tuple[Mode, ...], raw_series: RawSeries, needs: _Check | None = None, **fields: Any
+) -> _Row:
     """`fields` are those of `TimeDomainModel`."""
     return _Row(TimeDomainModel(name, modes, raw_series, costly=True, **fields), needs)
 
 
-def _data_file(name: str) -> Callable[[str], None]:
+def _data_file(name: str) -> _Check:
     return partial(require_data_file, name=name)
 
 
@@ -54,11 +58,12 @@ _BUILT_IN = (
         lal_models.phenom_d,
         cutoff=0.2,
         costly=False,
+        native=True,
         any_order=True,
         validity=Validity(mass_ratio=(1 / 18, 1)),
     ),
-    _in_frequency("IMRPhenomXAS", _DOMINANT, lal_models.phenom_xhm, cutoff=0.3, costly=False),
-    _in_frequency("IMRPhenomXHM", _SIX[:5], lal_models.phenom_xhm, cutoff=0.3, costly=False),
+    _in_frequency("IMRPhenomXAS", _DOMINANT, lal_models.phenom_xhm, cutoff=0.3, costly=False, native=True),
+    _in_frequency("IMRPhenomXHM", _SIX[:5], lal_models.phenom_xhm, cutoff=0.3, costly=False, native=True),
     _in_frequency("IMRPhenomHM", _SIX, lal_models.phenom_hm, cutoff=0.45, validity=Validity(mass_ratio=(1 / 18, 1))),
     _in_frequency(
         "SEOBNRv4HM_ROM", _FIVE, lal_models.seobnr_v4hm_rom, cutoff=0.45, needs=_data_file("SEOBNRv4HMROM_v1.0.hdf5")
