@@ -11,7 +11,6 @@ import numpy as np
 from mpirift import program
 from mpirift.arrays import Complex, Real
 from mpirift.config import Config, read_config
-from mpirift.config.values import suggestion
 from mpirift.data.observation import Observation, load_observation
 from mpirift.data.series import Series
 from mpirift.data.sources import add_signal
@@ -27,6 +26,7 @@ from mpirift.runtime.checkpoint import read_checkpoint
 from mpirift.runtime.pool import SerialPool
 from mpirift.runtime.progress import Console
 from mpirift.signals import Gain, arrival_time, signal_spectra
+from mpirift.spelling import suggestion
 from mpirift.stored import Result, holds_many, load_result
 from mpirift.waveforms.interface import Model, Reach
 

@@ -44,9 +44,10 @@ def _patterns(modes: tuple[Mode, ...]) -> Real:
     return patterns
 
 
-def inclination_patterns(modes: tuple[Mode, ...]) -> Real:
-    """Return the polynomials of P and X, shape (mode, 2, power of cos(iota))."""
-    return _patterns(tuple(modes)).copy()
+def helicity_patterns(modes: tuple[Mode, ...]) -> Real:
+    """Return the polynomials of P - X and P + X, with a row for each mode and helicity."""
+    plus, cross = _patterns(tuple(modes)).swapaxes(0, 1)
+    return np.stack([plus - cross, plus + cross], axis=1).reshape(2 * len(modes), -1)
 
 
 def polarisation_weights(modes: tuple[Mode, ...], iota: float, phase: float, psi: float) -> Complex:

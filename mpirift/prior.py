@@ -120,7 +120,8 @@ class Prior:
     def ln_intrinsic_density(self, intrinsic_nd: Real) -> Real:
         """Return the density in the free coordinates, at points within the bounds."""
         spin, ln_density_n = densities.SPINS[self.spins], np.zeros(len(intrinsic_nd))
-        density_d = spin, _difference_density, *(np.ones_like for _ in self.extra), spin, _ln_chirp_mass_density
+        density_d: list[densities.Density] = [spin, _difference_density, spin, _ln_chirp_mass_density]
+        density_d[EXTRA] = [np.ones_like] * len(self.extra)
         for d in np.flatnonzero(self.free_d):
             ln_density_n += np.log(density_d[d](intrinsic_nd[:, d]) / _integral(density_d[d], *self.bounds_bd[:, d]))
         return ln_density_n

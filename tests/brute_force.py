@@ -66,13 +66,16 @@ class Toy:
         signal_cf = self.signal(*parameters)
         return np.sum(self.weight_cf * ((self.data_cf - signal_cf / 2) * signal_cf.conj()).real)
 
+    def overlaps(self):
+        nodes = NodeSum.of(self.track, (self.weight_cf * self.data_cf)[None], self.weight_cf[None])
+        return nodes.overlaps(self.strain_mf, *self.sky)
+
     def product(self, seed, distances=WIDE_DISTANCES, delays=WIDE_DELAYS):
         """The marginaliser's columns, under a prior uniform in distance."""
-        nodes = NodeSum.of(self.track, (self.weight_cf * self.data_cf)[None], self.weight_cf[None])
         marginaliser = Marginaliser(
             self.model.modes, self.f, delays, distances, np.full(2, -np.log(np.ptp(distances))), self.bandwidth
         )
-        overlaps = nodes.overlaps(self.strain_mf, *self.sky)
+        overlaps = self.overlaps()
         return np.array([marginaliser(overlaps, int(one)) for one in np.ravel(seed)]).reshape(*np.shape(seed), -1)
 
     def _ln_integrand(self, iota, phase, delay, with_prior):

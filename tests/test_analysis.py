@@ -12,9 +12,11 @@ from scipy import stats
 from mpirift import results
 from mpirift.errors import InputError, NoSignalError, WaveformError
 from mpirift.inference import analysis as analysis_module
+from mpirift.inference import reference
 from mpirift.inference.analysis import Analysis
 from mpirift.likelihood import marginal
 from mpirift.likelihood.grid import Templates
+from mpirift.likelihood.panels import Panels
 from mpirift.lisa import frames
 from mpirift.parameters import BINARY_PARAMETERS, SOURCE_PARAMETERS
 from mpirift.program import check, run
@@ -128,7 +130,13 @@ def test_fixed_parameters_stay_at_the_start_and_the_rest_are_recovered(tmp_path,
 
 
 def test_audit_catches_and_mends_nodes_that_are_too_coarse(tmp_path, monkeypatch):
-    monkeypatch.setattr("mpirift.inference.nodes._MAX_HALVINGS", 0)
+    choose = reference.posterior_panels
+
+    def too_coarse(*arguments):
+        edges = choose(*arguments).edges
+        return Panels(np.append(edges[:-1:6], edges[-1]))
+
+    monkeypatch.setattr(reference, "posterior_panels", too_coarse)
     analysis = Analysis(problem_of(tmp_path, data={"noise": "gaussian"}), SerialPool())
     analysis.run()
     assert analysis.state.audits[0].error > 0.05 >= analysis.audit_error

@@ -40,6 +40,16 @@ def test_signal_that_is_mostly_higher_modes(seed):
     assert toy.product(range(20))[:, marginal.LN_MARGINAL] == pytest.approx(toy.ln_marginal(), abs=0.05)
 
 
+@settings(max_examples=150)
+@given(st.floats(1.5, 3.5), st.floats(0, np.pi), st.floats(6.3, 7.4), st.floats(0.1, 1), st.integers(0, 2**31))
+def test_the_patches_that_are_ruled_out_never_hold_the_source(log_snr, iota, log_mass, mass_ratio, seed):
+    toy = Toy("IMRPhenomXHM", 10**log_snr, iota, seed, binary=Binary(10**log_mass, mass_ratio * 10**log_mass, 0.3, 0))
+    best, drawn = toy.product([marginal.MAXIMISE, 0])[:, marginal.LN_LIKELIHOOD]
+    at_truth = toy.ln_likelihood(*toy.truth, DISTANCE, toy.delay)
+    assert best > at_truth - 0.02
+    assert drawn > at_truth - 15  # twice a draw's shortfall is chi-squared with five degrees of freedom
+
+
 @pytest.mark.parametrize("mass_ratio", [0.1, 0.33])
 def test_strong_higher_modes_do_not_mislead_the_time(mass_ratio):
     toy = Toy("IMRPhenomXHM", 3000, 1.3, seed=1, noise=0, binary=Binary(2e7, 2e7 * mass_ratio, -0.5, 0.1))

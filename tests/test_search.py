@@ -24,6 +24,7 @@ from mpirift.runtime.status import Stopped
 from mpirift.search.bank import Sensitivity, Space, build_bank
 from mpirift.search.catalogue import catalogue_row
 from mpirift.search.findings import Candidate, Findings
+from mpirift.search.fitting import fit_from_afar
 from mpirift.search.scan import NOISE_LEVEL, Excerpt, scan
 from mpirift.search.scope import Scope
 from mpirift.search.sieve import Sieve
@@ -116,6 +117,15 @@ def test_noise_above_its_psd_raises_no_triggers(noise, bank):
     assert trigger_nd.size == 0
     [(_, trigger_nd)] = scan(louder, bank[:5], [(1e5, 5e5)], 3.0, SerialPool())
     assert np.median(trigger_nd[:, NOISE_LEVEL]) == pytest.approx(9, rel=0.15)
+
+
+@pytest.mark.parametrize(("mass_1", "mass_2"), [(2.2e6, 1.4e5), (8e5, 3e5), (1e7, 4e6)])
+def test_a_fit_leaves_the_prior_of_a_template_whose_chirp_mass_is_far_off(tmp_path, mass_1, mass_2):
+    config = configure(tmp_path, SIMULATED, merger("loud", 3e5, 2e4))
+    observation, model = observe(config), choose_model(config)
+    values = {"mass_1": mass_1, "mass_2": mass_2, "spin_1z": 0.0, "spin_2z": 0.0, "lisa_time": 299950.0}
+    fit = fit_from_afar(config, observation, model, values, 1e-4, SerialPool())
+    assert Binary.of(fit.source).chirp_mass == pytest.approx(Binary(3e6, 1e6, 0, 0).chirp_mass, rel=1e-3)
 
 
 def test_pure_noise_gives_no_posterior(tmp_path):

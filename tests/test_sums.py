@@ -77,6 +77,17 @@ def test_samples_have_the_likelihood_of_their_signal_injected_and_windowed(analy
     assert abs(error_n.mean()) < 1e-4 * np.mean(plain)  # the stand-in for the window shifts all values alike
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_compressed_sum_follows_a_model_that_breaks_off_while_it_is_loud(tmp_path, seed):
+    heavy = {"mass_1": 1.7e7, "mass_2": 3e6, "spin_1z": 0.0, "spin_2z": -0.3}
+    data = {"noise": "gaussian", "duration": 2.6e6, "noise_seed": seed}
+    problem = problem_of(tmp_path, injection=heavy | {"luminosity_distance": 1500}, start=heavy, data=data)
+    analysis = Analysis(replace(problem, max_iterations=1), SerialPool())
+    analysis.run()
+    assert analysis.setup.snr > 3000
+    assert analysis.audit_error < 0.05
+
+
 def test_noise_free_likelihood_at_the_truth_is_half_the_snr_squared(tmp_path):
     problem = problem_of(tmp_path, waveform={"model": "IMRPhenomXHM"})
     setup, binary = Analysis(problem, SerialPool()).setup, Binary.of(TRUTH)

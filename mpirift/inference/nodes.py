@@ -15,7 +15,7 @@ _PANEL_ERROR, _PANEL_ERROR_IN_NOISE = 0.006, 0.0007
 #: The same for the one panel in which the model breaks off, and the most panels that are laid about that frequency.
 _STEP_ERROR, _MAX_STEP_PANELS = 0.006, 64
 #: The posterior of the total mass lies within about this, over the SNR, of the carrier's in its logarithm.
-_MASS_SPREAD = 20.0
+_MASS_SPREAD = 12.0
 #: Below this SNR the posterior strays as far from the carrier as a search does. At twice as much, half the panels do.
 _WIDE_SNR = 60.0
 #: The frequency, times the total mass, below which a signal has many cycles to go.
@@ -54,10 +54,9 @@ def posterior_panels(
 
 def _about_the_step(panels: Panels, buildup: Buildup, snr: float, spread: float) -> Panels:
     """Add narrow panels where a model breaks off while it is still heard. That frequency moves with the mass."""
-    density = snr**2 * buildup.share_mf[:, -2].sum() / (buildup.f[-1] - buildup.f[-2])
     low, high = np.clip(buildup.f[-1] * np.exp([-spread, spread]), panels.edges[0], panels.edges[-1])
     # The step lies a twelfth of a panel from a node, on average.
-    n_panels = min(int((high - low) * density / (12 * _STEP_ERROR**2)), _MAX_STEP_PANELS)
+    n_panels = min(int((high - low) * snr**2 * buildup.top_density / (12 * _STEP_ERROR**2)), _MAX_STEP_PANELS)
     outside = panels.edges[(panels.edges < low) | (panels.edges > high)]
     if n_panels <= panels.edges.size - outside.size + 1:
         return panels

@@ -53,7 +53,12 @@ class Buildup:
     @property
     def edge_density(self) -> float:
         """The share of SNR^2 per hertz at the two ends of the band."""
-        return float(self.share_mf[:, [0, -1]].sum(axis=0) @ (1 / np.diff(self.f)[[0, -1]]))
+        return float(self.share_mf[:, 0].sum() / (self.f[1] - self.f[0])) + self.top_density
+
+    @property
+    def top_density(self) -> float:
+        """The share of SNR^2 per hertz just below the band's top, or the frequency at which the model breaks off."""
+        return float(self.share_mf[:, -2].sum() / (self.f[-1] - self.f[-2]))
 
     def bandwidth(self, f_min: float = 0.0) -> float:
         """Return the standard deviation of the (2,2) mode's angular frequency above `f_min`."""

@@ -25,6 +25,11 @@ class Amplitudes(NamedTuple):
     widest: float
 
 
+def pattern_signs(pattern_kj: Real) -> Real:
+    """Return the sign of each P, given as a polynomial in cos(iota), or zero where that changes with iota."""
+    return np.trunc(np.sign(np.polynomial.polynomial.polyval(np.linspace(-0.95, 0.95, 40), pattern_kj.T)).mean(axis=1))
+
+
 @helper
 def free_amplitudes(whitener_kk: Complex, series_kj: Complex, time_width: float) -> Amplitudes:
     """Return the amplitudes at the centre of the series."""
@@ -71,7 +76,7 @@ def inclination_tension(amplitudes: Amplitudes, iota_min: float, iota_max: float
 def phase_tensions(amplitudes: Amplitudes, order_m: Integer, sign_k: Real, phase: float, n_sectors: int) -> Real:
     """Return the least n for each of some equal sectors, of which the first is centred on `phase`.
 
-    `sign_k` is the sign of P, or zero where that changes with iota. Any two amplitudes tell a multiple of the phase.
+    Any two amplitudes whose `pattern_signs` are not zero tell a multiple of the phase.
     """
     size, sector = sign_k.size, 2 * np.pi / n_sectors
     tension_n, angle_k, looseness_k = np.zeros(n_sectors), np.empty(size), np.empty(size)

@@ -12,9 +12,15 @@ from functools import cached_property
 import numpy as np
 
 from mpirift.arrays import Complex, Integer, Real
-from mpirift.harmonics import Mode, inclination_patterns
+from mpirift.harmonics import Mode, helicity_patterns
 from mpirift.jit import helper, kernel
-from mpirift.likelihood.amplitudes import first_guess, free_amplitudes, inclination_tension, phase_tensions
+from mpirift.likelihood.amplitudes import (
+    first_guess,
+    free_amplitudes,
+    inclination_tension,
+    pattern_signs,
+    phase_tensions,
+)
 from mpirift.likelihood.arrival import expand, find_arrival, whitener
 from mpirift.likelihood.overlaps import Overlaps
 from mpirift.likelihood.sphere import Blob, Patch, climb, integrate, polar_cap
@@ -63,10 +69,7 @@ class Marginaliser:
 
     @cached_property
     def _arguments(self) -> tuple:
-        plus, cross = inclination_patterns(self.modes).swapaxes(0, 1)
-        pattern_kj = np.stack([plus - cross, plus + cross], axis=1).reshape(2 * len(self.modes), -1)
-        sign_ki = np.sign(np.polynomial.polynomial.polyval(np.linspace(-0.95, 0.95, 40), pattern_kj.T))
-        sign_k = np.trunc(sign_ki.mean(axis=1))
+        pattern_kj = helicity_patterns(self.modes)
         distances = np.geomspace(*self.distance_range, self.ln_distance_prior.size)
         ln_prior = (self.ln_distance_prior + 2 * np.log(distances))[::-1].copy()
         scalars = (
@@ -77,7 +80,14 @@ class Marginaliser:
             self.expected,
             self.offset,
         )
-        return self.f, np.array([m for _, m in self.modes]), pattern_kj, sign_k, ln_prior, *map(float, scalars)
+        return (
+            self.f,
+            np.array([m for _, m in self.modes]),
+            pattern_kj,
+            pattern_signs(pattern_kj),
+            ln_prior,
+            *map(float, scalars),
+        )
 
     def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
         """Return the `COLUMNS`: ln L_marg, and one draw from the posterior of the five. `seed` is below 2^32."""

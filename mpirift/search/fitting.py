@@ -18,6 +18,7 @@ from mpirift.inference.locate import locate
 from mpirift.inference.problem import Problem
 from mpirift.parameters import BINARY_PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Binary, Source
 from mpirift.pose import pose
+from mpirift.prior import LN_CHIRP_MASS
 from mpirift.runtime.pool import Pool
 from mpirift.signals import signal_spectra
 from mpirift.waveforms.interface import Model
@@ -28,6 +29,8 @@ HELD = {"masses": BINARY_PARAMETERS[:2], "spins": BINARY_PARAMETERS[2:], "sky": 
 _N_BANDS = 16
 #: A light binary has half of its SNR^2 below about this frequency (Hz), and the factor by which it is approached.
 _LOUDEST_FREQUENCY, _STEP = 4e-3, 1.5
+#: A fit that moves this far in ln(chirp mass) starts again from there, at most so often.
+_FAR, _MAX_MOVES = 0.4, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +114,14 @@ def fit_from_afar(
         problem, f_min = _posed(config, replace(observation, f_min=f_min), model, values), f_min / _STEP
         with suppress(NoSignalError):
             values = _moved_to(values, problem, approach(problem))
-    problem = _posed(config, observation, model, values)
-    return _located(problem, approach(problem), pool)
+    # The default prior lies about the start, and a template tells the total mass far better than the chirp mass.
+    for _ in range(_MAX_MOVES):
+        problem = _posed(config, observation, model, values)
+        foothold = approach(problem)
+        if abs(foothold.intrinsic_d[LN_CHIRP_MASS] - np.log(problem.start.binary.chirp_mass)) < _FAR:
+            break
+        values = _moved_to(values, problem, foothold)
+    return _located(problem, foothold, pool)
 
 
 def refit(config: Config, observation: Observation, model: Model, source: Source, snr: float, pool: Pool) -> BestFit:

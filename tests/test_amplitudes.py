@@ -1,0 +1,44 @@
+"""The parts of the sphere that the free amplitudes rule out, against sources made with LAL's harmonics."""
+
+import numpy as np
+from brute_force import Toy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mpirift.harmonics import helicity_patterns
+from mpirift.jit import kernel
+from mpirift.likelihood.amplitudes import free_amplitudes, inclination_tension, pattern_signs, phase_tensions
+from mpirift.likelihood.arrival import expand, whitener
+from mpirift.parameters import Binary
+
+
+@kernel
+def compiled_tensions(whitener_kk, series_kj, time_width, order_m, sign_k, phase):
+    amplitudes, by_band = free_amplitudes(whitener_kk, series_kj, time_width), np.empty(6)
+    for band in range(6):
+        by_band[band] = inclination_tension(amplitudes, band * np.pi / 6, (band + 1) * np.pi / 6)
+    return by_band, phase_tensions(amplitudes, order_m, sign_k, phase, 12)
+
+
+def tensions(toy):
+    """In six bands of iota, and in twelve sectors, of which the first holds the source near its edge."""
+    overlaps, modes = toy.overlaps(), toy.model.modes
+    series_kj, sign_k = np.empty((2 * len(modes), 3), complex), pattern_signs(helicity_patterns(modes))
+    expand(overlaps.data_kf, toy.f, 0.0, 0.0, 0.0, series_kj)
+    order_m = np.array([m for _, m in modes])
+    return compiled_tensions(whitener(*overlaps), series_kj, toy.time_width, order_m, sign_k, toy.truth[1] + 0.25)
+
+
+@settings(max_examples=100)
+@given(st.floats(1.5, 3.5), st.floats(0, 3.14), st.floats(6.3, 7.4), st.floats(0.1, 1), st.integers(0, 2**31))
+def test_the_source_is_within_the_noise_of_its_own_patch(log_snr, iota, log_mass, mass_ratio, seed):
+    binary = Binary(10**log_mass, mass_ratio * 10**log_mass, 0.3, 0)
+    by_band, by_sector = tensions(Toy("IMRPhenomXHM", 10**log_snr, iota, seed, binary=binary))
+    assert max(by_band[int(6 * iota / np.pi)], by_sector[0]) < 4
+
+
+@given(st.sampled_from([0.8, 1.3, 1.85, 2.35]), st.integers(0, 2**31))
+def test_a_loud_source_rules_out_all_but_its_neighbourhood(iota, seed):
+    by_band, by_sector = tensions(Toy("IMRPhenomXHM", 3000, iota, seed, binary=Binary(6e6, 1e6, 0.3, 0)))
+    assert np.count_nonzero(by_band < 5) <= 2
+    assert by_sector[1:-1].min() > 5
