@@ -6,15 +6,20 @@ import gc
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from mpirift import __version__
 from mpirift.runtime import environment, job, stopping
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.progress import Console
 from mpirift.runtime.status import Status
+
+if TYPE_CHECKING:
+    from mpirift.config import Config
 
 logger = logging.getLogger("mpirift")
 
@@ -35,9 +40,7 @@ def main(argv: list[str] | None = None) -> int:
     """Carry out a command, and return its exit status."""
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     environment.prepare_libraries()
-    # The libraries leave many objects that never die. Searching them for cycles, often and at exit, takes 0.2 s.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # Python would search all that is left for cycles.
     program = partial(_on_rank_zero, arguments)
     if arguments.command is _run:
         stopping.catch_signals()
@@ -99,29 +102,47 @@ def _on_rank_zero(arguments: argparse.Namespace, pool: Pool) -> Status:
         logger.removeHandler(console)
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Libraries leave many objects that never die. Searching them for cycles would take a tenth of a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _settings(arguments: argparse.Namespace) -> "Config":
+    """Read the settings before the slow imports, so that a mistake in them is told at once."""
+    with _importing():
+        from mpirift.config import read_config
+
+    return read_config(arguments.config)
+
+
 def _warm_up() -> None:
-    import mpirift.program  # noqa: F401 (a worker has time for this while rank 0 reads the data)
-    from mpirift.likelihood.warm_up import warm_up
+    with _importing():
+        import mpirift.program  # noqa: F401 (a worker has time for this while rank 0 reads the data)
+        from mpirift.likelihood.warm_up import warm_up
 
     warm_up()
 
 
 def _run(arguments: argparse.Namespace, pool: Pool) -> Status:
     """Run an analysis, or resume it where its checkpoint stopped."""
-    from mpirift.config import read_config
-
-    config = read_config(arguments.config)
-    from mpirift.program import run
+    config = _settings(arguments)
+    with _importing():
+        from mpirift.program import run
 
     return Status.DONE if run(config, pool) else Status.NOT_CONVERGED
 
 
 def _check(arguments: argparse.Namespace, pool: Pool) -> None:
     """Validate the settings; print the MPI library, the SNR, the memory per rank and the expected cost."""
-    from mpirift.config import read_config
-
-    config = read_config(arguments.config)
-    from mpirift.program import check
+    config = _settings(arguments)
+    with _importing():
+        from mpirift.program import check
 
     text = check(config, arguments.ranks or pool.size)
     logger.info(f"MPI library: {job.describe_mpi()}")
@@ -131,23 +152,24 @@ def _check(arguments: argparse.Namespace, pool: Pool) -> None:
 
 def _inject(arguments: argparse.Namespace, pool: Pool) -> None:
     """Write the simulated data to a file."""
-    from mpirift.config import read_config
-
-    config = read_config(arguments.config)
-    from mpirift.data.inject import inject
+    config = _settings(arguments)
+    with _importing():
+        from mpirift.data.inject import inject
 
     inject(config)
 
 
 def _report(arguments: argparse.Namespace, pool: Pool) -> None:
     """Plot and diagnose a finished or running analysis, in RUN/report.html."""
-    from mpirift.report.command import report
+    with _importing():
+        from mpirift.report.command import report
 
     logger.info(report(arguments.run, arguments.lisa_rift))
 
 
 def _compare(arguments: argparse.Namespace, pool: Pool) -> None:
     """Compare runs: overlaid posteriors, JSD, normalised bias, sky-mode weights and Bayes factors."""
-    from mpirift.report.command import compare
+    with _importing():
+        from mpirift.report.command import compare
 
     logger.info(compare([arguments.first, *arguments.others], arguments.output))

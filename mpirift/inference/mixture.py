@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mpirift.arrays import Boolean, Real
-from mpirift.jit import kernel
+from mpirift.jit import helper, kernel
 
 #: The puffed copy's width, relative to its Gaussian. It has four degrees of freedom.
 _PUFF_WIDTH = 1.5
@@ -133,6 +133,17 @@ class Mixture:
         return Mixture(weight_k, mean_kd, covariance_kdd, self.period_d, floor_k, self.anchored_k[index])
 
 
+@helper
+def _gaussian(square: float) -> float:
+    """Return exp(-square / 2) to 1e-8 of itself, or zero below 1e-13. The C library's exp does not vectorise."""
+    x = min(square, 60.0) / 128
+    even, odd = 1 + x * x * (3 / 28 + x * x / 1680), x * (1 / 2 + x * x / 84)
+    value = (even - odd) / (even + odd)  # Pade's approximation to exp(-x)
+    for _ in range(6):
+        value *= value
+    return value if square < 60 else 0.0
+
+
 @kernel
 def _weigh(
     point_dn: Real,
@@ -176,8 +187,7 @@ def _weigh(
                 for i in range(count):
                     part_i[i] *= row_i[i]
             for i in range(count):
-                if square_i[i] < 60:
-                    part_i[i] += plain * height_k[k] * np.exp(-0.5 * square_i[i])
+                part_i[i] += plain * height_k[k] * _gaussian(square_i[i])
                 density_i[i] += part_i[i]
         for k in range(n_components if weight_n.size else 0):
             part_i, weight_i, total, square = part_ki[k], weight_n[start:], 0.0, 0.0

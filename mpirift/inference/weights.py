@@ -45,13 +45,11 @@ def jensen_shannon(first: Real, first_weight: Real, second: Real, second_weight:
     """Return the divergence in bits of two weighted samples, in bins that hold equal shares of the two."""
     both = np.concatenate([first, second])
     order = np.argsort(both)
-    total = np.concatenate([first_weight / first_weight.sum(), second_weight / second_weight.sum()])[order].cumsum()
-    edges = both[order][np.searchsorted(total, np.arange(1, n_bins) / n_bins * total[-1])]
-    shares = np.array(
-        [
-            np.bincount(np.searchsorted(edges, values), weight, n_bins) / weight.sum()
-            for values, weight in ((first, first_weight), (second, second_weight))
-        ]
-    )
+    share_sn = np.zeros((2, both.size))
+    share_sn[0, : first.size], share_sn[1, first.size :] = first_weight, second_weight
+    total_sn = share_sn.take(order, axis=1).cumsum(axis=1)
+    total_sn, ascending = total_sn / total_sn[:, -1:], both[order]
+    edges = ascending[np.searchsorted(total_sn.mean(axis=0), np.arange(1, n_bins) / n_bins)]
+    shares = np.diff(total_sn[:, np.searchsorted(ascending, edges, side="right") - 1], prepend=0.0, append=1.0)
     ratio = np.divide(shares, shares.mean(axis=0), out=np.ones_like(shares), where=shares > 0)
     return float((shares * np.log2(ratio)).sum() / 2)
