@@ -27,6 +27,7 @@ class Case:
     #: The likelihood calls that lisabeta's sampler needs for 20,000 effective samples, where that has been measured.
     peer_calls: float | None = None
     extra: dict = field(default_factory=dict)
+    f_min: float = 1e-4
 
     @property
     def source(self):
@@ -43,7 +44,10 @@ class Case:
         return source
 
     def write_config(self, path, data=None, **sections):
-        """Write the settings that simulate the data or, given the file `data`, that analyse it from a rough start."""
+        """Write the settings that simulate the data or, given the file `data`, that analyse it from a rough start.
+
+        `sections` add keys, and one that is None is left out.
+        """
         source, parser = self.source, configparser.ConfigParser()
         simulated = {
             "duration": self.duration,
@@ -53,7 +57,7 @@ class Case:
         parser.read_dict(
             {
                 "run": {"output": path.with_suffix("")},
-                "data": {"file": data} if data else simulated,
+                "data": {"f_min": self.f_min, **({"file": data} if data else simulated)},
                 **({} if data else {"injection": source}),
                 "noise": {"psd": "SciRDv1"},
                 "waveform": {"model": self.model},
@@ -68,7 +72,11 @@ class Case:
                 "prior": {"luminosity_distance": "100, 3e6"},
             }
         )
-        parser.read_dict(sections)
+        for name, keys in sections.items():
+            if keys is None:
+                parser.remove_section(name)
+            else:
+                parser.read_dict({name: keys})
         with open(path, "w") as file:
             parser.write(file)
         return path
@@ -80,6 +88,13 @@ PAPER = [
     Case("Table 1, 4 months", "IMRPhenomXHM", 11141120, 5, TABLE_1, peer_calls=7.7e6),
     Case("Table 2, 1 year", "IMRPhenomD", 365 * DAY, 5, TABLE_2, peer_calls=17e6),
 ]
+
+
+def short(model):
+    """Six days of a source that every model covers, without noise. Extra parameters lie a quarter up their ranges."""
+    extra = {name: low + (high - low) / 4 for name, (low, high) in load_model(model).validity.extra.items()}
+    parameters = 6e6, 2e6, 0.4, 0.2, 1e5, 0.9, 2.1, 0.3, 4.0, -0.4, 400000
+    return Case("8e6, 6 days", model, 491520, 10, parameters, extra=extra, f_min=3e-4)
 
 
 def assorted(model, seed):

@@ -1,21 +1,16 @@
 """Time mpirift beside lisabeta, in one run, and print the tables of docs/performance.md.
 
-    python benchmarks/speed.py [--seed N] [--only PART ...]
+    python benchmarks/speed.py [--seed N] [--only PART ...] [--models NAME ...]
 
-It needs the `test` extra, `mpirun`, and an idle machine. Whole analyses are timed from launch to exit, after one
-that warms the cache. Grid points are drawn from a finished posterior and timed in turn with lisabeta's call.
+It needs the `test` extra, `mpirun`, and an idle machine. Whole analyses are timed from launch to exit, with a warm
+cache. Grid points are drawn from a finished posterior and timed in turn with lisabeta's call.
 """
 
 import argparse
-import cProfile
-import json
-import os
-import pstats
-import resource
-import subprocess
+import shutil
 import tempfile
-import time
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from mpirift.runtime.environment import prepare_libraries
@@ -24,7 +19,8 @@ prepare_libraries()  # One thread, which must be set before numpy loads.
 
 import numpy as np  # noqa: E402
 from lisabeta.lisa.lisa import LikelihoodLISASMBH_LinearResiduals  # noqa: E402
-from sources import PAPER, assorted  # noqa: E402
+from sources import PAPER, assorted, short  # noqa: E402
+from timing import best_times, command, library_seconds, table  # noqa: E402
 
 from mpirift.config import read_config  # noqa: E402
 from mpirift.errors import InputError  # noqa: E402
@@ -40,35 +36,6 @@ from mpirift.stored import load_result  # noqa: E402
 from mpirift.waveforms.registry import MODELS, load_model  # noqa: E402
 
 STAGES = ("data", "locate", "grids", "fit", "audit")
-
-
-def command(*arguments, ranks=1, environment=None):
-    """Run mpirift, and return its wall-clock and CPU seconds."""
-    before, began = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-    subprocess.run(
-        ["mpirun", "-n", str(ranks), "mpirift", *map(str, arguments)],
-        check=True,
-        stdout=subprocess.DEVNULL,
-        env=os.environ | (environment or {}),
-    )
-    return time.perf_counter() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
-def table(title, header, rows):
-    print(f"\n{title}\n\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|", flush=True)
-    for row in rows:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
-
-
-def best_times(*functions, repeats=7):
-    """Return each function's least CPU time, with their repeats interleaved."""
-
-    def once(function):
-        began = time.process_time()
-        function()
-        return time.process_time() - began
-
-    return np.min([[once(function) for function in functions] for _ in range(repeats)], axis=0)
 
 
 def peer_call(case):
@@ -89,15 +56,17 @@ def peer_call(case):
 class Run:
     """A case, injected and analysed on two ranks, and then opened again to time its grid points."""
 
-    def __init__(self, case, folder):
+    def __init__(self, case, folder, **sections):
         self.case, self.folder = case, Path(tempfile.mkdtemp(dir=folder))
         self.inject = command("inject", case.write_config(self.folder / "inject.ini"))
-        self.config = self.configure("run")
-        self.wall, self.cpu = command(self.config, ranks=2)
-        self.summary = json.loads((self.folder / "run" / "summary.json").read_text())
+        self.seconds = self.analyse("run", 2, **sections)
+        self.config, self.result = self.folder / "run.ini", load_result(self.folder / "run")
 
-    def configure(self, name, **sections):
-        return self.case.write_config(self.folder / f"{name}.ini", self.folder / "inject" / "data.h5", **sections)
+    def analyse(self, name, ranks, **sections):
+        """Analyse the data afresh, in a folder of this name."""
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        config = self.case.write_config(self.folder / f"{name}.ini", self.folder / "inject" / "data.h5", **sections)
+        return command(config, ranks=ranks)
 
     def grid(self, n_points, **changes):
         """Return a function that evaluates `n_points` of the posterior, for the problem with some `changes`."""
@@ -111,147 +80,119 @@ class Run:
         likelihood = Setup.of(problem, state.reference).likelihood
         return lambda: evaluate(likelihood, points)
 
+    @cached_property
+    def alone(self):
+        return self.analyse("alone", 1)
 
-def library_share(function):
-    """Return the share of a function's time that is spent inside LALSimulation or pyseobnr."""
-    seconds, profile = best_times(function, repeats=2)[0], cProfile.Profile(time.process_time)
-    profile.runcall(function)
-    entries = pstats.Stats(profile).stats.items()
-    inside = sum(times[2] for (_, _, name), times in entries if "lalsimulation" in name)
-    inside += max((times[3] for (path, _, _), times in entries if "pyseobnr" in path), default=0.0)
-    return min(inside / seconds, 1.0)
-
-
-def truth_quantiles(run):
-    posterior = load_result(run.folder / "run").posterior
-    return " ".join(f"{100 * np.mean(posterior[name] < run.case.source[name]):.0f}" for name in BINARY_PARAMETERS)
+    def cells(self, grid, n_points, seconds_per_point):
+        """Return what the tables of whole analyses have in common."""
+        summary, posterior, truth = self.result.summary, self.result.posterior, self.case.source
+        n_waveforms = summary["waveform_evaluations"]
+        return {
+            "Truth's percentiles: m1, m2, spins": " ".join(
+                f"{100 * np.mean(posterior[name] < truth[name]):.0f}" for name in BINARY_PARAMETERS
+            ),
+            "Wall, s": f"{self.seconds.wall:.1f}",
+            "CPU, s": f"{self.seconds.cpu:.1f}",
+            " / ".join(STAGES) + ", s": " / ".join(f"{summary['seconds'][stage]:.1f}" for stage in STAGES),
+            "Waveforms": n_waveforms,
+            "In the library": f"{library_seconds(grid) / n_points * n_waveforms / self.seconds.cpu:.0%}",
+            "ms per point": f"{1e3 * seconds_per_point:.3g}",
+        }
 
 
 def analyses(runs):
-    def rows():
-        for run in runs:
-            grid, peer, summary = run.grid(200), peer_call(run.case), run.summary
-            ours, theirs = best_times(grid, lambda peer=peer: [peer() for _ in range(200)]) / 200
-            floor = library_share(grid) * ours * summary["waveform_evaluations"] / run.cpu
-            speed_up = f"{theirs * run.case.peer_calls / run.cpu:.0f}" if run.case.peer_calls else ""
-            yield (
-                run.case.name,
-                run.case.model,
-                truth_quantiles(run),
-                f"{run.wall:.1f}",
-                f"{run.cpu:.1f}",
-                speed_up,
-                summary["likelihood_evaluations"],
-                f"{1e3 * ours:.2f}",
-                f"{ours / theirs:.2f}",
-                f"{floor:.0%}",
-                " / ".join(f"{summary['seconds'][stage]:.1f}" for stage in STAGES),
-            )
-
-    table(
-        "Whole analyses: 20,000 effective samples on 2 ranks",
-        (
-            "Source",
-            "Model",
-            "Truth's percentiles: m1, m2, spins",
-            "Wall, s",
-            "CPU, s",
-            "Times faster than lisabeta",
-            "Grid points",
-            "ms per point",
-            "Point / lisabeta call",
-            "In LAL",
-            " / ".join(STAGES) + ", s",
-        ),
-        rows(),
-    )
+    for run in runs:
+        grid, peer, case = run.grid(200), peer_call(run.case), run.case
+        ours, theirs = best_times(grid, lambda peer=peer: [peer() for _ in range(200)]) / 200
+        median = np.median([other.seconds.cpu for other in runs if other.case.model == case.model])
+        yield {
+            "Source": case.name,
+            "Model": case.model,
+            **run.cells(grid, 200, ours),
+            "Point / lisabeta call": f"{ours / theirs:.2f}",
+            "Times faster than lisabeta": f"{theirs * case.peer_calls / run.seconds.cpu:.0f}"
+            if case.peer_calls
+            else "",
+            "CPU / model's median": f"{run.seconds.cpu / median:.1f}",
+            "Gain from 2 ranks": f"{run.alone.wall / run.seconds.wall:.2f}",
+        }
 
 
-def models(run):
-    def rows():
-        for name in MODELS:
-            try:
-                model = load_model(name)
-            except InputError:
-                yield name, "not installed", ""
-                continue
-            if model.validity.extra:
-                yield name, "see docs/models.md", ""
-                continue
-            n_points = 4 if model.costly else 100
-            grid = run.grid(n_points, model=model)
-            yield name, f"{1e3 * best_times(grid, repeats=3)[0] / n_points:.3g}", f"{library_share(grid):.0%}"
+def models(names, folder):
+    for name in names:
+        run = Run(short(name), folder, run={"effective_samples": 500})
+        n_points = 4 if MODELS[name].costly else 100
+        grid = run.grid(n_points)
+        yield {"Model": name, **run.cells(grid, n_points, best_times(grid, repeats=3)[0] / n_points)}
 
-    table(f"One grid point of each model, at {run.case.name}", ("Model", "ms", "In the waveform library"), rows())
+
+def is_installed(name):
+    try:
+        return bool(load_model(name))
+    except InputError:
+        print(f"{name} is not installed.")
+        return False
 
 
 def full_sum(runs):
-    table(
-        "One grid point with sum = full",
-        ("Source", "Model", "s"),
-        (
-            (run.case.name, run.case.model, f"{best_times(run.grid(2, full_sum=True), repeats=2)[0] / 2:.3f}")
-            for run in runs
-        ),
-    )
+    for run in runs:
+        seconds = best_times(run.grid(2, full_sum=True), repeats=2)[0] / 2
+        yield {"Source": run.case.name, "Model": run.case.model, "s": f"{seconds:.3f}"}
 
 
 def commands(runs):
-    def rows():
-        for run in runs:
-            alone = command(run.configure("alone"))
-            folders = run.folder / "run", run.folder / "alone"
-            others = (
-                command("check", run.config),
-                command("report", folders[0]),
-                command("compare", *folders, "-o", run.folder / "compare"),
-                command(run.config),
-            )
-            yield (
-                run.case.name,
-                f"{alone[0]:.1f}",
-                f"{run.wall:.1f}",
-                f"{alone[0] / run.wall:.2f}",
-                *(f"{wall:.1f}" for wall, _ in (run.inject, *others)),
-            )
+    for run in runs:
+        pairs = [[run.analyse(f"on_{ranks}", ranks).wall for ranks in (1, 2)] for _ in range(3)]
+        (one, two), folders = np.min(pairs, axis=0), (run.folder / "run", run.folder / "on_1")
+        others = {
+            "run, no start": run.analyse("blind", 2, start=None),
+            "run again": command(run.config),
+            "inject": run.inject,
+            "check": command("check", run.config),
+            "report": command("report", folders[0]),
+            "compare": command("compare", *folders, "-o", run.folder / "compare"),
+        }
+        yield {
+            "Source": run.case.name,
+            "run, 1 rank": f"{one:.1f}",
+            "run, 2 ranks": f"{two:.1f}",
+            "Gain": f"{one / two:.2f}",
+            **{name: f"{seconds.wall:.1f}" for name, seconds in others.items()},
+        }
 
-    table(
-        "Commands, in wall-clock seconds",
-        ("Source", "run, 1 rank", "run, 2 ranks", "Ratio", "inject", "check", "report", "compare", "run again"),
-        rows(),
-    )
+
+def first_and_second_run(folder, environment):
+    """Return the wall time of a small run, twice."""
+    configs = (Path(tempfile.mkdtemp(dir=folder)) / "run.ini" for _ in range(2))
+    case, settings = short("IMRPhenomXHM"), {"effective_samples": 500}
+    return [command(case.write_config(path, run=settings), ranks=2, environment=environment).wall for path in configs]
 
 
 def main():
-    parts = ("analyses", "models", "full", "commands", "compiling")
+    parts = ("compiling", "analyses", "full", "commands", "models")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=1, help="draws the assorted sources' spins and angles")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS, help="for the table of models")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        quick = replace(PAPER[0], duration=864000, sample_interval=20, parameters=(*PAPER[0].parameters[:-1], 800000))
-        cache = {"NUMBA_CACHE_DIR": f"{folder}/cache"} if "compiling" in arguments.only else {}
-        cold, warm = (
-            command(
-                quick.write_config(Path(folder) / f"{name}.ini", run={"effective_samples": 500}),
-                ranks=2,
-                environment=cache,
-            )[0]
-            for name in ("cold", "warm")
-        )
-        if cache:
+        first_and_second_run(folder, {})  # This warms the usual cache.
+        if "compiling" in arguments.only:
+            cold, warm = first_and_second_run(folder, {"NUMBA_CACHE_DIR": f"{folder}/cache"})
             print(f"The first run spends {cold - warm:.1f} s compiling.")
-            command(quick.write_config(Path(folder) / "usual_cache.ini", run={"effective_samples": 500}))
-        paper = [Run(case, folder) for case in PAPER]
+        paper = [Run(case, folder) for case in PAPER] if {"analyses", "full", "commands"} & {*arguments.only} else []
         if "analyses" in arguments.only:
             cases = (case for model in ("IMRPhenomD", "IMRPhenomXHM") for case in assorted(model, arguments.seed))
-            analyses([*paper, *(Run(case, folder) for case in cases)])
-        if "models" in arguments.only:
-            models(paper[0])
+            runs = [*paper, *(Run(case, folder) for case in cases)]
+            table("Whole analyses: 20,000 effective samples on 2 ranks", analyses(runs))
         if "full" in arguments.only:
-            full_sum(paper)
+            table("One grid point with sum = full", full_sum(paper))
         if "commands" in arguments.only:
-            commands(paper)
+            table("Commands, in wall-clock seconds", commands(paper))
+        if "models" in arguments.only:
+            names = list(filter(is_installed, arguments.models))
+            table("Each model: 500 effective samples on 2 ranks", models(names, folder))
 
 
 if __name__ == "__main__":
