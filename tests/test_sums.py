@@ -88,6 +88,17 @@ def test_compressed_sum_follows_a_model_that_breaks_off_while_it_is_loud(tmp_pat
     assert analysis.audit_error < 0.05
 
 
+@pytest.mark.parametrize(("total", "tdi"), [(2.6e5, 1.5), (3e5, 1.5), (3.4e5, 1.5), (5.5e5, 2), (6.5e5, 2)])
+def test_compressed_sum_holds_where_the_ringdown_meets_a_null_of_tdi(tmp_path, total, tdi):
+    light = {"mass_1": 0.7 * total, "mass_2": 0.3 * total, "spin_1z": 0.1, "spin_2z": -0.1}
+    data = {"noise": "gaussian", "sample_interval": 5, "tdi": tdi}
+    problem = problem_of(tmp_path, injection=light | {"luminosity_distance": 4000}, start=light, data=data)
+    analysis = Analysis(replace(problem, max_iterations=1), SerialPool())
+    analysis.run()
+    assert analysis.setup.surface.sum.panels.edges[-1] > (0.06 if tdi == 1.5 else 0.03)
+    assert analysis.audit_error < 0.02
+
+
 def test_noise_free_likelihood_at_the_truth_is_half_the_snr_squared(tmp_path):
     problem = problem_of(tmp_path, waveform={"model": "IMRPhenomXHM"})
     setup, binary = Analysis(problem, SerialPool()).setup, Binary.of(TRUTH)
