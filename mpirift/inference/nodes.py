@@ -33,8 +33,8 @@ _CELLS = np.linspace(-1.0, 1.0, 33)
 _MEAN_BY_CELL, _MEAN_SQUARE_BY_CELL = (np.diff((_ERROR_SHAPE**n).integ()(_CELLS)) / np.diff(_CELLS) for n in (1, 2))
 #: An ecliptic position with a large Doppler shift and no symmetry.
 _ANY_SKY = 1.0, 0.3
-#: A kink or a model's jitter would have its panel halved for ever.
-_MAX_HALVINGS = 3
+#: A kink or a model's jitter would have its panel halved for ever. For (h|h), a panel may get as narrow as a notch.
+_MAX_HALVINGS, _MAX_NORM_HALVINGS = 3, 7
 
 
 def posterior_panels(
@@ -52,9 +52,11 @@ def posterior_panels(
     if buildup.f[-1] == waveform.f_max:
         panels = _about_the_step(panels, buildup, snr * 2**refinement, _MASS_SPREAD * (1 + refinement) / snr)
     tolerance = (_PANEL_ERROR_IN_NOISE if spectrum.noisy else _PANEL_ERROR) / 2**refinement
-    for _ in range(_MAX_HALVINGS):
+    for halvings in range(_MAX_NORM_HALVINGS):
         square_n, norm_n = _errors(panels, waveform, time_scale, spectrum, instrument)
-        poor_n = (snr**2 * square_n > tolerance**2) | (snr**2 * norm_n > _NORM_ERROR / 2**refinement)
+        poor_n = snr**2 * norm_n > _NORM_ERROR / 2**refinement
+        if halvings < _MAX_HALVINGS:
+            poor_n |= snr**2 * square_n > tolerance**2
         if not poor_n.any():
             break
         panels = panels.halved(poor_n)
