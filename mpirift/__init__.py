@@ -13,6 +13,7 @@ _HOMES = {
     "Result": "stored",
     "InputError": "errors",
     "WaveformError": "errors",
+    "Stopped": "runtime.status",
 }
 __all__ = list(_HOMES)
 
