@@ -27,6 +27,13 @@ def test_analyse_gives_the_samples_of_the_command(tmp_path, tmp_path_factory, ca
     assert result.folder == tmp_path / "again" and "Iteration 1" in capsys.readouterr().out
 
 
+def test_analyse_stops_at_the_wall_time_and_resumes(tmp_path):
+    with pytest.raises(mpirift.Stopped, match="wall time"):
+        mpirift.analyse(configure(tmp_path, run={"wall_time": 1}).path)
+    assert (tmp_path / "run" / "checkpoint.h5").exists()
+    assert mpirift.analyse(configure(tmp_path).path).summary["converged"]
+
+
 def test_a_runs_likelihood_gives_its_samples_their_own_values(tmp_path_factory):
     folder = finished(tmp_path_factory, "healthy")
     result, likelihood = mpirift.load_result(folder), mpirift.Likelihood(folder)
