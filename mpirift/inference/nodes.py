@@ -110,7 +110,7 @@ def _errors(
     power_mcnx, check_power_mcnx = ((abs(part) ** 2).sum(axis=2) for part in (node_mcpnx, check_mcpnx))
     weight_cnx = spectrum.weight_cf[:, np.searchsorted(spectrum.f[:-1], panels.f)].reshape(3, -1, ORDER)
     n_bins_n = np.diff(np.searchsorted(spectrum.f, panels.edges))
-    snr_squared = np.einsum("mcnx,mnx,cnx,n", power_mcnx, open_mnx, weight_cnx, n_bins_n / ORDER, optimize=False)
+    snr_squared = np.einsum("mcnx,mnx,cnx,n", power_mcnx, open_mnx, weight_cnx, n_bins_n / ORDER)
     # Neither error vanishes at a TDI null, as the signal does, so each meets the great weights beside the notch.
     weight_cnk, open_mn = _cell_weights(panels, spectrum) / snr_squared, open_mnx.max(axis=2)
     square_mcn = (_cubic_error(node_mcpnx, check_mcpnx) ** 2).sum(axis=2)
