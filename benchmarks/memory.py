@@ -25,12 +25,12 @@ QUICKSTART = Path(__file__).resolve().parents[1] / "configs" / "quickstart.ini"
 def record_rank(config):
     """Be one rank of mpirift, and write down what it used."""
     from mpirift import cli
-    from mpirift.runtime import environment, ranks
+    from mpirift.runtime import environment, mpi_pool
 
     environment.prepare_libraries()
     record, rank = {"points": 0, "seconds": 0.0}, environment.launched()[1]
     if rank == 0:
-        from mpirift.runtime.folder import RunFolder
+        from mpirift.runtime.run_folder import RunFolder
 
         def checkpoint(*arguments, save=RunFolder.checkpoint):
             record.setdefault("set-up", time.process_time())
@@ -38,14 +38,14 @@ def record_rank(config):
 
         RunFolder.checkpoint = checkpoint
 
-    def evaluate(worker, order, run=ranks.Worker._evaluate):
+    def evaluate(worker, order, run=mpi_pool.Worker._evaluate):
         before, outcome = time.process_time(), run(worker, order)
         if hasattr(order.task, "seed_ns"):
             record["points"] += order.task.seed_ns.size
             record["seconds"] += time.process_time() - before
         return outcome
 
-    ranks.Worker._evaluate = evaluate
+    mpi_pool.Worker._evaluate = evaluate
     status = cli.main([str(config)])
     record["MB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     (config.parent / f"rank{rank}.json").write_text(json.dumps(record))

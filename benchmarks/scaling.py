@@ -28,7 +28,7 @@ BANDWIDTH, LATENCY = 1e9, 0.02
 def record_rank(config):
     """Be one rank of mpirift, and write down its tasks' costs and its messages' sizes."""
     from mpirift import cli
-    from mpirift.runtime import environment, mpi, ranks
+    from mpirift.runtime import environment, mpi, mpi_pool
 
     record = {"tasks": [], "dealing": [], "sent": 0, "broadcast": 0}
 
@@ -50,15 +50,15 @@ def record_rank(config):
 
         return wrapper
 
-    def dealt(pool, *arguments, run=ranks.MpiPool._run):
+    def dealt(pool, *arguments, run=mpi_pool.MpiPool._run):
         before, n_before = work(), len(record["tasks"])
         yield from run(pool, *arguments)
         own = sum(cost for _, cost in record["tasks"][n_before:])
         record["dealing"].append((pool._map.number, work() - before - own))
 
-    ranks.MpiPool._run = dealt
-    ranks.Worker._evaluate = timed(ranks.Worker._evaluate, lambda worker, order: order.map_number)
-    ranks.MpiPool._evaluate = timed(ranks.MpiPool._evaluate, lambda pool, *_: pool._map.number)
+    mpi_pool.MpiPool._run = dealt
+    mpi_pool.Worker._evaluate = timed(mpi_pool.Worker._evaluate, lambda worker, order: order.map_number)
+    mpi_pool.MpiPool._evaluate = timed(mpi_pool.MpiPool._evaluate, lambda pool, *_: pool._map.number)
     mpi.Channel.send = weighed(mpi.Channel.send, "sent")
     mpi.Channel.broadcast = weighed(mpi.Channel.broadcast, "broadcast")
     status = cli.main([str(config)])

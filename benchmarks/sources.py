@@ -8,8 +8,8 @@ import numpy as np
 from mpirift.constants import DAY, YEAR
 from mpirift.lisa.noise import NoiseModel
 from mpirift.lisa.response import Instrument
-from mpirift.parameters import SOURCE_PARAMETERS, Binary
-from mpirift.signals import arrival_time, signal_spectra
+from mpirift.lisa.signal import arrival_time, signal_spectra
+from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import guide_model, load_model
 

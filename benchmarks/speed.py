@@ -6,6 +6,7 @@ It needs the `test` extra, `mpirun`, and an idle machine. Whole analyses are tim
 cache. Grid points are drawn from a finished posterior and timed in turn with lisabeta's call.
 """
 
+# ruff: noqa: E402
 import argparse
 import shutil
 import tempfile
@@ -17,23 +18,23 @@ from mpirift.runtime.environment import prepare_libraries
 
 prepare_libraries()  # One thread, which must be set before numpy loads.
 
-import numpy as np  # noqa: E402
-from lisabeta.lisa.lisa import LikelihoodLISASMBH_LinearResiduals  # noqa: E402
-from sources import PAPER, assorted, short  # noqa: E402
-from timing import best_times, command, library_seconds, table  # noqa: E402
+import numpy as np
+from lisabeta.lisa.lisa import LikelihoodLISASMBH_LinearResiduals
+from sources import PAPER, assorted, short
+from timing import best_times, command, library_seconds, table
 
-from mpirift.config import read_config  # noqa: E402
-from mpirift.errors import InputError  # noqa: E402
-from mpirift.inference.analysis import skies_per_point  # noqa: E402
-from mpirift.inference.iterations import pooled  # noqa: E402
-from mpirift.inference.setup import Setup  # noqa: E402
-from mpirift.inference.state import State  # noqa: E402
-from mpirift.likelihood.grid import Points, evaluate  # noqa: E402
-from mpirift.parameters import BINARY_PARAMETERS  # noqa: E402
-from mpirift.run import prepare  # noqa: E402
-from mpirift.runtime.checkpoint import read_checkpoint  # noqa: E402
-from mpirift.stored import load_result  # noqa: E402
-from mpirift.waveforms.registry import MODELS, load_model  # noqa: E402
+from mpirift.config import read_config
+from mpirift.errors import InputError
+from mpirift.inference.analysis import skies_per_point
+from mpirift.inference.setup import Setup
+from mpirift.inference.state import State
+from mpirift.io.result import load_result
+from mpirift.likelihood.marginal_likelihood import Points, evaluate
+from mpirift.parameters.binary import BINARY_PARAMETERS
+from mpirift.pipeline.dispatch import prepare
+from mpirift.runtime.checkpoint import read_checkpoint
+from mpirift.sampling.grid import pooled
+from mpirift.waveforms.registry import MODELS, load_model
 
 STAGES = ("data", "locate", "grids", "fit", "audit")
 

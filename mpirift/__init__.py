@@ -9,8 +9,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "analyse": "api",
     "Likelihood": "api",
-    "load_result": "stored",
-    "Result": "stored",
+    "load_result": "io.result",
+    "Result": "io.result",
     "InputError": "errors",
     "WaveformError": "errors",
     "Stopped": "runtime.status",

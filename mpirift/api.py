@@ -8,26 +8,27 @@ from pathlib import Path
 
 import numpy as np
 
-from mpirift import program
-from mpirift.arrays import Complex, Real
 from mpirift.config import Config, read_config
-from mpirift.data.observation import Observation, load_observation
-from mpirift.data.series import Series
-from mpirift.data.sources import add_signal
+from mpirift.data.observation import Observation
+from mpirift.data.simulate import add_signal
+from mpirift.data.time_series import TimeSeries
 from mpirift.errors import InputError
 from mpirift.inference.setup import Setup
 from mpirift.inference.state import State
-from mpirift.likelihood.split import SplitSpectrum
+from mpirift.inputs.data import load_observation
+from mpirift.inputs.problem import choose_model
+from mpirift.io.result import Result, holds_many, load_result
+from mpirift.likelihood.split_spectrum import SplitSpectrum
 from mpirift.lisa import frames
-from mpirift.parameters import SOURCE_PARAMETERS, Binary, Source
-from mpirift.pose import choose_model
-from mpirift.reopen import reopen
+from mpirift.lisa.signal import Gain, arrival_time, signal_spectra
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary, Source
+from mpirift.pipeline import dispatch as program
+from mpirift.pipeline.dispatch import reopen
 from mpirift.runtime.checkpoint import read_checkpoint
 from mpirift.runtime.pool import SerialPool
 from mpirift.runtime.progress import Console
-from mpirift.signals import Gain, arrival_time, signal_spectra
 from mpirift.spelling import suggestion
-from mpirift.stored import Result, holds_many, load_result
 from mpirift.waveforms.interface import Model, Reach
 
 Parameters = Mapping[str, float]
@@ -111,7 +112,7 @@ class Likelihood:
     def time_series(self, parameters: Parameters | None = None, /, **changes: float) -> tuple[Real, Real]:
         """Return the times of all the data's samples, and the signal's A, E and T there, with no window."""
         observation, grid = self._observation, self._observation.series.grid
-        series = Series(grid, np.zeros((3, grid.size)))
+        series = TimeSeries(grid, np.zeros((3, grid.size)))
         add_signal(series, observation.instrument, self._model, self._source(parameters, changes)[0], observation.f_min)
         return grid.times(slice(None)), series.strain_ct
 

@@ -123,7 +123,7 @@ def _settings(arguments: argparse.Namespace) -> "Config":
 
 def _warm_up() -> None:
     with _importing():
-        import mpirift.program  # noqa: F401 (a worker has time for this while rank 0 reads the data)
+        import mpirift.pipeline.dispatch  # noqa: F401 (a worker has time for this while rank 0 reads the data)
         from mpirift.likelihood.warm_up import warm_up
 
     warm_up()
@@ -133,7 +133,7 @@ def _run(arguments: argparse.Namespace, pool: Pool) -> Status:
     """Run an analysis, or resume it where its checkpoint stopped."""
     config = _settings(arguments)
     with _importing():
-        from mpirift.program import run
+        from mpirift.pipeline.dispatch import run
 
     return Status.DONE if run(config, pool) else Status.NOT_CONVERGED
 
@@ -142,7 +142,7 @@ def _check(arguments: argparse.Namespace, pool: Pool) -> None:
     """Validate the settings; print the MPI library, the SNR, the memory per rank and the expected cost."""
     config = _settings(arguments)
     with _importing():
-        from mpirift.program import check
+        from mpirift.pipeline.dispatch import check
 
     text = check(config, arguments.ranks or pool.size)
     logger.info(f"MPI library: {job.describe_mpi()}")
@@ -154,7 +154,7 @@ def _inject(arguments: argparse.Namespace, pool: Pool) -> None:
     """Write the simulated data to a file."""
     config = _settings(arguments)
     with _importing():
-        from mpirift.data.inject import inject
+        from mpirift.pipeline.inject import inject
 
     inject(config)
 

@@ -3,7 +3,7 @@
 import configparser
 
 from mpirift.config import read_config
-from mpirift.run import prepare
+from mpirift.inputs.problem import load_problem
 
 TRUTH = {
     "mass_1": 3e6,
@@ -42,4 +42,4 @@ def configure(folder, **sections):
 
 
 def problem_of(folder, **sections):
-    return prepare(configure(folder, **sections))[1]
+    return load_problem(configure(folder, **sections))[1]

@@ -4,11 +4,11 @@ import lal
 import numpy as np
 from scipy.special import logsumexp
 
-from mpirift.likelihood.marginal import Marginaliser
+from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
 from mpirift.likelihood.overlaps import NodeSum
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument, Track, mode_responses
-from mpirift.parameters import Binary
+from mpirift.parameters.binary import Binary
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 

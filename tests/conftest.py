@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from mpirift.runtime import environment, mpi
-from mpirift.runtime.ranks import MpiPool, Worker
+from mpirift.runtime.mpi_pool import MpiPool, Worker
 
 environment.prepare_libraries()
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from mpirift.config import read_config
-from mpirift.data.observation import load_observation
-from mpirift.parameters import Binary
-from mpirift.signals import arrival_time, signal_spectra
+from mpirift.inputs.data import load_observation
+from mpirift.lisa.signal import arrival_time, signal_spectra
+from mpirift.parameters.binary import Binary
 from mpirift.waveforms.registry import load_model
 
 BLIND_CATALOGUE = Path(__file__).parent.parent / "configs/sangria_blind.csv"

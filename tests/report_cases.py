@@ -5,8 +5,8 @@ from pathlib import Path
 
 from analysis_cases import TRUTH, configure
 
-from mpirift import program
-from mpirift.parameters import SKY_PARAMETERS
+from mpirift.parameters.binary import SKY_PARAMETERS
+from mpirift.pipeline import dispatch as program
 from mpirift.runtime.pool import SerialPool
 
 LABEL = '_<script>alert("&")</script> $x_ \\$y$'

@@ -51,7 +51,7 @@ def write_config(folder, old="", new=""):
 def main(fault, rank, n_points, config):
     """Strike on `rank` at its `n_points`-th grid point after the first checkpoint, with a signal or an exception."""
     prepare_libraries()
-    from mpirift.likelihood.marginal import Marginaliser
+    from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
 
     marginalise, countdown = Marginaliser.__call__, iter(range(int(n_points), -1, -1))
 

@@ -5,11 +5,16 @@ from brute_force import Toy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mpirift.harmonics import helicity_patterns
-from mpirift.jit import kernel
-from mpirift.likelihood.amplitudes import free_amplitudes, inclination_tension, pattern_signs, phase_tensions
-from mpirift.likelihood.arrival import expand, whitener
-from mpirift.parameters import Binary
+from mpirift.likelihood.marginalisation.amplitudes import (
+    free_amplitudes,
+    inclination_tension,
+    pattern_signs,
+    phase_tensions,
+)
+from mpirift.likelihood.marginalisation.arrival import expand, whitener
+from mpirift.numerics.jit import kernel
+from mpirift.parameters.binary import Binary
+from mpirift.waveforms.harmonics import helicity_patterns
 
 
 @kernel

@@ -9,17 +9,17 @@ import pytest
 from analysis_cases import TRUTH, configure, problem_of
 from scipy import stats
 
-from mpirift import results
 from mpirift.errors import InputError, NoSignalError, WaveformError
 from mpirift.inference import analysis as analysis_module
-from mpirift.inference import reference
 from mpirift.inference.analysis import Analysis
-from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import Templates
-from mpirift.likelihood.panels import Panels
+from mpirift.likelihood import segment as reference
+from mpirift.likelihood.marginal_likelihood import Templates
+from mpirift.likelihood.marginalisation import marginaliser as marginal
+from mpirift.likelihood.relative_binning.bins import Panels
 from mpirift.lisa import frames
-from mpirift.parameters import BINARY_PARAMETERS, SOURCE_PARAMETERS
-from mpirift.program import check, run
+from mpirift.parameters.binary import BINARY_PARAMETERS, SOURCE_PARAMETERS
+from mpirift.pipeline import summary as results
+from mpirift.pipeline.dispatch import check, run
 from mpirift.runtime.pool import SerialPool
 
 SKY = {"ecliptic_longitude": 1.2, "ecliptic_latitude": 0.5}

@@ -9,7 +9,7 @@ from analysis_cases import TRUTH, configure
 from report_cases import finished
 
 import mpirift
-from mpirift.signals import arrival_time
+from mpirift.lisa.signal import arrival_time
 
 
 def test_importing_the_package_loads_nothing_heavy():

@@ -9,20 +9,20 @@ import pytest
 from report_cases import finished
 from scipy import stats
 
-from mpirift import program
-from mpirift.campaign import conduct
 from mpirift.campaign.calibration import calibration
 from mpirift.campaign.injection import draw_injection
+from mpirift.campaign.injection_record import InjectionRecord
 from mpirift.campaign.population import draw_source
-from mpirift.campaign.records import Record
 from mpirift.config import read_config
 from mpirift.errors import InputError
-from mpirift.parameters import SKY_PARAMETERS, SOURCE_PARAMETERS, chirp_mass
-from mpirift.pose import choose_model
-from mpirift.prior import Prior
+from mpirift.inputs.problem import choose_model
+from mpirift.io.result import load_result
+from mpirift.parameters.binary import SKY_PARAMETERS, SOURCE_PARAMETERS, chirp_mass
+from mpirift.parameters.prior import Prior
+from mpirift.pipeline import campaign as conduct
+from mpirift.pipeline import dispatch as program
 from mpirift.report.campaign import report_many
 from mpirift.runtime.pool import SerialPool
-from mpirift.stored import load_result
 
 SETTINGS = """
 [run]
@@ -98,7 +98,7 @@ def gaussian_records(n, mixing, shift, seed):
     deviate = rng.normal(size=(n, 201, len(mixing))) @ (mixing / np.linalg.norm(mixing, axis=0))
     deviate[:, 0] += shift
     return [
-        Record(i, "", 1.0, 1, quantiles=dict(zip("abcd", row[0])), stand_in_sp=row[1:])
+        InjectionRecord(i, "", 1.0, 1, quantiles=dict(zip("abcd", row[0])), stand_in_sp=row[1:])
         for i, row in enumerate(stats.norm.cdf(deviate))
     ]
 
@@ -123,7 +123,9 @@ def test_a_bias_is_noticed():
 def test_a_posterior_of_one_point_counts_in_every_free_parameter(tmp_path_factory):
     result = load_result(finished(tmp_path_factory, "special"))
     truth, point = result.summary["truth"], result.sample(0)
-    record = Record.of(0, replace(result, posterior={name: np.full(300, value) for name, value in point.items()}))
+    record = InjectionRecord.of(
+        0, replace(result, posterior={name: np.full(300, value) for name, value in point.items()})
+    )
     free = {*SOURCE_PARAMETERS, "dephasing"} - {"spin_1z", "spin_2z", *SKY_PARAMETERS}
     assert record.quantiles == {name: float(point[name] < truth[name]) for name in free}
 

@@ -6,13 +6,13 @@ import pytest
 from data_cases import BLIND_CATALOGUE, SOURCE, WEEK, configure, observe
 from lisabeta.lisa import lisa
 
-from mpirift.data.catalogue import read_source
-from mpirift.data.inject import inject
 from mpirift.errors import InputError
+from mpirift.io.catalogues import read_source
 from mpirift.lisa.noise import NoiseModel
 from mpirift.lisa.response import Instrument
-from mpirift.parameters import Binary
-from mpirift.signals import signal_spectra
+from mpirift.lisa.signal import signal_spectra
+from mpirift.parameters.binary import Binary
+from mpirift.pipeline.inject import inject
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 

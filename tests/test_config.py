@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mpirift.config import read_config
-from mpirift.config.document import SECTIONS
+from mpirift.config.config import SECTIONS
 from mpirift.config.keys import key_names
 from mpirift.errors import InputError
 

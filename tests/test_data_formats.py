@@ -8,11 +8,11 @@ import pytest
 from data_cases import SOURCE, WEEK, configure, injection, observe, residual_snr
 
 from mpirift.constants import SPEED_OF_LIGHT
-from mpirift.data.inject import inject
-from mpirift.data.writer import write_data
 from mpirift.errors import InputError
-from mpirift.lisa.ephemeris import ECLIPTIC_AXES, keplerian_orbits
+from mpirift.io.writer import write_data
 from mpirift.lisa.noise import NoiseModel
+from mpirift.lisa.orbits import ECLIPTIC_AXES, keplerian_orbits
+from mpirift.pipeline.inject import inject
 
 SHORT = "[data]\nstart_time = 570000\nduration = 40000\nsample_interval = 20\n"
 LASER = 2.8e14

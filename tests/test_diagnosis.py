@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from report_cases import NOISY, copied, finished
 
-from mpirift import program
 from mpirift.inference.analysis import Analysis
 from mpirift.lisa.response import CHANNELS
-from mpirift.prior import Prior
+from mpirift.parameters.prior import Prior
+from mpirift.pipeline import dispatch as program
 from mpirift.report.diagnosis import diagnose, verdict
 from mpirift.report.page import FAIL, PASS
 from mpirift.report.railing import contacts
-from mpirift.report.view import read_run
+from mpirift.report.run_view import read_run
 from mpirift.runtime.pool import SerialPool
 from mpirift.waveforms.interface import Validity
 

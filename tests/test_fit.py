@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
-from mpirift.inference.fit import Fit
-from mpirift.inference.mixture import Mixture
-from mpirift.inference.straightening import Straightening
-from mpirift.inference.weights import effective_size, jensen_shannon, normalised, resample, thinned
-from mpirift.prior import Prior
+from mpirift.parameters.prior import Prior
+from mpirift.sampling.mixture import Mixture
+from mpirift.sampling.proposal import Fit
+from mpirift.sampling.transport_map import Straightening
+from mpirift.sampling.weights import effective_size, jensen_shannon, normalised, resample, thinned
 
 PRIOR = Prior((1e6, 3e6), (0.2, 1.0), (-0.9, 0.9), (-0.9, 0.9), (1e3, 1e5), (0.0, 600.0))
 WIDTHS = np.array([0.15, 0.02, 0.003, 0.001, 0.05, 0.02])

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from waveform_cases import MONTH, TABLE_1, binary_of, mismatch, waveform_mismatch
 
 from mpirift.waveforms.chirp import Chirp
+from mpirift.waveforms.conventions import PROBE, find_origin
 from mpirift.waveforms.frequency_domain import FrequencyDomainWaveform
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.lal_models import MEGAPARSEC, lal_binary
-from mpirift.waveforms.origin import PROBE, find_origin
 from mpirift.waveforms.registry import load_model
 
 CHEAP = ["IMRPhenomD", "IMRPhenomXAS", "IMRPhenomXHM"]

@@ -5,8 +5,8 @@ import json
 import pytest
 from data_cases import SOURCE, configure, injection
 
-from mpirift.parameters import chirp_mass
-from mpirift.program import run
+from mpirift.parameters.binary import chirp_mass
+from mpirift.pipeline.dispatch import run
 from mpirift.runtime.pool import SerialPool
 
 START = "[waveform]\nmodel = IMRPhenomD\n[start]\nmass_1 = 3.03e6\nmass_2 = 0.99e6\nlisa_time = 599810\n"

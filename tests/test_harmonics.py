@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from waveform_cases import TABLE_1
 
-from mpirift.harmonics import polarisation_weights
+from mpirift.waveforms.harmonics import polarisation_weights
 from mpirift.waveforms.lal_models import MEGAPARSEC, lal_binary, phenom_xhm
 
 MODES = tuple((ell, m) for ell in range(2, 9) for m in range(ell, 0, -1))

@@ -7,17 +7,17 @@ import sys
 import numpy as np
 import pytest
 
-from mpirift import kernel_cache
-from mpirift.jit import kernel
+from mpirift.numerics import kernel_cache
+from mpirift.numerics.jit import kernel
 
 SOURCES = {
     "cached_constants": "import numpy as np\nOFFSET = 1.0\nTABLE = np.array([10.0])\nUNUSED = 5\n",
     "cached_helpers": (
-        "from mpirift.jit import helper\nfrom cached_constants import OFFSET\n"
+        "from mpirift.numerics.jit import helper\nfrom cached_constants import OFFSET\n"
         "@helper\ndef shifted(x, by=0.0):\n    return 2 * x + OFFSET + by\n"
     ),
     "cached_kernels": (
-        "import cached_constants\nfrom cached_helpers import shifted\nfrom mpirift.jit import kernel\n"
+        "import cached_constants\nfrom cached_helpers import shifted\nfrom mpirift.numerics.jit import kernel\n"
         "@kernel\ndef total(x):\n    return shifted(x) + cached_constants.TABLE[0]\n"
     ),
 }

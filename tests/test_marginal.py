@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import logsumexp
 
-from mpirift.likelihood import marginal
-from mpirift.parameters import Binary
+from mpirift.likelihood.marginalisation import marginaliser as marginal
+from mpirift.parameters.binary import Binary
 
 MODELS = ("IMRPhenomD", "IMRPhenomXHM")
 

@@ -11,8 +11,7 @@ from waveform_cases import MONTH, TABLE_1, binary_of
 
 from mpirift.config.waveform import parse_model
 from mpirift.errors import InputError, WaveformError
-from mpirift.waveforms.interface import Validity
-from mpirift.waveforms.names import write_modes
+from mpirift.waveforms.interface import Validity, write_modes
 from mpirift.waveforms.registry import MODELS, guide_model, load_model
 
 DATA_FILES = {

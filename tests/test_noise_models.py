@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from data_cases import BLIND_CATALOGUE, WEEK, fit, injection, observe, snr
 
-from mpirift import cosmology
 from mpirift.constants import ARM_LENGTH, ASTRONOMICAL_UNIT, SPEED_OF_LIGHT, YEAR
-from mpirift.lisa.ephemeris import ECLIPTIC_AXES, arm_spread, keplerian_orbits, tabulated_orbits
 from mpirift.lisa.noise import NoiseModel
-from mpirift.lisa.orbits import equal_arm_orbits
+from mpirift.lisa.orbits import ECLIPTIC_AXES, arm_spread, equal_arm_orbits, keplerian_orbits, tabulated_orbits
+from mpirift.parameters import cosmology
 
 
 def test_channels_are_the_eigenvalues_of_the_michelson_covariance():

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from mpirift.constants import SOLAR_MASS
 from mpirift.data.residual import check_residual
-from mpirift.data.series import fast_length
+from mpirift.data.time_series import fast_length
 from mpirift.data.window import Window, brief_taper
 from mpirift.errors import InputError
-from mpirift.signals import arrival_time
+from mpirift.lisa.signal import arrival_time
 from mpirift.waveforms.registry import load_model
 
 MERGER = 599788.0  # SOURCE's arrival at LISA, to the second

@@ -11,11 +11,11 @@ import pytest
 import small_run
 from waveform_cases import MONTH, TABLE_1, binary_of, mismatch, waveform_mismatch
 
-import mpirift.program
 from mpirift.config import read_config
-from mpirift.config.document import SECTIONS
+from mpirift.config.config import SECTIONS
 from mpirift.config.keys import key_names
 from mpirift.errors import InputError, WaveformError
+from mpirift.pipeline import dispatch
 from mpirift.runtime.pool import SerialPool
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.plugin import frequency_domain
@@ -183,7 +183,7 @@ def test_dephasing_becomes_a_dimension_of_the_posterior_and_is_recovered(tmp_pat
     )
     text = text.replace("noise = gaussian", "noise = none").replace("60000", "10000\ndephasing = 0.02")
     (tmp_path / "run.ini").write_text(text + "[prior]\nfixed = spins\n")
-    assert mpirift.program.run(read_config(tmp_path / "run.ini"), SerialPool())
+    assert dispatch.run(read_config(tmp_path / "run.ini"), SerialPool())
     posterior = np.genfromtxt(tmp_path / "run" / "posterior.dat", names=True)
     dephasing = posterior["dephasing"]
     # Without noise the posterior is centred on the truth. The start, at zero, lies far outside it.

@@ -11,8 +11,8 @@ from mpirift.config.run import RunSection
 from mpirift.errors import InputError, NoSignalError
 from mpirift.runtime import mpi
 from mpirift.runtime.checkpoint import read_checkpoint
-from mpirift.runtime.folder import RunFolder
 from mpirift.runtime.pool import SerialPool
+from mpirift.runtime.run_folder import RunFolder
 from mpirift.runtime.status import Stopped, WorkerError
 
 pytestmark = pytest.mark.mpi(min_size=3)

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from mpirift.parameters import Binary, chirp_mass
-from mpirift.prior import SPIN_1, Prior
+from mpirift.parameters.binary import Binary, chirp_mass
+from mpirift.parameters.prior import SPIN_1, Prior
 
 PRIOR = Prior((5e5, 2e6), (0.1, 0.9), (-0.5, 0.9), (-0.99, 0.99), (1e3, 2e5), (0.0, 600.0))
 

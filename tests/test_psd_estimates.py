@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from data_cases import WEEK, configure, injection, observe
 
-from mpirift.data.inject import inject
 from mpirift.data.welch import welch_psd
 from mpirift.errors import InputError
 from mpirift.lisa.noise import NoiseModel
+from mpirift.pipeline.inject import inject
 
 TRUE = NoiseModel("sangria", 1.0)
 MONTH = """[noise]\npsd = welch\nsimulate = sangria\nconfusion_years = 1

@@ -8,7 +8,7 @@ import pytest
 from analysis_cases import configure
 
 from mpirift.inference.state import State
-from mpirift.program import run
+from mpirift.pipeline.dispatch import run
 from mpirift.runtime.checkpoint import read_checkpoint
 from mpirift.runtime.pool import SerialPool
 

@@ -16,6 +16,7 @@ from report_cases import LABEL, copied, finished
 import mpirift
 from mpirift.errors import InputError
 from mpirift.lisa import frames
+from mpirift.parameters.intervals import unwrapped
 from mpirift.report import sky
 from mpirift.report.command import compare, report
 from mpirift.report.comparison import normalised_bias
@@ -24,12 +25,11 @@ from mpirift.report.diagnosis import diagnose, verdict
 from mpirift.report.intervals import interval_table
 from mpirift.report.lisa_rift import write_lisa_rift
 from mpirift.report.page import OPEN, Page
+from mpirift.report.run_view import read_run
 from mpirift.report.scale import Scale
 from mpirift.report.style import paper_style
-from mpirift.report.view import read_run
 from mpirift.runtime.checkpoint import encode, read_checkpoint
 from mpirift.runtime.status import WriteError
-from mpirift.seams import unwrapped
 
 OF_THE_DATA = {"whitened", "strain"}
 FIGURES = {

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from lisabeta.lisa import lisatools, pyresponse
 
 from mpirift.constants import ARM_LENGTH, ASTRONOMICAL_UNIT, YEAR
-from mpirift.harmonics import polarisation_weights
 from mpirift.lisa import frames
 from mpirift.lisa.orbits import equal_arm_orbits
 from mpirift.lisa.response import Instrument, Track, channel_spectra, mode_responses
-from mpirift.parameters import Binary
-from mpirift.signals import signal_spectra
+from mpirift.lisa.signal import signal_spectra
+from mpirift.parameters.binary import Binary
+from mpirift.waveforms.harmonics import polarisation_weights
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 

@@ -8,9 +8,9 @@ import pytest
 from report_cases import LABEL, finished
 
 import mpirift
-from mpirift.parameters import Binary, component_masses
-from mpirift.prior import Prior
-from mpirift.result_file import write_result
+from mpirift.io.bilby_result import write_result
+from mpirift.parameters.binary import Binary, component_masses
+from mpirift.parameters.prior import Prior
 
 
 @pytest.fixture

@@ -21,9 +21,9 @@ from hypothesis.extra import numpy as arrays
 
 from mpirift.config.run import RunSection
 from mpirift.errors import InputError
-from mpirift.runtime import checkpoint, lock, stopping
+from mpirift.runtime import checkpoint, folder_lock, stopping
 from mpirift.runtime.checkpoint import NEWEST, PREVIOUS, read_checkpoint
-from mpirift.runtime.folder import RunFolder
+from mpirift.runtime.run_folder import RunFolder
 from mpirift.runtime.status import Stopped, WriteError
 
 IDENTITY = {"prior.mass_ratio": "0.1, 1", "waveform.model": "IMRPhenomD"}
@@ -214,7 +214,7 @@ def test_a_run_stops_with_time_for_a_step_to_spare(tmp_path, clock, step):
 
 @pytest.fixture
 def quick_lock(monkeypatch):
-    monkeypatch.setattr(lock, "HEARTBEAT", 0.02)
+    monkeypatch.setattr(folder_lock, "HEARTBEAT", 0.02)
 
 
 @pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, 524])
@@ -233,7 +233,7 @@ def test_a_second_live_run_is_refused_without_flock(tmp_path, monkeypatch, quick
 
 @pytest.mark.parametrize("host", ["elsewhere", socket.gethostname()])
 def test_an_untouched_lock_is_stale_even_if_its_process_number_is_in_use(tmp_path, monkeypatch, quick_lock, host):
-    monkeypatch.setattr(lock, "PATIENCE", 0.2)
+    monkeypatch.setattr(folder_lock, "PATIENCE", 0.2)
     (tmp_path / f".lock@{host}@{os.getpid()}@0").touch()
     save(tmp_path, 1)
     assert set(files(tmp_path)) == {NEWEST}

@@ -4,7 +4,7 @@ import pytest
 from small_run import write_config
 
 from mpirift.config import read_config
-from mpirift.program import run
+from mpirift.pipeline.dispatch import run
 from mpirift.runtime.pool import SerialPool
 
 

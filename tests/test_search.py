@@ -8,27 +8,27 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mpirift import program
 from mpirift.config import read_config
 from mpirift.constants import ARM_LENGTH
-from mpirift.data.observation import load_observation
-from mpirift.data.writer import write_data
 from mpirift.errors import InputError, NoSignalError
+from mpirift.inputs.data import load_observation
+from mpirift.inputs.problem import choose_model
+from mpirift.io.result import Result, load_result
+from mpirift.io.writer import write_data
 from mpirift.lisa.response import AET_FROM_XYZ
-from mpirift.parameters import Binary, component_masses
-from mpirift.pose import choose_model
+from mpirift.parameters.binary import Binary, component_masses
+from mpirift.pipeline import dispatch as program
+from mpirift.pipeline.catalogue import catalogue_row
+from mpirift.pipeline.summary import HEADLINE
 from mpirift.report.command import report
-from mpirift.results import HEADLINE
 from mpirift.runtime.pool import SerialPool
 from mpirift.runtime.status import Stopped
-from mpirift.search.bank import Sensitivity, Space, build_bank
-from mpirift.search.catalogue import catalogue_row
-from mpirift.search.findings import Candidate, Findings
-from mpirift.search.fitting import fit_from_afar
-from mpirift.search.scan import NOISE_LEVEL, Excerpt, scan
-from mpirift.search.scope import Scope
-from mpirift.search.sieve import Sieve
-from mpirift.stored import Result, load_result
+from mpirift.search.bank import BankRanges, Sensitivity, build_bank
+from mpirift.search.follow_up import fit_from_afar
+from mpirift.search.scan import NOISE_LEVEL, FilterSegment, scan
+from mpirift.search.search_space import SearchSpace
+from mpirift.search.search_state import Candidate, SearchState
+from mpirift.search.trigger_loop import TriggerLoop
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
@@ -58,8 +58,10 @@ def observe(config):
 
 
 def sift(config, observation, findings=None, checkpoint=lambda: None):
-    findings = findings or Findings()
-    Sieve(Scope.of(config, observation, choose_model(config)), observation, SerialPool(), findings, checkpoint).run()
+    findings = findings or SearchState()
+    TriggerLoop(
+        SearchSpace.of(config, observation, choose_model(config)), observation, SerialPool(), findings, checkpoint
+    ).run()
     return findings
 
 
@@ -83,7 +85,7 @@ def noise(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def bank(noise):
-    return build_bank(Space((1e2, 1e10), (5e5, 5e7), (0.1, 1), (-0.9, 0.9), (-0.9, 0.9)), noise, SerialPool())
+    return build_bank(BankRanges((1e2, 1e10), (5e5, 5e7), (0.1, 1), (-0.9, 0.9), (-0.9, 0.9)), noise, SerialPool())
 
 
 @settings(max_examples=12)
@@ -105,7 +107,7 @@ def test_some_template_has_most_of_any_binarys_snr(noise, bank, log_chirp_mass, 
 
 
 def test_noise_gives_chi_squared_with_four_degrees_of_freedom(noise, bank):
-    excerpt, template = Excerpt.of(noise, (noise.start_time + 1e5, noise.end_time - 3e4), 0.04), bank[0]
+    excerpt, template = FilterSegment.of(noise, (noise.start_time + 1e5, noise.end_time - 3e4), 0.04), bank[0]
     band = excerpt.filter.within(template.f_k[0], template.f_k[-1])
     snr_squared_t = excerpt.series(band, template.strain(band.f))[1]
     assert (snr_squared_t.mean(), snr_squared_t.var()) == pytest.approx((4, 8), rel=0.12)
@@ -165,12 +167,12 @@ def test_a_time_picks_the_quiet_merger_from_the_echoes_of_a_loud_one(tmp_path):
         tmp_path,
         rest=merger("loud", 3e5, 2e4) + merger("quiet", 2.6e5, 8e5, 2e6, 1.5e6) + "[start]\nlisa_time = 2.55e5\n",
     )
-    observation, findings, saved = observe(config), Findings(), []
+    observation, findings, saved = observe(config), SearchState(), []
     sift(config, observation, findings, lambda: saved.append(findings.to_tree()))
     assert [round(found.lisa_time, -3) for found in findings.having("merger")] == [3e5, 2.6e5]
-    assert Scope.of(config, observation, choose_model(config)).times == (2.55e5 - 21600, 2.55e5 + 21600)
+    assert SearchSpace.of(config, observation, choose_model(config)).times == (2.55e5 - 21600, 2.55e5 + 21600)
     halfway = next(tree for tree in saved if tree["candidates"])
-    assert sift(config, observation, Findings.from_tree(halfway)).candidates == findings.candidates
+    assert sift(config, observation, SearchState.from_tree(halfway)).candidates == findings.candidates
 
 
 def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
@@ -208,7 +210,7 @@ def test_a_search_that_is_still_scanning_has_a_report(tmp_path):
 def test_the_catalogue_follows_a_longitude_across_zero(tmp_path, monkeypatch):
     posterior = dict.fromkeys(HEADLINE, np.linspace(-0.1, 0.12, 221) % (2 * np.pi))
     summary = {"snr": 20, "log_bayes_factor": 150, "converged": True, "prior": {"extra": {}, "periodic": []}}
-    monkeypatch.setattr("mpirift.search.catalogue.load_result", lambda folder: Result(folder, posterior, summary))
+    monkeypatch.setattr("mpirift.pipeline.catalogue.load_result", lambda folder: Result(folder, posterior, summary))
     row = catalogue_row(Candidate("merger", 0, 20, 0, 0), tmp_path)
     assert [row[f"ecliptic_longitude_{end}"] for end in ("05", "median", "95")] == pytest.approx([-0.089, 0.01, 0.109])
 

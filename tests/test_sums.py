@@ -8,16 +8,16 @@ from analysis_cases import TRUTH, problem_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpirift.data.sources import add_signal
+from mpirift.data.simulate import add_signal
 from mpirift.inference.analysis import Analysis
-from mpirift.inference.reference import sources
 from mpirift.inference.setup import Setup
-from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import Points, evaluate
-from mpirift.likelihood.panels import Panels
-from mpirift.parameters import Binary
+from mpirift.likelihood.marginal_likelihood import Points, evaluate
+from mpirift.likelihood.marginalisation import marginaliser as marginal
+from mpirift.likelihood.relative_binning.bins import Panels
+from mpirift.likelihood.segment import sources
+from mpirift.lisa.signal import signal_spectra
+from mpirift.parameters.binary import Binary
 from mpirift.runtime.pool import SerialPool
-from mpirift.signals import signal_spectra
 
 LIGHT = {"mass_1": 4e5, "mass_2": 2e5, "luminosity_distance": 9000}
 CASES = {

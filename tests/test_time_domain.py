@@ -22,7 +22,7 @@ from waveform_cases import (
 )
 
 from mpirift.errors import InputError, WaveformError
-from mpirift.parameters import time_to_merger
+from mpirift.parameters.binary import time_to_merger
 from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import MODELS, load_model

@@ -8,7 +8,7 @@ import lalsimulation
 import numpy as np
 import pytest
 
-from mpirift.parameters import Binary
+from mpirift.parameters.binary import Binary
 from mpirift.waveforms.interface import Reach
 
 TABLE_1 = Binary(3.375e6, 1.126e6, 0.6, 0.25)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from mpirift.arrays import Real
-from mpirift.campaign.records import Record
+from mpirift.campaign.injection_record import InjectionRecord
+from mpirift.numerics.arrays import Real
 
 _N_TRIALS = 4000
 
@@ -32,7 +32,7 @@ def _distances(quantile_np: Real) -> Real:
     return abs(np.sort(quantile_np, axis=0) - (np.arange(n)[:, None] + 0.5) / n).max(axis=0) + 0.5 / n
 
 
-def calibration(records: Sequence[Record]) -> Calibration | None:
+def calibration(records: Sequence[InjectionRecord]) -> Calibration | None:
     """Test every injection that has a posterior, converged or not. Return None if none has."""
     records = [record for record in records if record.quantiles]
     if not records:

@@ -9,24 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from mpirift.campaign.injection_record import folder_name
 from mpirift.campaign.population import draw_source
-from mpirift.campaign.records import folder_name
 from mpirift.config import Config
 from mpirift.config.data import DataSection
 from mpirift.config.injection import InjectionSection
 from mpirift.config.start import StartSection
 from mpirift.constants import DAY, SOLAR_MASS
-from mpirift.data.observation import Observation, load_observation
+from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
 from mpirift.inference.approach import approach
+from mpirift.inputs.data import load_observation
+from mpirift.inputs.problem import load_problem, with_defaults
+from mpirift.likelihood.cumulative_snr import rough_snr
 from mpirift.lisa import frames
-from mpirift.parameters import BINARY_PARAMETERS, SKY_PARAMETERS, Binary, Source, component_masses
-from mpirift.pose import with_defaults
-from mpirift.prior import DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2, Prior
-from mpirift.run import prepare
-from mpirift.search.fitting import HELD
-from mpirift.search.loudness import rough_snr
-from mpirift.waveforms.interface import Model, Range
+from mpirift.numerics.arrays import Range
+from mpirift.parameters.binary import BINARY_PARAMETERS, HELD, SKY_PARAMETERS, Binary, Source, component_masses
+from mpirift.parameters.prior import DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2, Prior
+from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import guide_model
 
 #: By default the data last this long, or less if that would take more than this many samples.
@@ -126,7 +126,7 @@ def _start_near(source: Source, prior: Prior, fixed: tuple[str, ...], rng: np.ra
 
 def _best_snr(config: Config) -> float:
     try:
-        return float(np.sqrt(2 * approach(prepare(config)[1]).ln_likelihood))
+        return float(np.sqrt(2 * approach(load_problem(config)[1]).ln_likelihood))
     except NoSignalError:
         return 0.0
 

@@ -5,10 +5,10 @@ The masses' density is written here afresh, in the parameters that users set, so
 
 import numpy as np
 
-from mpirift import densities
-from mpirift.parameters import component_masses
-from mpirift.prior import Prior
-from mpirift.waveforms.interface import Range
+from mpirift.numerics.arrays import Range
+from mpirift.parameters import densities
+from mpirift.parameters.binary import component_masses
+from mpirift.parameters.prior import Prior
 
 
 def _draw(rng: np.random.Generator, ends: Range, density: densities.Density = np.ones_like) -> float:
@@ -34,7 +34,7 @@ def draw_source(prior: Prior, rng: np.random.Generator) -> dict[str, float]:
         "phase": rng.uniform(0, 2 * np.pi),
         "psi": rng.uniform(0, np.pi),
         "ecliptic_longitude": rng.uniform(0, 2 * np.pi),
-        "ecliptic_latitude": _draw(rng, (-np.pi / 2, np.pi / 2), densities.SKY[prior.sky]),
+        "ecliptic_latitude": _draw(rng, (-np.pi / 2, np.pi / 2), densities.LATITUDE[prior.sky]),
         "lisa_time": rng.uniform(*prior.lisa_time),
         **{name: rng.uniform(*ends) for name, ends in prior.extra.items()},
     }

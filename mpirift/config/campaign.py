@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from mpirift.config import values
 from mpirift.config.keys import BadKey, key
-from mpirift.config.values import Range
 from mpirift.constants import YEAR
+from mpirift.numerics.arrays import Range
 
 MAX_INJECTIONS = 100_000
 

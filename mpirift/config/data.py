@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mpirift.config import values
 from mpirift.config.keys import BadKey, key
-from mpirift.config.values import Range
+from mpirift.numerics.arrays import Range
 from mpirift.spelling import lookup, suggestion
 
 ORBIT_KINDS = ("equal_arm", "keplerian", "lisa_rift")

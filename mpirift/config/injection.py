@@ -6,8 +6,8 @@ from mpirift.config import values
 from mpirift.config.keys import BadKey, key
 from mpirift.config.source import SourceSection
 from mpirift.config.waveform import Modes, parse_model, parse_modes
-from mpirift.parameters import SOURCE_PARAMETERS
-from mpirift.waveforms.names import write_modes
+from mpirift.parameters.binary import SOURCE_PARAMETERS
+from mpirift.waveforms.interface import write_modes
 
 
 def _rows(text: str) -> tuple[int, ...] | str:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from mpirift import densities
 from mpirift.config import values
 from mpirift.config.keys import extra_keys, key
-from mpirift.config.values import Range
+from mpirift.numerics.arrays import Range
+from mpirift.parameters import densities
 
 
 def _mass_ratio(text: str) -> float:
@@ -26,6 +26,6 @@ class PriorSection:
     time_window: float | None = key(values.duration)
     distance: str = key(values.choice(*densities.DISTANCE), "uniform")
     spins: str = key(values.choice(*densities.SPINS), "uniform")
-    sky: str = key(values.choice(*densities.SKY), "isotropic")
+    sky: str = key(values.choice(*densities.LATITUDE), "isotropic")
     fixed: tuple[str, ...] = key(values.choices("masses", "spins", "sky"), ())
     extra: dict[str, Range] = extra_keys(values.span(values.number))

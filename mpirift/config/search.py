@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mpirift.config import values
 from mpirift.config.keys import BadKey, key
-from mpirift.config.values import Range
+from mpirift.numerics.arrays import Range
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mpirift.constants import DAY, YEAR
+from mpirift.numerics.arrays import Range
 from mpirift.spelling import lookup, suggestion
-
-Range = tuple[float, float]
 
 _SECONDS = {
     "s": 1.0,

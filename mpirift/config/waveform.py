@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpirift.config.keys import key
-from mpirift.waveforms.names import split_file, write_modes
+from mpirift.waveforms.interface import split_file, write_modes
 
 Modes = tuple[tuple[int, int], ...]
 

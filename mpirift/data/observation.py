@@ -8,20 +8,16 @@ from hashlib import sha256
 
 import numpy as np
 
-from mpirift.config import Config
-from mpirift.data import render
-from mpirift.data.acquire import acquire
-from mpirift.data.psd import choose_noise
-from mpirift.data.series import Series, fast_length
-from mpirift.data.sources import add_signal, describe
+from mpirift.data.simulate import Signal, add_signal, describe, simulation_reach, transform, window_error
 from mpirift.data.spectrum import Spectrum
+from mpirift.data.time_series import TimeSeries, fast_length
 from mpirift.data.window import Window, brief_taper, gentle_taper
 from mpirift.errors import InputError
-from mpirift.lisa.ephemeris import arm_spread
 from mpirift.lisa.noise import Psd, near_null
+from mpirift.lisa.orbits import arm_spread
 from mpirift.lisa.response import CHANNELS, Instrument
-from mpirift.parameters import Source
-from mpirift.signals import blocks
+from mpirift.numerics.arrays import blocks
+from mpirift.parameters.binary import Source
 from mpirift.waveforms.interface import Model, Reach
 
 logger = logging.getLogger("mpirift")
@@ -38,7 +34,7 @@ _PLUNGE, _RINGDOWN = 30, 15
 class Observation:
     """Only rank 0 holds one. Times are in seconds of mission time, and frequencies in Hz."""
 
-    series: Series
+    series: TimeSeries
     instrument: Instrument
     psd: Psd
     f_min: float
@@ -69,9 +65,11 @@ class Observation:
         return self.series.grid.step
 
     @property
-    def segments(self) -> list[tuple[float, float]]:
+    def observed_intervals(self) -> list[tuple[float, float]]:
         """The times of the first and last sample of each stretch between gaps."""
-        return [(self.series.grid.time(first), self.series.grid.time(last - 1)) for first, last in self.series.segments]
+        return [
+            (self.series.grid.time(first), self.series.grid.time(last - 1)) for first, last in self.series.observed_rows
+        ]
 
     @property
     def _shortest_taper(self) -> float:
@@ -92,7 +90,7 @@ class Observation:
     def reach(self, t_first: float, epoch: float) -> Reach:
         """Return how much of a `best_fit`'s waveform `corrected` asks for."""
         earliest = t_first - Window.outer_taper(t_first, epoch, self._leisure)
-        return render.reach(self.f_min, epoch - max(self.start_time, earliest))
+        return simulation_reach(self.f_min, epoch - max(self.start_time, earliest))
 
     def for_merger(self, lisa_time: float, time_scale: float) -> "Observation":
         """Return the data as they must be windowed for one merger, of total mass `time_scale` (s).
@@ -106,7 +104,7 @@ class Observation:
             taper = max(observation._shortest_taper, _RINGDOWN * time_scale / 3)
             if any(
                 first + taper + _PLUNGE * time_scale <= lisa_time <= last - taper - _RINGDOWN * time_scale
-                for first, last in self.segments
+                for first, last in self.observed_intervals
             ):
                 if observation is not self:
                     logger.info("T is left out: it needs a longer taper than fits beside the merger")
@@ -117,10 +115,10 @@ class Observation:
     def window(self, t_first: float, t_last: float, epoch: float) -> Window:
         """Return the window over [t_first, t_last] for a merger at `epoch`. It has no pieces if there are no data."""
         if self.missed_merger is None:
-            segments, taper = self.segments, partial(brief_taper, epoch)
+            segments, taper = self.observed_intervals, partial(brief_taper, epoch)
         else:
             taper = partial(gentle_taper, *self.missed_merger)
-            segments = [(first, min(last, self.missed_merger[0])) for first, last in self.segments]
+            segments = [(first, min(last, self.missed_merger[0])) for first, last in self.observed_intervals]
             # A segment with no room for one such taper would hold all the error, and little of the signal.
             segments = [(first, last) for first, last in segments if last - first > taper(last, np.inf)] or segments
         return Window.over(segments, t_first, t_last, epoch, taper, self._shortest_taper, self._leisure)
@@ -154,14 +152,14 @@ class Observation:
             raise InputError(f"{duration:.6g} s of data resolve no frequencies between {f_low:g} and {f_high:g} Hz")
 
         f, used = np.arange(bins.start, bins.stop) / duration, np.isin(CHANNELS, self.channels)
-        strain_cf = render.transform(self.series.strain_ct[:, first:last], padded, window, self._spans, bins, epoch)
+        strain_cf = transform(self.series.strain_ct[:, first:last], padded, window, self._spans, bins, epoch)
         notched = near_null(f, tdi, arm_spread(self.instrument.orbits), 0.2 / window.taper_lengths.min())
         weight_cf = np.zeros((3, f.size))
         for block in blocks(f.size):
             np.divide(4 / duration, self.psd(f[block]), out=weight_cf[:, block], where=used[:, None] & ~notched[block])
         return Spectrum(f, strain_cf, weight_cf, epoch, window, self.noisy)
 
-    def corrected(self, spectrum: Spectrum, best_fit: render.Signal) -> Spectrum:
+    def corrected(self, spectrum: Spectrum, best_fit: Signal) -> Spectrum:
         """Make the window act exactly on a best fit. The spectrum's data are changed in place, and returned in a copy.
 
         Templates take the window as gain(t(f)), which is inexact for a short taper. The data take on that same error,
@@ -171,7 +169,7 @@ class Observation:
         first, step = grid.index(spectrum.gain.start), (f[-1] - f[0]) / (f.size - 1)
         padded = grid.part(first, first + round(1 / (step * grid.step)))
         bins = slice(round(f[0] / step), round(f[0] / step) + f.size)
-        correction_cf = render.window_error(best_fit, spectrum.epoch, spectrum.gain, spans, padded, bins, self.f_min)
+        correction_cf = window_error(best_fit, spectrum.epoch, spectrum.gain, spans, padded, bins, self.f_min)
         correction_cf[len(spans) :] = 0
         spectrum.strain_cf[:, : correction_cf.shape[1]] += correction_cf
         return replace(spectrum, correction_cf=correction_cf)
@@ -183,16 +181,3 @@ class Observation:
             add_signal(series, self.instrument, model, source, self.f_min, factor=-1.0)
             digest = sha256(f"{digest} less {describe(model, source)}".encode()).hexdigest()
         return replace(self, series=series, digest=digest)
-
-
-def load_observation(config: Config, model: Model) -> Observation:
-    """Read or simulate the data, add the injections, and settle the PSD, the band and the channels.
-
-    `model` makes the injections that name none of their own.
-    """
-    data = acquire(config, model)
-    psd, channels = choose_noise(config, data)
-    digest = sha256(f"{data.identity} {psd.identity}".encode()).hexdigest()
-    return Observation(
-        data.series, data.instrument, psd, config.data.f_min, data.f_max, channels, data.truths, digest, data.noisy
-    )

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.lisa.response import CHANNELS
-from mpirift.signals import blocks
+from mpirift.numerics.arrays import Complex, Real, blocks
 
 #: A variance is flagged when it is this factor from 1, and this many standard errors beyond that.
 #: A PSD that is off by 20% changes error bars by 10%.

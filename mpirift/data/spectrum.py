@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
 from mpirift.data.window import Window
+from mpirift.numerics.arrays import Complex, Real
 
 
 @dataclass(frozen=True, eq=False)

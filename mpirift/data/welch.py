@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from mpirift.arrays import Real
-from mpirift.data.series import Series, fast_length
+from mpirift.data.time_series import TimeSeries, fast_length
+from mpirift.errors import InputError
 from mpirift.lisa.noise import NoiseModel, TabulatedPsd, near_null
+from mpirift.numerics.arrays import Real
 
 #: The fewest segments whose median a loud merger cannot move.
 _FEWEST_SEGMENTS = 9
@@ -12,13 +13,13 @@ _FEWEST_SEGMENTS = 9
 _BINS_PER_VALUE = 35 / 18
 
 
-def _starts(series: Series, length: int) -> list[int]:
+def _starts(series: TimeSeries, length: int) -> list[int]:
     """Return the first samples of half-overlapping segments that avoid the gaps."""
-    return [start for first, last in series.segments for start in range(first, last - length + 1, length // 2)]
+    return [start for first, last in series.observed_rows for start in range(first, last - length + 1, length // 2)]
 
 
 def _band_ratios(
-    series: Series, starts: list[int], length: int, reference: NoiseModel, bins: np.ndarray, band_starts: np.ndarray
+    series: TimeSeries, starts: list[int], length: int, reference: NoiseModel, bins: np.ndarray, band_starts: np.ndarray
 ) -> Real:
     """Return each segment's power over the reference's, averaged in bands of `bins`: (segment, channel, band)."""
     step, hann_t = series.grid.step, np.sin(np.pi * np.arange(length) / length) ** 2
@@ -30,9 +31,9 @@ def _band_ratios(
     return np.array(sums) / np.diff(band_starts, append=bins.size)
 
 
-def noise_levels(series: Series, reference: NoiseModel) -> Real:
+def noise_levels(series: TimeSeries, reference: NoiseModel) -> Real:
     """Return, quickly and roughly, the noise of A and E over the reference's in a few bands from 0.3 mHz up."""
-    step, longest = series.grid.step, max((last - first for first, last in series.segments), default=0)
+    step, longest = series.grid.step, max((last - first for first, last in series.observed_rows), default=0)
     length = max(min(fast_length(int(3e4 / step)), longest // 4 * 2), 16)
     starts = _starts(series, length)
     f = series.grid.part(0, length).frequencies
@@ -52,7 +53,7 @@ def is_noise(levels: Real) -> bool:
 
 
 def welch_psd(
-    series: Series, reference: NoiseModel, f_min: float, f_max: float, arm_spread: float, identity: str
+    series: TimeSeries, reference: NoiseModel, f_min: float, f_max: float, arm_spread: float, identity: str
 ) -> TabulatedPsd:
     """Estimate the PSD between `f_min` and `f_max`, or raise ValueError if the data are too short.
 
@@ -102,3 +103,19 @@ def _clipped_mean(ratio_sck: Real, n_values_k: Real) -> Real:
         limit_ck = np.maximum(limit_k * level_ck, ratio_sck.min(axis=0))
         level_ck = np.mean(ratio_sck, axis=0, where=ratio_sck <= limit_ck)
     return level_ck
+
+
+def holds_noise(series: TimeSeries, tdi: float, tdi_is_known: bool) -> bool:
+    """Return whether a file's samples hold noise. Raise InputError if it is that of other units or another TDI."""
+    model = NoiseModel(tdi=tdi)
+    levels, other = noise_levels(series, model), model.in_other_generation
+    if levels.min() > 1e6:
+        raise InputError(
+            f"the samples have {levels.min():.1e} times the power of LISA's noise; "
+            "they must be TDI in fractional frequency, not in Hz or radians"
+        )
+    # The generations differ by 4 sin^2(4 pi f L): 50 times at 0.7 mHz, while every model is within 4 times of another.
+    if not tdi_is_known and levels.size > 2 and not 1 / 8 < levels[0] < 8:
+        if is_noise(other_levels := noise_levels(series, other)) and 1 / 8 < other_levels[0] < 8:
+            raise InputError(f"the noise looks like that of TDI {other.tdi:g}, but [data] tdi is taken as {tdi:g}")
+    return is_noise(levels)

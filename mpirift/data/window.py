@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpirift.arrays import Real
 from mpirift.constants import SOLAR_MASS
-from mpirift.data.series import Grid
-from mpirift.parameters import chirp_mass, frequency_before_merger
+from mpirift.data.time_series import TimeGrid
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.binary import chirp_mass, frequency_before_merger
 
 
 def ramp(x: ArrayLike) -> Real:
@@ -97,7 +97,7 @@ class Window:
         mean_on_taper = np.mean(ramp(np.linspace(0.005, 0.995, 100)) ** power)
         return float((self.corners[:, 2] - self.corners[:, 1]).sum() + mean_on_taper * self.taper_lengths.sum())
 
-    def apply(self, strain_t: Real, grid: Grid, span: float) -> None:
+    def apply(self, strain_t: Real, grid: TimeGrid, span: float) -> None:
         """Multiply one channel's samples on `grid` by the gain, in place.
 
         A taper turns an offset or a slow drift into a burst inside the band. So each piece first loses the straight
@@ -114,7 +114,7 @@ class Window:
             strain_t[rows] *= self(grid.times(rows))
 
 
-def _mean(strain_t: Real, grid: Grid, start: float, length: float) -> float:
+def _mean(strain_t: Real, grid: TimeGrid, start: float, length: float) -> float:
     rows = slice(grid.index(start), grid.index(start + length))
     return float(np.average(strain_t[rows], weights=np.sin(np.pi * (grid.times(rows) - start) / length) ** 4 + 1e-30))
 

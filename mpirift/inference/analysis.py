@@ -15,16 +15,16 @@ import numpy as np
 from mpirift.errors import InputError
 from mpirift.inference import audit
 from mpirift.inference.approach import Foothold, approach
-from mpirift.inference.iterations import MAX_DOMINANCE, MAX_JSD, Grid, Samples, first_kept, ln_shares, pooled
 from mpirift.inference.locate import locate
 from mpirift.inference.problem import Problem
 from mpirift.inference.setup import Setup
 from mpirift.inference.state import Audit, Record, State
-from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import Points, evaluate
+from mpirift.likelihood.marginal_likelihood import Points, evaluate
+from mpirift.likelihood.marginalisation import marginaliser as marginal
 from mpirift.runtime.checkpoint import Tree
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.progress import progress
+from mpirift.sampling.grid import MAX_DOMINANCE, MAX_JSD, Grid, Samples, first_kept, ln_shares, pooled
 
 logger = logging.getLogger("mpirift")
 

@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpirift.arrays import Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.errors import InputError, NoSignalError, WaveformError
-from mpirift.inference.climb import Climber, free_coordinates
 from mpirift.inference.problem import Problem
-from mpirift.inference.reference import Stretch, compress
 from mpirift.inference.sky import even_sky
-from mpirift.inference.stretch import Buildup
-from mpirift.inference.surface import INTRINSIC, SKY, Surface
-from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import Templates, try_waveform
+from mpirift.likelihood.cumulative_snr import Buildup
+from mpirift.likelihood.marginal_likelihood import Templates, try_waveform
+from mpirift.likelihood.marginalisation import marginaliser as marginal
 from mpirift.likelihood.matched_filter import MatchedFilter
-from mpirift.prior import DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2
+from mpirift.likelihood.profile_likelihood import INTRINSIC, SKY, Surface
+from mpirift.likelihood.segment import Stretch, compress
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.prior import DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2
+from mpirift.sampling.optimiser import Climber, free_coordinates
 from mpirift.waveforms.interface import Reach, Waveform
 from mpirift.waveforms.registry import guide_model
 

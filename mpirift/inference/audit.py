@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from mpirift.arrays import Integer, Real
 from mpirift.data.spectrum import Spectrum
-from mpirift.inference.iterations import Samples
-from mpirift.inference.weights import resample
-from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import GridLikelihood, Points, Templates, evaluate, try_waveform
+from mpirift.likelihood.marginal_likelihood import GridLikelihood, Points, Templates, evaluate, try_waveform
+from mpirift.likelihood.marginalisation import marginaliser as marginal
 from mpirift.likelihood.overlaps import Overlaps
-from mpirift.likelihood.panels import Panels
-from mpirift.likelihood.sums import FullSum, pieces
+from mpirift.likelihood.relative_binning.binned_sum import FullSum, pieces
+from mpirift.likelihood.relative_binning.bins import Panels
 from mpirift.lisa.response import Instrument
-from mpirift.prior import DIFFERENCE, LN_CHIRP_MASS
+from mpirift.numerics.arrays import Integer, Real, task_size
+from mpirift.parameters.prior import DIFFERENCE, LN_CHIRP_MASS
 from mpirift.runtime.pool import Pool
-from mpirift.signals import task_size
+from mpirift.sampling.grid import Samples
+from mpirift.sampling.weights import resample
 from mpirift.waveforms.interface import Waveform
 
 MAX_ERROR = 0.05

@@ -4,23 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpirift.arrays import Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.inference import peaks as peak_search
 from mpirift.inference import ridge
 from mpirift.inference.approach import Foothold, carrier_at, guide_templates, sky_candidates
-from mpirift.inference.climb import ParallelMaker, Peak
-from mpirift.inference.fit import Fit
 from mpirift.inference.peaks import Survey
 from mpirift.inference.problem import Problem
-from mpirift.inference.reference import Stretch, compress, negligible_share, source_at
 from mpirift.inference.setup import Reference, Setup
 from mpirift.inference.sky_map import map_sky
-from mpirift.inference.stretch import Buildup
-from mpirift.inference.surface import INTRINSIC, SKY, Surface
-from mpirift.likelihood.grid import Templates
-from mpirift.prior import LN_CHIRP_MASS
+from mpirift.likelihood.cumulative_snr import Buildup
+from mpirift.likelihood.marginal_likelihood import Templates
+from mpirift.likelihood.profile_likelihood import INTRINSIC, SKY, Surface
+from mpirift.likelihood.segment import Stretch, compress, negligible_share, source_at
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.prior import LN_CHIRP_MASS
 from mpirift.runtime.pool import Pool
+from mpirift.sampling.optimiser import ParallelMaker, Peak
+from mpirift.sampling.proposal import Fit
 from mpirift.waveforms.interface import Waveform
 
 #: The survey is repeated about its best peak if that lies this far from the carrier in ln(chirp mass), or if its climb

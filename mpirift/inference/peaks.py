@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpirift.arrays import Boolean, Real
 from mpirift.errors import NoSignalError
 from mpirift.inference import ridge
 from mpirift.inference.approach import sky_candidates
-from mpirift.inference.climb import Climber, Peak, free_coordinates
 from mpirift.inference.sky import highest_places, scan
-from mpirift.inference.surface import INTRINSIC, SKY, Maker, Surface
-from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import try_waveform
+from mpirift.likelihood.marginal_likelihood import try_waveform
+from mpirift.likelihood.marginalisation import marginaliser as marginal
+from mpirift.likelihood.profile_likelihood import INTRINSIC, SKY, Maker, Surface
 from mpirift.lisa import frames
-from mpirift.prior import DIFFERENCE, EXTRA, LN_CHIRP_MASS, SPIN_1, SPIN_2, Prior
+from mpirift.numerics.arrays import Boolean, Real
+from mpirift.parameters.prior import DIFFERENCE, EXTRA, LN_CHIRP_MASS, SPIN_1, SPIN_2, Prior
 from mpirift.runtime.pool import Pool
+from mpirift.sampling.optimiser import Climber, Peak, free_coordinates
 
 #: A peak or cusp this far below the best in ln L holds no weight, however wide or sharp it is.
 NEGLIGIBLE = 25.0

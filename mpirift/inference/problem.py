@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from mpirift.data.observation import Observation
-from mpirift.parameters import Binary
-from mpirift.prior import Prior
+from mpirift.parameters.binary import Binary
+from mpirift.parameters.prior import Prior
 from mpirift.waveforms.interface import Model
 
 

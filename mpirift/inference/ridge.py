@@ -12,13 +12,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.polynomial import polynomial
 
-from mpirift.arrays import Boolean, Real
-from mpirift.inference.climb import Climber, Peak, free_coordinates
-from mpirift.inference.mixture import Mixture
-from mpirift.inference.surface import SKY, Maker, Surface
-from mpirift.inference.weights import normalised
-from mpirift.prior import Prior
+from mpirift.likelihood.profile_likelihood import SKY, Maker, Surface
+from mpirift.numerics.arrays import Boolean, Real
+from mpirift.parameters.prior import Prior
 from mpirift.runtime.pool import Pool
+from mpirift.sampling.mixture import Mixture
+from mpirift.sampling.optimiser import Climber, Peak, free_coordinates
+from mpirift.sampling.weights import normalised
 
 #: The ridge is followed until ln L has fallen by this much.
 _DEPTH = 12.0

@@ -7,20 +7,20 @@ from functools import partial
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
 from mpirift.data.spectrum import Spectrum
 from mpirift.inference.approach import carrier_at
 from mpirift.inference.audit import full_panels
 from mpirift.inference.problem import Problem
-from mpirift.inference.reference import Stretch, compress
-from mpirift.inference.surface import Surface
-from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import GridLikelihood, Templates
-from mpirift.likelihood.split import SplitSpectrum, split
-from mpirift.likelihood.sums import FullSum, TrackingSum
-from mpirift.prior import Prior
+from mpirift.likelihood.marginal_likelihood import GridLikelihood, Templates
+from mpirift.likelihood.marginalisation import marginaliser as marginal
+from mpirift.likelihood.profile_likelihood import Surface
+from mpirift.likelihood.relative_binning.binned_sum import FullSum, TrackingSum
+from mpirift.likelihood.segment import Stretch, compress
+from mpirift.likelihood.split_spectrum import SplitSpectrum, split
+from mpirift.lisa.signal import arrival_time, signal_spectra
+from mpirift.numerics.arrays import Complex, Real, blocks, task_size
+from mpirift.parameters.prior import Prior
 from mpirift.runtime.pool import Pool, SerialPool
-from mpirift.signals import arrival_time, blocks, signal_spectra, task_size
 from mpirift.waveforms.interface import Waveform
 
 #: From this refinement on, finer panels alone have not helped, and each point gets its own t(f) too.

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.arrays import Complex, Integer, Real
-from mpirift.inference.surface import Surface
-from mpirift.likelihood import marginal
+from mpirift.likelihood.marginalisation import marginaliser as marginal
+from mpirift.likelihood.profile_likelihood import Surface
 from mpirift.lisa import frames
+from mpirift.numerics.arrays import Complex, Integer, Real, blocks
 from mpirift.runtime.pool import Pool
-from mpirift.signals import blocks
 
 
 class Cusp(NamedTuple):

@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
-from mpirift.inference.climb import Peak
-from mpirift.inference.mixture import Mixture
 from mpirift.inference.peaks import NEGLIGIBLE
 from mpirift.inference.sky import Cusp, even_sky, find_cusps, scan
-from mpirift.inference.surface import SKY, Surface
-from mpirift.inference.weights import effective_size, normalised, softening
-from mpirift.likelihood import marginal
+from mpirift.likelihood.marginalisation import marginaliser as marginal
+from mpirift.likelihood.profile_likelihood import SKY, Surface
 from mpirift.lisa import frames
+from mpirift.numerics.arrays import Complex, Real
 from mpirift.runtime.pool import Pool
+from mpirift.sampling.mixture import Mixture
+from mpirift.sampling.optimiser import Peak
+from mpirift.sampling.weights import effective_size, normalised, softening
 
 MAX_COMPONENTS = 32
 _N_POINTS, _PUFF = 768, 0.3

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, get_args, get_origin, get_type_hints
 
-from mpirift.inference.fit import Fit
-from mpirift.inference.iterations import Grid
 from mpirift.inference.setup import Reference
 from mpirift.runtime.checkpoint import Tree
+from mpirift.sampling.grid import Grid
+from mpirift.sampling.proposal import Fit
 
 
 @dataclass(frozen=True)

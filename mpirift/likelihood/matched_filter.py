@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
-from mpirift.data.series import fast_length
 from mpirift.data.spectrum import Spectrum
+from mpirift.data.time_series import fast_length
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument, Track, channel_spectra
+from mpirift.numerics.arrays import Complex, Real
 
 
 def overhead_transfer(instrument: Instrument, f: Real, lisa_time: float) -> Complex:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
-from mpirift.jit import helper, kernel
 from mpirift.lisa.response import RESPONSE_ROWS, TILE, Track, respond, response_at
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.jit import helper, kernel
 
 _HELICITY_FROM_POLARISATION = np.array([[1, -1j], [1, 1j]]) / 2
 

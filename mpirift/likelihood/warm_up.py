@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mpirift.likelihood.marginal import Marginaliser
+from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
 from mpirift.likelihood.overlaps import NodeSum
-from mpirift.likelihood.panels import Panels
+from mpirift.likelihood.relative_binning.bins import Panels
 from mpirift.lisa.response import Instrument, Track, mode_responses
-from mpirift.parameters import Binary
+from mpirift.parameters.binary import Binary
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 

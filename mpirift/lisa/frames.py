@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpirift.arrays import Real
 from mpirift.lisa.orbits import Orbits
+from mpirift.numerics.arrays import Real
 
 
 def direction(longitude: ArrayLike, latitude: ArrayLike) -> Real:

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mpirift.arrays import Boolean, Real
 from mpirift.constants import ARM_LENGTH, SPEED_OF_LIGHT
+from mpirift.numerics.arrays import Boolean, Real
 
 
 class Levels(NamedTuple):

@@ -15,10 +15,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
-from mpirift.jit import helper, kernel
 from mpirift.lisa.orbits import Orbits, equal_arm_orbits, interpolate_orbits
-from mpirift.phasors import phasor, scaled
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.fastmath import phasor, scaled
+from mpirift.numerics.jit import helper, kernel
 
 CHANNELS = ("A", "E", "T")
 AET_FROM_XYZ = np.array([[-1, 0, 1], [1, -2, 1], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])

@@ -9,17 +9,17 @@ import numpy as np
 import scipy.fft
 from scipy.special import chdtrc, chdtri
 
-from mpirift.arrays import Complex, Real
 from mpirift.config import Config
-from mpirift.data.sources import injections
 from mpirift.data.spectrum import Spectrum
 from mpirift.errors import WaveformError
 from mpirift.inference.problem import Problem
 from mpirift.inference.setup import Setup
-from mpirift.likelihood import marginal
-from mpirift.likelihood.grid import Points, evaluate
-from mpirift.parameters import SKY_PARAMETERS, Binary, Source
-from mpirift.signals import arrival_time, signal_spectra
+from mpirift.inputs.sources import injections
+from mpirift.likelihood.marginal_likelihood import Points, evaluate
+from mpirift.likelihood.marginalisation import marginaliser as marginal
+from mpirift.lisa.signal import arrival_time, signal_spectra
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.parameters.binary import SKY_PARAMETERS, Binary, Source
 from mpirift.waveforms.interface import Model, Waveform
 
 #: The most frequencies at which each mode's power is evaluated. Without the other modes it is smooth.

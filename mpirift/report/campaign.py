@@ -8,14 +8,14 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from mpirift.campaign.calibration import Calibration, calibration
-from mpirift.campaign.records import Record, folder_name, from_tree
+from mpirift.campaign.injection_record import InjectionRecord, folder_name, from_tree
 from mpirift.config import Config
 from mpirift.constants import DAY
+from mpirift.pipeline import catalogue
 from mpirift.report.page import FAIL, OPEN, PASS, Page, Table
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH, TRUTH_COLOUR, label, paper_style
 from mpirift.runtime.checkpoint import read_checkpoint, read_newest
-from mpirift.search import catalogue
-from mpirift.search.findings import MERGER, QUIET, Candidate, Findings
+from mpirift.search.search_state import MERGER, QUIET, Candidate, SearchState
 
 #: A P-P test fails below this combined p-value.
 _LEAST_P_VALUE = 0.01
@@ -31,12 +31,12 @@ def report_many(folder: Path, config: Config) -> str:
             _campaign(page, config, [record for record in records.values() if record.index < n_wanted], n_wanted)
         else:
             saved = read_newest(folder)[0]  # A search has none in its first minute.
-            _search(page, folder, Findings() if saved is None else Findings.from_tree(saved[1]))
+            _search(page, folder, SearchState() if saved is None else SearchState.from_tree(saved[1]))
     page.write(folder / "report.html", folder / "figures")
     return f"{page.text}\n\nWrote {folder / 'report.html'}"
 
 
-def _campaign(page: Page, config: Config, records: Sequence[Record], n_wanted: int) -> None:
+def _campaign(page: Page, config: Config, records: Sequence[InjectionRecord], n_wanted: int) -> None:
     failed = [record for record in records if record.failure]
     page.paragraph(
         f"{len(records)} of {n_wanted} injections are finished, and {len(failed)} of those failed.",
@@ -52,7 +52,7 @@ def _campaign(page: Page, config: Config, records: Sequence[Record], n_wanted: i
         _costs(page, analysed)
 
 
-def _calibration(page: Page, records: Sequence[Record]) -> None:
+def _calibration(page: Page, records: Sequence[InjectionRecord]) -> None:
     page.heading("Calibration")
     if (test := calibration(records)) is None:
         page.paragraph(
@@ -74,7 +74,7 @@ def _calibration(page: Page, records: Sequence[Record]) -> None:
     page.table(Table(("parameter", "p-value"), [(name, f"{p:.3f}") for name, p in test.p_values.items()]), printed=True)
 
 
-def _costs(page: Page, records: Sequence[Record]) -> None:
+def _costs(page: Page, records: Sequence[InjectionRecord]) -> None:
     page.heading("Sources and costs")
     columns: dict[str, list] = {
         "total mass": [record.truth["mass_1"] + record.truth["mass_2"] for record in records],
@@ -96,7 +96,7 @@ def _costs(page: Page, records: Sequence[Record]) -> None:
     )
 
 
-def pp_figure(records: Sequence[Record], test: Calibration) -> Figure:
+def pp_figure(records: Sequence[InjectionRecord], test: Calibration) -> Figure:
     """Draw each parameter's distribution of quantiles over the bands in which a uniform one would lie."""
     figure = Figure(figsize=(PAGE_WIDTH * 0.85, PAGE_WIDTH * 0.6), layout="constrained")
     axes, level, n = figure.subplots(), np.linspace(0, 1, 501), test.n_injections
@@ -137,7 +137,7 @@ def _cost_figure(columns: dict[str, list], failed_n: np.ndarray) -> Figure:
     return figure
 
 
-def _search(page: Page, folder: Path, findings: Findings) -> None:
+def _search(page: Page, folder: Path, findings: SearchState) -> None:
     if rows := catalogue.read_catalogue(folder):
         n_open = sum(not row["converged"] for row in rows)
         page.paragraph(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mpirift.config import read_config
 from mpirift.errors import InputError
-from mpirift.stored import holds_many, load_result
+from mpirift.io.result import holds_many, load_result
 
 
 def report(run: Path | str, lisa_rift: bool = False) -> str:
@@ -18,8 +18,8 @@ def report(run: Path | str, lisa_rift: bool = False) -> str:
             raise InputError(f"{run}: holds many runs, and LISA-RIFT's files describe one; name a sub-folder")
         return report_many(Path(run), config)
     from mpirift.report.lisa_rift import write_lisa_rift
+    from mpirift.report.run_view import read_run
     from mpirift.report.single import write_report
-    from mpirift.report.view import read_run
 
     view = read_run(Path(run))
     text = write_report(view)

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from mpirift.arrays import Real
 from mpirift.errors import InputError
-from mpirift.inference.weights import jensen_shannon
+from mpirift.io.result import Result
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.binary import BINARY_PARAMETERS, SKY_PARAMETERS
+from mpirift.parameters.intervals import unwrapped
 from mpirift.report import sky
 from mpirift.report.corner import CUTS, Layer, corner
-from mpirift.report.intervals import COMBINED, EXTRINSIC, INTRINSIC, SKY, varying
+from mpirift.report.intervals import COMBINED, EXTRINSIC, varying
 from mpirift.report.page import FAIL, Page, Table, write_file
 from mpirift.report.style import COLOURS, paper_style
-from mpirift.seams import unwrapped
-from mpirift.stored import Result
+from mpirift.sampling.weights import jensen_shannon
 
 _N_BINS = 10
 #: What the tables call the runs.
@@ -39,7 +40,7 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
             page.paragraph(f"Run {letter} has not converged, so its figures cannot be trusted.", FAIL, printed=True)
     sections = (
         ("Evidence", *_evidences(runs, labels)),
-        ("Differences", *_differences(runs, [*INTRINSIC, *extra, *COMBINED, *EXTRINSIC])),
+        ("Differences", *_differences(runs, [*BINARY_PARAMETERS, *extra, *COMBINED, *EXTRINSIC])),
         ("Sky modes", *_sky_weights(runs)),
     )
     for heading, table, note in sections:
@@ -54,8 +55,8 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
     ]
     with paper_style():
         for name, names in (
-            ("masses_and_spins", (*INTRINSIC, *extra)),
-            ("chirp_mass_and_sky", (*COMBINED, *SKY)),
+            ("masses_and_spins", (*BINARY_PARAMETERS, *extra)),
+            ("chirp_mass_and_sky", (*COMBINED, *SKY_PARAMETERS)),
             ("extrinsic", EXTRINSIC),
         ):
             if shown := [name for name in names if any(name in layer.columns for layer in layers)]:

@@ -12,7 +12,7 @@ from matplotlib.colors import Normalize, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mpirift.arrays import Real
+from mpirift.numerics.arrays import Real
 from mpirift.report.density import CENTRES, Density
 from mpirift.report.scale import Scale
 from mpirift.report.style import TRUTH_COLOUR, plain

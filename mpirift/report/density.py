@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.fft
 
-from mpirift.arrays import Complex, Real
+from mpirift.numerics.arrays import Complex, Real
 
 N_BINS = 128
 #: The bins' centres.

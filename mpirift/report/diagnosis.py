@@ -7,10 +7,10 @@ import numpy as np
 
 from mpirift.inference.analysis import MAX_FAILED as MAX_FAILED
 from mpirift.inference.audit import MAX_ERROR
-from mpirift.inference.iterations import MAX_DOMINANCE, MAX_JSD
 from mpirift.report import railing
 from mpirift.report.page import FAIL, OPEN, PASS, wrapped
-from mpirift.report.view import RunView
+from mpirift.report.run_view import RunView
+from mpirift.sampling.grid import MAX_DOMINANCE, MAX_JSD
 
 #: Noise alone fails a check less often than this.
 _FALSE_ALARM = 1e-6

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from mpirift.arrays import Real
-from mpirift.parameters import BINARY_PARAMETERS, SKY_PARAMETERS
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.binary import BINARY_PARAMETERS, SKY_PARAMETERS
+from mpirift.parameters.intervals import unwrapped
 from mpirift.report.page import Table
 from mpirift.report.style import quantity
-from mpirift.seams import unwrapped
 
-INTRINSIC, SKY = BINARY_PARAMETERS, SKY_PARAMETERS
 COMBINED = ("chirp_mass", "mass_ratio", "chi_eff")
-EXTRINSIC = ("luminosity_distance", "iota", *SKY, "phase", "psi", "lisa_time")
+EXTRINSIC = ("luminosity_distance", "iota", *SKY_PARAMETERS, "phase", "psi", "lisa_time")
 _DERIVED = ("coalescence_time", "redshift", "mass_1_source", "mass_2_source")
 
 
@@ -28,7 +27,7 @@ def interval_table(posterior: Mapping[str, Real], truth: Mapping[str, float] | N
     """Return the medians and 90% intervals and, where it is known, the truth and the share of samples below it."""
     posterior, truth = (unwrapped(columns, posterior, prior) for columns in (posterior, truth or {}))
     header, rows = ["parameter", "unit", "median", "5%", "95%", *(("truth", "below truth") if truth else ())], []
-    for name in (*INTRINSIC, *prior["extra"], *COMBINED, *EXTRINSIC, *_DERIVED):
+    for name in (*BINARY_PARAMETERS, *prior["extra"], *COMBINED, *EXTRINSIC, *_DERIVED):
         if name not in posterior:
             continue
         is_free = bool(varying([name], posterior))

@@ -7,11 +7,11 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mpirift.inference.iterations import MAX_JSD
-from mpirift.inference.weights import jensen_shannon
+from mpirift.report.run_view import RunView
 from mpirift.report.scale import Scale
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH, TRUTH_COLOUR, plain
-from mpirift.report.view import RunView
+from mpirift.sampling.grid import MAX_JSD
+from mpirift.sampling.weights import jensen_shannon
 
 _STAGES = {
     "data": "Reading the data",

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mpirift.arrays import Real
 from mpirift.errors import InputError
 from mpirift.inference.audit import MAX_ERROR
+from mpirift.numerics.arrays import Real
 from mpirift.report.page import write_file
-from mpirift.report.view import RunView
+from mpirift.report.run_view import RunView
 
 _EXTRA_NAMES = {"anomaly": "meanPerAno"}
 

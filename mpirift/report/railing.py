@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.arrays import Real
-from mpirift.prior import Prior
-from mpirift.waveforms.interface import FIXED_TOLERANCE, Range, Validity
+from mpirift.numerics.arrays import Range, Real
+from mpirift.parameters.prior import Prior
+from mpirift.waveforms.interface import FIXED_TOLERANCE, Validity
 
 #: The strip next to a bound that is looked at, in units of the 90% interval.
 _STRIP = 0.1

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axis import Axis
 from numpy.typing import ArrayLike
 
-from mpirift.arrays import Real
+from mpirift.numerics.arrays import Real
 from mpirift.report.style import label, quantity
 
 #: An empty range is cut if it is this share of what is left.

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from mpirift.arrays import Real
 from mpirift.constants import DAY
 from mpirift.lisa.response import CHANNELS
+from mpirift.numerics.arrays import Real
 from mpirift.report.best_fit import BestFit
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH
 

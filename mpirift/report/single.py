@@ -3,13 +3,14 @@
 import numpy as np
 
 from mpirift.lisa.response import CHANNELS
+from mpirift.parameters.binary import BINARY_PARAMETERS, SKY_PARAMETERS
 from mpirift.report import diagnosis, iteration_figures, signal_figures, sky
 from mpirift.report.best_fit import BestFit
 from mpirift.report.corner import CUTS, DEPTH, Layer, corner
-from mpirift.report.intervals import COMBINED, EXTRINSIC, INTRINSIC, SKY, interval_table, varying
+from mpirift.report.intervals import COMBINED, EXTRINSIC, interval_table, varying
 from mpirift.report.page import Page, Table, wrapped, write_file
+from mpirift.report.run_view import RunView
 from mpirift.report.style import COLOURS, paper_style
-from mpirift.report.view import RunView
 
 
 def write_report(view: RunView) -> str:
@@ -34,7 +35,7 @@ def write_report(view: RunView) -> str:
     page.table(Table(["check", "verdict", "finding"], checks, 3))
     with paper_style():
         _corners(page, view)
-        if view.is_sampled and "lisa_longitude" in view.posterior and varying(SKY, view.posterior):
+        if view.is_sampled and "lisa_longitude" in view.posterior and varying(SKY_PARAMETERS, view.posterior):
             _sky(page, view)
         if view.best_fit is not None:
             _signal(page, view.best_fit)
@@ -76,14 +77,14 @@ def _corners(page: Page, view: RunView) -> None:
         else ""
     )
     for name, names, subject in (
-        ("masses_and_spins", (*INTRINSIC, *view.prior.extra), "Redshifted masses and spins"),
-        ("chirp_mass_and_sky", (*COMBINED, *SKY), "Combinations of them, and the sky"),
+        ("masses_and_spins", (*BINARY_PARAMETERS, *view.prior.extra), "Redshifted masses and spins"),
+        ("chirp_mass_and_sky", (*COMBINED, *SKY_PARAMETERS), "Combinations of them, and the sky"),
     ):
         if shown := varying(names, columns):
             page.figure(
                 name,
                 corner(shown, layers, view.truth, view.points or None),
-                f"{subject}, with 90% contours.{points} {CUTS if SKY[0] in shown else ''}",
+                f"{subject}, with 90% contours.{points} {CUTS if SKY_PARAMETERS[0] in shown else ''}",
             )
     if layers:
         page.figure(
@@ -158,7 +159,9 @@ def _signal(page: Page, fit: BestFit) -> None:
 
 def _iterations(page: Page, view: RunView) -> None:
     page.heading("Iterations")
-    names = varying((*INTRINSIC, *view.prior.extra, "luminosity_distance", "iota", *SKY), view.posterior)
+    names = varying(
+        (*BINARY_PARAMETERS, *view.prior.extra, "luminosity_distance", "iota", *SKY_PARAMETERS), view.posterior
+    )
     if view.state is not None and view.is_sampled:
         page.figure(
             "iterations",

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mpirift.arrays import Real
 from mpirift.lisa import frames
+from mpirift.numerics.arrays import Real
 from mpirift.report.corner import draw_density
 from mpirift.report.density import CENTRES, Density
 from mpirift.report.style import COLOURS, PAGE_WIDTH, TRUTH_COLOUR

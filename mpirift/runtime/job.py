@@ -8,10 +8,10 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
-from mpirift import kernel_cache
+from mpirift.numerics import kernel_cache
 from mpirift.runtime import environment, mpi
+from mpirift.runtime.mpi_pool import EXPECTED, MpiPool, Worker
 from mpirift.runtime.pool import Pool, SerialPool
-from mpirift.runtime.ranks import EXPECTED, MpiPool, Worker
 from mpirift.runtime.status import Status, Stopped, WorkerError, WriteError
 
 _NO_LIBRARY = "load your cluster's MPI module, or install mpirift with the extra [mpich]"

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 Context = TypeVar("Context")
 Task = TypeVar("Task")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 
 class Pool(Protocol):
@@ -20,8 +20,8 @@ class Pool(Protocol):
     size: int
 
     def map(
-        self, function: Callable[[Context, Task], Result], context: Context, tasks: Sequence[Task]
-    ) -> Iterator[tuple[int, Result]]:
+        self, function: Callable[[Context, Task], Output], context: Context, tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Output]]:
         """Yield (index, function(context, tasks[index])) once for each task, in any order.
 
         The context is broadcast once, and kept while the same object is passed again. A task is indexed only when it
@@ -30,11 +30,11 @@ class Pool(Protocol):
 
     def map_groups(
         self,
-        function: Callable[[Context, Task, "Pool"], Result],
+        function: Callable[[Context, Task, "Pool"], Output],
         context: Context,
         tasks: Sequence[Task],
         group_size: int,
-    ) -> Iterator[tuple[int, Result]]:
+    ) -> Iterator[tuple[int, Output]]:
         """Like `map`, for tasks that are whole analyses: yield (index, function(context, tasks[index], pool)).
 
         The ranks split into groups of `group_size`; any left over join the last. A group's leader takes one task at a
@@ -43,8 +43,8 @@ class Pool(Protocol):
         """
 
     def gather(
-        self, function: Callable[[Context, Task], Result], context: Context, tasks: Sequence[Task]
-    ) -> list[Result]:
+        self, function: Callable[[Context, Task], Output], context: Context, tasks: Sequence[Task]
+    ) -> list[Output]:
         """Return the results of `map` in the order of the tasks."""
         results = dict(self.map(function, context, tasks))
         return [results[index] for index in range(len(tasks))]
@@ -60,8 +60,8 @@ class SerialPool(Pool):
         self._context: Any = None
 
     def map(
-        self, function: Callable[[Context, Task], Result], context: Context, tasks: Sequence[Task]
-    ) -> Iterator[tuple[int, Result]]:
+        self, function: Callable[[Context, Task], Output], context: Context, tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Output]]:
         self._keep(context)
         for index in range(len(tasks)):
             self._between_tasks()
@@ -69,12 +69,12 @@ class SerialPool(Pool):
 
     def map_groups(
         self,
-        function: Callable[[Context, Task, Pool], Result],
+        function: Callable[[Context, Task, Pool], Output],
         context: Context,
         tasks: Sequence[Task],
         group_size: int,
-    ) -> Iterator[tuple[int, Result]]:
-        return self.map(Analysis(function, SerialPool(self._between_tasks)), context, tasks)
+    ) -> Iterator[tuple[int, Output]]:
+        return self.map(GroupTask(function, SerialPool(self._between_tasks)), context, tasks)
 
     def _keep(self, context: object) -> bool:
         """Make `context` the current one, and return whether it is new."""
@@ -83,11 +83,11 @@ class SerialPool(Pool):
         self._given, self._context = context, _as_sent(context)
         return True
 
-    def _evaluate(self, function: Callable[[Any, Task], Result], task: Task) -> Result:
+    def _evaluate(self, function: Callable[[Any, Task], Output], task: Task) -> Output:
         return _as_sent(function(self._context, _as_sent(task)))
 
 
-class Analysis:
+class GroupTask:
     """A function of `map_groups`, bound to its group's pool. The job's own log does not get its lines."""
 
     def __init__(self, function: Callable[[Any, Any, Pool], Any], pool: Pool) -> None:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.arrays import Real
 from mpirift.constants import SOLAR_MASS
 from mpirift.data.observation import Observation
 from mpirift.likelihood.matched_filter import overhead_transfer
-from mpirift.parameters import Binary, component_masses, frequency_before_merger
+from mpirift.numerics.arrays import Range, Real
+from mpirift.parameters.binary import Binary, component_masses, frequency_before_merger
 from mpirift.runtime.pool import Pool
-from mpirift.waveforms.interface import Range, Reach
+from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
 #: No template lasts much longer (s), has many more cycles, or goes above this frequency (Hz).
@@ -31,7 +31,7 @@ MODEL = "IMRPhenomD"
 
 
 @dataclass(frozen=True)
-class Space:
+class BankRanges:
     """The binaries that are sought. Both ranges of mass apply."""
 
     chirp_mass: Range
@@ -57,7 +57,7 @@ class Space:
         return Binary(masses[0], min(masses), spin_1z, spin_2z)
 
 
-class Template(NamedTuple):
+class BankTemplate(NamedTuple):
     """A binary's amplitude, at most 1, and its phase, at knots across its band."""
 
     binary: Binary
@@ -91,7 +91,7 @@ def _lowest_frequency(chirp_mass: float) -> float:
     return max(by_cycles, frequency_before_merger(chirp_mass, LONGEST))
 
 
-class _Proposal(NamedTuple):
+class _Trial(NamedTuple):
     binary: Binary
     amplitude_k: Real
     phase_k: Real
@@ -109,7 +109,7 @@ def matches(f_k: Real, unit_k: Real, phase_k: Real, unit_nk: Real, phase_nk: Rea
     return abs((weight_nk * np.exp(1j * (difference_nk - slope_n[:, None] * offset_nk))).sum(axis=1))
 
 
-def _fill(context: tuple[Space, Sensitivity], chirp_mass: Range) -> list[Template]:
+def _fill(context: tuple[BankRanges, Sensitivity], chirp_mass: Range) -> list[BankTemplate]:
     """Return the templates for a narrow range of chirp mass, which all begin at one frequency."""
     (space, sensitivity), model, rng = context, load_model(MODEL), np.random.default_rng(0)
     centre = float(np.sqrt(np.prod(chirp_mass)))
@@ -124,7 +124,7 @@ def _fill(context: tuple[Space, Sensitivity], chirp_mass: Range) -> list[Templat
     f_k = np.geomspace(f_low, f_high, _N_KNOTS)
     root_weight_k = np.sqrt(np.interp(f_k, *sensitivity))
 
-    kept: list[_Proposal] = []
+    kept: list[_Trial] = []
     n_matched = 0.0
     while n_matched < _PATIENCE:
         binary = space.draw(chirp_mass, rng)
@@ -140,17 +140,17 @@ def _fill(context: tuple[Space, Sensitivity], chirp_mass: Range) -> list[Templat
         if rivals and matches(f_k, unit_k, phase_k, unit_nk, phase_nk).max() >= _MIN_MATCH:
             n_matched += 1
         else:
-            kept.append(_Proposal(binary, amplitude_k / amplitude_k.max(), phase_k, unit_k, -time_k[0]))
+            kept.append(_Trial(binary, amplitude_k / amplitude_k.max(), phase_k, unit_k, -time_k[0]))
             n_matched = 0
     return [_trimmed(proposal, f_k) for proposal in kept]
 
 
-def _trimmed(proposal: _Proposal, f_k: Real) -> Template:
+def _trimmed(proposal: _Trial, f_k: Real) -> BankTemplate:
     band = slice(int(np.searchsorted(np.cumsum(proposal.unit_k**2), 1 - _HIGH_SHARE)) + 3)
-    return Template(proposal.binary, f_k[band], proposal.amplitude_k[band], proposal.phase_k[band])
+    return BankTemplate(proposal.binary, f_k[band], proposal.amplitude_k[band], proposal.phase_k[band])
 
 
-def build_bank(space: Space, observation: Observation, pool: Pool) -> list[Template]:
+def build_bank(space: BankRanges, observation: Observation, pool: Pool) -> list[BankTemplate]:
     """Return the templates, light ones first. Masses that merge outside the band get none."""
     low, high = space.chirp_masses
     if low > high:

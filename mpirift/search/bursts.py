@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.arrays import Complex
 from mpirift.data.observation import Observation
 from mpirift.likelihood.matched_filter import MatchedFilter
+from mpirift.numerics.arrays import Complex, Range
 from mpirift.search.bank import F_TOP
-from mpirift.search.scan import Excerpt
-from mpirift.waveforms.interface import Range
+from mpirift.search.scan import FilterSegment
 
 _POWERS = np.arange(-3, 1.1, 0.5)
 _QUALITIES = (2, 4, 8, 16, 32)
@@ -55,7 +54,7 @@ def _shapes(whole: MatchedFilter) -> Iterator[tuple[MatchedFilter, Complex, Rang
 
 def loudest_burst(observation: Observation, times: Range) -> Burst:
     """Return the burst that best matches the data within `times`."""
-    excerpt, best = Excerpt.of(observation, times, F_TOP), Burst(0.0, times, False)
+    excerpt, best = FilterSegment.of(observation, times, F_TOP), Burst(0.0, times, False)
     if excerpt is None:
         return best
     for band, strain_f, (before, after), brief in _shapes(excerpt.filter):

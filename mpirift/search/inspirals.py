@@ -10,10 +10,11 @@ import numpy as np
 
 from mpirift.constants import DAY
 from mpirift.data.observation import Observation
-from mpirift.parameters import Binary, component_masses, frequency_before_merger
-from mpirift.search.bank import LONGEST, MODEL, Space
-from mpirift.search.scan import Excerpt
-from mpirift.waveforms.interface import Range, Reach
+from mpirift.numerics.arrays import Range
+from mpirift.parameters.binary import Binary, component_masses, frequency_before_merger
+from mpirift.search.bank import LONGEST, MODEL, BankRanges
+from mpirift.search.scan import FilterSegment
+from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
 #: How far (s) beyond the edge a merger is sought, and the frequency (Hz) above which an inspiral adds little.
@@ -30,9 +31,9 @@ class Inspiral(NamedTuple):
     times: Range
 
 
-def loudest_inspiral(observation: Observation, space: Space, time: float) -> Inspiral | None:
+def loudest_inspiral(observation: Observation, space: BankRanges, time: float) -> Inspiral | None:
     """Return the best inspiral that the next gap or the end of the data cuts off, if that is near enough to `time`."""
-    segments = observation.segments
+    segments = observation.observed_intervals
     ends = zip((last for _, last in segments), [*(first for first, _ in segments[1:]), np.inf], strict=True)
     edge, resumption = next(gap for gap in ends if time < gap[1])
     times = edge - 2 * LONGEST, min(resumption, edge + 2 * LONGEST)
@@ -40,7 +41,7 @@ def loudest_inspiral(observation: Observation, space: Space, time: float) -> Ins
         return None
     series, t_first, t_last = observation.series, edge - _HORIZON, min(resumption, edge + _HORIZON)
     before = series.with_gaps([(0, series.grid.index(t_first)), (series.grid.index(edge) + 1, series.grid.size)])
-    if (excerpt := Excerpt.of(replace(observation, series=before), (t_first, t_last), _F_MAX)) is None:
+    if (excerpt := FilterSegment.of(replace(observation, series=before), (t_first, t_last), _F_MAX)) is None:
         return None
     model, (low, high), best = load_model(MODEL), space.chirp_masses, None
     mass_ratio, spins = (

@@ -7,19 +7,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from mpirift.arrays import Real
-from mpirift.data import render
 from mpirift.data.observation import Observation
-from mpirift.data.series import fast_length
+from mpirift.data.simulate import transform
 from mpirift.data.spectrum import Spectrum
+from mpirift.data.time_series import fast_length
 from mpirift.data.window import Window
 from mpirift.likelihood.matched_filter import MatchedFilter
-from mpirift.lisa.ephemeris import arm_spread
 from mpirift.lisa.noise import near_null
+from mpirift.lisa.orbits import arm_spread
 from mpirift.lisa.response import CHANNELS
+from mpirift.numerics.arrays import Range, Real
 from mpirift.runtime.pool import Pool
-from mpirift.search.bank import LONGEST, Template
-from mpirift.waveforms.interface import Range
+from mpirift.search.bank import LONGEST, BankTemplate
 
 #: The columns of an array of triggers. The noise level is the filter's variance over what the PSD predicts, or 1.
 SNR, TIME, NOISE_LEVEL, TEMPLATE = range(4)
@@ -32,21 +31,21 @@ _MEDIANS = {1: 1.3863, 2: 3.3567}
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class FilterSegment:
     """Data ready to be filtered, for arrivals within `times`. Delays count from the first of these."""
 
     filter: MatchedFilter
     times: Range
 
     @classmethod
-    def of(cls, observation: Observation, times: Range, f_max: float) -> "Excerpt | None":
+    def of(cls, observation: Observation, times: Range, f_max: float) -> "FilterSegment | None":
         """Cut the data out, or return None if there are none.
 
         The tapers are short, unlike the likelihood's, since a merger may lie next to any gap.
         """
         grid, tdi, ringing = observation.series.grid, observation.instrument.tdi, 1.5 / observation.f_min
         t_first, t_last, taper = times[0] - 1.5 * LONGEST - ringing, times[1] + ringing, max(600.0, 8 * grid.step)
-        pieces = [(max(first, t_first), min(last, t_last)) for first, last in observation.segments]
+        pieces = [(max(first, t_first), min(last, t_last)) for first, last in observation.observed_intervals]
         corners = [(first, first + taper, last - taper, last) for first, last in pieces if last - first > 2 * taper]
         if not corners:
             return None
@@ -59,7 +58,7 @@ class Excerpt:
             min(int(min(f_max, observation.f_max) * duration), padded.size // 2),
         )
         f, spans = np.arange(bins.start, bins.stop) / duration, [4 * taper if tdi == 1.5 else ringing] * 2
-        strain_cf = render.transform(observation.series.strain_ct[:, first:last], padded, window, spans, bins, times[0])
+        strain_cf = transform(observation.series.strain_ct[:, first:last], padded, window, spans, bins, times[0])
         used_cf = np.isin(CHANNELS, observation.channels)[:, None] & ~near_null(
             f, tdi, arm_spread(observation.instrument.orbits), 1 / taper
         )
@@ -74,7 +73,7 @@ class Excerpt:
         return self.times[0] + delay_t[1] * np.arange(n_times), snr_squared_t[:n_times]
 
 
-def blocks(times: Range, f_min: float) -> list[Range]:
+def time_blocks(times: Range, f_min: float) -> list[Range]:
     """Split a range of arrival times evenly, into blocks that are long beside a template."""
     edges = np.linspace(*times, 2 + int((times[1] - times[0]) / (7 * (LONGEST + 3 / f_min)))).tolist()
     return list(pairwise(edges))
@@ -85,7 +84,7 @@ def _clustered(trigger_nd: Real) -> Real:
     return trigger_nd[np.unique(trigger_nd[:, TIME] // _CLUSTER, return_index=True)[1]]
 
 
-def _filter(context: tuple[Sequence[Template], float], task: tuple[Excerpt | None, range]) -> Real:
+def _filter(context: tuple[Sequence[BankTemplate], float], task: tuple[FilterSegment | None, range]) -> Real:
     (bank, threshold), (excerpt, indices), found = context, task, [np.zeros((0, 4))]
     if excerpt is None:
         return found[0]
@@ -111,13 +110,13 @@ def _filter(context: tuple[Sequence[Template], float], task: tuple[Excerpt | Non
 class _Tasks(Sequence):
     """Each block with each part of the bank. A block is cut out only when its turn comes."""
 
-    def __init__(self, observation: Observation, bank: Sequence[Template], times: Sequence[Range]) -> None:
+    def __init__(self, observation: Observation, bank: Sequence[BankTemplate], times: Sequence[Range]) -> None:
         self._bank, self._n_blocks = bank, len(times)
         self.parts = [
             range(len(bank))[first : first + _TEMPLATES_PER_TASK] for first in range(0, len(bank), _TEMPLATES_PER_TASK)
         ]
         f_max = max(template.f_k[-1] for template in bank)
-        self._excerpt = lru_cache(4)(lambda block: Excerpt.of(observation, times[block], f_max))
+        self._excerpt = lru_cache(4)(lambda block: FilterSegment.of(observation, times[block], f_max))
 
     def __len__(self) -> int:
         return self._n_blocks * len(self.parts)
@@ -126,11 +125,11 @@ class _Tasks(Sequence):
         block, part = divmod(index, len(self.parts))
         excerpt, templates = self._excerpt(block), [self._bank[i] for i in self.parts[part]]
         band = min(template.f_k[0] for template in templates), max(template.f_k[-1] for template in templates)
-        return excerpt and Excerpt(excerpt.filter.within(*band), excerpt.times), self.parts[part]
+        return excerpt and FilterSegment(excerpt.filter.within(*band), excerpt.times), self.parts[part]
 
 
 def scan(
-    observation: Observation, bank: Sequence[Template], times: Sequence[Range], threshold: float, pool: Pool
+    observation: Observation, bank: Sequence[BankTemplate], times: Sequence[Range], threshold: float, pool: Pool
 ) -> Iterator[tuple[int, Real]]:
     """Yield the index of each block in `times`, in any order, with its triggers above the `threshold` in SNR."""
     tasks, parts = _Tasks(observation, bank, times), dict[int, list[Real]]()

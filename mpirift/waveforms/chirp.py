@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
-from mpirift.harmonics import Mode
-from mpirift.parameters import Binary, Number
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.parameters.binary import Binary, Number
+from mpirift.waveforms.harmonics import Mode
 
 #: The spacing in ln f of the frequencies on which a phase is followed.
 LN_STEP = 1 / 512

@@ -6,14 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
 from mpirift.errors import WaveformError
-from mpirift.harmonics import Mode
-from mpirift.parameters import Binary
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import Chirp, excess_phase
+from mpirift.waveforms.conventions import (
+    ANCHOR,
+    PROBE,
+    checked_origin,
+    find_origin,
+    generated_modes,
+    inspiral_amplitudes,
+    move_origin,
+    sign_factors,
+)
+from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Model, Reach, Waveform
-from mpirift.waveforms.origin import ANCHOR, PROBE, checked_origin, find_origin, move_origin
-from mpirift.waveforms.signs import generated_modes, inspiral_amplitudes, sign_factors
 from mpirift.waveforms.tabulated import TabulatedWaveform
 
 #: (binary, modes, frequencies, reference frequency) -> one spectrum per mode, with the model's own origins.

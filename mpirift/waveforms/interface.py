@@ -6,16 +6,16 @@ There the (2,2) mode's stationary phase, arg h + 2 pi f t(f), is zero, and mode 
 m/2 times as much. That leaves the odd modes a common sign, which every model takes from IMRPhenomXHM.
 """
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
-from mpirift.arrays import Complex, Real
-from mpirift.harmonics import Mode
-from mpirift.parameters import Binary
-
-Range = tuple[float, float]
+from mpirift.numerics.arrays import Complex, Range, Real
+from mpirift.parameters.binary import Binary
+from mpirift.waveforms.harmonics import Mode
 
 #: How closely a value must match one that a model holds fixed.
 FIXED_TOLERANCE = 1e-3
@@ -103,3 +103,14 @@ class Model(ABC):
 
         With `exact`, as in the audit, the model takes no shortcut that could hide an error.
         """
+
+
+def split_file(name: str, folder: Path) -> tuple[Path, str | None] | None:
+    """Return the absolute path and the function of `FILE.py[:function]` or `FILE.h5`; None for any other name."""
+    match = re.fullmatch(r"(.+\.(?:py|h5|hdf5|hdf))(?:\s*:\s*(\w+))?", name.strip(), re.IGNORECASE)
+    return None if match is None else ((folder / Path(match[1]).expanduser()).resolve(), match[2])
+
+
+def write_modes(modes: Iterable[tuple[int, int]]) -> str:
+    """Return modes as the settings list them: `22, 21, 33`."""
+    return ", ".join(f"{ell}{m}" for ell, m in modes)

@@ -11,12 +11,12 @@ import lal
 import lalsimulation
 import numpy as np
 
-from mpirift.arrays import Complex, Real
 from mpirift.errors import InputError, WaveformError
-from mpirift.harmonics import Mode
-from mpirift.parameters import Binary
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import Chirp
-from mpirift.waveforms.series import Samples
+from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.mode_series import SampledModes
 
 MEGAPARSEC = 1e6 * lal.PC_SI
 PHENOM_THM_MODES = ((2, 2), (2, 1), (3, 3), (4, 4), (5, 5))
@@ -113,7 +113,7 @@ class TimeDomainModes:
     approximant: str
     f_lowest: float = 0.0
 
-    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
+    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
         f_start = Chirp.of(binary).start_frequency(lead)
         if f_start < self.f_lowest:
             raise WaveformError(
@@ -140,7 +140,7 @@ class TimeDomainModes:
             max(ell for ell, _ in modes),
             getattr(lalsimulation, self.approximant),
         )
-        return Samples.of(modes, step, _pick(linked, modes))
+        return SampledModes.of(modes, step, _pick(linked, modes))
 
 
 def phenom_thm_longest_step(binary: Binary) -> float:

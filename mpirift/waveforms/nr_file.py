@@ -14,15 +14,15 @@ import h5py
 import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 
-from mpirift.arrays import Complex, Real
 from mpirift.errors import InputError, WaveformError
-from mpirift.harmonics import Mode
-from mpirift.parameters import Binary
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.parameters.binary import Binary
+from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Validity
 from mpirift.waveforms.lal_models import PHENOM_THM_MODES, TimeDomainModes, strain_scale
-from mpirift.waveforms.series import Curves, Samples, Series
+from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
+from mpirift.waveforms.nufft import Edge
 from mpirift.waveforms.time_domain import MIN_RINGDOWN, TimeDomainModel, join_edge
-from mpirift.waveforms.transform import Edge
 
 # A simulation with more than this of either is precessing, or eccentric.
 _MAX_TILT, _MAX_ECCENTRICITY = 5e-3, 5e-3
@@ -39,21 +39,21 @@ class _Simulation:
     peak: float
     last: float
 
-    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Curves:
+    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> InterpolatedModes:
         def evaluate(t: Real) -> Sequence[Complex]:
             return [
                 strain_scale(binary) * amplitude(t + self.peak) * np.exp(1j * phase(t + self.peak))
                 for amplitude, phase in (self.splines[mode] for mode in modes)
             ]
 
-        return Curves(modes, self.first - self.peak, self.last - self.peak, evaluate)
+        return InterpolatedModes(modes, self.first - self.peak, self.last - self.peak, evaluate)
 
 
 @dataclass(frozen=True)
 class SimulationModel(TimeDomainModel):
     """One simulation, whose only free intrinsic parameter is the total mass."""
 
-    def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[Series, Edge | None]:
+    def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[ModeSeries, Edge | None]:
         if violation := self.validity.violation(binary):
             raise WaveformError(violation)
         series = self.raw_series(binary, modes, 0.0, lead)  # curves have no step
@@ -61,7 +61,7 @@ class SimulationModel(TimeDomainModel):
         join = join_edge(binary, -series.first)
         return series, None if self.eccentric or -lead > join.inner else join
 
-    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
+    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
         total, ratio = binary.mass_1 + binary.mass_2, self.validity.mass_ratio[0]
         simulated = Binary(
             total / (1 + ratio), total / (1 + ratio) * ratio, self.validity.spin_1z[0], self.validity.spin_2z[0]
@@ -69,7 +69,7 @@ class SimulationModel(TimeDomainModel):
         shared = tuple(mode for mode in modes if mode in PHENOM_THM_MODES)
         strains = dict(zip(shared, TimeDomainModes("IMRPhenomTHM")(simulated, shared, step, lead).strains, strict=True))
         absent = np.zeros_like(strains[2, 2])
-        return Samples.of(modes, step, [strains.get(mode, absent) for mode in modes])
+        return SampledModes.of(modes, step, [strains.get(mode, absent) for mode in modes])
 
 
 def load_simulation(path: Path) -> SimulationModel:

@@ -15,15 +15,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
 from mpirift.errors import InputError, WaveformError
-from mpirift.harmonics import Mode
-from mpirift.parameters import SOURCE_PARAMETERS, Binary
+from mpirift.numerics.arrays import Complex, Range, Real
+from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary
 from mpirift.waveforms.chirp import Chirp
+from mpirift.waveforms.conventions import PROBE
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel
-from mpirift.waveforms.interface import Model, Range, Validity
-from mpirift.waveforms.origin import PROBE
-from mpirift.waveforms.series import Curves, Samples, Series
+from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.interface import Model, Validity
+from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
 from mpirift.waveforms.time_domain import TimeDomainModel
 
 Function = TypeVar("Function", bound=Callable)
@@ -131,7 +131,7 @@ class _Plugin:
         """Call the function as a `RawModes`."""
         return _strains(self._call(binary, f.copy()), modes, f.shape)
 
-    def series(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Series:
+    def series(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> ModeSeries:
         """Call the function as a `RawSeries`."""
         f_start = Chirp.of(binary).start_frequency(lead)
         result = self._call(binary, step * binary.time_scale, f_start / binary.time_scale)
@@ -143,8 +143,8 @@ class _Plugin:
             raise WaveformError("the times must ascend, from the inspiral to the ringdown, and the modes be finite")
         own_step = (t[-1] - t[0]) / (t.size - 1)
         if own_step < 1.001 * step and np.max(abs(t - np.linspace(t[0], t[-1], t.size))) < 1e-5:
-            return Samples.of(modes, own_step, strains)
-        return Curves.through(modes, t, strains)
+            return SampledModes.of(modes, own_step, strains)
+        return InterpolatedModes.through(modes, t, strains)
 
 
 def _strains(result: Any, modes: Sequence[Mode], shape: tuple[int, ...]) -> list[Complex]:

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mpirift.errors import InputError
-from mpirift.harmonics import Mode
 from mpirift.spelling import lookup, suggestion
 from mpirift.waveforms import lal_models, seobnr
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel, RawModes
-from mpirift.waveforms.interface import Model, Validity
+from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.interface import Model, Validity, split_file, write_modes
 from mpirift.waveforms.lal_models import TimeDomainModes, require_data_file
-from mpirift.waveforms.names import split_file, write_modes
 from mpirift.waveforms.time_domain import RawSeries, TimeDomainModel
 
 _DOMINANT = ((2, 2),)

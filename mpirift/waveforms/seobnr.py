@@ -10,11 +10,11 @@ import numpy as np
 
 from mpirift.constants import SOLAR_MASS
 from mpirift.errors import InputError, WaveformError
-from mpirift.harmonics import Mode
-from mpirift.parameters import Binary
+from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import Chirp
+from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.lal_models import strain_scale
-from mpirift.waveforms.series import Samples
+from mpirift.waveforms.mode_series import SampledModes
 
 #: The orbit-averaged (2,2) frequency, times the total mass, at which eccentricity and anomaly are given.
 ECCENTRIC_REFERENCE = 0.005
@@ -32,7 +32,7 @@ def require_pyseobnr(model: str) -> None:
         )
 
 
-def seobnr_v5hm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
+def seobnr_v5hm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
     """SEOBNRv5HM, with the post-adiabatic inspiral that is its default."""
     # The merger is fitted to splines through the integrator's steps. At the default tolerance they are so far
     # apart that the waveform jitters by 0.3% as the parameters change. A coarse call's merger is not used.
@@ -40,7 +40,7 @@ def seobnr_v5hm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: floa
     return _modes(binary, modes, step, Chirp.of(binary).start_frequency(lead), settings, approximant="SEOBNRv5HM")
 
 
-def seobnr_v5ehm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
+def seobnr_v5ehm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
     """SEOBNRv5EHM, integrated both ways from `ECCENTRIC_REFERENCE`."""
     # Few binaries last less than this from the reference. The adapter asks again for those that do.
     backwards = max(lead - 0.7 * Chirp.of(binary).lead(ECCENTRIC_REFERENCE), 0.0)
@@ -67,7 +67,7 @@ def _generator() -> Callable[..., Any]:
 
 def _modes(
     binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float, settings: dict[str, Any], **options: Any
-) -> Samples:
+) -> SampledModes:
     generate_modes_opt = _generator()
     settings.update(M=_ANY_MASS, dt=step * _ANY_MASS * SOLAR_MASS, lmax_nyquist=1, return_modes=list(modes))
     try:
@@ -76,4 +76,4 @@ def _modes(
         )
     except Exception as error:  # pyseobnr and its solvers raise many kinds
         raise WaveformError(f"{type(error).__name__}: {error}") from error
-    return Samples.of(modes, step, [strain_scale(binary) * strains[f"{ell},{m}"] for ell, m in modes])
+    return SampledModes.of(modes, step, [strain_scale(binary) * strains[f"{ell},{m}"] for ell, m in modes])

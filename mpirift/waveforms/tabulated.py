@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
-from mpirift.harmonics import Mode
-from mpirift.jit import kernel
-from mpirift.parameters import Binary
-from mpirift.phasors import phasor, scaled
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.fastmath import phasor, scaled
+from mpirift.numerics.jit import kernel
+from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import LN_STEP, Chirp, Timing, excess_phase
+from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Reach, Waveform
 
 # The (2,2) phase is followed up to this frequency, times the total mass, and held beyond it.

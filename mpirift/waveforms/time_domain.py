@@ -6,28 +6,27 @@ from functools import cached_property
 
 import numpy as np
 
-from mpirift.arrays import Complex, Real
 from mpirift.constants import DAY
 from mpirift.errors import WaveformError
-from mpirift.harmonics import Mode
-from mpirift.parameters import Binary
-from mpirift.waveforms import transform
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.parameters.binary import Binary
+from mpirift.waveforms import nufft
 from mpirift.waveforms.chirp import Chirp, Timing
+from mpirift.waveforms.conventions import PROBE, checked_origin, generated_modes, inspiral_amplitudes, sign_factors
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel
+from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Model, Reach
 from mpirift.waveforms.lal_models import phenom_xhm
-from mpirift.waveforms.origin import PROBE, checked_origin
-from mpirift.waveforms.series import Samples, Series, align
-from mpirift.waveforms.signs import generated_modes, inspiral_amplitudes, sign_factors
-from mpirift.waveforms.transform import Band, Edge, Segment
+from mpirift.waveforms.mode_series import ModeSeries, SampledModes, align
+from mpirift.waveforms.nufft import Band, Chunk, Edge
 
 #: (binary, modes, step, lead) -> the modes from at least `lead` before the merger, in the model's own conventions.
-RawSeries = Callable[[Binary, tuple[Mode, ...], float, float], Series]
+RawSeries = Callable[[Binary, tuple[Mode, ...], float, float], ModeSeries]
 
 #: The frequency above which the spectra are cut: past the (5,5) ringdown of the fastest-spinning remnant.
 CUTOFF = 0.45
 #: No model is asked for more samples than this, which take it about 2 GB.
-MAX_SAMPLES = 10_000_000
+MAX_MODEL_SAMPLES = 10_000_000
 #: A series must go on for this long after its peak.
 MIN_RINGDOWN = 50.0
 #: The longest that the (2,2) mode of an eccentric signal may be in the data (s).
@@ -46,7 +45,7 @@ class TimeDomainModel(Model):
     """A model given by `raw_series`.
 
     With `exact`, the model's merger is the same, but every choice of the adapter's changes: the taper, the
-    coarse step, and the rate at which each segment is read.
+    coarse step, and the rate at which each chunk is read.
     """
 
     raw_series: RawSeries
@@ -89,10 +88,10 @@ class TimeDomainModel(Model):
         if late.last < MIN_RINGDOWN:
             raise WaveformError(f"the ringdown must last {MIN_RINGDOWN:.0f} M after the peak, not {late.last:.0f}")
         fall = Edge.from_outer(min(late.last, _MAX_RINGDOWN), -2.0)
-        parts, earliest = list(transform.segments(late, unit_m, join or rise, fall, kept)), late
+        parts, earliest = list(nufft.chunks(late, unit_m, join or rise, fall, kept)), late
         if join is not None:
             step = min(
-                1 / (band.highest(join.inner) + 3 * transform.leakage([join])),
+                1 / (band.highest(join.inner) + 3 * nufft.leakage([join])),
                 _MAX_STEP,
                 self.longest_step(binary) if self.longest_step else np.inf,
             )
@@ -100,7 +99,7 @@ class TimeDomainModel(Model):
                 step = float(np.clip(-start / _MANY_SAMPLES, step / 3, 0.9 * step))
             early = self._early(binary, modes, step, max(-start, -join.outer))
             earliest, factor_m = align(early, late, join.outer, join.inner)
-            parts += transform.segments(earliest, factor_m[: unit_m.size], rise, join.complement, kept)
+            parts += nufft.chunks(earliest, factor_m[: unit_m.size], rise, join.complement, kept)
         # The first half width of the rise weighs less than 4e-6.
         if earliest.first > start + rise.width / 2:
             raise WaveformError(
@@ -131,7 +130,7 @@ class TimeDomainModel(Model):
         centre = max(lead + _SETTLING * np.hypot(width, own**2 / width) for lead, own in needs)
         return max(needs)[0], Edge(-centre, width)
 
-    def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[Series, Edge | None]:
+    def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[ModeSeries, Edge | None]:
         """Return the finely sampled series, and where it takes over from a coarse one, unless it covers `lead`."""
         # The longer the signal, the more a longer coarse step saves, and that needs an earlier join.
         late_lead = float(np.clip(lead / 150, 5000, 40000))
@@ -140,24 +139,24 @@ class TimeDomainModel(Model):
         # A model's kinks at the merger ask for the finest step, but they count for little in a long signal.
         return self._call(binary, modes, float(np.clip(lead / 1e5, _FINE_STEP, _NYQUIST_STEP)), lead), None
 
-    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Samples:
+    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
         """Return the coarsely sampled series."""
         series = self._call(binary, modes, step, lead)
-        if not isinstance(series, Samples):
+        if not isinstance(series, SampledModes):
             raise WaveformError("with any_step, the times must be evenly spaced at the step asked for")
         return series
 
-    def _call(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Series:
+    def _call(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> ModeSeries:
         series = self._bounded_call(binary, modes, step, lead)
         if 0 < -series.first < lead:  # spins, eccentricity or new physics hastened the inspiral
             series = self._bounded_call(binary, modes, step, 1.2 * lead * min(lead / -series.first, 2) ** 1.5)
         return series
 
-    def _bounded_call(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> Series:
-        if lead > MAX_SAMPLES * step:
+    def _bounded_call(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> ModeSeries:
+        if lead > MAX_MODEL_SAMPLES * step:
             raise WaveformError(
                 f"the {lead * binary.time_scale / DAY:.0f} days that the data need would take more "
-                f"than {MAX_SAMPLES:.0e} samples; shorten the data, raise f_min or drop high modes"
+                f"than {MAX_MODEL_SAMPLES:.0e} samples; shorten the data, raise f_min or drop high modes"
             )
         return self.raw_series(binary, modes, step, lead)
 
@@ -168,19 +167,19 @@ def join_edge(binary: Binary, lead: float) -> Edge:
     return Edge.from_outer(-lead, width)
 
 
-def _frequency(series: Series, time: float) -> float:
+def _frequency(series: ModeSeries, time: float) -> float:
     t, strain_mt = series.read(time, time + 2 * _MAX_STEP, 1.0)
     return float(np.angle(strain_mt[0, 1] / strain_mt[0, 0]) % (2 * np.pi) / (2 * np.pi * (t[1] - t[0])))
 
 
-def _origin(parts: list[Segment], late: Series, binary: Binary) -> tuple[float, Complex]:
+def _origin(parts: list[Chunk], late: ModeSeries, binary: Binary) -> tuple[float, Complex]:
     """Return the time of the peak, and the factors that give each mode the common phase and sign."""
     t, strain_mt = late.read(-3000, 150, 2.0)
     phase_t, inspiral = np.unwrap(np.angle(strain_mt[0])), t < 0.8 * t[0]
     velocity = np.cbrt(np.gradient(phase_t, t)[inspiral].mean() / 2)
     if not velocity > 0:
         raise WaveformError("the (2,2) phase rises with time, but h_lm must turn as exp(-i m phi); conjugate the modes")
-    time, phase = checked_origin(transform.spectra(parts, PROBE)[0])
+    time, phase = checked_origin(nufft.spectra(parts, PROBE)[0])
     # The stationary phase lies within a radian of the phase in time, which counts the turns that odd modes need.
     phase += 2 * np.pi * np.round((np.interp(time, t, phase_t) - phase) / (2 * np.pi))
     half_m = np.array([m / 2 for _, m in late.modes])
@@ -191,11 +190,11 @@ def _origin(parts: list[Segment], late: Series, binary: Binary) -> tuple[float, 
 
 @dataclass(frozen=True)
 class TimeDomainWaveform:
-    """The transformed segments of one signal."""
+    """The transformed chunks of one signal."""
 
     modes: tuple[Mode, ...]
     binary: Binary
-    parts: list[Segment]
+    parts: list[Chunk]
     peak_time: float
     factor_m: Complex
     #: The lowest (2,2) frequency that is complete, or None for an eccentric orbit.
@@ -206,7 +205,7 @@ class TimeDomainWaveform:
         return CUTOFF / self.binary.time_scale
 
     def spectra(self, f: Real) -> Complex:
-        strain_mf = transform.spectra(self.parts, f * self.binary.time_scale, self.peak_time)
+        strain_mf = nufft.spectra(self.parts, f * self.binary.time_scale, self.peak_time)
         strain_mf *= self.factor_m[:, None]
         return strain_mf
 

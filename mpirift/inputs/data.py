@@ -1,0 +1,190 @@
+"""The samples that a configuration describes: a file or an empty stretch, plus simulated noise and injections."""
+
+import logging
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+
+from mpirift.config import Config
+from mpirift.constants import DAY
+from mpirift.data.observation import Observation
+from mpirift.data.simulate import add_noise, describe
+from mpirift.data.time_series import MAX_SAMPLES, Rows, TimeGrid, TimeSeries
+from mpirift.data.welch import holds_noise
+from mpirift.errors import InputError
+from mpirift.inputs import sources
+from mpirift.inputs.loaded_data import LoadedData
+from mpirift.inputs.noise import choose_noise, simulated_psd
+from mpirift.io.formats.layout import Metadata
+from mpirift.io.formats.orbit_files import read_orbits
+from mpirift.io.recording import Recording, read_recording
+from mpirift.lisa.orbits import Orbits, equal_arm_orbits, has_equal_arm_form, keplerian_orbits, without_orbital_delay
+from mpirift.lisa.response import Instrument
+from mpirift.waveforms.interface import Model
+
+logger = logging.getLogger("mpirift")
+
+_FEWEST_SAMPLES = 64
+
+
+def acquire(config: Config, model: Model) -> LoadedData:
+    """Read or simulate the data. `model` makes the injections that name none of their own."""
+    settings = config.data
+    recording = _empty(config) if settings.file is None else _read(config, settings.file)
+    series, metadata, grid = recording.series, recording.metadata, recording.series.grid
+    instrument, f_max = choose_instrument(config, metadata, grid), _band(config, metadata, grid)
+    truths = sources.truths(config, model, instrument)
+    injections = list(sources.injections(config, model, instrument))
+
+    noisy = False
+    if settings.file is not None:
+        without_zeros = series.with_zeros_as_gaps()
+        try:
+            noisy = holds_noise(without_zeros, instrument.tdi, tdi_is_known=settings.tdi is not None)
+        except InputError as error:
+            raise config.error("data", "file", str(error)) from None
+        if noisy:
+            series = without_zeros
+    series = series.with_gaps((grid.index(first), grid.index(last)) for first, last in settings.gaps)
+    if not series.observed_rows:
+        raise config.error("data", "gaps" if settings.gaps else "file", "every sample lies in a gap")
+
+    orbits = instrument.orbits
+    parts = [
+        recording.digest,
+        str(series.gaps),
+        f"TDI {instrument.tdi:g}",
+        str(np.round(orbits.positions(np.linspace(grid.start, grid.end, 5)), 5).tolist()),
+    ]
+    if settings.noise == "gaussian":
+        if noisy:
+            raise config.error("data", "noise", "the file's data hold noise already; choose a noise-free series")
+        psd = simulated_psd(config, metadata, instrument, f_max)
+        seed = config.run.seed if settings.noise_seed is None else settings.noise_seed
+        add_noise(series, psd, seed)
+        noisy, parts = True, [*parts, f"{psd.identity}, seed {seed}"]
+    for section, name, injected_model, source in injections:
+        sources.inject(config, section, series, instrument, injected_model, source)
+        truths[name if name not in truths else f"injection.{name}"] = source
+        parts.append(f"{describe(injected_model, source)} from {settings.f_min:g}")
+    logger.info(
+        "Data: %s, %.4g days at %g s from %.10g s, TDI %g, %s%s",
+        metadata.format,
+        (grid.end - grid.start) / DAY,
+        grid.step,
+        grid.start,
+        instrument.tdi,
+        "with noise" if noisy else "noise-free",
+        f", {len(series.gaps)} gaps" if series.gaps else "",
+    )
+    return LoadedData(series, metadata, instrument, f_max, noisy, truths, sha256("\n".join(parts).encode()).hexdigest())
+
+
+def _empty(config: Config) -> Recording:
+    settings = config.data
+    if not config.injections and settings.noise == "none":
+        raise config.error("data", "file", "is missing; name a data file, or add an [injection] section")
+    start, step = settings.start_time or 0.0, settings.sample_interval or 5.0
+    if (duration := settings.duration if settings.end_time is None else settings.end_time - start) is None:
+        raise config.error("data", "duration", "is missing; simulated data need it, or end_time")
+    grid = TimeGrid(start, step, round(duration / step))
+    if not _FEWEST_SAMPLES <= grid.size <= MAX_SAMPLES:
+        raise config.error(
+            "data",
+            "duration",
+            f"{duration:g} s at {step:g} s is {grid.size} samples; there must be "
+            f"from {_FEWEST_SAMPLES} to {MAX_SAMPLES}",
+        )
+    return Recording(TimeSeries(grid, np.zeros((3, grid.size))), Metadata("simulated", ideal_t=True), grid.identity)
+
+
+def _read(config: Config, path: Path) -> Recording:
+    settings = config.data
+
+    def choose_rows(grid: TimeGrid) -> Rows:
+        start = grid.start if settings.start_time is None else settings.start_time
+        end = start + settings.duration if settings.duration else settings.end_time
+        first, last = grid.index(start), grid.size if end is None else grid.index(end)
+        if last - first < _FEWEST_SAMPLES:
+            raise InputError(
+                f"{path} runs from {grid.start:.10g} to {grid.end:.10g} s, and has {max(last - first, 0)} "
+                f"samples in the range of start_time, end_time and duration; {_FEWEST_SAMPLES} are needed"
+            )
+        return first, last
+
+    try:
+        return read_recording(path, settings.f_max or 0.0, settings.series, settings.subtract, choose_rows)
+    except InputError as error:
+        raise config.error("data", "file", str(error)) from None
+
+
+def _band(config: Config, metadata: Metadata, grid: TimeGrid) -> float:
+    """Check the band against the data, and return its top."""
+    settings, nyquist = config.data, 0.5 / grid.step
+    # The filter before a file's decimation bends signals above 80% of the Nyquist frequency.
+    f_max = settings.f_max or min(0.1, nyquist if metadata.ideal_t else 0.8 * nyquist)
+    for key, frequency in (("f_max", f_max * (1 - 1e-9)), ("f_min", settings.f_min / 0.8)):
+        if frequency > nyquist:
+            raise config.error(
+                "data",
+                key,
+                f"the band reaches beyond the Nyquist frequency, which is {nyquist:g} Hz "
+                f"for samples {grid.step:g} s apart",
+            )
+    if settings.f_min >= f_max:
+        raise config.error("data", "f_min", f"must lie below f_max, which is {f_max:g} Hz by default")
+    if settings.f_min < metadata.f_min:
+        raise config.error("data", "f_min", f"the file's signals were simulated only from {metadata.f_min:g} Hz")
+    return f_max
+
+
+def choose_instrument(config: Config, metadata: Metadata, grid: TimeGrid) -> Instrument:
+    """Return the orbits and the TDI generation: those of the configuration, or else of the file."""
+    tdi = config.data.tdi or metadata.tdi or 1.5
+    if metadata.tdi not in (None, tdi):
+        raise config.error("data", "tdi", f"the {metadata.format} file holds TDI {metadata.tdi:g}")
+    orbits = _orbits(config, metadata)
+    end = orbits.start_time + orbits.step * (len(orbits.position_tsx) - 1)
+    # Beyond its ends a table is held still, which a few samples at the edge of the data can bear.
+    if not orbits.periodic and not (orbits.start_time - 1000 <= grid.start and grid.end <= end + 1000):
+        raise config.error(
+            "data",
+            "orbits",
+            f"the orbits run from {orbits.start_time:.10g} to {end:.10g} s, and do "
+            f"not cover the data, from {grid.start:.10g} to {grid.end:.10g} s; "
+            "select a stretch with start_time and end_time",
+        )
+    return Instrument(orbits, tdi)
+
+
+def _orbits(config: Config, metadata: Metadata) -> Orbits:
+    settings = config.data
+    if isinstance(settings.orbits, Path):
+        try:
+            return read_orbits(settings.orbits)
+        except InputError as error:
+            raise config.error("data", "orbits", str(error)) from None
+    if settings.orbits is None:
+        if metadata.needs_orbits:
+            raise config.error("data", "orbits", f"is missing; {metadata.needs_orbits}")
+        if metadata.orbits is not None and settings.initial_position is None and settings.initial_rotation is None:
+            return metadata.orbits
+        if metadata.orbits is not None and not has_equal_arm_form(metadata.orbits):
+            raise config.error("data", "orbits", "the file has its own orbits; to replace them, name the kind here")
+    make = keplerian_orbits if settings.orbits == "keplerian" else equal_arm_orbits
+    orbits = make(settings.initial_position or 0.0, settings.initial_rotation or 0.0)
+    return without_orbital_delay(orbits) if settings.orbits == "lisa_rift" else orbits
+
+
+def load_observation(config: Config, model: Model) -> Observation:
+    """Read or simulate the data, add the injections, and settle the PSD, the band and the channels.
+
+    `model` makes the injections that name none of their own.
+    """
+    data = acquire(config, model)
+    psd, channels = choose_noise(config, data)
+    digest = sha256(f"{data.identity} {psd.identity}".encode()).hexdigest()
+    return Observation(
+        data.series, data.instrument, psd, config.data.f_min, data.f_max, channels, data.truths, digest, data.noisy
+    )

@@ -1,0 +1,105 @@
+"""The sources that a configuration names, and their signals in the data."""
+
+import logging
+from collections.abc import Iterator
+
+from mpirift.config import Config
+from mpirift.config.injection import InjectionSection, TruthSection
+from mpirift.config.keys import key_names
+from mpirift.data.simulate import add_signal
+from mpirift.data.time_series import TimeSeries
+from mpirift.errors import InputError, WaveformError
+from mpirift.io.catalogues import listed_sources, read_sources, with_principal_angles
+from mpirift.lisa import frames
+from mpirift.lisa.response import Instrument
+from mpirift.lisa.signal import arrival_time
+from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary, Source
+from mpirift.spelling import suggestion
+from mpirift.waveforms.interface import Model
+from mpirift.waveforms.registry import load_model
+
+logger = logging.getLogger("mpirift")
+
+
+def _section_sources(
+    config: Config, name: str, section: TruthSection, instrument: Instrument, extra_names: tuple[str, ...]
+) -> dict[str, Source]:
+    """Return the sources of the section called `name`, with as many of the extra parameters as are given."""
+    label = name.removeprefix("injection.")
+    listed: dict[str, Source] = {label: {}}
+    if section.catalogue is not None:
+        try:
+            listed = read_sources(section.catalogue, section.row)
+        except InputError as error:
+            raise config.error(name, "catalogue", str(error)) from None
+        listed = {label if len(listed) == 1 else f"{label}.{row}": source for row, source in listed.items()}
+    given = {key: value for key in SOURCE_PARAMETERS if (value := getattr(section, key)) is not None}
+    given |= config.check_extra(name, extra_names)
+    sources: dict[str, Source] = {}
+    for label, row in listed.items():
+        source = {**row, **given}
+        if section.lisa_time is not None:
+            source["coalescence_time"] = float(
+                frames.coalescence_time(
+                    instrument.orbits, section.lisa_time, source["ecliptic_longitude"], source["ecliptic_latitude"]
+                )
+            )
+        if source["mass_1"] < source["mass_2"]:
+            raise config.error(name, "mass_1", "must be the heavier body")
+        sources[label] = with_principal_angles(
+            {key: source[key] for key in (*SOURCE_PARAMETERS, *extra_names) if key in source}
+        )
+    return sources
+
+
+def truths(config: Config, template: Model, instrument: Instrument) -> dict[str, Source]:
+    """Return the sources of [truth], or else those that the data file lists."""
+    if config.truth is not None:
+        # They may be another model's parameters, so they are no error.
+        unused = [key for key in config.truth.extra if key not in map(str.lower, template.validity.extra)]
+        for key in unused:
+            hint = suggestion(key, [*key_names(config.truth), *template.validity.extra])
+            logger.warning("[truth] %s is not used: %s has no such parameter%s", key, template.name, hint)
+        return _section_sources(config, "truth", config.truth, instrument, (*template.validity.extra, *unused))
+    if config.data.file is None or "mbhb" in config.data.subtract:
+        return {}
+    try:
+        return listed_sources(config.data.file)
+    except ValueError as error:
+        logger.warning("The catalogue in %s is not used as the truth: %s", config.data.file, error)
+        return {}
+
+
+def injections(config: Config, template: Model, instrument: Instrument) -> Iterator[tuple[str, str, Model, Source]]:
+    """Yield each injection's section, name, model and parameters, checked against the model's range."""
+    for name, section in config.injections.items():
+        model = _injection_model(config, name, section, template)
+        extra_names = tuple(model.validity.extra)
+        for label, source in _section_sources(config, name, section, instrument, extra_names).items():
+            if missing := [key for key in extra_names if key not in source]:
+                raise config.error(name, missing[0], f"is missing; {model.name} needs it")
+            if violation := model.validity.violation(Binary.of(source, extra_names)):
+                raise config.error(name, "", f"{model.name} cannot make this source: {violation}")
+            yield name, label, model, source
+
+
+def inject(
+    config: Config, section: str, series: TimeSeries, instrument: Instrument, model: Model, source: Source
+) -> None:
+    """Add one injection to the samples, in place."""
+    merger, grid = arrival_time(instrument, source), series.grid
+    if merger < grid.start:
+        logger.warning("[%s] merges at %.10g s, before the data begin at %.10g s", section, merger, grid.start)
+    try:
+        add_signal(series, instrument, model, source, config.data.f_min)
+    except WaveformError as error:
+        raise config.error(section, "", str(error)) from None
+
+
+def _injection_model(config: Config, name: str, section: InjectionSection, template: Model) -> Model:
+    if section.model is None and section.modes is None:
+        return template
+    try:
+        return load_model(section.model or config.waveform.model, section.modes, config.path.parent)
+    except InputError as error:
+        raise config.error(name, "model" if section.modes is None else "model or modes", str(error)) from None

@@ -1,0 +1,1 @@
+"""Readers and writers of files: data, orbits, PSDs, catalogues and results."""

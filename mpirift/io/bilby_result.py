@@ -1,0 +1,117 @@
+"""result.hdf5: the samples, priors and evidence, in the layout that bilby and PESummary open.
+
+Every top-level key must be an argument of bilby's `Result`, and the file may hold only one table of samples.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from mpirift import __version__
+from mpirift.numerics.arrays import Real
+from mpirift.parameters import densities
+
+_CONVENTIONS = (
+    "Masses are redshifted, in solar masses; distances are in Mpc, angles in radians, times in seconds of mission "
+    "time. ecliptic_* and psi are in the barycentre's ecliptic frame; lisa_* are in the constellation's frame at "
+    "lisa_time. Coalescence is where f^2 |h22| peaks, and the (2,2) phase is zero there. It passes the barycentre at "
+    "coalescence_time and the constellation's centre at lisa_time. log_likelihood and log_evidence are against noise."
+)
+
+#: The name of one of bilby's priors, and its arguments beyond the bounds.
+_Shape = tuple[str, dict[str, Any]]
+_KNOWN: dict[densities.Density, _Shape] = {
+    np.ones_like: ("core.prior.analytical.Uniform", {}),
+    np.square: ("core.prior.analytical.PowerLaw", {"alpha": 2}),
+    np.sin: ("core.prior.analytical.Sine", {}),
+    np.cos: ("core.prior.analytical.Cosine", {}),
+}
+
+
+def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]) -> None:
+    """Write the columns of posterior.dat at full precision, with the priors, the evidence and the whole summary."""
+    priors = _priors(summary["prior"])
+    fixed = [name for name, prior in priors.items() if "peak" in prior["kwargs"]]
+    content = {
+        "label": summary["label"],
+        "sampler": "mpirift",
+        # PESummary reads the priors and the truth only if this names bilby.
+        "version": f"mpirift={__version__}, in the layout of bilby",
+        "priors": json.dumps(
+            {"__prior_dict__": True, "__module__": "bilby.core.prior.dict", "__name__": "PriorDict", **priors}
+        ),
+        "search_parameter_keys": np.array([name.encode() for name in priors if name not in fixed]),
+        **({"fixed_parameter_keys": np.array([name.encode() for name in fixed])} if fixed else {}),
+        "use_ratio": True,
+        "log_evidence": summary["log_bayes_factor"],
+        "log_evidence_err": summary["log_bayes_factor_error"],
+        "log_noise_evidence": 0.0,
+        "log_bayes_factor": summary["log_bayes_factor"],
+        "num_likelihood_evaluations": summary["likelihood_evaluations"],
+        "sampling_time": sum(summary["seconds"].values()),
+        # Without a band in this place, PESummary assumes a ground detector's.
+        "meta_data/likelihood/type": "mpirift",
+        **{
+            f"meta_data/command_line_args/{name}_frequency": repr(summary["band"][key])
+            for name, key in (("minimum", "f_min"), ("reference", "f_min"), ("maximum", "f_max"))
+        },
+        "meta_data/mpirift/conventions": _CONVENTIONS,
+        "meta_data/mpirift/summary": json.dumps(summary),
+        **{f"injection_parameters/{name}": value for name, value in (summary["truth"] or {}).items()},
+    }
+    # Through a Python file, HDF5 takes no lock, and a full disk gives a plain OSError.
+    with open(path, "w+b") as stream, h5py.File(stream, "w") as file:
+        file.create_group("posterior", track_order=True).update(posterior)
+        file.update(content)
+
+
+def _priors(prior: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Return the run's prior, which is a product over these parameters, as bilby writes it in JSON."""
+    longitudes, latitudes = (
+        ((0, 2 * np.pi), (-np.pi / 2, np.pi / 2))
+        if prior["fixed_sky"] is None
+        else ((angle, angle) for angle in prior["fixed_sky"])
+    )
+    shapes: dict[str, tuple[Any, _Shape | densities.Density]] = {
+        "chirp_mass": (prior["chirp_mass"], ("core.prior.analytical.PowerLaw", {"alpha": 1})),
+        "mass_ratio": (prior["mass_ratio"], ("gw.prior.UniformInComponentsMassRatio", {})),
+        **{name: (prior[name], densities.SPINS[prior["spins"]]) for name in ("spin_1z", "spin_2z")},
+        **{name: (bounds, np.ones_like) for name, bounds in prior["extra"].items()},
+        "luminosity_distance": (prior["luminosity_distance"], densities.DISTANCE[prior["distance"]]),
+        "iota": ((0, np.pi), np.sin),
+        "phase": ((0, 2 * np.pi), np.ones_like),
+        "psi": ((0, np.pi), np.ones_like),
+        "ecliptic_longitude": (longitudes, np.ones_like),
+        "ecliptic_latitude": (latitudes, densities.LATITUDE[prior["sky"]]),
+        "lisa_time": (prior["lisa_time"], np.ones_like),
+    }
+    return {
+        name: _encoded(name, low, high, _shape(shape, low, high) if callable(shape) else shape)
+        for name, ((low, high), shape) in shapes.items()
+    }
+
+
+def _shape(density: densities.Density, low: float, high: float) -> _Shape:
+    """Return bilby's own form of a density, or else a table."""
+    if density in _KNOWN:
+        return _KNOWN[density]
+    x = np.linspace(low, high, 4096)  # bilby resamples a table evenly
+    return "core.prior.interpolated.Interped", {"xx": x.tolist(), "yy": density(x).tolist()}
+
+
+def _encoded(name: str, low: float, high: float, shape: _Shape) -> dict[str, Any]:
+    kind, arguments = (
+        ("core.prior.analytical.DeltaFunction", {"peak": low})
+        if low == high
+        else (shape[0], {"minimum": low, "maximum": high, **shape[1]})
+    )
+    module, _, class_name = kind.rpartition(".")
+    return {
+        "__prior__": True,
+        "__module__": f"bilby.{module}",
+        "__name__": class_name,
+        "kwargs": {"name": name, **arguments},
+    }

@@ -1,0 +1,59 @@
+"""Read what a run has written."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mpirift.errors import InputError
+from mpirift.numerics.arrays import Real
+
+if TYPE_CHECKING:
+    from mpirift.config import Config
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A finished run: the columns of its posterior.dat, and the content of its summary.json."""
+
+    folder: Path
+    posterior: dict[str, Real] = field(repr=False)
+    summary: dict[str, Any] = field(repr=False)
+
+    def sample(self, row: int) -> dict[str, float]:
+        """Return every parameter of one sample."""
+        return {name: float(column[row]) for name, column in self.posterior.items()}
+
+
+def holds_many(config: "Config") -> bool:
+    """Return whether the configuration's folder holds its runs in sub-folders."""
+    return config.campaign is not None or (config.search is not None and config.search.sources == "all")
+
+
+def load_result(folder: Path | str) -> Result:
+    """Return the finished run in `folder`, or raise InputError."""
+    summary, path = read_summary(Path(folder)), Path(folder) / "posterior.dat"
+    try:
+        with open(path, encoding="utf-8") as file:
+            names, table = file.readline().removeprefix("#").split(), np.loadtxt(file, ndmin=2)
+        if table.shape[1] != len(names):
+            raise ValueError(f"its header names {len(names)} columns, and its rows have {table.shape[1]}")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    return Result(Path(folder), dict(zip(names, table.T.copy(), strict=True)), summary)
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Return the summary of the finished run in `folder`."""
+    path = Path(folder) / "summary.json"
+    try:
+        summary = json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        raise InputError(f"{folder} holds no finished run: it has no summary.json") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    if not (isinstance(summary, dict) and {"format_version", "best_fit"} <= summary.keys()):
+        raise InputError(f"{path} is not the summary of an mpirift run")
+    return summary

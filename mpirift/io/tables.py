@@ -1,0 +1,152 @@
+"""Tables of numbers in npy files and in text, as scripts and spreadsheets save them."""
+
+import csv
+import gzip
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpirift.errors import InputError
+from mpirift.io.files import reading
+from mpirift.numerics.arrays import Real
+
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_UNIT = re.compile(r"\s*(?:\([^)]*\)|\[[^]]*])")
+#: A column's name, and a unit in which no column is read.
+_FOREIGN_UNIT = re.compile(r"(\w+)\s*[(\[]\s*(ms|min|minutes|h|hours?|d|days?|yr|years?|mHz|[kG]pc)\s*[)\]]")
+#: A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
+#: Lines parsed at once, and the most that may stand above the numbers.
+_BLOCK, _MAX_PREAMBLE = 1 << 16, 1000
+
+
+@dataclass(frozen=True, eq=False)
+class NumericTable:
+    """Numbers by row and column, with the columns' names if a header gives them."""
+
+    values: Real
+    names: tuple[str, ...] | None
+
+
+def read_table(path: Path, known_name: re.Pattern[str]) -> NumericTable:
+    """Read an npy file, or text whose columns are separated by spaces, tabs, commas or semicolons.
+
+    Titles and comments may stand above the numbers. The header is the line among them that has a name for each
+    column, with two or more of `known_name`. An empty cell is NaN, and so are words in a column of another name.
+    A known column whose header gives a foreign unit, as in `time (min)`, is refused.
+    """
+    with reading(path):
+        with path.open("rb") as file:
+            magic = file.read(6)
+        if magic == b"\x93NUMPY":
+            return _read_npy(path)
+        with (gzip.open if magic[:2] == b"\x1f\x8b" else open)(path, "rt", encoding="utf-8-sig") as lines:
+            number, first_row, names = _find_start(path, lines, known_name)
+            needed = [
+                names is None or bool(known_name.fullmatch(name)) for name in names or _trimmed(_cells(first_row))
+            ]
+            return NumericTable(
+                _parse(path, chain([first_row], lines), number, needed), tuple(names) if names else None
+            )
+
+
+def number_fields(records: np.ndarray) -> dict[str, Real]:
+    """Return the fields of a structured array that hold real numbers, each as a column."""
+    return {name: records[name].ravel() for name in records.dtype.names or () if records[name].dtype.kind in "fiu"}
+
+
+def _read_npy(path: Path) -> NumericTable:
+    try:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    except ValueError as error:
+        raise InputError(f"{path}: the file is truncated, or holds no plain array ({error})") from None
+    if columns := number_fields(array):
+        return NumericTable(np.column_stack(list(columns.values())), tuple(columns))
+    if array.ndim != 2 or array.dtype.kind not in "fi":
+        raise InputError(f"{path}: expected a real array with two axes, got {array.dtype} of shape {array.shape}")
+    return NumericTable(array.T if array.shape[0] < min(array.shape[1], 5) else array, None)
+
+
+def _cells(line: str) -> list[str]:
+    """Split one line. Where something else separates the cells, a comma is a decimal point."""
+    line = _COMMENT.sub("", line).replace('"', "").replace("\N{MINUS SIGN}", "-").strip(" \r\n")
+    words = line.split()
+    if ";" in line or ("\t" in line and " " not in line and not re.search(r",\t|\t,", line)):
+        cells = line.replace(",", ".").split(";" if ";" in line else "\t")
+    elif "," in line and (len(words) < 2 or re.search(r",\s|\s,", line) or not all(map(_NUMBER.fullmatch, words))):
+        cells = line.split(",")
+    else:
+        cells = line.replace(",", ".").split()
+    return [cell.strip() for cell in cells]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
+
+
+def _find_start(path: Path, lines: Iterable[str], known_name: re.Pattern[str]) -> tuple[int, str, list[str] | None]:
+    """Return the first row's line number and text, and the header's names."""
+    names = None
+    for number, line in enumerate(islice(lines, _MAX_PREAMBLE), 1):
+        cells = _cells(line)
+        n_numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+        named = names is not None and len(_trimmed(cells)) <= len(names) <= len(cells)
+        if n_numbers >= (2 if named else max(sum(map(bool, cells)), 2)):
+            return number, line, names if named else None
+        words = _trimmed(_cells(_UNIT.sub("", line.lstrip("#% ").rpartition(":")[2])))
+        if sum(bool(known_name.fullmatch(word)) for word in words) >= 2:
+            names = words
+            for name, unit in _FOREIGN_UNIT.findall(line):
+                if known_name.fullmatch(name):
+                    raise InputError(f"{path}, line {number}: {name} is in {unit}; tables are read in s, Hz and Mpc")
+    raise InputError(f"{path}: unknown layout; it is empty, or does not begin with rows of numbers")
+
+
+def _parse(path: Path, lines: Iterator[str], line_number: int, needed: list[bool]) -> Real:
+    """Parse rows with a cell for each of `needed`, which says whether a cell of words is an error."""
+    blocks = []
+    while block := list(islice(lines, _BLOCK)):
+        values = np.empty((0, 0))
+        # numpy reads tidy rows ten times faster than the loop below, which also names a bad line.
+        with suppress(ValueError):
+            if _cells(block[0]):
+                values = np.loadtxt(block, delimiter="," if "," in block[0] else None, comments=None, ndmin=2)
+        if values.shape[1] != len(needed):
+            rows = [
+                _row(f"{path}, line {number}", cells, needed)
+                for number, line in enumerate(block, line_number)
+                if any(cells := _cells(line))
+            ]
+            values = np.reshape(rows, (-1, len(needed)))
+        blocks.append(values)
+        line_number += len(block)
+    return np.concatenate(blocks)
+
+
+def _row(place: str, cells: list[str], needed: list[bool]) -> list[float]:
+    width = len(needed)
+    if len(cells) < width or any(cells[width:]):
+        raise InputError(
+            f"{place}: {len(cells)} columns where the first row has {width}"
+            + "; is the file truncated?" * (len(cells) < width)
+        )
+    values = []
+    for cell, is_needed in zip(cells, needed):
+        if not (is_number := _NUMBER.fullmatch(cell)) and cell and is_needed:
+            raise InputError(f"{place}: {cell[:40]!r} is not a number")
+        values.append(float(cell) if is_number else np.nan)
+    return values
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+    """Write a table with these `columns`, or those of its fullest row. Numbers keep every digit."""
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, columns or max(map(list, rows), key=len), extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)

@@ -1,0 +1,1 @@
+"""Array types, compiled code and fast arithmetic. Nothing here knows any physics."""

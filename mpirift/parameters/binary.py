@@ -1,0 +1,98 @@
+"""The parameters of a source, and the conversions between them.
+
+Masses are redshifted, in solar masses; distances are in Mpc, angles in radians and times in seconds
+of mission time. A model's extra parameters go by the names that it declares.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from mpirift.constants import SOLAR_MASS
+from mpirift.numerics.arrays import Real
+
+Number = TypeVar("Number", float, Real)
+
+#: One source: a value for each of `SOURCE_PARAMETERS`, and for the model's extra parameters.
+Source = Mapping[str, float]
+
+BINARY_PARAMETERS = ("mass_1", "mass_2", "spin_1z", "spin_2z")
+SKY_PARAMETERS = ("ecliptic_longitude", "ecliptic_latitude")
+SOURCE_PARAMETERS = (
+    *BINARY_PARAMETERS,
+    "luminosity_distance",
+    "iota",
+    "phase",
+    "psi",
+    *SKY_PARAMETERS,
+    "coalescence_time",
+)
+
+
+@dataclass(frozen=True)
+class Binary:
+    """All that a waveform model needs: the intrinsic parameters, heavier body first."""
+
+    mass_1: float
+    mass_2: float
+    spin_1z: float
+    spin_2z: float
+    extra: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not (np.inf > self.mass_1 >= self.mass_2 > 0 and abs(self.spin_1z) <= 1 and abs(self.spin_2z) <= 1):
+            raise ValueError(f"need mass_1 >= mass_2 > 0 and spins within [-1, 1], got {self}")
+
+    @classmethod
+    def of(cls, source: Source, extra_names: tuple[str, ...] = ()) -> "Binary":
+        """Pick the intrinsic parameters out of `source`."""
+        mass_1, mass_2, spin_1z, spin_2z = (float(source[name]) for name in BINARY_PARAMETERS)
+        return cls(mass_1, mass_2, spin_1z, spin_2z, {name: float(source[name]) for name in extra_names})
+
+    @property
+    def time_scale(self) -> float:
+        """The total mass in seconds."""
+        return (self.mass_1 + self.mass_2) * SOLAR_MASS
+
+    @property
+    def chirp_mass(self) -> float:
+        """The chirp mass in solar masses."""
+        return chirp_mass(self.mass_1, self.mass_2)
+
+
+def chirp_mass(mass_1: Number, mass_2: Number) -> Number:
+    """Return (m1 m2)^(3/5) / (m1 + m2)^(1/5)."""
+    return (mass_1 * mass_2) ** 0.6 / (mass_1 + mass_2) ** 0.2
+
+
+def component_masses(chirp: Number, mass_ratio: Number) -> tuple[Number, Number]:
+    """Return (mass_1, mass_2) for a chirp mass and a mass ratio mass_2 / mass_1."""
+    mass_1 = chirp * (1 + mass_ratio) ** 0.2 / mass_ratio**0.6
+    return mass_1, mass_1 * mass_ratio
+
+
+def mass_and_spin_combinations(mass_1: Number, mass_2: Number, spin_1z: Number, spin_2z: Number) -> dict[str, Number]:
+    """Return the combinations that results list beside the masses and spins."""
+    total = mass_1 + mass_2
+    return {
+        "chirp_mass": chirp_mass(mass_1, mass_2),
+        "mass_ratio": mass_2 / mass_1,
+        "symmetric_mass_ratio": mass_1 * mass_2 / total**2,
+        "chi_eff": (mass_1 * spin_1z + mass_2 * spin_2z) / total,
+    }
+
+
+def time_to_merger(chirp: float, frequency: float) -> float:
+    """Return the leading-order time (s) from a (2,2) frequency (Hz) to the merger."""
+    return 5 / 256 * (chirp * SOLAR_MASS) ** (-5 / 3) * (np.pi * frequency) ** (-8 / 3)
+
+
+def frequency_before_merger(chirp: float, duration: Number) -> Number:
+    """Invert `time_to_merger`."""
+    return (time_to_merger(chirp, 1.0) / duration) ** (3 / 8)
+
+
+#: The parameters that each word of [prior] fixed holds at the start's values.
+HELD = {"masses": BINARY_PARAMETERS[:2], "spins": BINARY_PARAMETERS[2:], "sky": SKY_PARAMETERS}

@@ -1,0 +1,103 @@
+"""The catalogue of all mergers in the data, and the data that one of them is analysed in."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpirift.config import Config
+from mpirift.errors import InputError, WaveformError
+from mpirift.inference.problem import Problem
+from mpirift.io.catalogues import read_sources
+from mpirift.io.result import load_result
+from mpirift.lisa.signal import arrival_time
+from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary
+from mpirift.parameters.intervals import unwrapped
+from mpirift.pipeline.summary import HEADLINE
+from mpirift.search.follow_up import digest_without
+from mpirift.search.search_state import Candidate
+
+CATALOGUE, BEST_FITS = "catalogue.csv", "best_fits.csv"
+#: The columns of the short table, and their formats.
+_OVERVIEW = {
+    "folder": "",
+    "snr": ".1f",
+    "lisa_time_median": ".1f",
+    "mass_1_median": ".4e",
+    "mass_2_median": ".4e",
+    "chi_eff_median": ".3f",
+    "luminosity_distance_median": ".0f",
+}
+
+
+def folder_name(number: int) -> str:
+    """Return the name of a merger's sub-folder."""
+    return f"source_{number:02d}"
+
+
+def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
+    """Return a merger's best fit, and the median and 90% interval of its posterior in `folder`."""
+    result = load_result(folder)
+    row = {
+        "folder": folder.name,
+        **merger.source,
+        "snr": result.summary["snr"],
+        "log_bayes_factor": result.summary["log_bayes_factor"],
+        "converged": int(result.summary["converged"]),
+    }
+    posterior = unwrapped(result.posterior, result.posterior, result.summary["prior"])
+    for name in (*HEADLINE, *result.summary["prior"]["extra"]):
+        median, low, high = np.quantile(posterior[name], [0.5, 0.05, 0.95]).tolist()
+        row |= {f"{name}_median": median, f"{name}_05": low, f"{name}_95": high}
+    return row
+
+
+def read_catalogue(folder: Path) -> list[dict[str, Any]]:
+    """Return the catalogue's verdicts and the columns of `overview`, or no rows if it has not been written yet."""
+    if not (path := folder / CATALOGUE).exists():
+        return []
+    try:
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            return [
+                {name: row[name] if name == "folder" else float(row[name]) for name in (*_OVERVIEW, "converged")}
+                for row in csv.DictReader(file, restval="")
+            ]
+    except (KeyError, ValueError) as error:
+        raise InputError(
+            f"{path}: is not as the search wrote it ({error!r}); run the search again to restore it"
+        ) from None
+
+
+def overview(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
+    """Return the header and the cells of a short table of medians."""
+    return (
+        [name.removesuffix("_median") for name in _OVERVIEW],
+        [[format(row[name], style) for name, style in _OVERVIEW.items()] for row in rows],
+    )
+
+
+def without_neighbours(config: Config, problem: Problem) -> Problem:
+    """Return the problem in data from which [search] neighbours are subtracted, but for the one at the start."""
+    assert config.search is not None and config.search.neighbours is not None
+    observation, model, (first, last) = problem.observation, problem.model, problem.prior.lisa_time
+    try:
+        sources = list(read_sources(config.search.neighbours, "all").values())
+        for source in sources:
+            if missing := model.validity.extra.keys() - source.keys():
+                raise InputError(f"it has no column {min(missing)}, which {model.name} needs")
+            if violation := model.validity.violation(Binary.of(source, tuple(model.validity.extra))):
+                raise InputError(f"{model.name} cannot make one of its sources: {violation}")
+        time_n = np.array([arrival_time(observation.instrument, source) for source in sources])
+        own = int(np.argmin(abs(time_n - problem.start.lisa_time)))
+        others = [
+            {name: source[name] for name in (*SOURCE_PARAMETERS, *model.validity.extra)}
+            for n, source in enumerate(sources)
+            if n != own or not first <= time_n[n] <= last
+        ]
+        rest = observation.subtract(model, others)
+    except (InputError, WaveformError) as error:
+        raise config.error("search", "neighbours", str(error)) from None
+    return replace(problem, observation=replace(rest, digest=digest_without(observation, model, others)))

@@ -1,0 +1,78 @@
+"""Choose what a configuration asks for: one source from a start, a search, or a campaign."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from mpirift.config import Config, read_config
+from mpirift.config.search import SearchSection
+from mpirift.errors import InputError
+from mpirift.inference.problem import Problem
+from mpirift.inputs.problem import load_problem, with_defaults
+from mpirift.pipeline import single
+from mpirift.pipeline.single import identity
+from mpirift.runtime.pool import Pool, SerialPool
+
+
+def needs_search(config: Config) -> bool:
+    """Return whether [start] lacks the masses or the time. Refuse a [search] that does not go with the answer."""
+    start, settings = config.start, config.search or SearchSection()
+    has_start = start is not None and (
+        start.catalogue is not None
+        or start.run is not None
+        or (start.mass_1 is not None and (start.lisa_time, start.coalescence_time) != (None, None))
+    )
+    if has_start and replace(settings, neighbours=None) != SearchSection():
+        raise config.error(
+            "search", "", "has nothing to do, since [start] gives the masses and the time; remove one of the two"
+        )
+    if not has_start and settings.neighbours is not None:
+        raise config.error("search", "neighbours", "needs a [start] with the masses and the time")
+    return not has_start
+
+
+def prepare(config: Config) -> tuple[Config, Problem]:
+    """Read the data, subtract any neighbours, and pose the problem that [start] describes."""
+    config, problem = load_problem(config)
+    if config.search is None or config.search.neighbours is None:
+        return config, problem
+    from mpirift.pipeline.catalogue import without_neighbours
+
+    return config, without_neighbours(config, problem)
+
+
+def run(config: Config, pool: Pool) -> bool:
+    """Run or resume it, and return whether everything has converged."""
+    if config.campaign is not None:
+        from mpirift.pipeline.campaign import run_campaign
+
+        return run_campaign(config, pool)
+    if needs_search(config):
+        from mpirift.pipeline.blind_search import BlindSearch
+
+        return BlindSearch(config, pool).run()
+    began = time.perf_counter()
+    config, problem = prepare(config)
+    return single.solve(config, problem, pool, time.perf_counter() - began)["converged"]
+
+
+def check(config: Config, n_ranks: int) -> str:
+    """Validate the settings, and describe what a run would do."""
+    if config.campaign is not None:
+        from mpirift.pipeline.campaign import check_campaign
+
+        return check_campaign(config, n_ranks)
+    if needs_search(config):
+        from mpirift.pipeline.blind_search import BlindSearch
+
+        return BlindSearch(config, SerialPool()).forecast(n_ranks)
+    return single.check(config, n_ranks)
+
+
+def reopen(folder: Path, saved: dict[str, str]) -> tuple[Config, Problem]:
+    """Read the data again. Raise InputError if they, the model or the settings differ from the `saved` identity."""
+    config, problem = prepare(read_config(folder / "config.ini"))
+    now = identity(with_defaults(config, problem.prior), problem.observation.digest, problem.model)
+    if changed := sorted({name for name, _ in saved.items() ^ now.items()}):
+        raise InputError(f"{folder}: these are no longer those that the run used: {'; '.join(changed)}")
+    return config, problem

@@ -1,0 +1,1 @@
+"""Optimisation and adaptive importance sampling in any parameter space. Nothing here knows any physics."""

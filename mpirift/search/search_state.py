@@ -1,0 +1,85 @@
+"""What a search has found so far: the state in its checkpoint, and its table of candidates."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mpirift.io.tables import write_rows
+from mpirift.numerics.arrays import Real
+from mpirift.runtime.checkpoint import Tree
+
+#: A candidate's verdicts.
+MERGER, INSPIRAL, GLITCH, ECHO = "merger", "inspiral only", "glitch", "echo"
+POOR_FIT, QUIET, UNEXAMINED = "poor fit", "too quiet", "not examined"
+
+
+@dataclass
+class Candidate:
+    """A trigger that has been judged. The times from `t_first` to `t_last` are dealt with; a glitch's are cut out."""
+
+    verdict: str
+    lisa_time: float
+    snr: float
+    t_first: float
+    t_last: float
+    #: A merger's best fit, or an inspiral's rough masses.
+    source: dict[str, float] = field(default_factory=dict)
+    #: How often it has been fitted again, with the run's own model, and whether no other fit has moved since.
+    n_refits: int = 0
+    settled: bool = False
+
+
+@dataclass
+class SearchState:
+    """Each block's triggers, the blocks whose data have changed since, and the candidates in the order of judging."""
+
+    triggers: dict[int, Real] = field(default_factory=dict)
+    stale: set[int] = field(default_factory=set)
+    candidates: list[Candidate] = field(default_factory=list)
+    sifted: bool = False
+    n_rounds: int = 0
+
+    def having(self, verdict: str) -> list[Candidate]:
+        """Return the candidates with this verdict."""
+        return [candidate for candidate in self.candidates if candidate.verdict == verdict]
+
+    @property
+    def settled(self) -> bool:
+        """Whether every merger's fit is the best one, given all the others."""
+        return all(merger.settled for merger in self.having(MERGER))
+
+    def to_tree(self) -> Tree:
+        """Return the state."""
+        rows = [
+            np.column_stack([np.full(len(trigger_nd), block), trigger_nd])
+            for block, trigger_nd in self.triggers.items()
+        ]
+        return {
+            "scanned": np.array(sorted(self.triggers), int),
+            "triggers": np.vstack([np.zeros((0, 5)), *rows]),
+            "stale": np.array(sorted(self.stale), int),
+            "sifted": self.sifted,
+            "n_rounds": self.n_rounds,
+            "candidates": {str(i): vars(candidate) for i, candidate in enumerate(self.candidates)},
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "SearchState":
+        """Invert `to_tree`."""
+        row_nd = tree["triggers"]
+        return cls(
+            {block: row_nd[row_nd[:, 0] == block, 1:] for block in tree["scanned"].tolist()},
+            set(tree["stale"].tolist()),
+            [Candidate(**values) for values in tree["candidates"].values()],
+            tree["sifted"],
+            tree["n_rounds"],
+        )
+
+    def write_table(self, path: Path) -> None:
+        """Write the candidates, loudest first."""
+        write_rows(
+            path,
+            [item.source | vars(item) for item in sorted(self.candidates, key=lambda item: -item.snr)],
+            ("lisa_time", "snr", "verdict", "mass_1", "mass_2"),
+        )

@@ -1,0 +1,116 @@
+"""Find the origin of time and phase that all models share: the peak of f^2 |h22|."""
+
+import numpy as np
+
+from mpirift.errors import WaveformError
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.fastmath import angle_of, phasor
+from mpirift.numerics.jit import kernel
+from mpirift.parameters.binary import Binary
+from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.interface import Model
+
+#: The frequencies, times the total mass, at which the (2,2) mode is probed for its peak.
+PROBE = np.linspace(0.04, 0.15, 111)
+#: The probe's phase is unwrapped from this index, where it must be known without a multiple of 2 pi.
+ANCHOR = 40
+
+# Probes used below and above the highest. The Phenom amplitudes have a kink just below the peak.
+_BELOW, _ABOVE = 1, 4
+_POLYNOMIAL_FROM_VALUES = np.linalg.inv(np.vander(np.arange(-_BELOW, _ABOVE + 1.0), increasing=True))
+
+
+@kernel
+def find_origin(probe_f: Complex, time_scale: float) -> tuple[float, float]:
+    """Return the time (s) and stationary phase at the peak, from the (2,2) mode at `PROBE / time_scale`.
+
+    Neighbouring probes must differ by less than pi in phase, so the peak must lie within 400 M of time zero.
+    """
+    top, largest = _BELOW, 0.0
+    for i in range(_BELOW, PROBE.size - _ABOVE):
+        height = PROBE[i] ** 4 * (probe_f[i].real ** 2 + probe_f[i].imag ** 2)
+        if height > largest:
+            top, largest = i, height
+    n_terms, first = _BELOW + _ABOVE + 1, top - _BELOW
+    i, phase = ANCHOR, angle_of(probe_f[ANCHOR])
+    ln_height, angle = np.zeros(n_terms), np.zeros(n_terms)
+    for j in range(n_terms):
+        while i != first + j:
+            neighbour = i + 1 if i < first + j else i - 1
+            phase += angle_of(probe_f[neighbour] * probe_f[i].conjugate())
+            i = neighbour
+        value = np.log(PROBE[i] ** 2 * abs(probe_f[i]))
+        for power in range(n_terms):
+            ln_height[power] += _POLYNOMIAL_FROM_VALUES[power, j] * value
+            angle[power] += _POLYNOMIAL_FROM_VALUES[power, j] * phase
+    u = 0.0
+    for _ in range(5):
+        slope, bend = 0.0, 0.0
+        for power in range(n_terms - 1, 0, -1):
+            slope, bend = slope * u + power * ln_height[power], bend * u + slope
+        if bend < 0:
+            u = min(max(u - slope / bend, -1.0), 1.0)
+    phase, slope = 0.0, 0.0
+    for power in range(n_terms - 1, -1, -1):
+        phase, slope = phase * u + angle[power], slope * u + phase
+    step = PROBE[1] - PROBE[0]
+    return -slope / (2 * np.pi * step) * time_scale, phase - slope * (PROBE[top] / step + u)
+
+
+def checked_origin(probe_f: Complex) -> tuple[float, float]:
+    """Return `find_origin` in units of the total mass, for a model that may have no peak to find."""
+    if not _BELOW <= np.argmax(PROBE**2 * abs(probe_f)) < PROBE.size - _ABOVE:
+        raise WaveformError(
+            f"the waveform has no merger: f^2 |h22| must peak between {PROBE[_BELOW]:.3f} and "
+            f"{PROBE[-_ABOVE - 1]:.3f} over the total mass"
+        )
+    time, phase = find_origin(probe_f, 1.0)
+    if not np.isfinite(time + phase):
+        raise WaveformError("the waveform has no merger: it breaks off at its peak")
+    return time, phase
+
+
+@kernel
+def move_origin(raw_f: Complex, f: Real, f_max: float, time: float, factor: complex, out_f: Complex) -> bool:
+    """Write `factor` times a spectrum, with `time` as its new zero and cut at `f_max`. Return whether it is finite."""
+    total = 0.0
+    for i in range(out_f.size):
+        value = raw_f[i] * factor * phasor(f[i] * time)
+        out_f[i] = complex(value.real if f[i] < f_max else 0.0, value.imag if f[i] < f_max else 0.0)
+        total += out_f[i].real + out_f[i].imag
+    return np.isfinite(total)
+
+
+# One of these is strong wherever any odd mode is.
+_TELLING = ((2, 1), (3, 3))
+
+
+def generated_modes(model: Model) -> tuple[Mode, ...]:
+    """Return the model's chosen modes, followed by any others that are needed to tell their signs."""
+    if all(m % 2 == 0 for _, m in model.modes):
+        return model.modes
+    return (*model.modes, *(mode for mode in model.unused_modes if mode in _TELLING))
+
+
+def inspiral_amplitudes(modes: tuple[Mode, ...], binary: Binary, velocity: float) -> Complex:
+    """Return each h_{l,-m} over |h22| at zero orbital phase; zero for modes too weak to tell a sign by.
+
+    These are the leading terms of Blanchet, Living Rev. Relativ. 17, 2, and the (2,1) mode's first spin term.
+    """
+    total = binary.mass_1 + binary.mass_2
+    delta, eta = (binary.mass_1 - binary.mass_2) / total, binary.mass_1 * binary.mass_2 / total**2
+    spin = (binary.mass_1 * binary.spin_1z - binary.mass_2 * binary.spin_2z) / total
+    known = {
+        (2, 1): -1j * velocity * (delta / 3 - velocity * spin / 2),
+        (3, 3): -0.75j * np.sqrt(15 / 14) * velocity * delta,
+        (4, 3): 9j / (4 * np.sqrt(70)) * velocity**3 * delta * (1 - 2 * eta),
+        (4, 4): -8 / 9 * np.sqrt(5 / 7) * velocity**2 * (1 - 3 * eta),
+        (5, 5): 625j / (96 * np.sqrt(66)) * velocity**3 * delta * (1 - 2 * eta),
+    }
+    return np.array([known.get(mode, 0) for mode in modes], complex)
+
+
+def sign_factors(modes: tuple[Mode, ...], overlap_m: Complex) -> Complex:
+    """Return the factors that best turn the modes into others, given each mode times the other's conjugate."""
+    factor_km = 1j ** (np.outer(range(4), [m - 2 for _, m in modes]) % 4)
+    return factor_km[np.argmax((factor_km @ overlap_m).real)]
