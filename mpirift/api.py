@@ -1,37 +1,35 @@
 """The interface for notebooks and scripts. It works in one process, without MPI."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from mpirift.checkpoints.schema import read_analysis
 from mpirift.config import Config, read_config
-from mpirift.data.observation import Observation
 from mpirift.data.simulate import add_signal
 from mpirift.data.time_series import TimeSeries
 from mpirift.errors import InputError
-from mpirift.inference.setup import Setup
-from mpirift.inference.state import State
+from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.problem import choose_model
-from mpirift.io.result import Result, holds_many, load_result
+from mpirift.io.result import Result, load_result
 from mpirift.likelihood.split_spectrum import SplitSpectrum
-from mpirift.lisa import frames
-from mpirift.lisa.signal import Gain, arrival_time, signal_spectra
+from mpirift.likelihood.windowing import Windowing
+from mpirift.lisa.signal import WindowFunction, arrival_time, barycentre_time, signal_spectra
 from mpirift.numerics.arrays import Complex, Real
-from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary, Source
-from mpirift.pipeline import dispatch as program
+from mpirift.parameters.binary import Binary
+from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
+from mpirift.pipeline import dispatch
 from mpirift.pipeline.dispatch import reopen
 from mpirift.runtime.checkpoint import read_checkpoint
 from mpirift.runtime.pool import SerialPool
 from mpirift.runtime.progress import Console
 from mpirift.spelling import suggestion
 from mpirift.waveforms.interface import Model, Reach
-
-Parameters = Mapping[str, float]
 
 
 def analyse(config: Path | str, output: Path | str | None = None, quiet: bool = False) -> Result:
@@ -40,7 +38,7 @@ def analyse(config: Path | str, output: Path | str | None = None, quiet: bool = 
     A run that did not converge returns too; see `summary["converged"]`.
     """
     settings = read_config(config)
-    if holds_many(settings):
+    if settings.holds_many:
         raise InputError(f"{config}: has many results; run it with the mpirift command, and load them one by one")
     if output is not None:
         settings = replace(settings, run=replace(settings.run, output=Path(output)))
@@ -50,7 +48,7 @@ def analyse(config: Path | str, output: Path | str | None = None, quiet: bool = 
     logger.setLevel(logging.INFO)
     logger.addHandler(console)
     try:
-        program.run(settings, SerialPool())
+        dispatch.run(settings, SerialPool())
     finally:
         logger.removeHandler(console)
         logger.setLevel(level)
@@ -60,7 +58,7 @@ def analyse(config: Path | str, output: Path | str | None = None, quiet: bool = 
 class Likelihood:
     """The data, noise and model of a run's folder or of a configuration file, summed over every Fourier bin.
 
-    A folder gives the stretch of data that its run analysed, and a file all of the data. Methods take the eleven
+    A folder gives the segment of data that its run analysed, and a file all of the data. Methods take the eleven
     parameters and the model's extra ones, as a mapping, as keywords that override it, or both.
     `lisa_time` may stand for `coalescence_time`.
     """
@@ -68,15 +66,16 @@ class Likelihood:
     def __init__(self, path: Path | str) -> None:
         path, self._offset = Path(path), 0.0
         if path.is_dir():
-            identity, tree = read_checkpoint(path)
-            problem = reopen(path, identity)[1]
-            setup = Setup.of(problem, State.from_tree(tree).reference)
+            checkpoint = read_checkpoint(path)
+            problem = reopen(path, checkpoint.identity)[1]
+            prepared = PreparedLikelihood.of(problem, read_analysis(checkpoint).recipe)
             self._observation, self._model = problem.observation, problem.model
-            self._spectrum, self._summed, self._offset = setup.spectrum, setup.data, setup.surface.marginaliser.offset
+            self._spectrum, self._summed = prepared.spectrum, prepared.summed
+            self._offset = prepared.target.marginaliser.offset
         else:
-            data, self._model, merger = _all_data(read_config(path))
-            self._observation = data
-            self._spectrum = self._summed = data.spectrum(data.start_time, data.end_time, merger)
+            windowing, self._model, merger = _all_data(read_config(path))
+            self._observation = data = windowing.observation
+            self._spectrum = self._summed = windowing.spectrum(data.start_time, data.end_time, merger)
         #: The frequencies (Hz), and the data's A, E and T there (1/Hz), with time counted from `epoch` (s).
         self.frequencies, self.data, self.epoch = self._spectrum.f, self._spectrum.strain_cf, self._spectrum.epoch
         #: The sources that are known to be in the data, by name.
@@ -87,39 +86,38 @@ class Likelihood:
         """The one-sided PSD of A, E and T (1/Hz) at the frequencies."""
         return self._observation.psd(self.frequencies)
 
-    def __call__(self, parameters: Parameters | None = None, /, **changes: float) -> float:
+    def __call__(self, parameters: Source | None = None, /, **changes: float) -> float:
         """Return ln L = (d|h) - (h|h) / 2."""
         data, signal = self._summed, self._signal(parameters, changes)
-        signal_cf = signal(data.gain)
-        ln_likelihood = self.inner(data.strain_cf - signal_cf / 2, signal_cf) + self._offset
+        ln_likelihood = data.ln_likelihood(signal(data.window)) + self._offset
         if isinstance(data, SplitSpectrum):
-            ln_likelihood += float(np.vdot(signal(data.cover), data.residual_cf).real)
+            ln_likelihood += float(np.vdot(signal(data.outer_window), data.residual_cf).real)
         return float(ln_likelihood)
 
-    def snr(self, parameters: Parameters | None = None, /, **changes: float) -> float:
+    def snr(self, parameters: Source | None = None, /, **changes: float) -> float:
         """Return the optimal SNR, the root of (h|h)."""
         signal_cf = self.signal(parameters, **changes)
         return self.inner(signal_cf, signal_cf) ** 0.5
 
     def inner(self, first_cf: Complex, second_cf: Complex) -> float:
         """Return the noise-weighted inner product of two sets of spectra, over the channels that are used."""
-        return float(np.vdot(first_cf, self._spectrum.weight_cf * second_cf).real)
+        return self._spectrum.inner(first_cf, second_cf)
 
-    def signal(self, parameters: Parameters | None = None, /, **changes: float) -> Complex:
+    def signal(self, parameters: Source | None = None, /, **changes: float) -> Complex:
         """Return the spectra of A, E and T, shape (3, frequency), windowed and timed as the data are."""
-        return self._signal(parameters, changes)(self._spectrum.gain)
+        return self._signal(parameters, changes)(self._spectrum.window)
 
-    def time_series(self, parameters: Parameters | None = None, /, **changes: float) -> tuple[Real, Real]:
+    def time_series(self, parameters: Source | None = None, /, **changes: float) -> tuple[Real, Real]:
         """Return the times of all the data's samples, and the signal's A, E and T there, with no window."""
         observation, grid = self._observation, self._observation.series.grid
         series = TimeSeries(grid, np.zeros((3, grid.size)))
         add_signal(series, observation.instrument, self._model, self._source(parameters, changes)[0], observation.f_min)
         return grid.times(slice(None)), series.strain_ct
 
-    def _signal(self, parameters: Parameters | None, changes: Parameters) -> Callable[[Gain], Complex]:
+    def _signal(self, parameters: Source | None, changes: Source) -> Callable[[WindowFunction], Complex]:
         source, binary = self._source(parameters, changes)
         instrument, f_min, data = self._observation.instrument, self._observation.f_min, self._summed
-        first = (data.cover if isinstance(data, SplitSpectrum) else data.gain).start
+        first = (data.outer_window if isinstance(data, SplitSpectrum) else data.window).start
         reach = Reach(f_min, max(arrival_time(instrument, source) - first, 1 / f_min))
         return partial(
             signal_spectra,
@@ -131,8 +129,8 @@ class Likelihood:
             epoch=self.epoch,
         )
 
-    def _source(self, parameters: Parameters | None, changes: Parameters) -> tuple[Source, Binary]:
-        extra = tuple(self._model.validity.extra)
+    def _source(self, parameters: Source | None, changes: Source) -> tuple[Source, Binary]:
+        extra = self._model.extra_names
         names, values = [*SOURCE_PARAMETERS, *extra], {**({} if parameters is None else parameters), **changes}
         for name in changes.keys() - {*names, "lisa_time"}:
             raise InputError(f"{name} is no parameter of the signal{suggestion(name, [*names, 'lisa_time'])}")
@@ -142,14 +140,7 @@ class Likelihood:
         if missing := [name for name in names if name not in given]:
             raise InputError(f"these parameters are missing: {', '.join(missing)}")
         if by_arrival:
-            values["coalescence_time"] = float(
-                frames.coalescence_time(
-                    self._observation.instrument.orbits,
-                    values["lisa_time"],
-                    values["ecliptic_longitude"],
-                    values["ecliptic_latitude"],
-                )
-            )
+            values["coalescence_time"] = barycentre_time(self._observation.instrument, values)
         source = {name: float(values[name]) for name in names}
         if not (np.isfinite(list(source.values())).all() and source["luminosity_distance"] > 0):
             raise InputError(f"need finite parameters and a positive distance, got {source}")
@@ -157,17 +148,17 @@ class Likelihood:
             binary = Binary.of(source, extra)
         except ValueError as error:
             raise InputError(str(error)) from None
-        if violation := self._model.validity.violation(binary):
+        if violation := self._model.violation(binary):
             raise InputError(f"{self._model.name} cannot make this source: {violation}")
         return source, binary
 
 
-def _all_data(config: Config) -> tuple[Observation, Model, float]:
+def _all_data(config: Config) -> tuple[Windowing, Model, float]:
     """Return the data, the model and the time of the merger that tapers keep clear of: the start's, or a truth's."""
-    if config.campaign is None and not program.needs_search(config):
-        problem = program.prepare(config)[1]
-        return problem.observation, problem.model, problem.start.lisa_time
+    if config.campaign is None and not dispatch.needs_search(config):
+        problem = dispatch.prepare(config)[1]
+        return problem.windowing, problem.model, problem.start.lisa_time
     model = choose_model(config)
     data = load_observation(config, model)
     mergers = (arrival_time(data.instrument, source) for source in data.truths.values())
-    return data, model, next(mergers, (data.start_time + data.end_time) / 2)
+    return Windowing(data), model, next(mergers, (data.start_time + data.end_time) / 2)

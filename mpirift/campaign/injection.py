@@ -5,27 +5,24 @@ parameters are a draw from the posterior, which is what a P-P test assumes.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from mpirift.campaign.injection_record import folder_name
-from mpirift.campaign.population import draw_source
-from mpirift.config import Config
-from mpirift.config.data import DataSection
-from mpirift.config.injection import InjectionSection
-from mpirift.config.start import StartSection
+from mpirift.campaign.injection_record import injection_folder
+from mpirift.config import Config, read_config
+from mpirift.config.sections import DataSection, InjectionSection, StartSection
 from mpirift.constants import DAY, SOLAR_MASS
 from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
 from mpirift.inference.approach import approach
 from mpirift.inputs.data import load_observation
-from mpirift.inputs.problem import load_problem, with_defaults
+from mpirift.inputs.problem import given_prior, load_problem, with_defaults
 from mpirift.likelihood.cumulative_snr import rough_snr
-from mpirift.lisa import frames
+from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Range
-from mpirift.parameters.binary import BINARY_PARAMETERS, HELD, SKY_PARAMETERS, Binary, Source, component_masses
-from mpirift.parameters.prior import DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2, Prior
+from mpirift.parameters.binary import Binary, component_masses
+from mpirift.parameters.parameter import BINARY_PARAMETERS, GROUPS, Source
+from mpirift.parameters.prior import Prior
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import guide_model
 
@@ -40,8 +37,8 @@ _MAX_DRAWS = 1000
 
 
 def _mass_band(config: Config, rng: np.random.Generator) -> Range:
-    assert config.campaign is not None and config.prior.chirp_mass is not None
-    (low, high), band = config.prior.chirp_mass, config.campaign.mass_band
+    assert config.campaign is not None
+    (low, high), band = config.prior.parameters["chirp_mass"], config.campaign.mass_band
     if band is None or low * band >= high:
         return low, high
     low = float(np.exp(rng.uniform(np.log(low), np.log(high / band))))
@@ -75,53 +72,34 @@ def _extent(
 
 def _dominant_snr(observation: Observation, model: Model, source: Source) -> float:
     """Return, to a few percent, the SNR of a source's (2,2) mode."""
-    guide, sky = guide_model(model), (source[name] for name in SKY_PARAMETERS)
-    time = float(frames.coalescence_time(observation.instrument.orbits, source["lisa_time"], *sky))
-    return rough_snr(
-        observation,
-        replace(guide, modes=guide.modes[:1], unused_modes=guide.modes[1:] + guide.unused_modes),
-        {**source, "coalescence_time": time},
-    )
+    source = {**source, "coalescence_time": barycentre_time(observation.instrument, source)}
+    return rough_snr(observation, guide_model(model).dominant_mode, source)
 
 
 def draw_prior(config: Config, model: Model, rng: np.random.Generator) -> tuple[Config, Prior, Observation]:
     """Return an injection's configuration without its source, its prior, and other noise in the same instrument."""
     assert config.campaign is not None
-    section, valid = config.prior, model.validity
-    chirp_mass, mass_ratio = _mass_band(config, rng), section.mass_ratio or valid.mass_ratio
-    data, lisa_time = _extent(config, chirp_mass, mass_ratio, rng)
-    prior = Prior(
-        chirp_mass,
-        mass_ratio,
-        section.spin_1z or valid.spin_1z,
-        section.spin_2z or valid.spin_2z,
-        section.luminosity_distance or (1.0, 1.0 + 1e-9),
-        lisa_time,
-        section.distance,
-        section.spins,
-        section.sky,
-        extra={**valid.extra, **config.check_extra("prior", valid.extra)},
-    )
+    prior = given_prior(config, model, luminosity_distance=(1.0, 1.0 + 1e-9)).within(chirp_mass=_mass_band(config, rng))
+    data, lisa_time = _extent(config, prior.bounds["chirp_mass"], prior.bounds["mass_ratio"], rng)
+    prior = prior.within(lisa_time=lisa_time)
     single = replace(config, campaign=None, data=data)
     noise = load_observation(replace(single, data=replace(data, noise="gaussian")), model)
     if config.campaign.snr is not None:
-        at_one_mpc = np.median([_dominant_snr(noise, model, draw_source(prior, rng)) for _ in range(15)])
+        at_one_mpc = np.median([_dominant_snr(noise, model, prior.draw(rng)) for _ in range(15)])
         distance = at_one_mpc / np.exp(rng.uniform(*np.log(config.campaign.snr)))
         distance = np.clip(distance, *np.divide(_DISTANCE_LIMITS, _DISTANCE_FACTORS))
         low, high = np.clip(distance * np.array(_DISTANCE_FACTORS), *_DISTANCE_LIMITS).tolist()
-        prior = replace(prior, luminosity_distance=(low, high))
+        prior = prior.within(luminosity_distance=(low, high))
     return with_defaults(single, prior), prior, noise
 
 
 def _start_near(source: Source, prior: Prior, fixed: tuple[str, ...], rng: np.random.Generator) -> StartSection:
-    """Return a start with masses about 1% off and spins about 0.05 off, at the centre of the time window."""
-    intrinsic_d = prior.coordinates(Binary.of(source, tuple(prior.extra)))
-    error_d = 0.02 * np.ptp(prior.bounds_bd, axis=0)
-    error_d[[DIFFERENCE, LN_CHIRP_MASS, SPIN_1, SPIN_2]] = 0.01, 0.01, 0.05, 0.05
-    guess = prior.binary(np.clip(rng.normal(intrinsic_d, error_d), *prior.bounds_bd))
-    values: dict[str, Any] = {name: getattr(guess, name) for name in BINARY_PARAMETERS}
-    values |= {name: source[name] for group in fixed for name in HELD[group]}
-    return StartSection(**values, lisa_time=sum(prior.lisa_time) / 2, extra=dict(guess.extra))
+    """Return a start with masses about 2% off and spins about 0.05 off, at the centre of the time window."""
+    intrinsic_d = rng.normal(prior.point(Binary.of(source, prior.extra_names)), prior.space.scale_d / 10)
+    guess = prior.binary(prior.space.confined(intrinsic_d)).values
+    values = {name: guess[name] for name in (*BINARY_PARAMETERS, *prior.extra_names)}
+    values |= {name: source[name] for group in fixed for name in GROUPS[group]}
+    return StartSection(values | {"lisa_time": sum(prior.bounds["lisa_time"]) / 2})
 
 
 def _best_snr(config: Config) -> float:
@@ -132,25 +110,33 @@ def _best_snr(config: Config) -> float:
 
 
 def draw_injection(config: Config, model: Model, index: int) -> Config:
-    """Return the configuration of the campaign's injection number `index`, which can be run alone."""
+    """Return the configuration of the campaign's injection number `index`, which can be run alone.
+
+    One that was begun before is read back. Drawn again on another kind of CPU, it would differ in its last digits.
+    """
     assert config.campaign is not None
+    output = config.run.output / injection_folder(index)
+    run = replace(config.run, output=output, label=output.name)
+    if (output / "config.ini").exists():
+        stored = read_config(output / "config.ini")
+        # Files may have moved since. The campaign's own checkpoint has shown that their content is the same.
+        data = replace(stored.data, orbits=config.data.orbits)
+        return replace(
+            stored, run=replace(run, seed=stored.run.seed), data=data, noise=config.noise, waveform=config.waveform
+        )
     rng, min_snr = np.random.default_rng([config.run.seed, index, *b"campaign"]), config.campaign.min_snr
     single, prior, noise = draw_prior(config, model, rng)
-    output = config.run.output / folder_name(index)
     for _ in range(_MAX_DRAWS):
-        source = draw_source(prior, rng)
+        source = prior.draw(rng)
         snr = _dominant_snr(noise, model, source)
         if snr < min_snr - _SNR_SCATTER:
             continue
-        extra = {name: source[name] for name in prior.extra}
-        usual: dict[str, Any] = {name: source[name] for name in source if name not in extra}
-        injection = InjectionSection(**usual, extra=extra)
         drawn = replace(
             single,
             path=output / "config.ini",
-            injections={"injection": injection},
+            injections={"injection": InjectionSection(source)},
             start=_start_near(source, prior, config.prior.fixed, rng),
-            run=replace(config.run, output=output, label=output.name, seed=int(rng.integers(2**31))),
+            run=replace(run, seed=int(rng.integers(2**31))),
         )
         # Only where the answer is in doubt are the data looked at. So a loud signal that is missed counts as a failure.
         if snr > min_snr + _SNR_SCATTER or _best_snr(drawn) >= min_snr:

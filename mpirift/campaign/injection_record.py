@@ -1,23 +1,22 @@
 """What a campaign keeps of each injection, in its checkpoint and in its table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mpirift.io.result import Result
 from mpirift.io.tables import write_rows
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.binary import SKY_PARAMETERS, SOURCE_PARAMETERS
-from mpirift.runtime.checkpoint import Tree
+from mpirift.parameters.parameter import GROUPS, SOURCE_PARAMETERS
+from mpirift.parameters.prior import Prior
 
 #: Posterior samples whose quantiles are kept, to show how the truth's would be correlated.
 _N_STAND_INS = 256
 
 
-def folder_name(index: int) -> str:
+def injection_folder(index: int) -> str:
     """Return the name of an injection's sub-folder."""
     return f"injection_{index:04d}"
 
@@ -45,8 +44,12 @@ class InjectionRecord:
     def of(cls, index: int, result: Result) -> "InjectionRecord":
         """Describe a finished run."""
         posterior, summary = result.posterior, result.summary
-        truth, names = summary["truth"], (*SOURCE_PARAMETERS, *summary["prior"]["extra"])
-        free = [name for name in names if name not in _held(summary["prior"])]
+        truth, prior = summary["truth"], Prior.from_summary(summary["prior"])
+        names, held = (*SOURCE_PARAMETERS, *prior.extra_names), set(prior.fixed)
+        if {"chirp_mass", "mass_ratio"} <= held:
+            held |= set(GROUPS["masses"])
+        # The samples cannot tell what is fixed: a poor run's may all be one point.
+        free = [name for name in names if name not in held]
         n_samples = posterior[names[0]].size
         rows = np.random.default_rng(index).choice(n_samples, min(_N_STAND_INS, n_samples), replace=False)
         quantile_ps = np.array(
@@ -67,29 +70,10 @@ class InjectionRecord:
         )
 
 
-def _held(prior: Mapping[str, Any]) -> set[str]:
-    """Return the parameters that the prior holds fixed. Samples cannot tell: a poor run's may all be one point."""
-    ranges = {name: prior[name] for name in ("chirp_mass", "mass_ratio", "spin_1z", "spin_2z")} | prior["extra"]
-    held = {name for name, (low, high) in ranges.items() if low == high}
-    if {"chirp_mass", "mass_ratio"} <= held:
-        held |= {"mass_1", "mass_2"}
-    return held if prior["fixed_sky"] is None else held | set(SKY_PARAMETERS)
-
-
 def _quantiles(sample_n: Real, value_s: Real) -> Real:
     """Return the share of samples below each value. Those that equal it count half."""
     sorted_n = np.sort(sample_n)
     return np.mean([np.searchsorted(sorted_n, value_s, side) for side in ("left", "right")], axis=0) / sorted_n.size
-
-
-def to_tree(records: Mapping[int, InjectionRecord]) -> Tree:
-    """Return a campaign's state."""
-    return {"injections": {str(index): vars(records[index]) for index in sorted(records)}}
-
-
-def from_tree(tree: Tree) -> dict[int, InjectionRecord]:
-    """Invert `to_tree`."""
-    return {int(index): InjectionRecord(**values) for index, values in tree["injections"].items()}
 
 
 def write_table(path: Path, records: Sequence[InjectionRecord]) -> None:

@@ -7,17 +7,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mpirift.config.campaign import CampaignSection
-from mpirift.config.data import DataSection
-from mpirift.config.injection import InjectionSection, TruthSection
 from mpirift.config.keys import BadKey, key_names, parse_section, section_texts, unknown_key
-from mpirift.config.likelihood import LikelihoodSection
-from mpirift.config.noise import NoiseSection
-from mpirift.config.prior import PriorSection
-from mpirift.config.run import RunSection
-from mpirift.config.search import SearchSection
-from mpirift.config.start import StartSection
-from mpirift.config.waveform import WaveformSection
+from mpirift.config.sections import (
+    CampaignSection,
+    DataSection,
+    InjectionSection,
+    LikelihoodSection,
+    NoiseSection,
+    PriorSection,
+    RunSection,
+    SearchSection,
+    StartSection,
+    TruthSection,
+    WaveformSection,
+)
 from mpirift.errors import InputError
 from mpirift.spelling import suggestion
 
@@ -59,6 +62,11 @@ class Config:
     #: By the section's whole name: "injection" or "injection.NAME".
     injections: Mapping[str, InjectionSection] = field(default_factory=dict)
 
+    @property
+    def holds_many(self) -> bool:
+        """Whether the output folder holds its runs in sub-folders."""
+        return self.campaign is not None or (self.search is not None and self.search.sources == "all")
+
     def sections(self) -> Iterator[tuple[str, Any]]:
         """Yield the name and the settings of each section that is present."""
         for name in SECTIONS:
@@ -71,14 +79,18 @@ class Config:
         """Return the error for a setting that cannot be used. `key` may be empty."""
         return _error(self.path, section, key, cause)
 
-    def check_extra(self, section: str, declared_names: Iterable[str]) -> dict[str, Any]:
-        """Refuse a section's extra keys unless the model declares them. Return them, spelt as the model spells them."""
-        settings, declared = dict(self.sections()).get(section), {name.lower(): name for name in declared_names}
-        extra = {} if settings is None else settings.extra
-        for name in extra:
-            if name.lower() not in declared:
-                raise self.error(section, name, unknown_key(name, [*key_names(settings), *declared.values()]).cause)
-        return {declared[name.lower()]: value for name, value in extra.items()}
+    def parameters(self, section: str, extra_names: Iterable[str]) -> dict[str, Any]:
+        """Return the parameters that a section gives. Refuse unknown ones unless they are among a model's own.
+
+        Those come back spelt as the model spells them.
+        """
+        if (settings := dict(self.sections()).get(section)) is None:
+            return {}
+        known = {name.lower(): name for name in (*key_names(settings), *extra_names)}
+        for name in settings.parameters:
+            if name.lower() not in known:
+                raise self.error(section, name, unknown_key(name, list(known.values())).cause)
+        return {known[name.lower()]: value for name, value in settings.parameters.items()}
 
     def to_ini(self) -> str:
         """Return a file that reads back equal, from any folder."""

@@ -1,15 +1,16 @@
 """How a section declares its keys, and how text becomes a section and a section text.
 
-A section is a frozen dataclass. Each field made by `key` is one key of the file. A field made by `extra_keys`
-collects the keys that only a waveform model can know. `__post_init__` checks keys against each other.
+A section is a frozen dataclass. Each field made by `key` is one key of the file. A field made by
+`parameter_keys` collects the keys that name parameters. `__post_init__` checks keys against each other.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from mpirift.config.values import as_text
+from mpirift.parameters.parameter import PARAMETERS, Parameter
 from mpirift.spelling import suggestion
 
 
@@ -45,14 +46,18 @@ def key(
     return field(default=default, metadata={"key": _Key(parse, write, identity, in_folder)})
 
 
-def extra_keys(parse: Callable[[str], Any]) -> Any:
-    """Declare the field `extra`: a dict of the keys that the section does not know."""
-    return field(default_factory=dict, metadata={"extra": parse})
+def parameter_keys(known: Iterable[str], parser: Callable[[Parameter], Callable[[str], Any]]) -> Any:
+    """Declare the field `parameters`: a dict of the `known` ones that are given, and of all unknown keys.
+
+    Those may be a model's own parameters, and `Config.parameters` checks them once the model is loaded.
+    """
+    return field(default_factory=dict, metadata={"known": tuple(known), "parser": parser})
 
 
 def key_names(section: Any) -> list[str]:
     """Return the keys of a section or of its class."""
-    return [item.name for item in fields(section) if "key" in item.metadata]
+    by_field = ([item.name] if "key" in item.metadata else item.metadata.get("known", ()) for item in fields(section))
+    return [name for names in by_field for name in names]
 
 
 def unknown_key(name: str, known: list[str]) -> BadKey:
@@ -65,28 +70,25 @@ def parse_section(kind: type, texts: Mapping[str, str], folder: Path) -> Any:
     metadata, known = {item.name: item.metadata for item in fields(kind)}, key_names(kind)
     values: dict[str, Any] = {}
     for name, text in texts.items():
-        if name in known:
-            spec = metadata[name]["key"]
-            if not text:
-                raise BadKey(name, "has no value; give one, or remove the line to take the default")
-            try:
-                values[name] = spec.parse(text, folder) if spec.in_folder else spec.parse(text)
-            except ValueError as error:
-                raise BadKey(name, str(error)) from None
-        elif "extra" in metadata:
-            try:
-                values.setdefault("extra", {})[name] = metadata["extra"]["extra"](text)
-            except ValueError as error:
-                hint = suggestion(name, known) or f", and no value for a model's own parameter: {error}"
-                raise BadKey(name, f"unknown key{hint}") from None
-        else:
+        if name not in known and "parameters" not in metadata:
             raise unknown_key(name, known)
+        if name in known and not text:
+            raise BadKey(name, "has no value; give one, or remove the line to take the default")
+        try:
+            if name in metadata and (spec := metadata[name].get("key")):
+                values[name] = spec.parse(text, folder) if spec.in_folder else spec.parse(text)
+            else:
+                parse = metadata["parameters"]["parser"](PARAMETERS[name] if name in known else Parameter(name))
+                values.setdefault("parameters", {})[name] = parse(text)
+        except ValueError as error:
+            hint = suggestion(name, known) or f", and no value for a model's own parameter: {error}"
+            raise BadKey(name, str(error) if name in known else f"unknown key{hint}") from None
     try:
         return kind(**values)
     except BadKey as error:
         # A key that seems to be missing is more likely misspelt.
-        for name in values.get("extra", ()):
-            if error.key not in values and suggestion(name, [error.key]):
+        for name in texts:
+            if name not in known and error.key not in texts and suggestion(name, [error.key]):
                 raise unknown_key(name, known) from None
         raise
 
@@ -98,8 +100,9 @@ def section_texts(section: Any, identity: bool = False) -> Iterator[tuple[str, s
     """
     for item in fields(section):
         value = getattr(section, item.name)
-        if "extra" in item.metadata:
-            yield from ((name, as_text(value[name])) for name in sorted(value))
+        if known := item.metadata.get("known"):
+            names = [*(name for name in known if name in value), *sorted(value.keys() - known)]
+            yield from ((name, as_text(value[name])) for name in names)
         elif (spec := item.metadata.get("key")) and (spec.identity or not identity):
             if value is None or value == ():
                 yield item.name, None

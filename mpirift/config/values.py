@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mpirift.constants import DAY, YEAR
 from mpirift.numerics.arrays import Range
+from mpirift.parameters.parameter import Parameter
 from mpirift.spelling import lookup, suggestion
 
 _SECONDS = {
@@ -139,10 +140,13 @@ def as_text(value: object) -> str:
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-# The source parameters' limits, which several sections share.
-mass = between(1e2, 1e10, "solar masses")
-spin = between(-1, 1)
-distance = between(1, 1e7, "Mpc")
-latitude = between(-1.5708, 1.5708, "radians")
-inclination = between(0, 3.1416, "radians")
-angle = between(-12.6, 12.6, "radians")
+def parameter(declaration: Parameter) -> Callable[[str], float]:
+    """A value of a parameter."""
+    if declaration.unit == "s":
+        return seconds
+    return between(*(declaration.accepted or declaration.limits), declaration.hint)
+
+
+def parameter_range(declaration: Parameter) -> Callable[[str], Range]:
+    """A range of a parameter."""
+    return span(parameter(declaration))

@@ -16,7 +16,7 @@ _FEWEST_VALUES = 200
 
 
 def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
-    """Return the check's result, ready for JSON. `best_fit_cf` has the spectrum's gain and epoch.
+    """Return the check's result, ready for JSON. `best_fit_cf` has the spectrum's window and epoch.
 
     noise_free     whether the data hold only signals
     residual_snr   the SNR of the residual; in noisy data, of its excess over the expected noise
@@ -24,7 +24,7 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
     bands          the same by band: channel, f_min, f_max, variance, its standard error, and whether it fits
     messages       a sentence for each fault; none if all is well
     """
-    f, window = spectrum.f, spectrum.gain
+    f, window = spectrum.f, spectrum.window
     # A window lowers the power in a bin, and correlates neighbouring bins.
     expected = 2 * (f[1] - f[0]) * window.integral(2)
     values_per_bin = (f[1] - f[0]) * window.integral(2) ** 2 / window.integral(4)

@@ -1,4 +1,4 @@
-"""The window that cuts a stretch out of the data and closes smoothly over every gap."""
+"""A window in time, which cuts a segment out of the data and closes smoothly over every gap."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpirift.constants import SOLAR_MASS
 from mpirift.data.time_series import TimeGrid
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.binary import chirp_mass, frequency_before_merger
 
 
 def ramp(x: ArrayLike) -> Real:
@@ -22,7 +20,7 @@ def ramp(x: ArrayLike) -> Real:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """A gain between 0 and 1 at each mission time.
+    """A factor between 0 and 1 at each mission time.
 
     Each row of `corners` is one piece: when it starts to rise, reaches 1, starts to fall and reaches 0.
     """
@@ -32,40 +30,40 @@ class Window:
     @classmethod
     def over(
         cls,
-        segments: Iterable[tuple[float, float]],
+        intervals: Iterable[tuple[float, float]],
         t_first: float,
         t_last: float,
         merger: float,
         taper: Callable[[float, float], float],
         shortest: float,
-        leisure: float,
+        least_outer: float,
     ) -> "Window":
-        """Cover [t_first, t_last] as far as the `segments` of good data allow.
+        """Cover [t_first, t_last] as far as the `intervals` of observed data allow.
 
-        At a segment's edge a taper's length is `taper(edge, length of the segment)`, and at least `shortest`.
-        One that lies outside the stretch costs no signal, and takes `leisure` or more.
+        At an interval's edge a taper's length is `taper(edge, length of the interval)`, and at least `shortest`.
+        One that lies outside the segment costs no signal, and takes `least_outer` or more.
         """
 
         def inside(edge: float, length: float) -> float:
             return max(shortest, taper(edge, length))
 
-        before, after = (cls.outer_taper(edge, merger, leisure) for edge in (t_first, t_last))
+        before, after = (cls.outer_taper(edge, merger, least_outer) for edge in (t_first, t_last))
         corners = []
-        for first, last in segments:
+        for first, last in intervals:
             if first >= t_last or last <= t_first or last - first < 2 * shortest:
                 continue
             start, end = max(first, t_first - before), min(last, t_last + after)
-            top = max(t_first, start + inside(first, last - first)) if start == first else t_first
-            brink = min(t_last, end - inside(last, last - first)) if end == last else t_last
-            if top > brink:
-                top = brink = start + (end - start) * (top - start) / (top - start + end - brink)
-            corners.append((start, top, brink, end))
+            full = max(t_first, start + inside(first, last - first)) if start == first else t_first
+            fall = min(t_last, end - inside(last, last - first)) if end == last else t_last
+            if full > fall:
+                full = fall = start + (end - start) * (full - start) / (full - start + end - fall)
+            corners.append((start, full, fall, end))
         return cls(np.array(corners, dtype=float).reshape(-1, 4))
 
     @staticmethod
-    def outer_taper(edge: float, merger: float, leisure: float) -> float:
-        """Return the length of the taper beyond an `edge` of the stretch, where the data go on."""
-        return max(leisure, abs(edge - merger) / 10)
+    def outer_taper(edge: float, merger: float, least_outer: float) -> float:
+        """Return the length of the taper beyond an `edge` of the segment, where the data go on."""
+        return max(least_outer, abs(edge - merger) / 10)
 
     def __call__(self, times: ArrayLike) -> Real:
         if self.is_open(times):
@@ -73,18 +71,18 @@ class Window:
         return ramp(np.interp(np.asarray(times), self.corners.ravel(), np.tile([0, 1, 1, 0], len(self.corners))))
 
     def is_open(self, times: ArrayLike) -> bool:
-        """Return whether the gain is one from the first of some times to the last."""
+        """Return whether the window is one from the first of some times to the last."""
         first, last = np.min(times, initial=np.inf), np.max(times, initial=-np.inf)
         return bool(((self.corners[:, 1] <= first) & (last <= self.corners[:, 2])).any())
 
     @property
     def start(self) -> float:
-        """The time before which the gain is zero."""
+        """The time before which the window is zero."""
         return float(self.corners[0, 0])
 
     @property
     def end(self) -> float:
-        """The time after which the gain is zero."""
+        """The time after which the window is zero."""
         return float(self.corners[-1, 3])
 
     @property
@@ -93,12 +91,12 @@ class Window:
         return np.diff(self.corners.reshape(-1, 2))[:, 0]
 
     def integral(self, power: int) -> float:
-        """Return the integral over time of the gain to a `power`, in seconds."""
+        """Return the integral over time of the window to a `power`, in seconds."""
         mean_on_taper = np.mean(ramp(np.linspace(0.005, 0.995, 100)) ** power)
         return float((self.corners[:, 2] - self.corners[:, 1]).sum() + mean_on_taper * self.taper_lengths.sum())
 
     def apply(self, strain_t: Real, grid: TimeGrid, span: float) -> None:
-        """Multiply one channel's samples on `grid` by the gain, in place.
+        """Multiply one channel's samples on `grid` by the window, in place.
 
         A taper turns an offset or a slow drift into a burst inside the band. So each piece first loses the straight
         line through its mean over `span` at either end.
@@ -117,17 +115,3 @@ class Window:
 def _mean(strain_t: Real, grid: TimeGrid, start: float, length: float) -> float:
     rows = slice(grid.index(start), grid.index(start + length))
     return float(np.average(strain_t[rows], weights=np.sin(np.pi * (grid.times(rows) - start) / length) ** 4 + 1e-30))
-
-
-def brief_taper(merger: float, edge: float, segment_length: float) -> float:
-    """Return the length of a taper that stays clear of the merger, and costs little of the inspiral."""
-    return min(abs(edge - merger) / 4, 30 * np.sqrt(abs(edge - merger)), segment_length / 8)
-
-
-def gentle_taper(merger: float, time_scale: float, edge: float, segment_length: float) -> float:
-    """Return the length of a taper that lasts three times 1 / sqrt(df/dt), for a total mass `time_scale` (s)."""
-    length, chirp = 100 * time_scale, chirp_mass(0.5, 0.5) * time_scale / SOLAR_MASS
-    for _ in range(10):
-        middle = abs(edge - merger) + length / 2
-        length = 3 * np.sqrt(8 * middle / (3 * frequency_before_merger(chirp, middle)))
-    return min(length, segment_length / 2)

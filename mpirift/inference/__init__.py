@@ -1,1 +1,1 @@
-"""Rank 0's step: find the peaks, fit the posterior, lay the next grid, and decide when to stop."""
+"""One source's analysis, on rank 0: find the peaks, build the likelihood, sample it, and audit the result."""

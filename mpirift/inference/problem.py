@@ -3,25 +3,32 @@
 from dataclasses import dataclass
 
 from mpirift.data.observation import Observation
+from mpirift.data.spectrum import Spectrum
+from mpirift.likelihood.templates import Templates
+from mpirift.likelihood.windowing import Windowing
+from mpirift.lisa.signal import arrival_time, signal_spectra
+from mpirift.numerics.arrays import Complex
 from mpirift.parameters.binary import Binary
+from mpirift.parameters.parameter import Source
 from mpirift.parameters.prior import Prior
-from mpirift.waveforms.interface import Model
+from mpirift.waveforms.interface import Model, Reach
+from mpirift.waveforms.registry import guide_model
 
 
 @dataclass(frozen=True)
 class Start:
-    """A point of significant likelihood. Its ecliptic longitude and latitude may be unknown."""
+    """A rough guess at the source. Its ecliptic longitude and latitude may be unknown."""
 
     binary: Binary
     lisa_time: float
-    sky: tuple[float, float] | None = None
+    sky: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     """One source in one observation."""
 
-    observation: Observation
+    windowing: Windowing
     model: Model
     prior: Prior
     start: Start
@@ -30,3 +37,21 @@ class Problem:
     max_iterations: int = 40
     #: Whether every grid point is summed over every Fourier bin.
     full_sum: bool = False
+
+    @property
+    def observation(self) -> Observation:
+        """The data."""
+        return self.windowing.observation
+
+    @property
+    def guide(self) -> Templates:
+        """The model or, if that is costly, the cheap one nearest to it, over all of the data."""
+        duration = self.prior.bounds["lisa_time"][1] - self.observation.start_time
+        return Templates(guide_model(self.model), self.prior, Reach(self.observation.f_min, duration))
+
+    def signal(self, source: Source, spectrum: Spectrum, model: Model | None = None) -> Complex:
+        """Return a source's signal as a template in `spectrum`, by this `model` or else the problem's own."""
+        model, instrument = model or self.model, self.observation.instrument
+        reach = self.windowing.reach(spectrum.window.start, arrival_time(instrument, source))
+        waveform = model.generate(model.binary(source), reach)
+        return signal_spectra(waveform, model.modes, source, instrument, spectrum.f, spectrum.window, spectrum.epoch)

@@ -65,7 +65,7 @@ def acquire(config: Config, model: Model) -> LoadedData:
         add_noise(series, psd, seed)
         noisy, parts = True, [*parts, f"{psd.identity}, seed {seed}"]
     for section, name, injected_model, source in injections:
-        sources.inject(config, section, series, instrument, injected_model, source)
+        sources.add_injection(config, section, series, instrument, injected_model, source)
         truths[name if name not in truths else f"injection.{name}"] = source
         parts.append(f"{describe(injected_model, source)} from {settings.f_min:g}")
     logger.info(

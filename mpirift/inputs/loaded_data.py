@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mpirift.data.time_series import TimeSeries
 from mpirift.io.formats.layout import Metadata
 from mpirift.lisa.response import Instrument
-from mpirift.parameters.binary import Source
+from mpirift.parameters.parameter import Source
 
 
 @dataclass(frozen=True, eq=False)

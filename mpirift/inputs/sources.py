@@ -4,16 +4,15 @@ import logging
 from collections.abc import Iterator
 
 from mpirift.config import Config
-from mpirift.config.injection import InjectionSection, TruthSection
 from mpirift.config.keys import key_names
+from mpirift.config.sections import InjectionSection, TruthSection
 from mpirift.data.simulate import add_signal
 from mpirift.data.time_series import TimeSeries
 from mpirift.errors import InputError, WaveformError
 from mpirift.io.catalogues import listed_sources, read_sources, with_principal_angles
-from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument
-from mpirift.lisa.signal import arrival_time
-from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary, Source
+from mpirift.lisa.signal import arrival_time, barycentre_time
+from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source, own_names
 from mpirift.spelling import suggestion
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import load_model
@@ -33,17 +32,12 @@ def _section_sources(
         except InputError as error:
             raise config.error(name, "catalogue", str(error)) from None
         listed = {label if len(listed) == 1 else f"{label}.{row}": source for row, source in listed.items()}
-    given = {key: value for key in SOURCE_PARAMETERS if (value := getattr(section, key)) is not None}
-    given |= config.check_extra(name, extra_names)
+    given = config.parameters(name, extra_names)
     sources: dict[str, Source] = {}
     for label, row in listed.items():
         source = {**row, **given}
-        if section.lisa_time is not None:
-            source["coalescence_time"] = float(
-                frames.coalescence_time(
-                    instrument.orbits, section.lisa_time, source["ecliptic_longitude"], source["ecliptic_latitude"]
-                )
-            )
+        if "lisa_time" in given:
+            source["coalescence_time"] = barycentre_time(instrument, source)
         if source["mass_1"] < source["mass_2"]:
             raise config.error(name, "mass_1", "must be the heavier body")
         sources[label] = with_principal_angles(
@@ -56,11 +50,11 @@ def truths(config: Config, template: Model, instrument: Instrument) -> dict[str,
     """Return the sources of [truth], or else those that the data file lists."""
     if config.truth is not None:
         # They may be another model's parameters, so they are no error.
-        unused = [key for key in config.truth.extra if key not in map(str.lower, template.validity.extra)]
+        unused = [key for key in own_names(config.truth.parameters) if key not in map(str.lower, template.extra_names)]
         for key in unused:
-            hint = suggestion(key, [*key_names(config.truth), *template.validity.extra])
+            hint = suggestion(key, [*key_names(config.truth), *template.extra_names])
             logger.warning("[truth] %s is not used: %s has no such parameter%s", key, template.name, hint)
-        return _section_sources(config, "truth", config.truth, instrument, (*template.validity.extra, *unused))
+        return _section_sources(config, "truth", config.truth, instrument, (*template.extra_names, *unused))
     if config.data.file is None or "mbhb" in config.data.subtract:
         return {}
     try:
@@ -74,16 +68,15 @@ def injections(config: Config, template: Model, instrument: Instrument) -> Itera
     """Yield each injection's section, name, model and parameters, checked against the model's range."""
     for name, section in config.injections.items():
         model = _injection_model(config, name, section, template)
-        extra_names = tuple(model.validity.extra)
-        for label, source in _section_sources(config, name, section, instrument, extra_names).items():
-            if missing := [key for key in extra_names if key not in source]:
+        for label, source in _section_sources(config, name, section, instrument, model.extra_names).items():
+            if missing := [key for key in model.extra_names if key not in source]:
                 raise config.error(name, missing[0], f"is missing; {model.name} needs it")
-            if violation := model.validity.violation(Binary.of(source, extra_names)):
+            if violation := model.violation(model.binary(source)):
                 raise config.error(name, "", f"{model.name} cannot make this source: {violation}")
             yield name, label, model, source
 
 
-def inject(
+def add_injection(
     config: Config, section: str, series: TimeSeries, instrument: Instrument, model: Model, source: Source
 ) -> None:
     """Add one injection to the samples, in place."""

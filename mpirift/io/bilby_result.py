@@ -12,7 +12,8 @@ import numpy as np
 
 from mpirift import __version__
 from mpirift.numerics.arrays import Real
-from mpirift.parameters import densities
+from mpirift.parameters.parameter import PARAMETERS, Density
+from mpirift.parameters.prior import Prior
 
 _CONVENTIONS = (
     "Masses are redshifted, in solar masses; distances are in Mpc, angles in radians, times in seconds of mission "
@@ -23,8 +24,10 @@ _CONVENTIONS = (
 
 #: The name of one of bilby's priors, and its arguments beyond the bounds.
 _Shape = tuple[str, dict[str, Any]]
-_KNOWN: dict[densities.Density, _Shape] = {
+_KNOWN: dict[Density, _Shape] = {
     np.ones_like: ("core.prior.analytical.Uniform", {}),
+    np.abs: ("core.prior.analytical.PowerLaw", {"alpha": 1}),
+    PARAMETERS["mass_ratio"].density: ("gw.prior.UniformInComponentsMassRatio", {}),
     np.square: ("core.prior.analytical.PowerLaw", {"alpha": 2}),
     np.sin: ("core.prior.analytical.Sine", {}),
     np.cos: ("core.prior.analytical.Cosine", {}),
@@ -33,7 +36,7 @@ _KNOWN: dict[densities.Density, _Shape] = {
 
 def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]) -> None:
     """Write the columns of posterior.dat at full precision, with the priors, the evidence and the whole summary."""
-    priors = _priors(summary["prior"])
+    priors = _priors(Prior.from_summary(summary["prior"]))
     fixed = [name for name, prior in priors.items() if "peak" in prior["kwargs"]]
     content = {
         "label": summary["label"],
@@ -68,33 +71,14 @@ def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]
         file.update(content)
 
 
-def _priors(prior: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Return the run's prior, which is a product over these parameters, as bilby writes it in JSON."""
-    longitudes, latitudes = (
-        ((0, 2 * np.pi), (-np.pi / 2, np.pi / 2))
-        if prior["fixed_sky"] is None
-        else ((angle, angle) for angle in prior["fixed_sky"])
-    )
-    shapes: dict[str, tuple[Any, _Shape | densities.Density]] = {
-        "chirp_mass": (prior["chirp_mass"], ("core.prior.analytical.PowerLaw", {"alpha": 1})),
-        "mass_ratio": (prior["mass_ratio"], ("gw.prior.UniformInComponentsMassRatio", {})),
-        **{name: (prior[name], densities.SPINS[prior["spins"]]) for name in ("spin_1z", "spin_2z")},
-        **{name: (bounds, np.ones_like) for name, bounds in prior["extra"].items()},
-        "luminosity_distance": (prior["luminosity_distance"], densities.DISTANCE[prior["distance"]]),
-        "iota": ((0, np.pi), np.sin),
-        "phase": ((0, 2 * np.pi), np.ones_like),
-        "psi": ((0, np.pi), np.ones_like),
-        "ecliptic_longitude": (longitudes, np.ones_like),
-        "ecliptic_latitude": (latitudes, densities.LATITUDE[prior["sky"]]),
-        "lisa_time": (prior["lisa_time"], np.ones_like),
-    }
+def _priors(prior: Prior) -> dict[str, dict[str, Any]]:
+    """Return each factor of the prior as bilby writes it in JSON."""
     return {
-        name: _encoded(name, low, high, _shape(shape, low, high) if callable(shape) else shape)
-        for name, ((low, high), shape) in shapes.items()
+        name: _encoded(name, *item.limits, _shape(item.density, *item.limits)) for name, item in prior.factors.items()
     }
 
 
-def _shape(density: densities.Density, low: float, high: float) -> _Shape:
+def _shape(density: Density, low: float, high: float) -> _Shape:
     """Return bilby's own form of a density, or else a table."""
     if density in _KNOWN:
         return _KNOWN[density]

@@ -14,8 +14,9 @@ from mpirift.io.tables import number_fields, read_table
 from mpirift.lisa import frames
 from mpirift.lisa.orbits import ECLIPTIC_AXES
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.binary import SKY_PARAMETERS, SOURCE_PARAMETERS, Binary, Source
+from mpirift.parameters.binary import Binary
 from mpirift.parameters.cosmology import redshift
+from mpirift.parameters.parameter import SKY_PARAMETERS, SOURCE_PARAMETERS, Source, declared
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
@@ -136,8 +137,7 @@ def _numbered(columns: Mapping[str, Real]) -> dict[str, _Row]:
 
 def with_principal_angles(source: Source) -> Source:
     """Return the same source, with its longitude and phase in [0, 2 pi) and its polarisation in [0, pi)."""
-    periods = {"ecliptic_longitude": 2 * np.pi, "phase": 2 * np.pi, "psi": np.pi}
-    return {**source, **{name: source[name] % period for name, period in periods.items()}}
+    return {name: declared(name).wrapped(value) for name, value in source.items()}
 
 
 def _convert(row: _Row) -> Source:

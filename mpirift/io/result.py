@@ -1,17 +1,18 @@
-"""Read what a run has written."""
+"""Write and read a run's posterior.dat and summary.json."""
 
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mpirift.errors import InputError
-from mpirift.numerics.arrays import Real
+from mpirift.numerics.arrays import Real, blocks
+from mpirift.runtime.pool import Pool
 
-if TYPE_CHECKING:
-    from mpirift.config import Config
+#: Of summary.json and campaign.json.
+RESULT_FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +26,6 @@ class Result:
     def sample(self, row: int) -> dict[str, float]:
         """Return every parameter of one sample."""
         return {name: float(column[row]) for name, column in self.posterior.items()}
-
-
-def holds_many(config: "Config") -> bool:
-    """Return whether the configuration's folder holds its runs in sub-folders."""
-    return config.campaign is not None or (config.search is not None and config.search.sources == "all")
 
 
 def load_result(folder: Path | str) -> Result:
@@ -57,3 +53,21 @@ def read_summary(folder: Path) -> dict[str, Any]:
     if not (isinstance(summary, dict) and {"format_version", "best_fit"} <= summary.keys()):
         raise InputError(f"{path} is not the summary of an mpirift run")
     return summary
+
+
+def _lines(row_format: str, value_nd: Real) -> bytes:
+    return (row_format * len(value_nd) % tuple(value_nd.ravel().tolist())).encode()
+
+
+def write_posterior(path: Path, posterior: dict[str, Real], pool: Pool) -> None:
+    """Write a text table under one header line. Times keep a microsecond, and other columns ten digits."""
+    row = " ".join("%.6f" if name.endswith("_time") or name == "log_likelihood" else "%.10g" for name in posterior)
+    value_nd = np.column_stack(list(posterior.values()))
+    with open(path, "wb") as file:
+        file.write(f"# {' '.join(posterior)}\n".encode())
+        file.writelines(pool.gather(_lines, row + "\n", [value_nd[rows] for rows in blocks(len(value_nd), size=1024)]))
+
+
+def write_summary(path: Path, summary: dict[str, Any]) -> None:
+    """Write the summary as JSON."""
+    path.write_text(json.dumps(summary, indent=1) + "\n", encoding="utf-8")

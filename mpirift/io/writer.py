@@ -13,7 +13,7 @@ from mpirift.io.formats.layout import Metadata
 from mpirift.io.formats.ldc import OWN_GROUP
 from mpirift.lisa.noise import NoiseModel
 from mpirift.lisa.response import AET_FROM_XYZ, Instrument
-from mpirift.parameters.binary import Source
+from mpirift.parameters.parameter import Source
 
 _ROW = np.dtype([(name, "<f8") for name in "tXYZ"])
 _BLOCK = 1 << 16

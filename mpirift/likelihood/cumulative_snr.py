@@ -1,4 +1,4 @@
-"""Choose the part of the data that holds a signal, from how its SNR builds up."""
+"""How a signal's SNR builds up in frequency and in time, from a few hundred frequencies."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,16 @@ import numpy as np
 from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
 from mpirift.likelihood.matched_filter import overhead_transfer
+from mpirift.likelihood.windowing import Windowing
 from mpirift.lisa.response import CHANNELS
 from mpirift.lisa.signal import signal_spectra
 from mpirift.numerics.arrays import Range, Real
-from mpirift.parameters.binary import Binary, Source
+from mpirift.parameters.parameter import Source
 from mpirift.waveforms.interface import Model, Reach, Waveform
 
 
 @dataclass(frozen=True, eq=False)
-class Buildup:
+class CumulativeSnr:
     """The share of SNR^2 in each mode and frequency step, for a typical orientation, and when it arrives."""
 
     f: Real
@@ -24,9 +25,10 @@ class Buildup:
 
     @classmethod
     def of(
-        cls, waveform: Waveform, observation: Observation, lisa_time: float, during: tuple[float, float] | None = None
-    ) -> "Buildup":
+        cls, waveform: Waveform, windowing: Windowing, lisa_time: float, during: Range | None = None
+    ) -> "CumulativeSnr":
         """Follow a waveform that merges at `lisa_time` through the band, `during` some times or else the data's."""
+        observation = windowing.observation
         first, last = during or (observation.start_time, observation.end_time)
         if not waveform.f_max > 1.1 * observation.f_min:
             raise NoSignalError(f"a signal of these masses ends at {waveform.f_max:.3g} Hz, below the band")
@@ -37,8 +39,8 @@ class Buildup:
             f * response_f, psd_f, out=np.zeros(f.size), where=psd_f > 0
         )
         power_mf *= (first <= time_mf + lisa_time) & (time_mf + lisa_time <= last)
-        if during is None and observation.missed_merger is not None:
-            power_mf *= observation.window(first, last, lisa_time)(time_mf + lisa_time) ** 2
+        if during is None and windowing.missed_merger is not None:
+            power_mf *= windowing.window(first, last, lisa_time)(time_mf + lisa_time) ** 2
         if not power_mf[0].sum() > 0:
             raise NoSignalError("a signal of these masses and this time is not in the band while the data last")
         return cls(f, time_mf, power_mf / power_mf.sum())
@@ -60,7 +62,7 @@ class Buildup:
 
     @property
     def top_density(self) -> float:
-        """The share of SNR^2 per hertz just below the band's top, or the frequency at which the model breaks off."""
+        """The share of SNR^2 per hertz just below the band's top, or the frequency at which the model is cut off."""
         return float(self.share_mf[:, -2].sum() / (self.f[-1] - self.f[-2]))
 
     def bandwidth(self, f_min: float = 0.0) -> float:
@@ -75,7 +77,7 @@ def rough_snr(observation: Observation, model: Model, source: Source, times: Ran
     first, last = times or (observation.start_time, observation.end_time)
     f = np.geomspace(observation.f_min, observation.f_max, 1000)
     waveform = model.generate(
-        Binary.of(source, tuple(model.validity.extra)),
+        model.binary(source),
         Reach(observation.f_min, observation.end_time - observation.start_time),
     )
     strain_cf = signal_spectra(

@@ -1,160 +1,228 @@
-"""The likelihood, maximised over the five extrinsic parameters, as a surface to climb.
+"""The profile likelihood of masses, spins and sky: ln L maximised over the five extrinsic parameters.
 
-A point here is its intrinsic coordinates, then its longitude and latitude in the LISA frame at the spectrum's epoch.
+It comes with its gradient and Fisher matrix, for the optimiser. Axis v runs over the parameters that are varied.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from mpirift.data.spectrum import Spectrum
 from mpirift.errors import WaveformError
-from mpirift.likelihood.marginal_likelihood import Templates
-from mpirift.likelihood.marginalisation import marginaliser as marginal
-from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
-from mpirift.likelihood.relative_binning.binned_sum import CompressedSum
+from mpirift.likelihood.cumulative_snr import CumulativeSnr
+from mpirift.likelihood.marginal_likelihood import EXTRINSIC_FIELDS, source_columns, with_position
+from mpirift.likelihood.marginalisation.marginaliser import MAXIMISE, Marginaliser
+from mpirift.likelihood.relative_binning.binned_sum import BinnedSum
+from mpirift.likelihood.relative_binning.bins import Bins
+from mpirift.likelihood.relative_binning.placement import posterior_bins
+from mpirift.likelihood.segment import negligible_share
+from mpirift.likelihood.sky_coordinates import SkyCoordinates
+from mpirift.likelihood.split_spectrum import SplitSpectrum
+from mpirift.likelihood.templates import Templates
+from mpirift.likelihood.windowing import Windowing
 from mpirift.lisa import frames
 from mpirift.lisa.response import mode_responses
-from mpirift.numerics.arrays import Boolean, Complex, Integer, Real
-from mpirift.parameters.prior import DIFFERENCE, EXTRA, LN_CHIRP_MASS, SPIN_1, SPIN_2
+from mpirift.numerics.arrays import Boolean, Complex, Integer, Real, Records
+from mpirift.parameters.parameter import Parameter
+from mpirift.parameters.parameter_space import ParameterSpace
+from mpirift.sampling.optimiser import Peak, Slopes
 from mpirift.waveforms.harmonics import polarisation_weights
 from mpirift.waveforms.interface import Waveform
 
-INTRINSIC, SKY = slice(0, -2), slice(-2, None)
-
 #: Makes the waveforms of several intrinsic points, with None where the model fails.
 Maker = Callable[[Sequence[Real]], list[Waveform | None]]
-
-
-class Slopes(NamedTuple):
-    """The gradient of ln L and the Fisher matrix in all of a point's coordinates."""
-
-    gradient_d: Real
-    fisher_dd: Real
+#: The step of numerical derivatives in angles.
+_TINY = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
-    """A compressed likelihood, and the LISA frame's axes at its epoch."""
+class ProfileLikelihood:
+    """Relative binning about one fiducial waveform. A waveform enters through its ratio, `BinnedSum.ratio`."""
 
     templates: Templates
-    sum: CompressedSum
+    sum: BinnedSum
     marginaliser: Marginaliser
-    axes_xx: Real
+    sky: SkyCoordinates
+    epoch: float
 
-    def ecliptic(self, sky_nd: Real) -> Real:
-        """Turn LISA-frame positions into ecliptic ones."""
-        return np.stack(frames.angles(frames.direction(sky_nd[..., 0], sky_nd[..., 1]) @ self.axes_xx), axis=-1)
+    @classmethod
+    def about(
+        cls,
+        templates: Templates,
+        windowing: Windowing,
+        spectrum: Spectrum,
+        intrinsic_d: Real,
+        fiducial: Waveform,
+        ln_likelihood: float,
+        refinement: int | None = None,
+    ) -> "ProfileLikelihood":
+        """Compute summary data for the `fiducial` waveform at `intrinsic_d`, whose best ln L is about as given.
 
-    def from_ecliptic(self, sky: tuple[float, float]) -> Real:
-        """Turn one ecliptic position into the LISA frame."""
-        return np.array(frames.angles(self.axes_xx @ frames.direction(*sky)))
-
-    def remainder(self, waveform: Waveform | None) -> Complex | None:
-        """Return the waveform at the nodes, or None if it has failed."""
-        try:
-            return None if waveform is None else self.sum.remainder(waveform)
-        except WaveformError:
-            return None
-
-    def ln_sky_prior(self, sky_nd: Real) -> Real:
-        """Return the prior's density in LISA-frame longitude and latitude."""
-        return self.templates.prior.ln_sky_density(self.ecliptic(sky_nd)[..., 1]) + np.log(abs(np.cos(sky_nd[..., 1])))
-
-    def heights(self, remainder_mf: Complex, sky_nd: Real, seed_n: Integer | None = None) -> Real:
-        """Return the marginaliser's columns at each LISA-frame position: the best fit or, with seeds, the integral."""
-        seeds = [marginal.MAXIMISE] * len(sky_nd) if seed_n is None else seed_n.tolist()
-        return np.array(
-            [
-                self.marginaliser(self.sum.overlaps_of(remainder_mf, *sky), seed)
-                for sky, seed in zip(self.ecliptic(sky_nd).tolist(), seeds, strict=True)
-            ]
+        The usual bins suit a search far from that waveform. With a `refinement` they are chosen for its posterior.
+        """
+        prior, epoch, instrument = templates.prior, spectrum.epoch, windowing.observation.instrument
+        cumulative = unwindowed = CumulativeSnr.of(fiducial, windowing, epoch)
+        if isinstance(spectrum, SplitSpectrum):
+            during = spectrum.outer_window.start, spectrum.outer_window.end
+            unwindowed = CumulativeSnr.of(fiducial, windowing, epoch, during)
+        share = negligible_share(ln_likelihood) / 10 ** (refinement or 0)
+        f_min = max(spectrum.f[0], 0.85 * min(cumulative.frequency(share), unwindowed.frequency(share)))
+        f_max = min(spectrum.f[-1], 1.15 * unwindowed.frequency(1 - 0.1 * share))
+        time_scale, snr = prior.binary(intrinsic_d).time_scale, np.sqrt(max(2 * ln_likelihood, 1.0))
+        if refinement is None:
+            bins = Bins.spanning(f_min, f_max, time_scale)
+        else:
+            bins = posterior_bins(
+                (f_min, f_max), fiducial, time_scale, snr, cumulative, spectrum, instrument, refinement
+            )
+        (earliest, latest), distances = prior.bounds["lisa_time"], prior.bounds["luminosity_distance"]
+        marginaliser = Marginaliser(
+            templates.model.modes,
+            bins.f,
+            (earliest - epoch, latest - epoch),
+            distances,
+            prior.ln_density("luminosity_distance", np.geomspace(*distances, 2049)),
+            cumulative.bandwidth(f_min),
+            0.3 * ln_likelihood,
+        )
+        sky = SkyCoordinates(frames.lisa_axes(instrument.orbits, epoch), prior)
+        return cls(
+            templates, BinnedSum.about(fiducial, time_scale, spectrum, instrument, bins), marginaliser, sky, epoch
         )
 
     @cached_property
-    def _steps_d(self) -> Real:
-        """Steps wide enough to outgrow a model's round-off, in which no node's phase moves by a radian."""
-        heard_mf = np.einsum("mmcf->mf", self.sum.template_mmcf).real > 0
-        phase = (2 * np.pi * self.sum.panels.f * abs(self.sum.time_mf) * heard_mf).max()
-        prior, model = self.templates.prior, self.templates.model
-        # Integrators jitter, so a costly model gets the widest steps. Spins and the mass difference enter the phase
-        # at higher order: a mode with P radians to go gains about 8 P^(2/5) / (4 eta)^2 per unit.
-        widest, radians = (1e-2, 0.8) if model.costly else (2e-3, 0.3)
-        step_d = np.full(prior.free_d.size, min(widest, radians / (8 * phase**0.4)))
-        step_d[LN_CHIRP_MASS], step_d[EXTRA] = min(widest / 5, radians / phase), min(1e-3, 0.3 / phase)
-        step_d = 2 ** np.round(np.log2(step_d))  # so that a like surface asks for the same waveforms
-        spans = zip(prior.extra, step_d[EXTRA] * np.ptp(prior.bounds_bd[:, EXTRA], axis=0), strict=True)
-        step_d[EXTRA] = [model.validity.steps.get(name, step) for name, step in spans]
-        return step_d
+    def space(self) -> ParameterSpace:
+        """The intrinsic coordinates, which are slow, and the sky's, which are fast."""
+        return self.templates.prior.space + self.sky.space
 
-    def neighbours(self, intrinsic_d: Real, free_d: Boolean) -> list[Real]:
-        """Return the points below and above along each free coordinate, for `derivatives`."""
-        step_d = self._steps_d.copy()
-        step_d[[SPIN_1, SPIN_2, DIFFERENCE]] *= (1 - intrinsic_d[DIFFERENCE] ** 2) ** 2
-        steps = np.diag(step_d)[free_d]
-        return [
-            np.clip(intrinsic_d + sign * step, *self.templates.prior.bounds_bd) for step in steps for sign in (-1, 1)
+    @property
+    def modelled_d(self) -> Boolean:
+        """The coordinates on which the signal depends. A guide lacks its model's extra parameters."""
+        return ~self.space.mask(*set(self.templates.prior.extra_names) - set(self.templates.model.extra_names))
+
+    def split(self, point_d: Real) -> tuple[Real, Real]:
+        """Return a point's intrinsic coordinates and those on the sky."""
+        return point_d[self.space.slow_d], point_d[self.space.fast_d]
+
+    def ratio(self, waveform: Waveform | None) -> Complex | None:
+        """Return the waveform's ratio, or None if the model has failed."""
+        try:
+            return None if waveform is None else self.sum.ratio(waveform)
+        except WaveformError:
+            return None
+
+    def over_sky(self, ratio_mf: Complex, sky_nd: Real, seed_n: Integer | None = None) -> Records:
+        """Return a record of `EXTRINSIC_FIELDS` for each position: the maximum or, with seeds, the integral and a draw."""
+        seeds = [MAXIMISE] * len(sky_nd) if seed_n is None else seed_n.tolist()
+        by_sky = self.sum.ratio_overlaps(ratio_mf, self.sky.ecliptic(sky_nd))
+        return np.array([self.marginaliser(*pair) for pair in zip(by_sky, seeds, strict=True)]).view(EXTRINSIC_FIELDS)[
+            :, 0
         ]
 
+    def source(self, peak: Peak) -> dict[str, float]:
+        """Return the parameters at a peak, with `lisa_time` as its time."""
+        value_n = with_position(
+            np.array([peak.value]), self.sky.ecliptic(self.split(peak.point_d)[1][None]), self.epoch
+        )
+        columns = source_columns(self.templates.prior, peak.point_d[None], value_n)
+        return {name: float(columns[name][0]) for name in columns if name not in ("ln_marginal", "log_likelihood")}
+
+    @cached_property
+    def _phase_to_go(self) -> float:
+        """The largest 2 pi f |t(f)| in the data: the change of a mode's phase per unit of ln(total mass)."""
+        in_data_mf = np.einsum("mmcf->mf", self.sum.template_mmcf).real > 0
+        return float((2 * np.pi * self.sum.bins.f * abs(self.sum.time_mf) * in_data_mf).max())
+
+    def _step(self, parameter: Parameter, four_eta: float) -> float:
+        """Return a step for a derivative: wide enough to outgrow round-off, and turning no phase by a radian."""
+        if parameter.step is not None:
+            return parameter.step
+        # An integrator jitters, so a costly model gets wider steps.
+        widest, radians = (1e-2, 0.8) if self.templates.model.costly else (2e-3, 0.3)
+        if parameter.pn_order is None:
+            step, unit = min(1e-3, 0.3 / self._phase_to_go), np.ptp(parameter.limits)
+        elif parameter.pn_order == 0:
+            step, unit = min(widest / 5, radians / self._phase_to_go), 1.0
+        else:
+            # The phase P goes as v^-5, and a term of order n as v^(2n - 5): about 8 P^(1 - 2n/5) / (4 eta)^2.
+            step, unit = min(widest, radians / (8 * self._phase_to_go ** (1 - 0.4 * parameter.pn_order))), four_eta**2
+        return unit * 2.0 ** round(math.log2(step))  # rounded, so that like summary data ask for the same waveforms
+
+    def neighbours(self, intrinsic_d: Real, free_d: Boolean) -> list[Real]:
+        """Return the points below and above along each free intrinsic coordinate, for `derivatives`."""
+        prior = self.templates.prior
+        mass_ratio = prior.binary(intrinsic_d).values["mass_ratio"]
+        step_d = [self._step(parameter, 4 * mass_ratio / (1 + mass_ratio) ** 2) for parameter in prior.free_intrinsic]
+        steps = np.diag(step_d)[free_d]
+        return [np.clip(intrinsic_d + sign * step, *prior.space.walls_bd) for step in steps for sign in (-1, 1)]
+
     def derivatives(
-        self, remainder_mf: Complex, neighbours: Sequence[Real], waveforms: Sequence[Waveform | None]
+        self, ratio_mf: Complex, neighbours: Sequence[Real], waveforms: Sequence[Waveform | None]
     ) -> dict[int, Complex]:
-        """Return the remainder's derivative in each coordinate where the model works on both sides.
+        """Return the ratio's derivative in each intrinsic coordinate where the model works on both sides.
 
         Amplitude and phase are differenced apart, since each is nearly linear over a step.
         """
-        size_mf, derivatives = abs(remainder_mf), {}
-        unit_mf = np.divide(remainder_mf, size_mf, out=np.zeros_like(remainder_mf), where=size_mf > 0)
+        size_mf, derivatives = abs(ratio_mf), {}
+        unit_mf = np.divide(ratio_mf, size_mf, out=np.zeros_like(ratio_mf), where=size_mf > 0)
         for i in range(0, len(neighbours), 2):
-            below, above = self.remainder(waveforms[i]), self.remainder(waveforms[i + 1])
+            below, above = self.ratio(waveforms[i]), self.ratio(waveforms[i + 1])
             if below is not None and above is not None:
                 step_d = neighbours[i + 1] - neighbours[i]
                 change_mf = abs(above) - abs(below) + 1j * size_mf * np.angle(above * below.conj())
                 derivatives[int(step_d.argmax())] = unit_mf * change_mf / step_d.max()
         return derivatives
 
-    def slopes(self, point_d: Real, fit_d: Real, remainder_mf: Complex, derivatives: dict[int, Complex]) -> Slopes:
-        """Return the slopes at a point whose best extrinsic parameters are `fit_d`, with those left free to follow."""
-        modes, f, tiny = self.templates.model.modes, self.sum.panels.f, 1e-6
-        view_d = fit_d[[marginal.IOTA, marginal.PHASE, marginal.PSI]]
-        weight_vmp = np.array([polarisation_weights(modes, *view) for view in view_d + tiny * np.eye(4, 3, -1)])
-        response_vmcpf = [
-            mode_responses(self.sum.nodes.track, *sky)
-            for sky in self.ecliptic(point_d[SKY] + tiny * np.eye(3, 2, -1)).tolist()
-        ]
+    def _signal_derivatives(
+        self, sky_d: Real, value: np.void, ratio_mf: Complex, derivatives: Iterable[Complex]
+    ) -> Complex:
+        """Return the signal's derivatives at the nodes, by parameter, mode, channel and frequency.
 
-        def transfer(sky: int, weight_mp: Complex) -> Complex:
-            return (
-                response_vmcpf[sky][:, :, 0] * weight_mp[:, 0, None, None]
-                + response_vmcpf[sky][:, :, 1] * weight_mp[:, 1, None, None]
-            )
+        They are in the intrinsic coordinates, the sky's, iota, phase, psi, time (in units of 1 / bandwidth) and
+        ln(1 / distance). The last is the signal itself.
+        """
+        modes, f = self.templates.model.modes, self.sum.bins.f
+        angles = np.array([value["iota"], value["phase"], value["psi"]]) + _TINY * np.eye(4, 3, -1)
+        weight_mp, *turned_vmp = (polarisation_weights(modes, *row) for row in angles)
+        positions = self.sky.ecliptic(sky_d + _TINY * np.eye(sky_d.size + 1, sky_d.size, -1))
+        response_mcpf, *moved_vmcpf = (mode_responses(self.sum.nodes.track, *row) for row in positions.tolist())
 
-        scale_f = np.exp(-2j * np.pi * f * fit_d[marginal.DELAY]) / fit_d[marginal.DISTANCE]
-        transfer_mcf, strain_mcf = transfer(0, weight_vmp[0]), (remainder_mf * scale_f)[:, None]
+        def transfer(response_mcpf: Complex, weight_mp: Complex) -> Complex:
+            plus_m, cross_m = weight_mp.T[..., None, None]
+            return response_mcpf[:, :, 0] * plus_m + response_mcpf[:, :, 1] * cross_m
+
+        scale_f = np.exp(-2j * np.pi * f * value["delay"]) / value["luminosity_distance"]
+        transfer_mcf, strain_mcf = transfer(response_mcpf, weight_mp), (ratio_mf * scale_f)[:, None]
         signal_mcf = transfer_mcf * strain_mcf
-        changes = [transfer_mcf * (derivative * scale_f)[:, None] for derivative in derivatives.values()]
-        changes += [(transfer(sky, weight_vmp[0]) - transfer_mcf) * (strain_mcf / tiny) for sky in (1, 2)]
-        changes += [transfer(0, (weight_mp - weight_vmp[0]) / tiny) * strain_mcf for weight_mp in weight_vmp[1:]]
-        changes += [signal_mcf * (-2j * np.pi * f / self.marginaliser.bandwidth), signal_mcf]
-        change_vmcf = np.array(changes)
-        weighted_vmcf = np.einsum("mncf,vncf->vmcf", self.sum.template_mmcf, change_vmcf)
-        change_vx = change_vmcf.reshape(len(changes), -1).view(float)
-        fisher_vv = change_vx @ weighted_vmcf.reshape(len(changes), -1).view(float).T
-        gradient_v = change_vx @ (self.sum.data_mcf - weighted_vmcf[-1]).ravel().view(float)
+        return np.array(
+            [
+                *(transfer_mcf * (derivative * scale_f)[:, None] for derivative in derivatives),
+                *((transfer(moved, weight_mp) - transfer_mcf) * (strain_mcf / _TINY) for moved in moved_vmcpf),
+                *(transfer(response_mcpf, (turned - weight_mp) / _TINY) * strain_mcf for turned in turned_vmp),
+                signal_mcf * (-2j * np.pi * f / self.marginaliser.bandwidth),
+                signal_mcf,
+            ]
+        )
 
-        # An extrinsic parameter that rests on its bound cannot follow.
-        ends = self.marginaliser.delay_range, self.marginaliser.distance_range
-        held = [
-            np.isclose(fit_d[column], pair, rtol=1e-9).any()
-            for column, pair in zip((marginal.DELAY, marginal.DISTANCE), ends, strict=True)
-        ]
-        stiffness = np.diag([4.0, 1.0, 1.0, *np.where(held, 1e15, 1.0)])
-        follow_vv = np.linalg.solve(fisher_vv[-5:, -5:] + stiffness, fisher_vv[-5:, :-5]).T
-        kept = [*derivatives, point_d.size - 2, point_d.size - 1]
+    def slopes(self, point_d: Real, value: np.void, ratio_mf: Complex, derivatives: dict[int, Complex]) -> Slopes:
+        """Return the slopes at a point whose best extrinsic parameters are `value`, as those follow their maximum."""
+        change_vmcf = self._signal_derivatives(self.split(point_d)[1], value, ratio_mf, derivatives.values())
+        weighted_vmcf = np.einsum("mncf,vncf->vmcf", self.sum.template_mmcf, change_vmcf)
+        change_vx, weighted_vx = (array.reshape(len(array), -1).view(float) for array in (change_vmcf, weighted_vmcf))
+        fisher_vv = change_vx @ weighted_vx.T
+        gradient_v = change_vx @ (self.sum.data_mcf.ravel().view(float) - weighted_vx[-1])  # (dh | d - h)
+        # The extrinsic parameters are eliminated by a Schur complement. One that rests on its bound cannot follow.
+        axes = [*np.flatnonzero(self.space.slow_d)[list(derivatives)], *np.flatnonzero(self.space.fast_d)]
+        kept, extrinsic = slice(len(axes)), slice(len(axes), None)
+        bounds = {"delay": self.marginaliser.delay_range, "luminosity_distance": self.marginaliser.distance_range}
+        on_bound = [np.isclose(value[name], ends, rtol=1e-9).any() for name, ends in bounds.items()]
+        stiffness_vv = np.diag([4.0, 1.0, 1.0, *np.where(on_bound, 1e15, 1.0)])
+        follow_vv = np.linalg.solve(fisher_vv[extrinsic, extrinsic] + stiffness_vv, fisher_vv[extrinsic, kept]).T
         slopes = Slopes(np.zeros(point_d.size), np.zeros((point_d.size, point_d.size)))
-        slopes.gradient_d[kept] = gradient_v[:-5] - follow_vv @ gradient_v[-5:]
-        values, vectors = np.linalg.eigh(fisher_vv[:-5, :-5] - follow_vv @ fisher_vv[-5:, :-5])
-        slopes.fisher_dd[np.ix_(kept, kept)] = vectors * abs(values) @ vectors.T
+        slopes.gradient_d[axes] = gradient_v[kept] - follow_vv @ gradient_v[extrinsic]
+        values, vectors = np.linalg.eigh(fisher_vv[kept, kept] - follow_vv @ fisher_vv[extrinsic, kept])
+        slopes.fisher_dd[np.ix_(axes, axes)] = vectors * abs(values) @ vectors.T
         return slopes

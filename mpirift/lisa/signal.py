@@ -7,12 +7,12 @@ import numpy as np
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument, Track, channel_spectra
 from mpirift.numerics.arrays import Complex, Real, blocks
-from mpirift.parameters.binary import Source
+from mpirift.parameters.parameter import Source
 from mpirift.waveforms.harmonics import Mode, polarisation_weights
 from mpirift.waveforms.interface import Waveform
 
-#: The gain, between 0 and 1, with which the data hold each mission time.
-Gain = Callable[[Real], Real]
+#: A window, between 0 and 1, as a function of mission time.
+WindowFunction = Callable[[Real], Real]
 
 
 def arrival_time(instrument: Instrument, source: Source) -> float:
@@ -30,12 +30,12 @@ def signal_spectra(
     source: Source,
     instrument: Instrument,
     f: Real,
-    gain: Gain | None = None,
+    window: WindowFunction | None = None,
     epoch: float = 0.0,
 ) -> Complex:
     """Return the A, E and T spectra (1/Hz) at ascending positive frequencies, with time counted from `epoch`.
 
-    Each frequency of each mode is scaled by the `gain` at the time when it reaches LISA.
+    Each frequency of each mode is scaled by the `window` at the time when it reaches LISA.
     """
     sky, lisa_time = (source["ecliptic_longitude"], source["ecliptic_latitude"]), arrival_time(instrument, source)
     weight_mp = polarisation_weights(modes, source["iota"], source["phase"], source["psi"])
@@ -43,9 +43,15 @@ def signal_spectra(
     strain_cf, end = np.zeros((3, f.size), complex), int(np.searchsorted(f, waveform.f_max))
     for block in blocks(end):
         strain_mf, time_mf = waveform.spectra(f[block]), waveform.times(f[block])
-        if gain is not None:
-            strain_mf = strain_mf * gain(time_mf + lisa_time)
+        if window is not None:
+            strain_mf = strain_mf * window(time_mf + lisa_time)
         track = Track.of(instrument, f[block], time_mf, lisa_time)
         delay_f = np.exp(-2j * np.pi * f[block] * (lisa_time - epoch))
         strain_cf[:, block] = channel_spectra(track, strain_mf, weight_mp, *sky) * delay_f
     return strain_cf
+
+
+def barycentre_time(instrument: Instrument, source: Source) -> float:
+    """Return the `coalescence_time` of a source that has a `lisa_time`."""
+    sky = source["ecliptic_longitude"], source["ecliptic_latitude"]
+    return float(frames.coalescence_time(instrument.orbits, source["lisa_time"], *sky))

@@ -1,11 +1,12 @@
-"""Array types, and the letters that name their axes.
+"""Array types, the letters that name their axes, and the cutting of long arrays into blocks.
 
-An array's name ends in its axes: `strain_cf` is indexed by channel, then frequency.
+An array's name ends in its axes: `strain_cf` is indexed by channel, then frequency. These hold everywhere:
 
-    c  channel (A, E, T)       f  frequency bin or node      m  mode
-    p  plus or cross           s  spacecraft                 t  time
-    x  Cartesian component     n  point or sample            d  dimension of a point
-    k  component of a mixture
+    c  channel (A, E, T)       f  frequency                  m  mode
+    p  plus or cross           t  time                       x  Cartesian component
+    n  point or sample         d  coordinate of a point      b  lower or upper bound
+
+A module that uses other letters says what they stand for.
 """
 
 from collections.abc import Iterator
@@ -17,10 +18,10 @@ Real = NDArray[np.float64]
 Complex = NDArray[np.complex128]
 Integer = NDArray[np.int64]
 Boolean = NDArray[np.bool_]
-
-
+#: A structured array, whose fields are named.
+Records = NDArray[np.void]
+#: A lower and an upper bound.
 Range = tuple[float, float]
-
 
 #: Frequencies handled at once, so that the work stays in the processor's cache.
 BLOCK = 8192

@@ -1,10 +1,6 @@
-"""The parameters of a source, and the conversions between them.
+"""A binary as waveform models see it, combinations of its masses and spins, and its chirp at leading order."""
 
-Masses are redshifted, in solar masses; distances are in Mpc, angles in radians and times in seconds
-of mission time. A model's extra parameters go by the names that it declares.
-"""
-
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -12,23 +8,9 @@ import numpy as np
 
 from mpirift.constants import SOLAR_MASS
 from mpirift.numerics.arrays import Real
+from mpirift.parameters.parameter import BINARY_PARAMETERS, Source
 
 Number = TypeVar("Number", float, Real)
-
-#: One source: a value for each of `SOURCE_PARAMETERS`, and for the model's extra parameters.
-Source = Mapping[str, float]
-
-BINARY_PARAMETERS = ("mass_1", "mass_2", "spin_1z", "spin_2z")
-SKY_PARAMETERS = ("ecliptic_longitude", "ecliptic_latitude")
-SOURCE_PARAMETERS = (
-    *BINARY_PARAMETERS,
-    "luminosity_distance",
-    "iota",
-    "phase",
-    "psi",
-    *SKY_PARAMETERS,
-    "coalescence_time",
-)
 
 
 @dataclass(frozen=True)
@@ -46,10 +28,16 @@ class Binary:
             raise ValueError(f"need mass_1 >= mass_2 > 0 and spins within [-1, 1], got {self}")
 
     @classmethod
-    def of(cls, source: Source, extra_names: tuple[str, ...] = ()) -> "Binary":
+    def of(cls, source: Source, extra_names: Iterable[str] = ()) -> "Binary":
         """Pick the intrinsic parameters out of `source`."""
         mass_1, mass_2, spin_1z, spin_2z = (float(source[name]) for name in BINARY_PARAMETERS)
         return cls(mass_1, mass_2, spin_1z, spin_2z, {name: float(source[name]) for name in extra_names})
+
+    @property
+    def values(self) -> dict[str, float]:
+        """Every parameter by name, with the chirp mass and the mass ratio."""
+        usual = {name: getattr(self, name) for name in BINARY_PARAMETERS}
+        return usual | {"chirp_mass": self.chirp_mass, "mass_ratio": self.mass_2 / self.mass_1, **self.extra}
 
     @property
     def time_scale(self) -> float:
@@ -73,8 +61,9 @@ def component_masses(chirp: Number, mass_ratio: Number) -> tuple[Number, Number]
     return mass_1, mass_1 * mass_ratio
 
 
-def mass_and_spin_combinations(mass_1: Number, mass_2: Number, spin_1z: Number, spin_2z: Number) -> dict[str, Number]:
+def mass_and_spin_combinations(columns: Mapping[str, Real]) -> dict[str, Real]:
     """Return the combinations that results list beside the masses and spins."""
+    mass_1, mass_2, spin_1z, spin_2z = (columns[name] for name in BINARY_PARAMETERS)
     total = mass_1 + mass_2
     return {
         "chirp_mass": chirp_mass(mass_1, mass_2),
@@ -94,5 +83,9 @@ def frequency_before_merger(chirp: float, duration: Number) -> Number:
     return (time_to_merger(chirp, 1.0) / duration) ** (3 / 8)
 
 
-#: The parameters that each word of [prior] fixed holds at the start's values.
-HELD = {"masses": BINARY_PARAMETERS[:2], "spins": BINARY_PARAMETERS[2:], "sky": SKY_PARAMETERS}
+def spa_time(duration: Number, frequency: Number) -> Number:
+    """Return 1 / sqrt(df/dt) at a frequency that is passed `duration` before the merger.
+
+    This is the time scale of the stationary-phase approximation (SPA): how long the chirp stays near one frequency.
+    """
+    return (8 * duration / (3 * frequency)) ** 0.5

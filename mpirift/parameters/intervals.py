@@ -1,27 +1,81 @@
-"""Periodic parameters on one branch, so that medians and intervals do not break where the range wraps round."""
+"""Medians and 90% credible intervals, also of periodic parameters, and the digits that they are worth."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mpirift.numerics.arrays import Real
+from mpirift.parameters.parameter import Parameter, declared
+from mpirift.parameters.prior import Prior
 
-_ANGLES = {"phase": (0.0, 2 * np.pi), "psi": (0.0, np.pi), "ecliptic_longitude": (0.0, 2 * np.pi)}
-#: Samples form one cluster if, as points on the unit circle, their mean lies this far out.
-_CLUSTERED = 0.9
+#: The rows of the table that ends a run, followed by the model's extra parameters.
+HEADLINE = (
+    "mass_1",
+    "mass_2",
+    "chirp_mass",
+    "spin_1z",
+    "spin_2z",
+    "chi_eff",
+    "luminosity_distance",
+    "iota",
+    "ecliptic_longitude",
+    "ecliptic_latitude",
+    "lisa_time",
+)
+#: An arc of a periodic parameter counts as empty if it holds at most this share of the samples.
+_EMPTY = 0.01
 
 
-def unwrapped(columns: Mapping[str, Any], guide: Mapping[str, Real], prior: Mapping[str, Any]) -> dict[str, Any]:
-    """Return samples or single values, with each periodic parameter about the samples of `guide` if those cluster.
+class Interval(NamedTuple):
+    """The median, and the quantiles of 5% and 95%."""
 
-    `prior` is as in summary.json, and says which of a model's extra parameters are periodic.
+    median: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, sample_n: Real) -> "Interval":
+        """Describe equal-weight samples. Those of a periodic parameter must be `unwrapped`."""
+        return cls(*np.quantile(sample_n, [0.5, 0.05, 0.95]).tolist())
+
+    def text(self, value: float) -> str:
+        """Write a value to a hundredth of the interval, with an exponent where decimals would be mostly zeros."""
+        width, size = self.high - self.low, max(abs(self.low), abs(self.high), abs(value))
+        if not width > 1e-12 * size:
+            return format(value, "z.9g")
+        last_digit = int(np.floor(np.log10(width))) - 2
+        if 1e-4 <= size < 1e11:
+            return format(value, f"z.{max(-last_digit, 0)}f")
+        return format(value, f"z.{int(np.floor(np.log10(size))) - last_digit}e")
+
+
+def unwrapped(columns: Mapping[str, Any], posterior: Mapping[str, Real], prior: Prior) -> dict[str, Any]:
+    """Return samples or single values, with each periodic parameter on a branch that splits no mode of `posterior`.
+
+    The median of `posterior` stays within the parameter's usual range.
     """
-    ranges, columns = _ANGLES | {name: prior["extra"][name] for name in prior["periodic"]}, dict(columns)
-    for name in ranges.keys() & columns.keys() & guide.keys():
-        low, period = ranges[name][0], np.ptp(ranges[name])
-        mean = np.exp(2j * np.pi * (guide[name] - low) / period).mean()
-        if abs(mean) >= _CLUSTERED:
-            centre = low + period * (np.angle(mean) / (2 * np.pi) % 1)
-            columns[name] = columns[name] - period * np.round((columns[name] - centre) / period)
+    columns = dict(columns)
+    for name in columns.keys() & posterior.keys():
+        parameter = prior.factors.get(name) or declared(name)
+        if parameter.periodic:
+            (low, high), cut = parameter.limits, _branch_cut(parameter, posterior[name])
+            branch = replace(parameter, limits=(cut, cut + high - low))
+            is_above = np.median(branch.wrapped(posterior[name])) >= high
+            columns[name] = branch.wrapped(columns[name]) - (high - low) * is_above
     return columns
+
+
+def _branch_cut(parameter: Parameter, sample_n: Real) -> float:
+    """Return the middle of the longest empty arc, or the usual cut if that lies in one nearly as long."""
+    low, high = parameter.limits
+    start_n = np.sort(parameter.wrapped(sample_n))
+    end_n = np.append(start_n, start_n + high - low)[int(_EMPTY * start_n.size) + 1 :][: start_n.size]
+    length_n = end_n - start_n
+    # An arc may reach a little way into the modes on either side, so the usual cut must lie well inside it.
+    holds_usual_n = abs((start_n + end_n) / 2 - high) < 0.4 * length_n
+    if (holds_usual_n & (length_n > 0.6 * length_n.max())).any():
+        return low
+    longest = length_n.argmax()
+    return float(parameter.wrapped(start_n[longest] + length_n[longest] / 2))

@@ -1,139 +1,177 @@
-"""The prior, normalised over its bounds, and the coordinates in which grids are laid.
+"""The prior: a product over parameters, each normalised within its bounds."""
 
-A point's intrinsic coordinates run from the worst measured to the best:
-
-    spin_2z,  (m1 - m2) / (m1 + m2),  the model's extra parameters,  spin_1z,  ln(chirp mass).
-"""
-
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from mpirift.numerics.arrays import Boolean, Range, Real
-from mpirift.parameters import densities
+from mpirift.numerics.arrays import Range, Real
 from mpirift.parameters.binary import Binary, component_masses
+from mpirift.parameters.parameter import (
+    BINARY_PARAMETERS,
+    GROUPS,
+    PARAMETERS,
+    SHAPES,
+    SKY_PARAMETERS,
+    Density,
+    Parameter,
+    Role,
+    intrinsic_parameters,
+    keyed_in,
+    own_names,
+)
+from mpirift.parameters.parameter_space import Coordinate, JointDensity, ParameterSpace
 
-#: Where each of the four usual coordinates stands.
-SPIN_2, DIFFERENCE, SPIN_1, LN_CHIRP_MASS = 0, 1, -2, -1
-EXTRA = slice(2, -2)
+
+@dataclass(frozen=True)
+class Prior:
+    """Each of `factors` is a parameter whose `limits` and `density` are those of the prior."""
+
+    factors: Mapping[str, Parameter]
+    #: The name of the density that each key of `SHAPES` has chosen.
+    shapes: Mapping[str, str]
+
+    @classmethod
+    def of(
+        cls, intrinsic: Mapping[str, Parameter], bounds: Mapping[str, Range], shapes: Mapping[str, str] | None = None
+    ) -> "Prior":
+        """Return the prior over a model's `intrinsic` parameters, the sky and the extrinsic parameters.
+
+        A parameter that has no `bounds` keeps its limits, and a key that is not among `shapes` its default.
+        """
+        shapes = {key: (shapes or {}).get(key, next(iter(choices))) for key, choices in SHAPES.items()}
+        others = {name: item for name, item in PARAMETERS.items() if item.role in (Role.SKY, Role.EXTRINSIC)}
+        factors = {}
+        for name, parameter in {**intrinsic, **others}.items():
+            if parameter.shape_key:
+                parameter = replace(parameter, density=SHAPES[parameter.shape_key][shapes[parameter.shape_key]])
+            factors[name] = parameter.within(bounds.get(name, parameter.limits))
+        return cls(factors, shapes)
+
+    @classmethod
+    def from_summary(cls, stored: Mapping[str, Any]) -> "Prior":
+        """Invert `to_summary`."""
+        own = [Parameter(name, tuple(ends), name in stored["periodic"]) for name, ends in stored["extra"].items()]
+        bounds = {name: stored[name] for name in stored if name in PARAMETERS}
+        bounds |= {name: (angle, angle) for name, angle in zip(SKY_PARAMETERS, stored["fixed_sky"] or ())}
+        return cls.of(intrinsic_parameters(*own), bounds, stored)
+
+    def to_summary(self) -> dict[str, Any]:
+        """Return the entry `prior` of summary.json."""
+        return {
+            **{name: self.bounds[name] for name in self.factors if name in (*keyed_in("prior"), "lisa_time")},
+            **self.shapes,
+            "fixed_sky": self.fixed_sky,
+            "extra": {name: self.bounds[name] for name in self.extra_names},
+            "periodic": [name for name in self.extra_names if self.factors[name].periodic],
+        }
+
+    def within(self, **bounds: Range) -> "Prior":
+        """Return the same prior with other bounds for some parameters."""
+        changed = {name: self.factors[name].within(ends) for name, ends in bounds.items()}
+        return replace(self, factors={**self.factors, **changed})
+
+    @cached_property
+    def bounds(self) -> dict[str, Range]:
+        """The bounds of every factor."""
+        return {name: parameter.limits for name, parameter in self.factors.items()}
+
+    @cached_property
+    def extra_names(self) -> tuple[str, ...]:
+        """The model's own parameters."""
+        return own_names(self.factors)
+
+    @cached_property
+    def fixed(self) -> dict[str, float]:
+        """The parameters that are held fixed, and their values."""
+        return {name: parameter.limits[0] for name, parameter in self.factors.items() if parameter.is_fixed}
+
+    @property
+    def fixed_sky(self) -> tuple[float, ...] | None:
+        """The ecliptic longitude and latitude, if they are held fixed."""
+        return tuple(self.fixed[name] for name in SKY_PARAMETERS if name in self.fixed) or None
+
+    def ln_density(self, name: str, value_n: Real) -> Real:
+        """Return ln of one parameter's normalised density, at values within its bounds."""
+        parameter = self.factors[name]
+        return np.log(parameter.density(parameter.wrapped(value_n)) / _integral(parameter.density, *parameter.limits))
+
+    def draw(self, rng: np.random.Generator) -> dict[str, float]:
+        """Return one source, with its `lisa_time` in place of its `coalescence_time`."""
+        names = [*(name for name in self.factors if name in PARAMETERS), *self.extra_names]
+        return _with_component_masses({name: _draw(self.factors[name], rng) for name in names})
+
+    @cached_property
+    def free_intrinsic(self) -> tuple[Parameter, ...]:
+        """The parameters that the coordinates of `space` stand for."""
+        free = (item for item in self.factors.values() if item.role is Role.INTRINSIC and not item.is_fixed)
+        return tuple(sorted(free, key=lambda parameter: parameter.precision))
+
+    @cached_property
+    def space(self) -> ParameterSpace:
+        """The coordinates on which the waveform depends."""
+        coordinates, densities = [], []
+        for parameter in self.free_intrinsic:
+            low, high = sorted(float(_coordinate(parameter, end)) for end in parameter.limits)
+            name, scale = parameter.coordinate_name, parameter.scale or (high - low) / 4
+            coordinates.append(Coordinate(name, (low, high), scale, parameter.periodic))
+            densities.append(JointDensity((name,), partial(_ln_coordinate_density, parameter)))
+        return ParameterSpace(tuple(coordinates), tuple(densities))
+
+    def point(self, binary: Binary) -> Real:
+        """Return a binary's coordinates in `space`. They may lie outside its bounds."""
+        values = binary.values
+        return np.array([_coordinate(parameter, values[parameter.name]) for parameter in self.free_intrinsic], float)
+
+    def binary(self, intrinsic_d: Real) -> Binary:
+        """Invert `point`."""
+        return Binary.of(self._intrinsic_values(intrinsic_d.tolist()), self.extra_names)
+
+    def columns(self, intrinsic_nd: Real) -> dict[str, Real]:
+        """Return the masses, spins and extra parameters of many points."""
+        values = self._intrinsic_values(list(intrinsic_nd.T))
+        return {name: np.full(len(intrinsic_nd), values[name]) for name in (*BINARY_PARAMETERS, *self.extra_names)}
+
+    def _intrinsic_values(self, coordinates: list) -> dict[str, Any]:
+        values = {item.name: _value(item, coordinate) for item, coordinate in zip(self.free_intrinsic, coordinates)}
+        return _with_component_masses(self.fixed | values)
 
 
-def _flip(value: float) -> float:
-    """Turn the mass ratio into the mass difference, or back."""
-    return (1 - value) / (1 + value)
+def _with_component_masses(values: dict[str, Any]) -> dict[str, Any]:
+    masses = component_masses(values.pop("chirp_mass"), values.pop("mass_ratio"))
+    return dict(zip(GROUPS["masses"], masses)) | values
 
 
-def _difference_density(difference: Real) -> Real:
-    """Uniform component masses have dm1 dm2 = M^2 / 2 d(difference) d(ln chirp mass), a product of two factors."""
-    return (1 - difference**2) ** -1.2
+def _coordinate(parameter: Parameter, value: Any) -> Any:
+    return value if parameter.substitution is None else parameter.substitution.forward(value)
 
 
-def _ln_chirp_mass_density(ln_chirp_mass: Real) -> Real:
-    return np.exp(2 * ln_chirp_mass)
+def _value(parameter: Parameter, coordinate: Any) -> Any:
+    return (
+        parameter.wrapped(coordinate) if parameter.substitution is None else parameter.substitution.inverse(coordinate)
+    )
+
+
+def _ln_coordinate_density(parameter: Parameter, coordinate_n: Real) -> Real:
+    value_n = _value(parameter, coordinate_n)
+    jacobian_n = 1.0 if parameter.substitution is None else parameter.substitution.jacobian(value_n)
+    return np.log(parameter.density(value_n) * jacobian_n / _integral(parameter.density, *parameter.limits))
 
 
 @cache
-def _integral(density: densities.Density, low: float, high: float) -> float:
+def _integral(density: Density, low: float, high: float) -> float:
     """Integrate by midpoints that crowd towards the ends, where a density may be steep."""
     angle = (np.arange(2**14) + 0.5) * np.pi / 2**14
     return (high - low) / 2 * np.pi * np.mean(density(low + (high - low) * np.sin(angle / 2) ** 2) * np.sin(angle))
 
 
-@dataclass(frozen=True)
-class Prior:
-    """Bounds and densities. A range whose ends are equal holds its parameter fixed."""
-
-    chirp_mass: Range
-    mass_ratio: Range
-    spin_1z: Range
-    spin_2z: Range
-    luminosity_distance: Range
-    lisa_time: Range
-    distance: str = "uniform"
-    spins: str = "uniform"
-    sky: str = "isotropic"
-    #: The ecliptic longitude and latitude, if they are held fixed.
-    fixed_sky: tuple[float, float] | None = None
-    extra: Mapping[str, Range] = field(default_factory=dict)
-    #: Those of `extra` whose range is one period.
-    periodic: tuple[str, ...] = ()
-    #: How far the coordinates' bounds are moved from the ranges above: not at all, except for periodic ones.
-    seam_shifts: Mapping[str, float] = field(default_factory=dict)
-
-    @cached_property
-    def bounds_bd(self) -> Real:
-        """The lower and the upper bounds of the intrinsic coordinates."""
-        extra = [np.add(ends, self.seam_shifts.get(name, 0.0)) for name, ends in self.extra.items()]
-        difference = _flip(self.mass_ratio[1]), _flip(self.mass_ratio[0])
-        return np.array([self.spin_2z, difference, *extra, self.spin_1z, np.log(self.chirp_mass)], float).T
-
-    @cached_property
-    def free_d(self) -> Boolean:
-        """Which intrinsic coordinates vary."""
-        return self.bounds_bd[0] < self.bounds_bd[1]
-
-    def centred_on(self, intrinsic_d: Real) -> "Prior":
-        """Return the same prior, with the seam of each periodic parameter opposite this point."""
-        values = dict(zip(self.extra, intrinsic_d[EXTRA], strict=True))
-        return replace(self, seam_shifts={name: values[name] - sum(self.extra[name]) / 2 for name in self.periodic})
-
-    def coordinates(self, binary: Binary) -> Real:
-        """Return a binary's intrinsic coordinates."""
-        return np.array(
-            [
-                binary.spin_2z,
-                _flip(binary.mass_2 / binary.mass_1),
-                *(binary.extra[name] for name in self.extra),
-                binary.spin_1z,
-                math.log(binary.chirp_mass),
-            ]
-        )
-
-    def _extra_values(self, values: list) -> dict:
-        named = dict(zip(self.extra, values, strict=True))
-        for name in self.periodic:
-            low, high = self.extra[name]
-            named[name] = low + (named[name] - low) % (high - low)
-        return named
-
-    def binary(self, intrinsic_d: Real) -> Binary:
-        """Invert `coordinates`."""
-        spin_2z, difference, *extra, spin_1z, ln_chirp_mass = intrinsic_d.tolist()
-        return Binary(
-            *component_masses(math.exp(ln_chirp_mass), _flip(difference)), spin_1z, spin_2z, self._extra_values(extra)
-        )
-
-    def parameters(self, intrinsic_nd: Real) -> dict[str, Real]:
-        """Return the masses, spins and extra parameters of many points."""
-        spin_2z, difference, *extra, spin_1z, ln_chirp_mass = intrinsic_nd.T
-        mass_1, mass_2 = component_masses(np.exp(ln_chirp_mass), _flip(difference))
-        return {"mass_1": mass_1, "mass_2": mass_2, "spin_1z": spin_1z, "spin_2z": spin_2z, **self._extra_values(extra)}
-
-    def contains(self, intrinsic_nd: Real) -> Boolean:
-        """Return which points lie within the bounds."""
-        return ((self.bounds_bd[0] <= intrinsic_nd) & (intrinsic_nd <= self.bounds_bd[1])).all(axis=-1)
-
-    def ln_intrinsic_density(self, intrinsic_nd: Real) -> Real:
-        """Return the density in the free coordinates, at points within the bounds."""
-        spin, ln_density_n = densities.SPINS[self.spins], np.zeros(len(intrinsic_nd))
-        density_d: list[densities.Density] = [spin, _difference_density, spin, _ln_chirp_mass_density]
-        density_d[EXTRA] = [np.ones_like] * len(self.extra)
-        for d in np.flatnonzero(self.free_d):
-            ln_density_n += np.log(density_d[d](intrinsic_nd[:, d]) / _integral(density_d[d], *self.bounds_bd[:, d]))
-        return ln_density_n
-
-    def ln_sky_density(self, ecliptic_latitude: Real) -> Real:
-        """Return the density per steradian."""
-        density = densities.LATITUDE[self.sky]
-        norm = 2 * np.pi * _integral(density, -np.pi / 2, np.pi / 2)
-        return np.log(density(ecliptic_latitude) / (norm * np.cos(ecliptic_latitude)))
-
-    @cached_property
-    def ln_distance_density(self) -> Real:
-        """ln p(D) at distances evenly spaced in their logarithm between the bounds."""
-        distances = np.geomspace(*self.luminosity_distance, 2049)
-        density = densities.DISTANCE[self.distance](distances)
-        return np.log(density / np.trapezoid(density * distances, np.log(distances)))
+def _draw(parameter: Parameter, rng: np.random.Generator) -> float:
+    """Draw a value by inverting a table of the cumulative distribution."""
+    low, high = parameter.limits
+    if parameter.density is np.ones_like:
+        return rng.uniform(low, high)
+    edges = (np.geomspace if low > 0 else np.linspace)(low, high, 4097)
+    cumulative = np.append(0.0, np.cumsum(parameter.density((edges[1:] + edges[:-1]) / 2) * np.diff(edges)))
+    return float(np.clip(np.interp(rng.uniform(0, cumulative[-1]), cumulative, edges), low, high))

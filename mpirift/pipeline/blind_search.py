@@ -6,20 +6,22 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from mpirift.checkpoints.schema import read_search, search_tree
 from mpirift.config import Config
-from mpirift.config.search import SearchSection
+from mpirift.config.sections import SearchSection
 from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
 from mpirift.inputs.data import load_observation
-from mpirift.inputs.problem import choose_model, pose, start_values
+from mpirift.inputs.problem import build_problem, choose_model, start_values
 from mpirift.io.tables import write_rows
 from mpirift.io.writer import write_data
 from mpirift.pipeline import catalogue
-from mpirift.pipeline.single import identity, solve
+from mpirift.pipeline.single import open_folder, run_identity, solve, write_settings
 from mpirift.runtime.checkpoint import NEWEST
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.run_folder import RunFolder
@@ -48,7 +50,7 @@ class BlindSearch:
         """Run or resume the search and its analyses, and return whether they have converged."""
         return self._all() if self._scope.settings.sources == "all" else self._loudest()
 
-    def forecast(self, n_ranks: int) -> str:
+    def estimate(self, n_ranks: int) -> str:
         """Build the bank, time it on one block, and scale up."""
         n_templates, seconds = TriggerLoop(self._scope, self._observation, self._pool, SearchState()).cost()
         first, last = self._scope.times
@@ -63,21 +65,22 @@ class BlindSearch:
     def _sifted(self, path: Path) -> Iterator[RunFolder]:
         """Find the mergers, unless the folder at `path` has them, and yield that folder."""
         config = self._config
-        with RunFolder(path, identity(config, self._observation.digest, self._model), config.run) as folder:
-            if (saved := folder.resume()) is not None:
-                self._findings = SearchState.from_tree(saved)
-            findings = self._findings
+        with open_folder(config, run_identity(config, self._observation.digest, self._model), path) as folder:
+            findings = self._findings = read_search(folder.saved)
             if self._scope.settings.sources == "all":  # By this file a report knows the folder, even while it searches.
-                with folder.write("config.ini") as settings:
-                    settings.write_text(config.to_ini(), encoding="utf-8")
+                write_settings(folder, config)
             if not findings.sifted:
                 TriggerLoop(
-                    self._scope, self._observation, self._pool, findings, lambda: folder.checkpoint(findings.to_tree)
+                    self._scope,
+                    self._observation,
+                    self._pool,
+                    findings,
+                    lambda: folder.checkpoint(partial(search_tree, findings)),
                 ).run()
                 with folder.write("candidates.csv") as table:
                     findings.write_table(table)
                 self._mergers(folder)
-                folder.checkpoint(findings.to_tree, True)
+                folder.checkpoint(partial(search_tree, findings), True)
             self._cut_glitches()
             yield folder
 
@@ -118,7 +121,7 @@ class BlindSearch:
 
     def _solve(self, config: Config, merger: Candidate, observation: Observation) -> bool:
         config = replace(config, start=self._scope.start_section(merger.source, self._model))
-        problem = pose(config, observation, self._model, start_values(config, observation, self._model))
+        problem = build_problem(config, observation, self._model, start_values(config, observation, self._model))
         return solve(config, problem, self._pool, self._data_seconds)["converged"]
 
     def _loudest(self) -> bool:
@@ -153,9 +156,9 @@ class BlindSearch:
                 model,
                 self._pool,
                 findings,
-                lambda: folder.checkpoint(findings.to_tree),
+                lambda: folder.checkpoint(partial(search_tree, findings)),
             )
-            folder.checkpoint(findings.to_tree, True)
+            folder.checkpoint(partial(search_tree, findings), True)
             with folder.write("candidates.csv") as path:
                 findings.write_table(path)
             mergers, fits = self._mergers(folder), [item.source for item in mergers_within(findings, (-np.inf, np.inf))]
@@ -166,7 +169,7 @@ class BlindSearch:
                 write_data(path, residual, digest_without(self._observation, model, fits))
             rows = []
             for number, merger in enumerate(mergers):
-                output = folder.path / catalogue.folder_name(number)
+                output = folder.path / catalogue.source_folder(number)
                 logger.info("\n%s, of %d: the merger at %.0f s", output.name, len(mergers), merger.lisa_time)
                 digest = digest_without(self._observation, model, (fit for fit in fits if fit is not merger.source))
                 self._solve(

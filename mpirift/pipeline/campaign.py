@@ -10,13 +10,13 @@ import numpy as np
 
 from mpirift.campaign.calibration import calibration
 from mpirift.campaign.injection import draw_injection, draw_prior
-from mpirift.campaign.injection_record import InjectionRecord, folder_name, from_tree, to_tree, write_table
+from mpirift.campaign.injection_record import InjectionRecord, injection_folder, write_table
+from mpirift.checkpoints.schema import campaign_tree, read_campaign
 from mpirift.config import Config
 from mpirift.errors import InputError
 from mpirift.inputs.problem import choose_model, load_problem
-from mpirift.io.result import load_result
-from mpirift.pipeline import summary as results
-from mpirift.pipeline.single import check, identity, solve
+from mpirift.io.result import RESULT_FORMAT, load_result, write_summary
+from mpirift.pipeline.single import check_single, open_folder, run_identity, solve, write_settings
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.run_folder import RunFolder
 from mpirift.runtime.status import Stopped, WriteError
@@ -38,9 +38,9 @@ def _validated_model(config: Config) -> Model:
     ):
         if getattr(config.data, key) is not None:
             raise config.error("data", key, f"does not go with [campaign], which {cause}")
-    if config.prior.chirp_mass is None:
+    if "chirp_mass" not in config.prior.parameters:
         raise config.error("prior", "chirp_mass", "is missing; a campaign draws its masses from this range")
-    if (config.prior.luminosity_distance is None) == (config.campaign.snr is None):
+    if ("luminosity_distance" not in config.prior.parameters) == (config.campaign.snr is None):
         raise config.error("campaign", "snr", "give either this or [prior] luminosity_distance")
     return choose_model(config)
 
@@ -51,7 +51,7 @@ def check_campaign(config: Config, n_ranks: int) -> str:
     n_injections = config.campaign.injections
     first, size = draw_injection(config, _validated_model(config), 0), _group_size(config, n_ranks, n_injections)
     header = f"Campaign: {n_injections} injections, {min(n_ranks // size, n_injections)} at a time. The first:"
-    return f"{header}\n{check(first, size)}"
+    return f"{header}\n{check_single(first, size)}"
 
 
 def _group_size(config: Config, n_ranks: int, n_waiting: int) -> int:
@@ -70,8 +70,8 @@ def _analyse(context: tuple[Config, Model], index: int, pool: Pool) -> Injection
         raise
     except Exception as error:  # One source must not cost a campaign all the others.
         if drawn is not None and not drawn.path.exists():
-            with RunFolder(drawn.run.output, {}, drawn.run) as folder, folder.write("config.ini") as path:
-                path.write_text(drawn.to_ini(), encoding="utf-8")
+            with open_folder(drawn, {}) as folder:
+                write_settings(folder, drawn)
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         return InjectionRecord(index, cause, time.perf_counter() - began, pool.size)
 
@@ -86,13 +86,12 @@ def run_campaign(config: Config, pool: Pool) -> bool:
     model, n_injections = _validated_model(config), config.campaign.injections
     # Faults in the settings that all injections share are found here, once.
     digest = draw_prior(config, model, np.random.default_rng(0))[2].digest
-    with RunFolder(config.run.output, identity(config, digest, model), config.run) as folder:
-        records = from_tree(folder.resume() or to_tree({}))
+    with open_folder(config, run_identity(config, digest, model)) as folder:
+        records = read_campaign(folder.saved)
         waiting = [index for index in range(n_injections) if not _is_done(records.get(index), config)]
         group_size = _group_size(config, pool.size, len(waiting))
-        with folder.write("config.ini") as path:
-            path.write_text(config.to_ini(), encoding="utf-8")
-        state = partial(to_tree, records)
+        write_settings(folder, config)
+        state = partial(campaign_tree, records)
         folder.checkpoint(state, True)
         logger.info(
             "Campaign of %d injections with %s: %d to do, %d at a time",
@@ -106,7 +105,7 @@ def run_campaign(config: Config, pool: Pool) -> bool:
                 records[record.index] = record
                 logger.info(
                     "%s (%d of %d): %s",
-                    folder_name(record.index),
+                    injection_folder(record.index),
                     n_done,
                     len(waiting),
                     f"FAILED: {record.failure}"
@@ -127,13 +126,13 @@ def _conclude(config: Config, folder: RunFolder, records: list[InjectionRecord])
     with folder.write("campaign.csv") as path:
         write_table(path, records)
     with folder.write("campaign.json") as path:
-        results.write_summary(
+        write_summary(
             path,
             {
-                "format_version": results.FORMAT_VERSION,
+                "format_version": RESULT_FORMAT,
                 "converged": not failed,
                 "injections": len(records),
-                "failures": {folder_name(record.index): record.failure for record in failed},
+                "failures": {injection_folder(record.index): record.failure for record in failed},
                 "rank_seconds": sum(record.seconds * record.ranks for record in records),
                 "calibration": test and asdict(test),
             },

@@ -14,9 +14,9 @@ from mpirift.inference.problem import Problem
 from mpirift.io.catalogues import read_sources
 from mpirift.io.result import load_result
 from mpirift.lisa.signal import arrival_time
-from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary
-from mpirift.parameters.intervals import unwrapped
-from mpirift.pipeline.summary import HEADLINE
+from mpirift.parameters.intervals import HEADLINE, Interval, unwrapped
+from mpirift.parameters.parameter import SOURCE_PARAMETERS
+from mpirift.parameters.prior import Prior
 from mpirift.search.follow_up import digest_without
 from mpirift.search.search_state import Candidate
 
@@ -33,7 +33,7 @@ _OVERVIEW = {
 }
 
 
-def folder_name(number: int) -> str:
+def source_folder(number: int) -> str:
     """Return the name of a merger's sub-folder."""
     return f"source_{number:02d}"
 
@@ -48,9 +48,10 @@ def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
         "log_bayes_factor": result.summary["log_bayes_factor"],
         "converged": int(result.summary["converged"]),
     }
-    posterior = unwrapped(result.posterior, result.posterior, result.summary["prior"])
-    for name in (*HEADLINE, *result.summary["prior"]["extra"]):
-        median, low, high = np.quantile(posterior[name], [0.5, 0.05, 0.95]).tolist()
+    prior = Prior.from_summary(result.summary["prior"])
+    posterior = unwrapped(result.posterior, result.posterior, prior)
+    for name in (*HEADLINE, *prior.extra_names):
+        median, low, high = Interval.of(posterior[name])
         row |= {f"{name}_median": median, f"{name}_05": low, f"{name}_95": high}
     return row
 
@@ -82,22 +83,23 @@ def overview(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[st
 def without_neighbours(config: Config, problem: Problem) -> Problem:
     """Return the problem in data from which [search] neighbours are subtracted, but for the one at the start."""
     assert config.search is not None and config.search.neighbours is not None
-    observation, model, (first, last) = problem.observation, problem.model, problem.prior.lisa_time
+    observation, model, (first, last) = problem.observation, problem.model, problem.prior.bounds["lisa_time"]
     try:
         sources = list(read_sources(config.search.neighbours, "all").values())
         for source in sources:
-            if missing := model.validity.extra.keys() - source.keys():
+            if missing := set(model.extra_names) - source.keys():
                 raise InputError(f"it has no column {min(missing)}, which {model.name} needs")
-            if violation := model.validity.violation(Binary.of(source, tuple(model.validity.extra))):
+            if violation := model.violation(model.binary(source)):
                 raise InputError(f"{model.name} cannot make one of its sources: {violation}")
         time_n = np.array([arrival_time(observation.instrument, source) for source in sources])
         own = int(np.argmin(abs(time_n - problem.start.lisa_time)))
         others = [
-            {name: source[name] for name in (*SOURCE_PARAMETERS, *model.validity.extra)}
+            {name: source[name] for name in (*SOURCE_PARAMETERS, *model.extra_names)}
             for n, source in enumerate(sources)
             if n != own or not first <= time_n[n] <= last
         ]
         rest = observation.subtract(model, others)
     except (InputError, WaveformError) as error:
         raise config.error("search", "neighbours", str(error)) from None
-    return replace(problem, observation=replace(rest, digest=digest_without(observation, model, others)))
+    rest = replace(rest, digest=digest_without(observation, model, others))
+    return replace(problem, windowing=replace(problem.windowing, observation=rest))

@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from mpirift.config import Config, read_config
-from mpirift.config.search import SearchSection
+from mpirift.config.sections import SearchSection
 from mpirift.errors import InputError
 from mpirift.inference.problem import Problem
 from mpirift.inputs.problem import load_problem, with_defaults
-from mpirift.pipeline import single
-from mpirift.pipeline.single import identity
+from mpirift.pipeline.single import check_single, run_identity, solve
 from mpirift.runtime.pool import Pool, SerialPool
 
 
@@ -20,7 +19,7 @@ def needs_search(config: Config) -> bool:
     has_start = start is not None and (
         start.catalogue is not None
         or start.run is not None
-        or (start.mass_1 is not None and (start.lisa_time, start.coalescence_time) != (None, None))
+        or ("mass_1" in start.parameters and not start.parameters.keys().isdisjoint({"lisa_time", "coalescence_time"}))
     )
     if has_start and replace(settings, neighbours=None) != SearchSection():
         raise config.error(
@@ -32,7 +31,7 @@ def needs_search(config: Config) -> bool:
 
 
 def prepare(config: Config) -> tuple[Config, Problem]:
-    """Read the data, subtract any neighbours, and pose the problem that [start] describes."""
+    """Read the data, subtract any neighbours, and build the problem that [start] describes."""
     config, problem = load_problem(config)
     if config.search is None or config.search.neighbours is None:
         return config, problem
@@ -53,7 +52,7 @@ def run(config: Config, pool: Pool) -> bool:
         return BlindSearch(config, pool).run()
     began = time.perf_counter()
     config, problem = prepare(config)
-    return single.solve(config, problem, pool, time.perf_counter() - began)["converged"]
+    return solve(config, problem, pool, time.perf_counter() - began)["converged"]
 
 
 def check(config: Config, n_ranks: int) -> str:
@@ -65,14 +64,14 @@ def check(config: Config, n_ranks: int) -> str:
     if needs_search(config):
         from mpirift.pipeline.blind_search import BlindSearch
 
-        return BlindSearch(config, SerialPool()).forecast(n_ranks)
-    return single.check(config, n_ranks)
+        return BlindSearch(config, SerialPool()).estimate(n_ranks)
+    return check_single(config, n_ranks)
 
 
 def reopen(folder: Path, saved: dict[str, str]) -> tuple[Config, Problem]:
     """Read the data again. Raise InputError if they, the model or the settings differ from the `saved` identity."""
     config, problem = prepare(read_config(folder / "config.ini"))
-    now = identity(with_defaults(config, problem.prior), problem.observation.digest, problem.model)
+    now = run_identity(with_defaults(config, problem.prior), problem.observation.digest, problem.model)
     if changed := sorted({name for name, _ in saved.items() ^ now.items()}):
         raise InputError(f"{folder}: these are no longer those that the run used: {'; '.join(changed)}")
     return config, problem

@@ -7,49 +7,54 @@ import time
 
 import numpy as np
 
-from mpirift.inference.analysis import GRID_UNIT, skies_per_point
-from mpirift.inference.approach import approach, carrier_at
-from mpirift.inference.locate import stretch_for
+from mpirift.inference.approach import approach
+from mpirift.inference.locate import segment_for
+from mpirift.inference.prepared_likelihood import marginal_likelihood
 from mpirift.inference.problem import Problem
-from mpirift.inference.setup import grid_likelihood
-from mpirift.likelihood.marginal_likelihood import Points, Templates, evaluate
-from mpirift.likelihood.segment import compress
+from mpirift.likelihood.profile_likelihood import ProfileLikelihood
+from mpirift.likelihood.templates import Templates
+from mpirift.sampling.sampler import GRID_UNIT
 
-#: Grid points spent before the fit is good, and a cautious efficiency after that.
+#: Grid points spent before the proposal is good, and a cautious efficiency after that.
 _LEARNING_POINTS, _EFFICIENCY = 3 * GRID_UNIT, 0.7
 #: A worker's libraries and compiled code, and what one task needs at once, in MB.
 _WORKER_MEMORY = 240
 
 
-def forecast(problem: Problem, n_ranks: int) -> str:
+def estimate(problem: Problem, n_ranks: int) -> str:
     """Find the signal with the guide's (2,2) mode, time a few grid points there, and scale up."""
-    began, observation = time.process_time(), problem.observation
-    foothold = approach(problem)
-    stretch = stretch_for(problem, foothold)
-    templates = Templates(problem.model, problem.prior, stretch.reach(observation, problem.prior))
-    spectrum, carrier = stretch.spectrum(observation), carrier_at(templates, foothold.intrinsic_d)
-    surface = compress(templates, observation, spectrum, foothold.intrinsic_d, carrier, foothold.ln_likelihood, 0)
-    likelihood, setup_seconds = grid_likelihood(problem, surface, spectrum), time.process_time() - began
-
-    n_skies, seconds = skies_per_point(problem), list[float]()
-    point = Points(
-        foothold.intrinsic_d[None], np.tile(foothold.sky or (0.0, 0.0), (1, n_skies, 1)), np.zeros((1, n_skies), int)
+    began, windowing, seed = time.process_time(), problem.windowing, approach(problem)
+    segment = segment_for(problem, seed)
+    templates, spectrum = (
+        Templates(problem.model, problem.prior, segment.reach(windowing, problem.prior)),
+        segment.spectrum(windowing),
+    )
+    fiducial = templates.required(seed.intrinsic_d)
+    profile = ProfileLikelihood.about(templates, windowing, spectrum, seed.intrinsic_d, fiducial, seed.ln_likelihood, 0)
+    target, setup_seconds = (
+        marginal_likelihood(problem, profile, spectrum, seed.intrinsic_d),
+        time.process_time() - began,
+    )
+    point_d, seconds = (
+        target.space.joined(seed.intrinsic_d, target.sky.from_ecliptic(seed.sky or (0.0, 0.0))),
+        list[float](),
     )
     while len(seconds) < 2 or (sum(seconds) < 0.2 and len(seconds) < 100):
         began = time.perf_counter()
-        evaluate(likelihood, point)
+        target.evaluate(np.tile(point_d, (1, target.n_fast, 1)), np.zeros((1, target.n_fast), int))
         seconds.append(time.perf_counter() - began)
     n_points = _LEARNING_POINTS + problem.effective_samples / _EFFICIENCY
     grid_seconds = n_points * min(seconds)
-    shared = len(pickle.dumps(likelihood)) / 1e6
+    shared = len(pickle.dumps(target)) / 1e6
     here = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    nodes = "" if problem.full_sum else f", compressed to {surface.sum.panels.f.size} nodes"
-    snr, wall_seconds = np.sqrt(2 * foothold.ln_likelihood), grid_seconds / min(n_ranks, GRID_UNIT) + 3 * setup_seconds
+    here += 100 + n_points * target.n_fast * 1e-3
+    nodes = "" if problem.full_sum else f", summarised at {profile.sum.bins.f.size} nodes"
+    snr, wall_seconds = np.sqrt(2 * seed.ln_likelihood), grid_seconds / min(n_ranks, GRID_UNIT) + 3 * setup_seconds
     return (
         f"Model: {problem.model.identity}\n"
-        f"SNR near the start: {snr:.1f} in the (2,2) mode, at lisa_time {foothold.lisa_time:.1f}\n"
-        f"Likelihood: {spectrum.f.size} bins{nodes}\n"
-        f"Memory: about {here + 100 + n_points * n_skies * 1e-3:.0f} MB on rank 0 and {_WORKER_MEMORY} MB on each "
+        f"SNR near the start: {snr:.1f} in the (2,2) mode, at lisa_time {seed.lisa_time:.1f}\n"
+        f"Likelihood: {spectrum.f.size} Fourier bins{nodes}\n"
+        f"Memory: about {here:.0f} MB on rank 0 and {_WORKER_MEMORY} MB on each "
         f"other rank, and {shared:.0f} MB shared on each node\n"
         f"Cost: about {n_points:.0f} grid points at {1e3 * min(seconds):.3g} ms each, {_duration(grid_seconds)} of CPU "
         f"time; about {_duration(wall_seconds + 2)} on {n_ranks} {'rank' if n_ranks == 1 else 'ranks'}"

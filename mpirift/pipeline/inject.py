@@ -6,11 +6,10 @@ from pathlib import Path
 
 from mpirift.config import Config
 from mpirift.data.simulate import FLOOR
-from mpirift.errors import InputError
 from mpirift.inputs.data import acquire
 from mpirift.inputs.noise import simulated_psd
+from mpirift.inputs.problem import choose_model
 from mpirift.io.writer import write_series, written_identity
-from mpirift.waveforms.registry import load_model
 
 logger = logging.getLogger("mpirift")
 
@@ -22,11 +21,7 @@ def inject(config: Config) -> Path:
     """
     if not config.injections and config.data.noise == "none":
         raise config.error("injection", "", "is missing; there is nothing to simulate")
-    try:
-        model = load_model(config.waveform.model, config.waveform.modes, config.path.parent)
-    except InputError as error:
-        raise config.error("waveform", "model", str(error)) from None
-    path, data = config.run.output / "data.h5", acquire(config, model)
+    path, data = config.run.output / "data.h5", acquire(config, choose_model(config))
     if path.exists() and written_identity(path) != data.identity:
         raise config.error("run", "output", f"{path} holds other data; remove it, or choose another output")
     metadata = data.metadata

@@ -4,19 +4,23 @@ import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mpirift.checkpoints.schema import analysis_tree, read_analysis
 from mpirift.config import Config
+from mpirift.constants import DAY
 from mpirift.errors import NoSignalError
 from mpirift.inference.analysis import Analysis
 from mpirift.inference.problem import Problem
 from mpirift.inputs.problem import load_problem, with_defaults
 from mpirift.io.bilby_result import write_result
-from mpirift.io.result import read_summary
-from mpirift.pipeline import summary as results
-from mpirift.pipeline.estimate import forecast
+from mpirift.io.result import RESULT_FORMAT, read_summary, write_posterior, write_summary
+from mpirift.pipeline.estimate import estimate
+from mpirift.pipeline.summary import draw_posterior, headline_table, summarise
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.run_folder import RunFolder
 from mpirift.waveforms.interface import Model
@@ -24,7 +28,7 @@ from mpirift.waveforms.interface import Model
 logger = logging.getLogger("mpirift")
 
 
-def identity(config: Config, data_digest: str, model: Model) -> dict[str, str]:
+def run_identity(config: Config, data_digest: str, model: Model) -> dict[str, str]:
     """Return all that must be unchanged for a run to resume."""
     return config.identity() | {
         "the content of the data and noise": data_digest,
@@ -32,11 +36,11 @@ def identity(config: Config, data_digest: str, model: Model) -> dict[str, str]:
     }
 
 
-def check(config: Config, n_ranks: int) -> str:
+def check_single(config: Config, n_ranks: int) -> str:
     """Validate the settings, and say what a run on `n_ranks` would find and cost."""
     config, problem = load_problem(config)
     with _blaming_the_start(config):
-        return forecast(problem, n_ranks)
+        return estimate(problem, n_ranks)
 
 
 @contextmanager
@@ -47,15 +51,26 @@ def _blaming_the_start(config: Config) -> Iterator[None]:
         raise NoSignalError(str(config.error("start", "", str(error)))) from None
 
 
+def open_folder(config: Config, identity: dict[str, str], path: Path | None = None) -> RunFolder:
+    """Return the configuration's output folder, or another at `path` with the same limits of time."""
+    return RunFolder(path or config.run.output, identity, config.run.checkpoint_interval, config.run.wall_time)
+
+
+def write_settings(folder: RunFolder, config: Config) -> None:
+    """Write the folder's config.ini."""
+    with folder.write("config.ini") as path:
+        path.write_text(config.to_ini(), encoding="utf-8")
+
+
 def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.0) -> dict[str, Any]:
     """Analyse one problem in the configuration's output folder, and return its summary.
 
     A finished run that has enough samples is left as it is.
     """
     config, observation = with_defaults(config, problem.prior), problem.observation
-    with RunFolder(config.run.output, identity(config, observation.digest, problem.model), config.run) as folder:
-        saved = folder.resume()
-        if saved is not None and (summary := _finished(folder, problem, len(saved["grids"]))):
+    with open_folder(config, run_identity(config, observation.digest, problem.model)) as folder:
+        state = folder.saved and read_analysis(folder.saved)
+        if state and (summary := _finished(folder, problem, len(state.history.grids))):
             logger.info(
                 "%s is finished, with %.0f effective samples. Raise [run] effective_samples for more",
                 folder.path,
@@ -63,34 +78,42 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
             )
             _log_verdict(summary)
             return summary
-        with folder.write("config.ini") as path:
-            path.write_text(config.to_ini(), encoding="utf-8")
+        write_settings(folder, config)
         logger.info(
             "Analysing %.4g days of %s with %s on %d %s",
-            (observation.end_time - observation.start_time) / 86400,
+            (observation.end_time - observation.start_time) / DAY,
             ", ".join(observation.channels),
             problem.model.name,
             pool.size,
             "rank" if pool.size == 1 else "ranks",
         )
         with _blaming_the_start(config):
-            analysis = Analysis(problem, pool, saved, folder.checkpoint)
+            analysis = Analysis.resume(problem, pool, state) if state else Analysis.begin(problem, pool)
         analysis.state.seconds.setdefault("data", data_seconds)
-        analysis.run()
-        folder.checkpoint(analysis.state.to_tree, True)
-        result = results.outcome(analysis)
-        result.summary.update(label=config.run.label, ranks=pool.size, **_against_start_run(config, result.summary))
-        with folder.write("posterior.dat") as path:
-            results.write_posterior(path, result.posterior, pool)
-        with folder.write("result.hdf5") as path:
-            write_result(path, result.posterior, result.summary)
-        # The summary goes last: it marks the run as finished.
-        with folder.write("summary.json") as path:
-            results.write_summary(path, result.summary)
-        logger.info("\n%s\n", results.interval_table(result))
-        _log_verdict(result.summary)
-        logger.info("For plots and a diagnosis: mpirift report %s", shlex.quote(str(folder.path)))
-        return result.summary
+        save = partial(folder.checkpoint, partial(analysis_tree, analysis.state))
+        analysis.run(save)
+        save(True)
+        return _conclude(config, analysis, folder, pool)
+
+
+def _conclude(config: Config, analysis: Analysis, folder: RunFolder, pool: Pool) -> dict[str, Any]:
+    """Write and log the results, and return the summary."""
+    problem, faults = analysis.problem, analysis.faults()
+    posterior = draw_posterior(problem, analysis.state.history)
+    summary: dict[str, Any] = {"format_version": RESULT_FORMAT, "converged": not faults, "faults": faults}
+    summary |= summarise(problem, analysis.state, analysis.likelihood, posterior)
+    summary.update(label=config.run.label, ranks=pool.size, **_against_start_run(config, summary))
+    with folder.write("posterior.dat") as path:
+        write_posterior(path, posterior, pool)
+    with folder.write("result.hdf5") as path:
+        write_result(path, posterior, summary)
+    # The summary goes last: it marks the run as finished.
+    with folder.write("summary.json") as path:
+        write_summary(path, summary)
+    logger.info("\n%s\n", headline_table(posterior, summary["truth"], problem.prior))
+    _log_verdict(summary)
+    logger.info("For plots and a diagnosis: mpirift report %s", shlex.quote(str(folder.path)))
+    return summary
 
 
 def _finished(folder: RunFolder, problem: Problem, n_grids: int) -> dict[str, Any] | None:

@@ -1,75 +1,53 @@
-"""What a finished analysis reports: equal-weight samples, and a summary."""
+"""What an analysis reports: equal-weight samples, and a summary."""
 
-import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mpirift import __version__
 from mpirift.data.residual import check_residual
-from mpirift.inference.analysis import RESAMPLE, Analysis
+from mpirift.inference.analysis_state import AnalysisState
+from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inference.problem import Problem
-from mpirift.likelihood.marginalisation import marginaliser as marginal
-from mpirift.likelihood.segment import sources
+from mpirift.likelihood.marginal_likelihood import source_columns
 from mpirift.lisa import frames
 from mpirift.lisa.signal import arrival_time
-from mpirift.numerics.arrays import Real, blocks
+from mpirift.numerics.arrays import Real
 from mpirift.parameters import cosmology
-from mpirift.parameters.binary import BINARY_PARAMETERS, SOURCE_PARAMETERS, Source, mass_and_spin_combinations
-from mpirift.parameters.intervals import unwrapped
-from mpirift.runtime.pool import Pool
+from mpirift.parameters.binary import mass_and_spin_combinations
+from mpirift.parameters.intervals import HEADLINE, Interval, unwrapped
+from mpirift.parameters.parameter import PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source
+from mpirift.parameters.prior import Prior
+from mpirift.sampling.sampler import History, Purpose
 from mpirift.sampling.weights import resample
 
-FORMAT_VERSION = 1
-#: The rows of the table that ends a run, followed by the model's extra parameters.
-HEADLINE = (
-    "mass_1",
-    "mass_2",
-    "chirp_mass",
-    "spin_1z",
-    "spin_2z",
-    "chi_eff",
-    "luminosity_distance",
-    "iota",
-    "ecliptic_longitude",
-    "ecliptic_latitude",
-    "lisa_time",
-)
 
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """The columns of posterior.dat, and the content of summary.json."""
-
-    posterior: dict[str, Real]
-    summary: dict[str, Any]
-
-
-def with_derived(problem: Problem, columns: dict[str, Real]) -> dict[str, Real]:
-    """Return the parameters and `lisa_time` in their usual order, and all that follows from them."""
-    axes_nxx = frames.lisa_axes(problem.observation.instrument.orbits, columns["lisa_time"])
-    lisa_angles = frames.rotate_angles(
-        axes_nxx, columns["ecliptic_longitude"], columns["ecliptic_latitude"], columns["psi"]
-    )
+def with_derived(problem: Problem, columns: Mapping[str, Real]) -> dict[str, Real]:
+    """Return the columns of posterior.dat, in order, that follow from those of sources with a `lisa_time`."""
+    instrument, sky = problem.observation.instrument, (columns["ecliptic_longitude"], columns["ecliptic_latitude"])
+    lisa_angles = frames.rotate_angles(frames.lisa_axes(instrument.orbits, columns["lisa_time"]), *sky, columns["psi"])
     derived = {
-        **{name: columns[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra, "lisa_time")},
+        "coalescence_time": frames.coalescence_time(instrument.orbits, columns["lisa_time"], *sky),
+        **columns,
         **dict(zip(("lisa_longitude", "lisa_latitude", "lisa_psi"), lisa_angles, strict=True)),
-        **mass_and_spin_combinations(*(columns[name] for name in BINARY_PARAMETERS)),
+        **mass_and_spin_combinations(columns),
         "redshift": cosmology.redshift(columns["luminosity_distance"]),
     }
-    return derived | {
+    derived |= {
         f"{name}_source": derived[name] / (1 + derived["redshift"]) for name in ("mass_1", "mass_2", "chirp_mass")
     }
+    order = (*SOURCE_PARAMETERS, *problem.prior.extra_names, *PARAMETERS)
+    return {name: derived[name] for name in order if name in derived}
 
 
 def _described(problem: Problem, source: Source) -> dict[str, float]:
-    """Return one source with all derived parameters. An extra parameter that it lacks is left out."""
+    """Return one source with all derived parameters."""
     known = {**source, "lisa_time": arrival_time(problem.observation.instrument, source)}
-    columns = {name: np.array([known.get(name, np.nan)]) for name in (*known, *problem.prior.extra)}
-    return {name: float(value[0]) for name, value in with_derived(problem, columns).items() if np.isfinite(value[0])}
+    columns = with_derived(problem, {name: np.array([value]) for name, value in known.items()})
+    return {name: float(value[0]) for name, value in columns.items()}
 
 
 def _truth(problem: Problem, lisa_time: float) -> dict[str, float] | None:
@@ -79,103 +57,81 @@ def _truth(problem: Problem, lisa_time: float) -> dict[str, float] | None:
         return abs(arrival_time(problem.observation.instrument, source) - lisa_time)
 
     nearest = min(problem.observation.truths.values(), key=distance, default=None)
-    if nearest is None or distance(nearest) > max(np.ptp(problem.prior.lisa_time), 3600):
+    if nearest is None or distance(nearest) > max(np.ptp(problem.prior.bounds["lisa_time"]), 3600):
         return None
     return _described(problem, nearest)
 
 
-def outcome(analysis: Analysis) -> Outcome:
-    """Draw the equal-weight samples, and summarise the run."""
-    problem, state, setup, samples = analysis.problem, analysis.state, analysis.setup, analysis.posterior
-    instrument, prior, spectrum = problem.observation.instrument, setup.surface.templates.prior, setup.spectrum
-    rows = resample(
-        samples.weight_n,
-        max(problem.effective_samples, int(samples.effective_size)),
-        analysis.rng(RESAMPLE, len(state.grids)),
-    )
-    posterior = with_derived(
-        problem,
-        sources(
-            prior,
-            instrument.orbits,
-            spectrum.epoch,
-            samples.intrinsic_nd[rows],
-            samples.ecliptic_nd[rows],
-            samples.value_nd[rows],
-        ),
-    )
-    posterior["log_likelihood"] = samples.value_nd[rows, marginal.LN_LIKELIHOOD]
+def draw_posterior(problem: Problem, history: History) -> dict[str, Real]:
+    """Return the columns of posterior.dat: at least `problem.effective_samples` rows of equal weight."""
+    samples, rng = history.posterior(), Purpose.RESAMPLE.rng(problem.seed, len(history.grids))
+    rows = resample(samples.weight_n, max(problem.effective_samples, int(samples.effective_size)), rng)
+    posterior = with_derived(problem, source_columns(problem.prior, samples.point_nd[rows], samples.value_n[rows]))
+    # A fixed mass ratio must not carry the round-off of the masses, or it would lie outside its own prior.
+    return posterior | {name: np.full(rows.size, value) for name, value in problem.prior.fixed.items()}
 
-    best_fit = _described(problem, state.reference.best_fit)
-    lisa_sky = frames.angles(frames.direction(*samples.ecliptic_nd.T) @ setup.surface.axes_xx.T)
-    mode_n = frames.sky_mode(*lisa_sky, best_fit["lisa_longitude"], best_fit["lisa_latitude"])
-    faults, n_points = analysis.faults(), sum(grid.size for grid in state.grids)
+
+def state_summary(state: AnalysisState) -> dict[str, Any]:
+    """Return the entries of summary.json that need neither the data nor an ended iteration."""
+    history, error = state.history, state.audit_error
     summary = {
-        "format_version": FORMAT_VERSION,
-        "converged": not faults,
-        "faults": faults,
+        "audit_max_error": error if error is not None and np.isfinite(error) else None,
+        "likelihood_evaluations": sum(grid.seed_ns.size for grid in history.grids),
+        "waveform_evaluations": sum(grid.size for grid in history.grids) + state.n_waveforms,
+        "guide_waveform_evaluations": state.n_guide_waveforms,
+        "failed_waveforms": sum(grid.n_failed for grid in history.grids),
+        "stretch": asdict(state.recipe.segment),
+        "iterations": [asdict(iteration) for iteration in history.iterations],
+        "seconds": state.seconds,
+    }
+    if not history.iterations:
+        return summary
+    samples = history.posterior()
+    return {
         "effective_samples": samples.effective_size,
         "log_bayes_factor": samples.ln_evidence,
         "log_bayes_factor_error": samples.ln_evidence_error,
-        "snr": setup.snr,
-        "max_log_likelihood": max(setup.height, float(posterior["log_likelihood"].max())),
+    } | summary
+
+
+def summarise(
+    problem: Problem, state: AnalysisState, likelihood: PreparedLikelihood, posterior: Mapping[str, Real]
+) -> dict[str, Any]:
+    """Return the entries of summary.json that describe the posterior, the best fit and the data."""
+    observation, samples, best_fit = (
+        problem.observation,
+        state.history.posterior(),
+        _described(problem, state.recipe.best_fit),
+    )
+    direction_nx = frames.direction(*(samples.value_n[name] for name in SKY_PARAMETERS))
+    lisa_sky = frames.angles(direction_nx @ likelihood.target.sky.axes_xx.T)
+    mode_n = frames.sky_mode(*lisa_sky, best_fit["lisa_longitude"], best_fit["lisa_latitude"])
+    return {
+        "snr": likelihood.snr,
+        "max_log_likelihood": max(likelihood.ln_likelihood, float(posterior["log_likelihood"].max())),
         "sky_mode_weights": np.bincount(mode_n, samples.weight_n, 8).tolist(),
-        "audit_max_error": analysis.audit_error if np.isfinite(analysis.audit_error) else None,
-        "likelihood_evaluations": sum(grid.seed_ns.size for grid in state.grids),
-        "waveform_evaluations": n_points + state.n_waveforms,
-        "guide_waveform_evaluations": state.n_guide_waveforms,
-        "failed_waveforms": sum(grid.n_failed for grid in state.grids),
         "best_fit": best_fit,
         "truth": _truth(problem, best_fit["lisa_time"]),
-        "residual": check_residual(spectrum, setup.best_fit_cf),
+        "residual": check_residual(likelihood.spectrum, likelihood.best_fit_cf),
         "model": problem.model.identity,
-        "data_digest": problem.observation.digest,
-        "band": {
-            "f_min": problem.observation.f_min,
-            "f_max": problem.observation.f_max,
-            "channels": list(problem.observation.channels),
-        },
-        "stretch": asdict(state.reference.stretch),
-        "prior": {name: value for name, value in asdict(prior).items() if name != "seam_shifts"},
-        "nodes": setup.surface.sum.panels.f.size,
-        "iterations": [asdict(record) for record in state.records],
-        "seconds": state.seconds,
+        "data_digest": observation.digest,
+        "band": {"f_min": observation.f_min, "f_max": observation.f_max, "channels": list(observation.channels)},
+        "prior": problem.prior.to_summary(),
+        "nodes": likelihood.profile.sum.bins.f.size,
+        **state_summary(state),
         "versions": {
             "mpirift": __version__,
             **{name: version(name) for name in ("numpy", "scipy", "numba", "lalsuite")},
         },
     }
-    return Outcome(posterior, summary)
 
 
-def _lines(row_format: str, value_nd: Real) -> bytes:
-    return (row_format * len(value_nd) % tuple(value_nd.ravel().tolist())).encode()
-
-
-def write_posterior(path: Path, posterior: dict[str, Real], pool: Pool) -> None:
-    """Write a text table under one header line. Times keep a microsecond, and other columns ten digits."""
-    row = " ".join("%.6f" if name.endswith("_time") or name == "log_likelihood" else "%.10g" for name in posterior)
-    value_nd = np.column_stack(list(posterior.values()))
-    with open(path, "wb") as file:
-        file.write(f"# {' '.join(posterior)}\n".encode())
-        file.writelines(pool.gather(_lines, row + "\n", [value_nd[rows] for rows in blocks(len(value_nd), size=1024)]))
-
-
-def write_summary(path: Path, summary: dict[str, Any]) -> None:
-    """Write the summary as JSON."""
-    path.write_text(json.dumps(summary, indent=1) + "\n", encoding="utf-8")
-
-
-def interval_table(result: Outcome) -> str:
+def headline_table(posterior: Mapping[str, Real], truth: Source | None, prior: Prior) -> str:
     """Return the medians and 90% intervals as text, with the truth where it is known."""
-    posterior, truth = (
-        unwrapped(columns, result.posterior, result.summary["prior"])
-        for columns in (result.posterior, result.summary["truth"] or {})
-    )
+    posterior, truth = (unwrapped(columns, posterior, prior) for columns in (posterior, truth or {}))
     lines = [f"{'':20}{'median':>15}{'5%':>15}{'95%':>15}" + (f"{'truth':>15}" if truth else "")]
-    for name in (*HEADLINE, *result.summary["prior"]["extra"]):
-        median, low, high = np.quantile(posterior[name], [0.5, 0.05, 0.95])
-        digits = int(np.clip(2 - np.floor(np.log10(high - low)), 0, 8)) if high - low > 1e-12 * abs(median) else 4
-        values = (median, low, high, *([truth[name]] if name in truth else []))
-        lines.append(f"{name:20}" + "".join(f"{value:15.{digits}f}" for value in values))
+    for name in (*HEADLINE, *prior.extra_names):
+        interval = Interval.of(posterior[name])
+        values = (*interval, *([truth[name]] if name in truth else []))
+        lines.append(f"{name:20}" + "".join(f" {interval.text(value):>14}" for value in values))
     return "\n".join(lines)

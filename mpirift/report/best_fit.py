@@ -12,14 +12,13 @@ from scipy.special import chdtrc, chdtri
 from mpirift.config import Config
 from mpirift.data.spectrum import Spectrum
 from mpirift.errors import WaveformError
+from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inference.problem import Problem
-from mpirift.inference.setup import Setup
 from mpirift.inputs.sources import injections
-from mpirift.likelihood.marginal_likelihood import Points, evaluate
-from mpirift.likelihood.marginalisation import marginaliser as marginal
+from mpirift.likelihood.marginal_likelihood import EXTRINSIC_FIELDS
 from mpirift.lisa.signal import arrival_time, signal_spectra
 from mpirift.numerics.arrays import Complex, Real
-from mpirift.parameters.binary import SKY_PARAMETERS, Binary, Source
+from mpirift.parameters.parameter import SKY_PARAMETERS, Source
 from mpirift.waveforms.interface import Model, Waveform
 
 #: The most frequencies at which each mode's power is evaluated. Without the other modes it is smooth.
@@ -51,17 +50,17 @@ class _OneMode:
 
 @dataclass(frozen=True, eq=False)
 class BestFit:
-    """The stretch of data that a run analysed, and the best `source` that it found there."""
+    """The segment of data that a run analysed, and the best `source` that it found there."""
 
     config: Config
     problem: Problem
-    setup: Setup
+    likelihood: PreparedLikelihood
     source: Source
 
     @property
     def spectrum(self) -> Spectrum:
         """The data."""
-        return self.setup.spectrum
+        return self.likelihood.spectrum
 
     @property
     def channels(self) -> list[int]:
@@ -75,13 +74,13 @@ class BestFit:
 
     def _signal(self, waveform: Waveform, modes: tuple, source: Source, f: Real) -> Complex:
         return signal_spectra(
-            waveform, modes, source, self.problem.observation.instrument, f, self.spectrum.gain, self.spectrum.epoch
+            waveform, modes, source, self.problem.observation.instrument, f, self.spectrum.window, self.spectrum.epoch
         )
 
     @property
     def strain_cf(self) -> Complex:
         """The best fit's spectra."""
-        return self.setup.best_fit_cf
+        return self.likelihood.best_fit_cf
 
     @cached_property
     def snr_c(self) -> Real:
@@ -96,7 +95,7 @@ class BestFit:
         coarse = f[(firsts + np.append(firsts[1:], f.size) - 1) // 2]
         amplitude_mcf = np.array(
             [
-                abs(self._signal(_OneMode(self.setup.best_waveform, m), (mode,), self.source, coarse))
+                abs(self._signal(_OneMode(self.likelihood.best_waveform, m), (mode,), self.source, coarse))
                 for m, mode in enumerate(self.problem.model.modes)
             ],
             float,
@@ -130,7 +129,7 @@ class BestFit:
     @cached_property
     def _loudest_time(self) -> float:
         """When the best fit is loudest, counted from the merger. That is earlier if the data or the band end first."""
-        f, start = self.spectrum.f, self.spectrum.gain.start - self.spectrum.epoch - self.delay
+        f, start = self.spectrum.f, self.spectrum.window.start - self.spectrum.epoch - self.delay
         period = 1 / (f[1] - f[0])
         return start + (self._power(self.strain_cf).argmax() * period / f.size - start) % period
 
@@ -142,8 +141,8 @@ class BestFit:
         rows = round(self._loudest_time / step) + np.arange(-reach, reach)
         power_t = self._power(spectrum.strain_cf - self.strain_cf)[rows % spectrum.f.size]
         # A PSD that is too low, or a foreground at its yearly maximum, is no fault of the model.
-        gain_t = spectrum.gain(spectrum.epoch + self.delay + step * rows)
-        level = max(1.0, float(np.median(power_t[gain_t >= 0.95 * gain_t.max()]) / chdtri(n_values, 0.5)))
+        window_t = spectrum.window(spectrum.epoch + self.delay + step * rows)
+        level = max(1.0, float(np.median(power_t[window_t >= 0.95 * window_t.max()]) / chdtri(n_values, 0.5)))
         spans = [power_t[reach - 3 * n : reach + n] / level for n in (1, 2, 4, 8, 16, 32, 64) if 3 * n <= reach]
         return min(
             (
@@ -168,13 +167,12 @@ class BestFit:
             ),
             (model, truth),
         )
-        if (binary := _binary(model, truth)) is not None:
+        if _can_make(model, truth):
             with suppress(WaveformError):
-                reach = observation.reach(self.spectrum.gain.start, arrival_time(observation.instrument, truth))
-                strain_cf = self._signal(model.generate(binary, reach), model.modes, truth, self.spectrum.f)
+                strain_cf = self.problem.signal(truth, self.spectrum, model)
                 # The run's own SNR has the window applied exactly, which changes a like signal's by a like factor.
-                exact = self.setup.snr / np.linalg.norm(self.snr_c)
-                return float(exact * np.sqrt(np.sum(self.spectrum.weight_cf * abs(strain_cf) ** 2)))
+                exact = self.likelihood.snr / np.linalg.norm(self.snr_c)
+                return float(exact * np.sqrt(self.spectrum.snr_squared(strain_cf)))
         return None
 
     def best_ln_likelihood_at(self, truth: Source) -> float | None:
@@ -182,20 +180,17 @@ class BestFit:
 
         It is maximised over the other parameters, whose conventions differ between catalogues and models.
         """
-        if (binary := _binary(self.problem.model, truth)) is None:
+        if not _can_make(self.problem.model, truth):
             return None
-        likelihood = self.setup.likelihood
-        point = Points(
-            likelihood.templates.prior.coordinates(binary)[None],
-            np.array([[[truth[name] for name in SKY_PARAMETERS]]]),
-            np.array([[marginal.MAXIMISE]]),
-        )
-        value = float(evaluate(likelihood, point)[0, 0, marginal.LN_LIKELIHOOD])
+        target, ecliptic_nd = self.likelihood.target, np.array([[truth[name] for name in SKY_PARAMETERS]])
+        try:
+            waveform = self.problem.model.generate(self.problem.model.binary(truth), target.templates.reach)
+            [overlaps] = target.sum.overlaps(waveform, ecliptic_nd)
+        except WaveformError:
+            return None
+        value = float(target.marginaliser(overlaps).view(EXTRINSIC_FIELDS)["log_likelihood"][0])
         return None if np.isnan(value) else value
 
 
-def _binary(model: Model, source: Source) -> Binary | None:
-    if not model.validity.extra.keys() <= source.keys():
-        return None
-    binary = Binary.of(source, tuple(model.validity.extra))
-    return None if model.validity.violation(binary) else binary
+def _can_make(model: Model, source: Source) -> bool:
+    return source.keys() >= set(model.extra_names) and not model.violation(model.binary(source))

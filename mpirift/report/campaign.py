@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from mpirift.campaign.calibration import Calibration, calibration
-from mpirift.campaign.injection_record import InjectionRecord, folder_name, from_tree
+from mpirift.campaign.injection_record import InjectionRecord, injection_folder
+from mpirift.checkpoints.schema import read_campaign, read_search
 from mpirift.config import Config
 from mpirift.constants import DAY
 from mpirift.pipeline import catalogue
@@ -27,11 +28,11 @@ def report_many(folder: Path, config: Config) -> str:
     page = Page(config.run.label)
     with paper_style():
         if config.campaign is not None:
-            records, n_wanted = from_tree(read_checkpoint(folder)[1]), config.campaign.injections
+            records, n_wanted = read_campaign(read_checkpoint(folder)), config.campaign.injections
             _campaign(page, config, [record for record in records.values() if record.index < n_wanted], n_wanted)
         else:
             saved = read_newest(folder)[0]  # A search has none in its first minute.
-            _search(page, folder, SearchState() if saved is None else SearchState.from_tree(saved[1]))
+            _search(page, folder, read_search(saved))
     page.write(folder / "report.html", folder / "figures")
     return f"{page.text}\n\nWrote {folder / 'report.html'}"
 
@@ -46,7 +47,7 @@ def _campaign(page: Page, config: Config, records: Sequence[InjectionRecord], n_
     _calibration(page, records if config.data.noise == "gaussian" else [])
     if failed:
         page.heading("Failures")
-        rows = [(folder_name(record.index), record.failure) for record in failed[:_MOST_ROWS]]
+        rows = [(injection_folder(record.index), record.failure) for record in failed[:_MOST_ROWS]]
         page.table(Table(("folder", "cause"), rows, 2), printed=True)
     if analysed := [record for record in records if record.truth]:
         _costs(page, analysed)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from mpirift.config import read_config
 from mpirift.errors import InputError
-from mpirift.io.result import holds_many, load_result
+from mpirift.io.result import load_result
 
 
 def report(run: Path | str, lisa_rift: bool = False) -> str:
     """Write RUN/report.html, its figures and the diagnosis and, on request, LISA-RIFT's files."""
     settings = Path(run) / "config.ini"
-    if settings.exists() and holds_many(config := read_config(settings)):
+    if settings.exists() and (config := read_config(settings)).holds_many:
         from mpirift.report.campaign import report_many
 
         if lisa_rift:

@@ -10,13 +10,14 @@ import numpy as np
 from mpirift.errors import InputError
 from mpirift.io.result import Result
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.binary import BINARY_PARAMETERS, SKY_PARAMETERS
 from mpirift.parameters.intervals import unwrapped
+from mpirift.parameters.parameter import BINARY_PARAMETERS, SKY_PARAMETERS
+from mpirift.parameters.prior import Prior
 from mpirift.report import sky
 from mpirift.report.corner import CUTS, Layer, corner
-from mpirift.report.intervals import COMBINED, EXTRINSIC, varying
 from mpirift.report.page import FAIL, Page, Table, write_file
 from mpirift.report.style import COLOURS, paper_style
+from mpirift.report.tables import COMBINED, EXTRINSIC, varying
 from mpirift.sampling.weights import jensen_shannon
 
 _N_BINS = 10
@@ -118,7 +119,9 @@ def _difference(name: str, first: dict[str, Real], other: dict[str, Real]) -> tu
 
 
 def _differences(runs: Sequence[Result], names: Sequence[str]) -> tuple[Table, str]:
-    first, *others = (unwrapped(run.posterior, runs[0].posterior, runs[0].summary["prior"]) for run in runs)
+    first, *others = (
+        unwrapped(run.posterior, runs[0].posterior, Prior.from_summary(runs[0].summary["prior"])) for run in runs
+    )
     rows = [
         [name, *(cell for other in others for cell in _difference(name, first, other))]
         for name in varying(names, first)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from mpirift.numerics.arrays import Real
-from mpirift.report.density import CENTRES, Density
+from mpirift.report.kernel_density import CENTRES, KernelDensity
 from mpirift.report.scale import Scale
 from mpirift.report.style import TRUTH_COLOUR, plain
 
@@ -134,12 +134,12 @@ def _placed(layer: Layer, scales: Sequence[Scale]) -> dict[str, _Places]:
     }
 
 
-def _density(across: _Places, up: _Places) -> Density:
+def _density(across: _Places, up: _Places) -> KernelDensity:
     """Return the density in one panel, where each pair of pieces is a cluster."""
-    return Density.of(across.position_n, up.position_n, across.piece_n * (up.piece_n.max() + 1) + up.piece_n)
+    return KernelDensity.of(across.position_n, up.position_n, across.piece_n * (up.piece_n.max() + 1) + up.piece_n)
 
 
-def draw_density(axes: Axes, x: Real, y: Real, density: Density, colour: str, filled: bool) -> None:
+def draw_density(axes: Axes, x: Real, y: Real, density: KernelDensity, colour: str, filled: bool) -> None:
     """Draw the contour of 90% and, if `filled`, shade the regions of 90% and of 50%."""
     outer, inner, top = density.level(0.9), density.level(0.5), density.value_xy.max()
     if filled and outer < inner < top:

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mpirift.inference.analysis import MAX_FAILED as MAX_FAILED
+from mpirift.inference.analysis_state import MAX_FAILED
 from mpirift.inference.audit import MAX_ERROR
 from mpirift.report import railing
 from mpirift.report.page import FAIL, OPEN, PASS, wrapped
 from mpirift.report.run_view import RunView
-from mpirift.sampling.grid import MAX_DOMINANCE, MAX_JSD
+from mpirift.sampling.sampler import MAX_JSD, MAX_SHARE
 
 #: Noise alone fails a check less often than this.
 _FALSE_ALARM = 1e-6
@@ -89,8 +89,8 @@ def _weights(summary: _Summary) -> _Finding:
     size, dominance = (summary["iterations"][-1][key] for key in ("effective_samples", "dominance"))
     return (
         f"The heaviest point has {np.sqrt(dominance / size):.2%} of the importance weight, and "
-        f"{dominance:.1%} of the sum of squared weights (limit {MAX_DOMINANCE:.0%}).",
-        [] if dominance <= MAX_DOMINANCE else ["Raise [run] max_iterations."],
+        f"{dominance:.1%} of the sum of squared weights (limit {MAX_SHARE:.0%}).",
+        [] if dominance <= MAX_SHARE else ["Raise [run] max_iterations."],
     )
 
 
@@ -117,7 +117,7 @@ def _waveforms(summary: _Summary) -> _Finding:
 
 
 def _railing(view: RunView) -> Check:
-    contacts = list(railing.contacts(view.posterior, view.prior, view.validity)) if view.is_sampled else []
+    contacts = list(railing.contacts(view.posterior, view.prior, view.parameters)) if view.is_sampled else []
     faults = [
         f"The posterior is cut off at the {contact.side} bound of {contact.name}, {contact.bound:.10g}; "
         f"{contact.remedy}."

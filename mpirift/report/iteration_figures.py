@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from mpirift.report.run_view import RunView
 from mpirift.report.scale import Scale
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH, TRUTH_COLOUR, plain
-from mpirift.sampling.grid import MAX_JSD
+from mpirift.sampling.sampler import MAX_JSD
 from mpirift.sampling.weights import jensen_shannon
 
 _STAGES = {

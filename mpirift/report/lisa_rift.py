@@ -22,7 +22,7 @@ def write_lisa_rift(view: RunView) -> list[Path]:
             f"{view.folder}: LISA-RIFT's files need a checkpoint, and the samples of a finished iteration"
             + "".join(f". {note}" for note in view.notes)
         )
-    samples, points, extra = view.posterior, view.points, list(view.prior.extra)
+    samples, points, extra = view.posterior, view.points, list(view.prior.extra_names)
     total, n_samples = samples["mass_1"] + samples["mass_2"], round(view.summary["effective_samples"])
     extrinsic = {
         **_binary(samples),

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.numerics.arrays import Range, Real
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.parameter import FIXED_TOLERANCE, GROUPS, Parameter, keyed_in
 from mpirift.parameters.prior import Prior
-from mpirift.waveforms.interface import FIXED_TOLERANCE, Validity
 
 #: The strip next to a bound that is looked at, in units of the 90% interval.
 _STRIP = 0.1
@@ -31,13 +31,10 @@ class Contact(NamedTuple):
     remedy: str
 
 
-def ranges(prior: Prior) -> dict[str, Range]:
-    """Return the bounds of the parameters that have any which the user can set."""
-    names = ("chirp_mass", "mass_ratio", "spin_1z", "spin_2z", "luminosity_distance", "lisa_time")
-    return {
-        **{name: getattr(prior, name) for name in names},
-        **{name: bounds for name, bounds in prior.extra.items() if name not in prior.periodic},
-    }
+def _settable(prior: Prior) -> dict[str, Parameter]:
+    """Return the factors of the prior whose bounds the user can set."""
+    names = (*keyed_in("prior"), "lisa_time", *prior.extra_names)
+    return {name: parameter for name, parameter in prior.factors.items() if name in names and not parameter.periodic}
 
 
 def widening(name: str) -> str:
@@ -47,27 +44,19 @@ def widening(name: str) -> str:
 
 def excluded(prior: Prior, truth: Mapping[str, float]) -> list[str]:
     """Return the parameters whose true value the prior excludes."""
-    slack = {
-        name: FIXED_TOLERANCE * max(abs(low), 1) if low == high else 1e-9 * (high - low)
-        for name, (low, high) in ranges(prior).items()
-    }
-    return [
-        name
-        for name, (low, high) in ranges(prior).items()
-        if name in truth and not low - slack[name] <= truth[name] <= high + slack[name]
-    ]
+    return [name for name, parameter in _settable(prior).items() if name in truth and not parameter.allows(truth[name])]
 
 
-def contacts(posterior: Mapping[str, Real], prior: Prior, validity: Validity) -> Iterator[Contact]:
-    """Yield each bound that the posterior reaches."""
-    for name, bounds in ranges(prior).items():
-        if bounds[0] == bounds[1]:
+def contacts(posterior: Mapping[str, Real], prior: Prior, model: Mapping[str, Parameter]) -> Iterator[Contact]:
+    """Yield each bound that the posterior reaches. `model` has the model's parameters, with its limits."""
+    for name, parameter in _settable(prior).items():
+        if parameter.is_fixed:
             continue
         measure = np.log if name == "luminosity_distance" else np.asarray
         values = measure(posterior[name])
         width = float(np.ptp(np.quantile(values, [0.05, 0.95])))
-        limits = validity.extra.get(name) or getattr(validity, name, (np.nan, np.nan))
-        for side, bound, limit in zip(("lower", "upper"), bounds, limits, strict=True):
+        limits = model[name].limits if name in model else (np.nan, np.nan)
+        for side, bound, limit in zip(("lower", "upper"), parameter.limits, limits, strict=True):
             if (share := np.mean(abs(values - measure(bound)) <= _STRIP * width)) < _TOUCHES:
                 continue
             if _is_natural(name, bound, limit, width):
@@ -82,6 +71,6 @@ def contacts(posterior: Mapping[str, Real], prior: Prior, validity: Validity) ->
 
 
 def _is_natural(name: str, bound: float, limit: float, width: float) -> bool:
-    if name in ("spin_1z", "spin_2z"):
+    if name in GROUPS["spins"]:
         return abs(bound) >= _EXTREMAL_SPIN or width > _UNMEASURED_SPIN
     return bound >= 1 - FIXED_TOLERANCE if name == "mass_ratio" else bound == limit == 0

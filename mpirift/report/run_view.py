@@ -1,38 +1,35 @@
 """All that can be known of a run from its folder, whether it is finished, running or killed."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mpirift.checkpoints.schema import kind_of, read_analysis
 from mpirift.config import Config, read_config
 from mpirift.data.residual import check_residual
 from mpirift.errors import InputError
-from mpirift.inference.analysis import Analysis
+from mpirift.inference.analysis_state import AnalysisState
+from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inference.problem import Problem
-from mpirift.inference.setup import Setup
-from mpirift.inference.state import State
 from mpirift.inputs.problem import choose_model
 from mpirift.io.result import load_result
-from mpirift.likelihood.marginalisation import marginaliser as marginal
-from mpirift.likelihood.segment import sources
-from mpirift.lisa.orbits import equal_arm_orbits
-from mpirift.numerics.arrays import Real
-from mpirift.parameters.binary import BINARY_PARAMETERS, mass_and_spin_combinations
+from mpirift.likelihood.marginal_likelihood import source_columns
+from mpirift.numerics.arrays import Real, Records
+from mpirift.parameters.binary import mass_and_spin_combinations
+from mpirift.parameters.parameter import SKY_PARAMETERS, Parameter, intrinsic_parameters, own_names
 from mpirift.parameters.prior import Prior
-from mpirift.pipeline import summary as results
 from mpirift.pipeline.dispatch import reopen
+from mpirift.pipeline.summary import draw_posterior, state_summary, summarise
 from mpirift.report.best_fit import BestFit
 from mpirift.runtime.checkpoint import read_newest
-from mpirift.runtime.pool import SerialPool
-from mpirift.sampling.grid import Samples, pooled
+from mpirift.sampling.samples import Samples
 from mpirift.sampling.weights import resample
-from mpirift.waveforms.interface import Validity
 
 #: The effective samples that contours and checks of the posterior's shape need.
 FEWEST_SAMPLES = 50
@@ -51,9 +48,10 @@ class RunView:
     prior: Prior
     #: Equal-weight samples; there are none before the first iteration ends.
     posterior: dict[str, Real] = field(default_factory=dict)
-    state: State | None = None
+    state: AnalysisState | None = None
     best_fit: BestFit | None = None
-    validity: Validity = field(default_factory=Validity)
+    #: The model's parameters, with its limits.
+    parameters: Mapping[str, Parameter] = field(default_factory=intrinsic_parameters)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -66,24 +64,18 @@ class RunView:
         """The source that is known to be in the data."""
         return self.summary.get("truth")
 
-    def _columns(self, intrinsic_nd: Real, ecliptic_nd: Real, value_nd: Real, epoch: float) -> dict[str, Real]:
+    def _columns(self, point_nd: Real, value_n: Records) -> dict[str, Real]:
         """Return those parameters of grid points that do not depend on the orbits."""
-        columns = sources(self.prior, equal_arm_orbits(), epoch, intrinsic_nd, ecliptic_nd, value_nd)
-        del columns["coalescence_time"]
-        return columns | mass_and_spin_combinations(*(columns[name] for name in BINARY_PARAMETERS))
+        columns = source_columns(self.prior, point_nd, value_n)
+        return columns | mass_and_spin_combinations(columns)
 
     @cached_property
     def points(self) -> dict[str, Real]:
         """Every point and sky that has a marginal likelihood, with that as `ln_marginal`."""
         parts = []
-        for grid in self.state.grids if self.state else ():
-            n, s = np.nonzero(np.isfinite(grid.value_nsd[..., marginal.LN_MARGINAL]) & grid.done_n[:, None])
-            if n.size:
-                value_nd = grid.value_nsd[n, s]
-                parts.append(
-                    self._columns(grid.intrinsic_nd[n], grid.ecliptic_nsd[n, s], value_nd, grid.epoch)
-                    | {"ln_marginal": value_nd[:, marginal.LN_MARGINAL]}
-                )
+        for grid in self.state.history.grids if self.state else ():
+            if (known_ns := np.isfinite(grid.value_ns["ln_marginal"]) & grid.done_n[:, None]).any():
+                parts.append(self._columns(grid.point_nsd[known_ns], grid.value_ns[known_ns]))
         return {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
 
     @cached_property
@@ -91,10 +83,9 @@ class RunView:
         """The weighted posterior after each iteration, with its parameters."""
         assert self.state is not None
         posteriors = []
-        for n_grids, (record, grid) in enumerate(zip(self.state.records, self.state.grids), 1):
-            samples = pooled(self.state.grids[record.first_kept : n_grids])
-            value_nd = np.nan_to_num(samples.value_nd)
-            posteriors.append((samples, self._columns(samples.intrinsic_nd, samples.ecliptic_nd, value_nd, grid.epoch)))
+        for samples in map(self.state.history.posterior, range(len(self.state.history.iterations))):
+            columns = self._columns(samples.point_nd, samples.value_n)
+            posteriors.append((samples, {name: np.nan_to_num(column) for name, column in columns.items()}))
         return posteriors
 
 
@@ -104,15 +95,17 @@ def read_run(folder: Path) -> RunView:
         raise InputError(f"{folder}: is not a folder; name a run's folder, which is the [run] output of its settings")
     with _quiet():
         saved = read_newest(folder)[0]
-        if saved is not None and "grids" not in saved[1]:
+        if saved is not None and kind_of(saved) != "analysis":
             raise InputError(
                 f"{folder}: holds a search or a campaign, but not its config.ini; name the folder of a run"
             )
-        state = None if saved is None else State.from_tree(saved[1])
+        state = None if saved is None else read_analysis(saved)
         result = load_result(folder) if (folder / "summary.json").exists() else None
         # A finished run that was asked for more samples still holds its earlier summary.
-        if result is not None and (state is None or len(state.grids) <= len(result.summary["iterations"])):
-            view = RunView(folder, True, result.summary, Prior(**result.summary["prior"]), result.posterior, state)
+        if result is not None and (state is None or len(state.history.grids) <= len(result.summary["iterations"])):
+            view = RunView(
+                folder, True, result.summary, Prior.from_summary(result.summary["prior"]), result.posterior, state
+            )
         elif state is not None:
             view = _unfinished(folder, state)
         else:
@@ -126,74 +119,48 @@ def read_run(folder: Path) -> RunView:
                 "and the comparison with the data are left out."
             )
         try:
-            view.validity = choose_model(read_config(folder / "config.ini")).validity
+            view.parameters = choose_model(read_config(folder / "config.ini")).parameters
             if saved is not None:
-                _add_data(view, *reopen(folder, saved[0]))
+                _add_data(view, *reopen(folder, saved.identity))
         except InputError as error:
             view.notes.append(f"What needs the data is left out: {error}")
     return view
 
 
-def _unfinished(folder: Path, state: State) -> RunView:
-    """Return what the checkpoint and the settings give without the data."""
-    config = read_config(folder / "config.ini")
-    ranges, start = config.prior, config.start.lisa_time if config.start else None
-    window = (
-        (-np.inf, np.inf)
-        if start is None or ranges.time_window is None
-        else (start - ranges.time_window / 2, start + ranges.time_window / 2)
-    )
-    extra = config.check_extra("prior", state.extra_names)
-    prior = Prior(
-        **{
-            name: getattr(ranges, name)
-            for name in ("chirp_mass", "mass_ratio", "spin_1z", "spin_2z", "luminosity_distance")
-        },
-        lisa_time=window,
-        extra={name: extra[name] for name in state.extra_names},
-    )
-    audits = [audit.error for audit in state.audits if audit.iteration >= state.first_valid]
-    view = RunView(
-        folder,
-        False,
-        {
-            "label": config.run.label,
-            "model": str(config.waveform.model),
-            "seconds": state.seconds,
-            "iterations": [asdict(record) for record in state.records],
-            "audit_max_error": max(audits, default=None),
-            "failed_waveforms": sum(grid.n_failed for grid in state.grids),
-            "best_fit": state.reference.best_fit,
-            "snr": float(np.sqrt(2 * state.reference.ln_likelihood)),
-            "max_log_likelihood": state.reference.ln_likelihood,
-        },
-        prior,
-        state=state,
-    )
-    if state.records:
+def _unfinished(folder: Path, state: AnalysisState) -> RunView:
+    """Return what the checkpoint and the settings give without the data or the model."""
+    config, recipe = read_config(folder / "config.ini"), state.recipe
+    extra_names = own_names(recipe.best_fit)
+    bounds, start = config.parameters("prior", extra_names), config.start.parameters if config.start else {}
+    if "lisa_time" in start and (window := config.prior.time_window):
+        bounds["lisa_time"] = start["lisa_time"] - window / 2, start["lisa_time"] + window / 2
+    if "sky" in config.prior.fixed:
+        bounds |= {name: (recipe.best_fit[name],) * 2 for name in SKY_PARAMETERS}
+    summary = {
+        "label": config.run.label,
+        "model": str(config.waveform.model),
+        "best_fit": recipe.best_fit,
+        "snr": float(np.sqrt(2 * recipe.ln_likelihood)),
+        "max_log_likelihood": recipe.ln_likelihood,
+    }
+    prior = Prior.of(intrinsic_parameters(*map(Parameter, extra_names)), bounds, config.prior.shapes)
+    view = RunView(folder, False, summary | state_summary(state), prior, state=state)
+    if state.history.iterations:
         samples, columns = view.weighted[-1]
         rows = resample(samples.weight_n, max(int(samples.effective_size), _FEWEST_ROWS), np.random.default_rng(0))
         view.posterior = {name: column[rows] for name, column in columns.items()}
-        view.summary.update(
-            effective_samples=samples.effective_size,
-            log_bayes_factor=samples.ln_evidence,
-            log_bayes_factor_error=samples.ln_evidence_error,
-        )
     return view
 
 
 def _add_data(view: RunView, config: Config, problem: Problem) -> None:
     assert view.state is not None
-    view.prior = problem.prior
-    if view.finished or not view.state.records:
-        setup = Setup.of(problem, view.state.reference)
-    else:
-        analysis = Analysis(replace(problem, effective_samples=_FEWEST_ROWS), SerialPool(), view.state.to_tree())
-        outcome, setup = results.outcome(analysis), analysis.setup
-        view.posterior, view.summary = outcome.posterior, view.summary | outcome.summary
-    view.best_fit = BestFit(config, problem, setup, view.state.reference.best_fit)
+    view.prior, likelihood = problem.prior, PreparedLikelihood.of(problem, view.state.recipe)
+    if not view.finished and view.state.history.iterations:
+        view.posterior = draw_posterior(replace(problem, effective_samples=_FEWEST_ROWS), view.state.history)
+        view.summary |= summarise(problem, view.state, likelihood, view.posterior)
+    view.best_fit = BestFit(config, problem, likelihood, view.state.recipe.best_fit)
     if "residual" not in view.summary:
-        view.summary["residual"] = check_residual(setup.spectrum, view.best_fit.strain_cf)
+        view.summary["residual"] = check_residual(likelihood.spectrum, view.best_fit.strain_cf)
 
 
 @contextmanager

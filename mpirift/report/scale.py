@@ -9,7 +9,8 @@ from matplotlib.axis import Axis
 from numpy.typing import ArrayLike
 
 from mpirift.numerics.arrays import Real
-from mpirift.report.style import label, quantity
+from mpirift.parameters.parameter import declared
+from mpirift.report.style import UNITS, label
 
 #: An empty range is cut if it is this share of what is left.
 _WORTH_CUTTING = 0.45
@@ -35,7 +36,7 @@ class Scale:
         half_p = np.maximum(np.ptp(ends_pb, axis=1), 0.45 * widest) / 2 + margin * widest
         ends_pb = _joined(ends_pb.mean(axis=1)[:, None] + half_p[:, None] * [-1, 1], 0.1)
         # Samples that stop just short of a limit, as spins do, would leave the last bin half empty.
-        limits_b, all_n = np.array(quantity(name).limits), np.concatenate([*samples, np.ravel(spans)])
+        limits_b, all_n = np.array(declared(name).limits), np.concatenate([*samples, np.ravel(spans)])
         reached_b = np.array([all_n.min(), all_n.max()])
         near_b = abs(reached_b - limits_b) < 0.03 * np.ptp(spans, axis=1).max()
         return cls(name, np.clip(ends_pb, *np.where(near_b, reached_b, limits_b)))
@@ -88,7 +89,7 @@ class Scale:
         ticks = np.concatenate(
             [_round_values(low, high, span) for (low, high), span in zip(self.ends_pb, np.ptp(self.places_pb, axis=1))]
         )
-        symbol, unit, *_ = quantity(self.name)
+        symbol, unit = declared(self.name).symbol, UNITS[declared(self.name).unit]
         offset, power, title = 0.0, 0, label(self.name)
         if self.name.endswith("_time"):
             offset = float(np.round(np.median(ticks), -max(int(np.log10(np.ptp(self.ends_pb))), 0)))

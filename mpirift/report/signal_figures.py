@@ -62,7 +62,7 @@ def strain_figure(fit: BestFit) -> Figure:
             centre_f, power_f = _banded(f, abs(spectrum.strain_cf[channel, used] - best_f) ** 2, _N_BANDS)
             axes.plot(
                 centre_f,
-                np.sqrt(2 * centre_f * power_f / spectrum.gain.integral(2)),
+                np.sqrt(2 * centre_f * power_f / spectrum.window.integral(2)),
                 color=GREY,
                 alpha=0.7,
                 linewidth=0.8,

@@ -3,14 +3,14 @@
 import numpy as np
 
 from mpirift.lisa.response import CHANNELS
-from mpirift.parameters.binary import BINARY_PARAMETERS, SKY_PARAMETERS
+from mpirift.parameters.parameter import BINARY_PARAMETERS, SKY_PARAMETERS
 from mpirift.report import diagnosis, iteration_figures, signal_figures, sky
 from mpirift.report.best_fit import BestFit
 from mpirift.report.corner import CUTS, DEPTH, Layer, corner
-from mpirift.report.intervals import COMBINED, EXTRINSIC, interval_table, varying
 from mpirift.report.page import Page, Table, wrapped, write_file
 from mpirift.report.run_view import RunView
 from mpirift.report.style import COLOURS, paper_style
+from mpirift.report.tables import COMBINED, EXTRINSIC, interval_table, varying
 
 
 def write_report(view: RunView) -> str:
@@ -23,7 +23,7 @@ def write_report(view: RunView) -> str:
     for note in view.notes:
         page.paragraph(note)
     if view.posterior:
-        intervals = interval_table(view.posterior, view.truth, vars(view.prior))
+        intervals = interval_table(view.posterior, view.truth, view.prior)
         page.heading("Parameters")
         page.table(intervals)
         page.paragraph(
@@ -77,7 +77,7 @@ def _corners(page: Page, view: RunView) -> None:
         else ""
     )
     for name, names, subject in (
-        ("masses_and_spins", (*BINARY_PARAMETERS, *view.prior.extra), "Redshifted masses and spins"),
+        ("masses_and_spins", (*BINARY_PARAMETERS, *view.prior.extra_names), "Redshifted masses and spins"),
         ("chirp_mass_and_sky", (*COMBINED, *SKY_PARAMETERS), "Combinations of them, and the sky"),
     ):
         if shown := varying(names, columns):
@@ -160,7 +160,7 @@ def _signal(page: Page, fit: BestFit) -> None:
 def _iterations(page: Page, view: RunView) -> None:
     page.heading("Iterations")
     names = varying(
-        (*BINARY_PARAMETERS, *view.prior.extra, "luminosity_distance", "iota", *SKY_PARAMETERS), view.posterior
+        (*BINARY_PARAMETERS, *view.prior.extra_names, "luminosity_distance", "iota", *SKY_PARAMETERS), view.posterior
     )
     if view.state is not None and view.is_sampled:
         page.figure(
@@ -172,7 +172,7 @@ def _iterations(page: Page, view: RunView) -> None:
         page.figure(
             "convergence",
             iteration_figures.convergence_figure(view, names),
-            "Convergence. A fit's error lowers the next grid's efficiency, which is its effective samples per "
+            "Convergence. The proposal's error lowers the next grid's efficiency, which is its effective samples per "
             "point, and causes no bias. The last panel has the importance weights of the latest posterior.",
         )
     ranks = f" on {view.summary['ranks']} rank{'s' * (view.summary['ranks'] > 1)}" if "ranks" in view.summary else ""

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Real
 from mpirift.report.corner import draw_density
-from mpirift.report.density import CENTRES, Density
+from mpirift.report.kernel_density import CENTRES, KernelDensity
 from mpirift.report.style import COLOURS, PAGE_WIDTH, TRUTH_COLOUR
 
 #: Each mode's place in the LISA frame, in the order of the summary's `sky_mode_weights`.
@@ -53,7 +53,7 @@ class SkyMode:
     #: The part of the plane that `density` covers: its lower corner, and its size.
     corner_d: Real
     size_d: Real
-    density: Density
+    density: KernelDensity
 
     @classmethod
     def of(cls, index: int, weight: float, sky_dn: Real) -> "SkyMode":
@@ -69,7 +69,7 @@ class SkyMode:
             sky_dn,
             corner_d,
             size_d,
-            Density.of(*(plane_dn - corner_d[:, None]) / size_d[:, None]),
+            KernelDensity.of(*(plane_dn - corner_d[:, None]) / size_d[:, None]),
         )
 
     @cached_property

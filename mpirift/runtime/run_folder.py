@@ -7,16 +7,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from mpirift.errors import InputError
-from mpirift.runtime.checkpoint import NEWEST, PREVIOUS, Tree, encode, read_newest
+from mpirift.runtime.checkpoint import NEWEST, PREVIOUS, Checkpoint, Tree, encode, read_newest
 from mpirift.runtime.folder_lock import FolderLock
 from mpirift.runtime.status import Stopped, WriteError
 from mpirift.runtime.stopping import Budget
-
-if TYPE_CHECKING:
-    from mpirift.config.run import RunSection
 
 logger = logging.getLogger("mpirift")
 
@@ -27,15 +24,17 @@ class RunFolder:
     """The folder of a run whose settings are `identity`. Entering it refuses a live run's, or another analysis's.
 
     A folder that holds a checkpoint stays as it is until the first call of `checkpoint` or `write`.
+    Checkpoints are `interval` seconds apart, and the run stops before `wall_time`.
     """
 
-    def __init__(self, path: Path, identity: dict[str, str], run: "RunSection") -> None:
+    def __init__(self, path: Path, identity: dict[str, str], interval: float, wall_time: float | None) -> None:
         self.path = Path(path)
         self._identity = identity
-        self._interval = run.checkpoint_interval
-        self._budget = Budget(run.wall_time)
+        self._interval = interval
+        self._budget = Budget(wall_time)
         self._log = _Log(self.path / "run.log")
-        self._state: Tree | None = None
+        #: What the folder held when it was entered; None for a new run.
+        self.saved: Checkpoint | None = None
         self._damaged: list[Path] = []
         self._syncing: list[Future] = []
 
@@ -56,8 +55,8 @@ class RunFolder:
             if saved is None:
                 self._begin()
             else:
-                self._refuse_changes(saved[0])
-                self._state = saved[1]
+                self._refuse_changes(saved.identity)
+                self.saved = saved
             self._saved_at = time.monotonic()
             self._exit_stack = stack.pop_all()
         return self
@@ -69,10 +68,6 @@ class RunFolder:
                     self._wait_for_disk()
             else:
                 self._log.note_end(error)
-
-    def resume(self) -> Tree | None:
-        """Return the state that the folder held when it was entered, or None for a new run."""
-        return self._state
 
     def checkpoint(self, state: Callable[[], Tree], force: bool = False) -> None:
         """Save `state()` if forced or due. If the run must stop, save it and raise Stopped."""

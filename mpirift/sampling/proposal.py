@@ -1,7 +1,8 @@
-"""The fit to the evaluated marginal likelihoods: a normalised density, from which the next grid is drawn.
+"""The proposal: a normalised density, fitted to the weighted points, from which the next grid is drawn.
 
-It is a mixture on the sky, times a mixture in straightened masses and spins given the sky. Skies are LISA-frame
-(longitude, latitude), and have no coordinates when the prior fixes them.
+It takes the place of the fit in RIFT's CIP step. It is a mixture in the fast coordinates, times a mixture in the slow
+ones given those, after a transport map. A defensive mixture takes a share of the draws of the slow coordinates, and
+covers what that fit has missed. Axis s runs over the fast draws that share one slow one.
 """
 
 from dataclasses import dataclass, replace
@@ -9,170 +10,154 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.inference import sky_map
-from mpirift.numerics.arrays import Real
-from mpirift.parameters.prior import Prior
+from mpirift.numerics.arrays import Boolean, Real
+from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.sampling.mixture import Mixture
-from mpirift.sampling.transport_map import Straightening
-from mpirift.sampling.weights import normalised, softening, thinned
+from mpirift.sampling.transport_map import Anchors, TransportMap
+from mpirift.sampling.weights import normalised, pick_in_rows, relative_weights, tempering, thinned
 
-_MAX_COMPONENTS = 8
-#: The ridge's share of the draws, relative to the puff's.
-_RIDGE_PER_PUFF = 0.8
-#: The chain is never refitted, so it keeps a wide puff.
-_RIDGE_PUFF = 0.3
+_MAX_SLOW_COMPONENTS = 8
+MAX_FAST_COMPONENTS = 32
+#: The defensive mixture's share of the draws, relative to the puff's. Its own puff stays wide: it is never refitted.
+_DEFENSIVE_PER_PUFF, _DEFENSIVE_PUFF = 0.8, 0.3
 #: No more points than this enter one fit.
 _MAX_POINTS = 8000
 
 
 class Draws(NamedTuple):
-    """Points inside the prior, each with several skies (axis s).
+    """Points inside the bounds. Summing a function over them, times exp(-ln_density_ns), estimates its integral."""
 
-    Summing a function over both axes, times exp(-ln_density_ns), estimates its integral over the free coordinates.
-    """
-
-    intrinsic_nd: Real
-    sky_nsd: Real
+    point_nsd: Real
     ln_density_ns: Real
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """The two mixtures, and the map between them."""
+class Proposal:
+    """The three mixtures, and the map."""
 
-    sky: Mixture
-    straightening: Straightening
-    intrinsic: Mixture
-    #: A chain of Gaussians in the free intrinsic coordinates, which takes a share of the draws whatever the sky.
-    #: Its first is a blanket over the whole posterior, for corners that the fit has not reached.
-    ridge: Mixture
-
-    @classmethod
-    def first(cls, ridge: Mixture, sky: Mixture | None, best_sky_d: Real, rng: np.random.Generator) -> "Fit":
-        """Return the fit that follows from the chain along the ridge and the map of the sky, before any grid."""
-        point_nd, weight_n = ridge.draw(2000, 0.0, rng)[0], np.ones(2000)
-        no_sky_nd = point_nd[:, :0]
-        return cls._about(
-            ridge, sky or Mixture.gaussian(no_sky_nd, weight_n), best_sky_d, point_nd, no_sky_nd, weight_n, weight_n
-        )
+    fast: Mixture
+    transport: TransportMap
+    slow: Mixture
+    #: Gaussians in the slow coordinates themselves. The first spans the whole posterior, and the second is on its peak.
+    defensive: Mixture
 
     @classmethod
-    def _about(
+    def first(cls, defensive: Mixture, fast: Mixture | None, anchors: Anchors, rng: np.random.Generator) -> "Proposal":
+        """Return the proposal before any grid. `fast` is None if there are no fast coordinates."""
+        slow_nd, weight_n = defensive.draw(2000, 0.0, rng)[0], np.ones(2000)
+        fast = fast or Mixture.gaussian(slow_nd[:, :0], weight_n)
+        return cls._fitted(defensive, fast, anchors, slow_nd, slow_nd[:, :0], weight_n, weight_n)
+
+    @classmethod
+    def _fitted(
         cls,
-        ridge: Mixture,
-        sky: Mixture,
-        best_sky_d: Real,
-        point_nd: Real,
-        sky_nd: Real,
+        defensive: Mixture,
+        fast: Mixture,
+        anchors: Anchors,
+        slow_nd: Real,
+        fast_nd: Real,
         weight_n: Real,
-        wide_weight_n: Real,
-    ) -> "Fit":
-        straightening = Straightening.fitted(point_nd, sky_nd, wide_weight_n, best_sky_d)
-        round_nd = straightening.straighten(point_nd, sky_nd)
-        intrinsic = Mixture.gaussian(round_nd, weight_n).fitted(round_nd, weight_n, _MAX_COMPONENTS)
-        mean_d = np.average(point_nd, axis=0, weights=wide_weight_n)
-        spread_dd = (point_nd - mean_d).T * wide_weight_n @ (point_nd - mean_d) / wide_weight_n.sum()
-        blanket_dd = 1.5 * spread_dd + np.diag(1e-8 * np.diag(spread_dd) + 1e-20)
-        return cls(
-            sky,
-            straightening,
-            intrinsic,
-            replace(
-                ridge,
-                mean_kd=np.vstack([mean_d, ridge.mean_kd[1:]]),
-                covariance_kdd=np.vstack([blanket_dd[None], ridge.covariance_kdd[1:]]),
-            ),
+        tempered_n: Real,
+    ) -> "Proposal":
+        transport = TransportMap.fitted(slow_nd, fast_nd, tempered_n, anchors)
+        round_nd = transport.forward(slow_nd, fast_nd)
+        slow = Mixture.gaussian(round_nd, weight_n).fitted(round_nd, weight_n, _MAX_SLOW_COMPONENTS)
+        mean_d = np.average(slow_nd, axis=0, weights=tempered_n)
+        spread_dd = (slow_nd - mean_d).T * tempered_n @ (slow_nd - mean_d) / tempered_n.sum()
+        broad_dd = 1.5 * spread_dd + np.diag(1e-8 * np.diag(spread_dd) + 1e-20)
+        defensive = replace(
+            defensive,
+            mean_kd=np.vstack([mean_d, defensive.mean_kd[1:]]),
+            covariance_kdd=np.vstack([broad_dd[None], defensive.covariance_kdd[1:]]),
         )
+        return cls(fast, transport, slow, defensive)
 
     def refitted(
-        self, prior: Prior, intrinsic_nd: Real, sky_nsd: Real, ln_weight_ns: Real, rng: np.random.Generator
-    ) -> "Fit":
-        """Return the fit to weighted points. Weights too uneven to fit are softened, and the fit goes part way."""
-        n_points, n_skies = ln_weight_ns.shape
+        self, space: ParameterSpace, point_nsd: Real, ln_weight_ns: Real, rng: np.random.Generator
+    ) -> "Proposal":
+        """Return the fit to weighted points. Weights too uneven to fit are tempered, and the fit goes part way."""
+        slow_nd, fast_nsd = point_nsd[:, 0, space.slow_d], point_nsd[..., space.fast_d]
         ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
-        power = softening(ln_weight_n, max(100, 0.03 * n_points))
-        weight_n = normalised(power * ln_weight_n)
-        within_ns = np.exp(power * (ln_weight_ns - np.where(np.isfinite(ln_weight_n), ln_weight_n, 0)[:, None]))
-        within_ns /= within_ns.sum(axis=1, keepdims=True) + 1e-300
-
+        beta = tempering(ln_weight_n, max(100, 0.03 * len(slow_nd)))
+        weight_n, within_ns = normalised(beta * ln_weight_n), relative_weights(beta * ln_weight_ns)
         rows, row_weight = thinned((weight_n[:, None] * within_ns).ravel(), _MAX_POINTS, rng)
-        sky = self.sky.fitted(sky_nsd.reshape(n_points * n_skies, -1)[rows], row_weight, sky_map.MAX_COMPONENTS)
+        fast = self.fast.fitted(fast_nsd.reshape(within_ns.size, -1)[rows], row_weight, MAX_FAST_COMPONENTS)
         kept, kept_weight = thinned(weight_n, _MAX_POINTS, rng)
-        # The square root of the weights reaches further along the ridge, where the puffed draws must follow it.
-        wide_weight = kept_weight / np.sqrt(weight_n[kept])
-        return self._about(
-            self._scouting(intrinsic_nd[:, prior.free_d], normalised(ln_weight_n)),
-            sky,
-            self.straightening.best_sky_d,
-            intrinsic_nd[kept][:, prior.free_d],
-            sky_nsd[kept, pick_skies(within_ns[kept], rng)],
+        return self._fitted(
+            self._covering(slow_nd, normalised(ln_weight_n)),
+            fast,
+            self.transport.anchors,
+            slow_nd[kept],
+            fast_nsd[kept, pick_in_rows(within_ns[kept], rng)],
             kept_weight,
-            wide_weight,
+            # The square root of the weights reaches further along the ridge, where the puffed draws must follow it.
+            kept_weight / np.sqrt(weight_n[kept]),
         )
 
-    def _scouting(self, free_nd: Real, weight_n: Real) -> Mixture:
-        """Return the chain with a Gaussian added on each heavy point: it may be all that is known of another peak."""
-        ridge, heavy = self.ridge, np.argsort(-weight_n)[:3]
+    def _covering(self, slow_nd: Real, weight_n: Real) -> Mixture:
+        """Return the defensive mixture with a Gaussian on each heavy point: it may be all that is seen of a peak."""
+        defensive, heavy = self.defensive, np.argsort(-weight_n)[:3]
         heavy = heavy[weight_n[heavy] > max(0.02, 20 / weight_n.size)]
         # The new ones take the shape of the best peak's.
-        index = np.append(np.arange(ridge.weight_k.size), np.ones(heavy.size, int))
-        weight_k = np.append(ridge.weight_k, np.minimum(weight_n[heavy], 0.15))
+        index = np.append(np.arange(defensive.weight_k.size), np.ones(heavy.size, int))
+        weight_k = np.append(defensive.weight_k, np.minimum(weight_n[heavy], 0.15))
         return replace(
-            ridge,
+            defensive,
             weight_k=weight_k / weight_k.sum(),
-            mean_kd=np.vstack([ridge.mean_kd, free_nd[heavy]]),
-            covariance_kdd=ridge.covariance_kdd[index],
-            floor_k=ridge.floor_k[index],
-            anchored_k=ridge.anchored_k[index],
+            mean_kd=np.vstack([defensive.mean_kd, slow_nd[heavy]]),
+            covariance_kdd=defensive.covariance_kdd[index],
+            floor_k=defensive.floor_k[index],
+            anchored_k=defensive.anchored_k[index],
         )
 
     def _candidates(
-        self, prior: Prior, n_points: int, n_skies: int, puff: float, rng: np.random.Generator
-    ) -> tuple[Real, Real, np.ndarray]:
-        sky_nd, valid_n = self.sky.draw(n_points * n_skies, puff, rng)
-        sky_nsd = sky_nd.reshape(n_points, n_skies, -1)
-        valid_ns = (valid_n & (abs(sky_nd[:, 1:]) < np.pi / 2).all(axis=1)).reshape(n_points, n_skies)
-        intrinsic_nd = np.tile(prior.bounds_bd[0], (n_points, 1))
-        free_nd = self.straightening.bend(self.intrinsic.draw(n_points, puff, rng)[0], sky_nsd[:, 0])
-        on_ridge = np.flatnonzero(rng.random(n_points) < _RIDGE_PER_PUFF * puff)
-        free_nd[on_ridge] = self.ridge.draw(on_ridge.size, _RIDGE_PUFF, rng)[0]
-        intrinsic_nd[:, prior.free_d] = free_nd
-        return intrinsic_nd, sky_nsd, valid_ns
+        self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator
+    ) -> tuple[Real, Boolean]:
+        """Return points, and which of them lie inside the space."""
+        fast_nd, valid_n = self.fast.draw(n_points * n_fast, puff, rng)
+        fast_nsd = fast_nd.reshape(n_points, n_fast, -1)
+        slow_nd = self.transport.inverse(self.slow.draw(n_points, puff, rng)[0], fast_nsd[:, 0])
+        defended = np.flatnonzero(rng.random(n_points) < _DEFENSIVE_PER_PUFF * puff)
+        slow_nd[defended] = self.defensive.draw(defended.size, _DEFENSIVE_PUFF, rng)[0]
+        # The mixture in the fast coordinates is itself periodic where they are.
+        point_nsd, wraps_d = space.joined(slow_nd[:, None], fast_nsd), space.fast_d & np.isfinite(space.period_d)
+        inside_ns = space.contains(np.where(wraps_d, space.bounds_bd[0], point_nsd))
+        return point_nsd, inside_ns & valid_n.reshape(n_points, n_fast)
 
-    def draw(self, prior: Prior, n_points: int, n_skies: int, puff: float, rng: np.random.Generator) -> Draws:
-        """Draw a grid. Candidates outside the prior cost nothing, and count as points of no weight."""
+    def draw(self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator) -> Draws:
+        """Draw a grid. Candidates outside the bounds cost nothing, and count as points of no weight."""
         parts, n_inside, n_tried = [], 0, 0
         while n_inside < n_points:
             n_wanted = n_points - n_inside
             n_new = min(int(1.05 * n_wanted * (n_tried + 1) / (n_inside + 1)) + 16, 4 * n_points, 32768)
-            intrinsic_nd, sky_nsd, valid_ns = self._candidates(prior, n_new, n_skies, puff, rng)
-            inside = np.flatnonzero(valid_ns[:, 0] & prior.contains(intrinsic_nd))[:n_wanted]
-            parts.append((intrinsic_nd[inside], sky_nsd[inside], valid_ns[inside]))
-            n_inside, n_tried = n_inside + inside.size, n_tried + (inside[-1] + 1 if inside.size == n_wanted else n_new)
+            point_nsd, valid_ns = self._candidates(space, n_new, n_fast, puff, rng)
+            inside = np.flatnonzero(valid_ns[:, 0])[:n_wanted]
+            parts.append((point_nsd[inside], valid_ns[inside]))
+            n_inside += inside.size
+            n_tried += inside[-1] + 1 if inside.size == n_wanted else n_new
             if n_tried > 1e4 * (n_inside + 100):
-                raise RuntimeError("the fit has left the prior")
-        intrinsic_nd, sky_nsd, valid_ns = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+                raise RuntimeError("the proposal has left the prior")
+        point_nsd, valid_ns = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        ln_density_ns = self._ln_density(space, point_nsd, valid_ns, puff) + np.log(n_tried)
+        return Draws(space.confined(point_nsd), np.where(valid_ns, ln_density_ns, np.inf))
 
-        # Any of a point's skies could have been the one that it was drawn from.
-        free_nd, share = intrinsic_nd[:, prior.free_d], _RIDGE_PER_PUFF * puff
+    def _ln_density(self, space: ParameterSpace, point_nsd: Real, valid_ns: Boolean, puff: float) -> Real:
+        """The slow coordinates could have been drawn for any of a point's fast draws, so those densities add up."""
+        slow_nd, fast_nsd, share = (
+            point_nsd[:, 0, space.slow_d],
+            point_nsd[..., space.fast_d],
+            _DEFENSIVE_PER_PUFF * puff,
+        )
         ln_fitted_ns = np.column_stack(
             [
-                self.intrinsic.ln_density(self.straightening.straighten(free_nd, sky_nsd[:, s]), puff)
-                for s in range(n_skies)
+                self.slow.ln_density(self.transport.forward(slow_nd, fast_nd), puff)
+                for fast_nd in fast_nsd.swapaxes(0, 1)
             ]
         )
-        ln_given_ns = np.logaddexp(
-            ln_fitted_ns + self.straightening.ln_jacobian + np.log(1 - share),
-            self.ridge.ln_density(free_nd, _RIDGE_PUFF)[:, None] + np.log(share),
+        ln_slow_ns = np.logaddexp(
+            ln_fitted_ns + self.transport.ln_jacobian + np.log(1 - share),
+            self.defensive.ln_density(slow_nd, _DEFENSIVE_PUFF)[:, None] + np.log(share),
         )
-        ln_given_n = np.logaddexp.reduce(np.where(valid_ns, ln_given_ns, -np.inf), axis=1)
-        ln_sky_ns = self.sky.ln_density(sky_nsd.reshape(n_points * n_skies, -1), puff).reshape(n_points, n_skies)
-        return Draws(
-            intrinsic_nd, sky_nsd, np.where(valid_ns, ln_sky_ns + ln_given_n[:, None] + np.log(n_tried), np.inf)
-        )
-
-
-def pick_skies(weight_ns: Real, rng: np.random.Generator) -> np.ndarray:
-    """Return the index of one sky for each point, drawn by weight."""
-    total_ns = weight_ns.cumsum(axis=1)
-    return (total_ns[:, :-1] <= rng.random((len(total_ns), 1)) * total_ns[:, -1:]).sum(axis=1)
+        ln_slow_n = np.logaddexp.reduce(np.where(valid_ns, ln_slow_ns, -np.inf), axis=1)
+        ln_fast_ns = self.fast.ln_density(fast_nsd.reshape(valid_ns.size, -1), puff).reshape(valid_ns.shape)
+        return ln_fast_ns + ln_slow_n[:, None]

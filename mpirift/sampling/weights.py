@@ -19,12 +19,12 @@ def effective_size(weight_n: Real) -> float:
     return float(weight_n.sum() ** 2 / max(weight_n @ weight_n, 1e-300))
 
 
-def softening(ln_weight_n: Real, wanted: float) -> float:
-    """Return the largest power, up to one, at which the weights' effective size is about `wanted`."""
-    power = 1.0
-    while power > 1e-6 and effective_size(normalised(power * ln_weight_n)) < wanted:
-        power *= 0.8
-    return power
+def tempering(ln_weight_n: Real, wanted: float) -> float:
+    """Return the largest inverse temperature beta <= 1 at which the effective size of w^beta is about `wanted`."""
+    beta = 1.0
+    while beta > 1e-6 and effective_size(normalised(beta * ln_weight_n)) < wanted:
+        beta *= 0.8
+    return beta
 
 
 def resample(weight_n: Real, n_draws: int, rng: np.random.Generator) -> Integer:
@@ -35,8 +35,8 @@ def resample(weight_n: Real, n_draws: int, rng: np.random.Generator) -> Integer:
 
 def thinned(weight_n: Real, n_points: int, rng: np.random.Generator) -> tuple[Integer, Real]:
     """Return the indices and weights of at most `n_points` that stand for all. Light points are likelier to go."""
-    keenness_n = np.sqrt(weight_n)
-    chance_n = np.minimum(keenness_n * n_points / keenness_n.sum(), 1.0)
+    root_n = np.sqrt(weight_n)
+    chance_n = np.minimum(root_n * n_points / root_n.sum(), 1.0)
     kept = np.flatnonzero(rng.random(weight_n.size) < chance_n)
     return kept, weight_n[kept] / chance_n[kept]
 
@@ -53,3 +53,15 @@ def jensen_shannon(first: Real, first_weight: Real, second: Real, second_weight:
     shares = np.diff(total_sn[:, np.searchsorted(ascending, edges, side="right") - 1], prepend=0.0, append=1.0)
     ratio = np.divide(shares, shares.mean(axis=0), out=np.ones_like(shares), where=shares > 0)
     return float((shares * np.log2(ratio)).sum() / 2)
+
+
+def relative_weights(ln_weight_ns: Real) -> Real:
+    """Return the weights in each row as shares of that row's sum, or zeros where all of them vanish."""
+    ln_total_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
+    return np.exp(ln_weight_ns - np.where(np.isfinite(ln_total_n), ln_total_n, 0)[:, None])
+
+
+def pick_in_rows(weight_ns: Real, rng: np.random.Generator) -> Integer:
+    """Return one index for each row, drawn by weight."""
+    total_ns = weight_ns.cumsum(axis=1)
+    return (total_ns[:, :-1] <= rng.random((len(total_ns), 1)) * total_ns[:, -1:]).sum(axis=1)

@@ -12,14 +12,12 @@ from mpirift.data.observation import Observation
 from mpirift.data.simulate import describe
 from mpirift.data.spectrum import Spectrum
 from mpirift.errors import NoSignalError
-from mpirift.inference.approach import Foothold, approach
+from mpirift.inference.approach import Seed, approach
 from mpirift.inference.locate import locate
 from mpirift.inference.problem import Problem
-from mpirift.inputs.problem import pose
-from mpirift.lisa.signal import signal_spectra
+from mpirift.inputs.problem import build_problem
 from mpirift.numerics.arrays import Complex
-from mpirift.parameters.binary import BINARY_PARAMETERS, SOURCE_PARAMETERS, Binary, Source
-from mpirift.parameters.prior import LN_CHIRP_MASS
+from mpirift.parameters.parameter import BINARY_PARAMETERS, SOURCE_PARAMETERS, Source
 from mpirift.runtime.pool import Pool
 from mpirift.waveforms.interface import Model
 
@@ -32,7 +30,7 @@ _FAR, _MAX_MOVES = 0.4, 4
 
 @dataclass(frozen=True, eq=False)
 class FollowUp:
-    """A source, with its `lisa_time`, and the stretch of data that it was fitted to."""
+    """A source, with its `lisa_time`, and the segment of data that it was fitted to."""
 
     source: dict[str, float]
     problem: Problem
@@ -42,30 +40,16 @@ class FollowUp:
     @property
     def ln_likelihood(self) -> float:
         """(d|h) - (h|h)/2."""
-        return self._ln_likelihood(self.strain_cf)
+        return self.spectrum.ln_likelihood(self.strain_cf)
 
     @property
     def snr(self) -> float:
         """The root of 2 ln L."""
         return float(np.sqrt(2 * max(self.ln_likelihood, 0.0)))
 
-    def _ln_likelihood(self, strain_cf: Complex) -> float:
-        return float(
-            np.sum(self.spectrum.weight_cf * ((self.spectrum.strain_cf - strain_cf / 2) * strain_cf.conj()).real)
-        )
-
     def gain_over(self, other: Source) -> float:
         """Return how much higher ln L is than that of another source, in the same data."""
-        observation, model, spectrum = self.problem.observation, self.problem.model, self.spectrum
-        waveform = model.generate(
-            Binary.of(other, tuple(model.validity.extra)),
-            observation.reach(spectrum.gain.start, self.problem.prior.lisa_time[1]),
-        )
-        return self.ln_likelihood - self._ln_likelihood(
-            signal_spectra(
-                waveform, model.modes, other, observation.instrument, spectrum.f, spectrum.gain, spectrum.epoch
-            )
-        )
+        return self.ln_likelihood - self.spectrum.ln_likelihood(self.problem.signal(other, self.spectrum))
 
     def is_consistent(self, noise_level: float, mismatch: float) -> bool:
         """Return whether the SNR builds up as the fit predicts, but for noise and a share `mismatch` of SNR^2.
@@ -85,21 +69,23 @@ class FollowUp:
         return bool(chi_squared < noise_level * (n_free + 5 * np.sqrt(2 * n_free)) + mismatch * self.snr**2)
 
 
-def _located(problem: Problem, foothold: Foothold, pool: Pool) -> FollowUp:
-    found = locate(problem, pool, foothold, np.random.default_rng(problem.seed))
-    source = {name: found.reference.best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra, "lisa_time")}
-    return FollowUp(source, problem, found.setup.spectrum, found.setup.best_fit_cf)
+def _located(problem: Problem, seed: Seed, pool: Pool) -> FollowUp:
+    found = locate(problem, pool, seed, np.random.default_rng(problem.seed))
+    source = {
+        name: found.recipe.best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra_names, "lisa_time")
+    }
+    return FollowUp(source, problem, found.likelihood.spectrum, found.likelihood.best_fit_cf)
 
 
 def _posed(config: Config, observation: Observation, model: Model, values: Source) -> Problem:
     """Return the problem for a best fit, whose window suits a rough time, whatever the posterior's will be."""
     config = replace(config, prior=replace(config.prior, time_window=None))
-    return replace(pose(config, observation, model, dict(values)), full_sum=False)
+    return replace(build_problem(config, observation, model, dict(values)), full_sum=False)
 
 
-def _moved_to(values: Source, problem: Problem, foothold: Foothold) -> Source:
-    binary = problem.prior.binary(foothold.intrinsic_d)
-    return {**values, **{name: getattr(binary, name) for name in BINARY_PARAMETERS}, "lisa_time": foothold.lisa_time}
+def _moved_to(values: Source, problem: Problem, seed: Seed) -> Source:
+    binary = problem.prior.binary(seed.intrinsic_d)
+    return {**values, **{name: getattr(binary, name) for name in BINARY_PARAMETERS}, "lisa_time": seed.lisa_time}
 
 
 def fit_from_afar(
@@ -114,18 +100,18 @@ def fit_from_afar(
     # The default prior lies about the start, and a template tells the total mass far better than the chirp mass.
     for _ in range(_MAX_MOVES):
         problem = _posed(config, observation, model, values)
-        foothold = approach(problem)
-        if abs(foothold.intrinsic_d[LN_CHIRP_MASS] - np.log(problem.start.binary.chirp_mass)) < _FAR:
+        seed = approach(problem)
+        if abs(np.log(problem.prior.binary(seed.intrinsic_d).chirp_mass / problem.start.binary.chirp_mass)) < _FAR:
             break
-        values = _moved_to(values, problem, foothold)
-    return _located(problem, foothold, pool)
+        values = _moved_to(values, problem, seed)
+    return _located(problem, seed, pool)
 
 
 def refit(config: Config, observation: Observation, model: Model, source: Source, snr: float, pool: Pool) -> FollowUp:
     """Return the best fit near a `source` that was fitted to slightly different data, or with another model."""
     problem = _posed(config, observation, model, source)
-    intrinsic_d = np.clip(problem.prior.coordinates(problem.start.binary), *problem.prior.bounds_bd)
-    return _located(problem, Foothold(intrinsic_d, problem.start.sky, source["lisa_time"], snr**2 / 2), pool)
+    intrinsic_d = problem.prior.space.confined(problem.prior.point(problem.start.binary))
+    return _located(problem, Seed(intrinsic_d, problem.start.sky, source["lisa_time"], snr**2 / 2), pool)
 
 
 def negated(source: Source) -> Source:
@@ -135,6 +121,6 @@ def negated(source: Source) -> Source:
 
 def digest_without(observation: Observation, model: Model, sources: Iterable[Source]) -> str:
     """Return the digest of the observation less `sources`, in whichever way the subtraction is done."""
-    names = (*SOURCE_PARAMETERS, *model.validity.extra)
+    names = (*SOURCE_PARAMETERS, *model.extra_names)
     parts = sorted(describe(model, {name: source[name] for name in names}) for source in sources)
     return sha256(" less ".join((observation.digest, *parts)).encode()).hexdigest()

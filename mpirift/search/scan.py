@@ -8,14 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 from mpirift.data.observation import Observation
-from mpirift.data.simulate import transform
 from mpirift.data.spectrum import Spectrum
-from mpirift.data.time_series import fast_length
 from mpirift.data.window import Window
 from mpirift.likelihood.matched_filter import MatchedFilter
-from mpirift.lisa.noise import near_null
-from mpirift.lisa.orbits import arm_spread
-from mpirift.lisa.response import CHANNELS
 from mpirift.numerics.arrays import Range, Real
 from mpirift.runtime.pool import Pool
 from mpirift.search.bank import LONGEST, BankTemplate
@@ -49,21 +44,9 @@ class FilterSegment:
         corners = [(first, first + taper, last - taper, last) for first, last in pieces if last - first > 2 * taper]
         if not corners:
             return None
-        window = Window(np.array(corners))
-        first, last = grid.index(window.start), grid.index(window.end)
-        padded = grid.part(first, first + fast_length(int((t_last - t_first) / grid.step) + 2))
-        duration = padded.size * padded.step
-        bins = slice(
-            int(np.ceil(observation.f_min * duration)),
-            min(int(min(f_max, observation.f_max) * duration), padded.size // 2),
-        )
-        f, spans = np.arange(bins.start, bins.stop) / duration, [4 * taper if tdi == 1.5 else ringing] * 2
-        strain_cf = transform(observation.series.strain_ct[:, first:last], padded, window, spans, bins, times[0])
-        used_cf = np.isin(CHANNELS, observation.channels)[:, None] & ~near_null(
-            f, tdi, arm_spread(observation.instrument.orbits), 1 / taper
-        )
-        weight_cf = np.divide(4 / duration, observation.psd(f), out=np.zeros((3, f.size)), where=used_cf)
-        spectrum = Spectrum(f, strain_cf, weight_cf, times[0], window)
+        band, spans = (0.0, f_max), [4 * taper if tdi == 1.5 else ringing] * 2
+        n_samples = int((t_last - t_first) / grid.step) + 2
+        spectrum = Spectrum.of(observation, Window(np.array(corners)), times[0], band, n_samples, spans, 1 / taper)
         return cls(MatchedFilter.of(spectrum, observation.instrument).in_single_precision(), times)
 
     def series(self, band: MatchedFilter, strain_f: np.ndarray) -> tuple[Real, Real]:

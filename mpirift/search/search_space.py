@@ -1,17 +1,17 @@
 """What a configuration asks the search to look for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mpirift.config import Config
-from mpirift.config.search import SearchSection
-from mpirift.config.start import StartSection
+from mpirift.config.sections import SearchSection, StartSection
 from mpirift.data.observation import Observation
-from mpirift.inputs.problem import start_values
+from mpirift.inputs.problem import given_prior, held_names, start_values, with_ranges
 from mpirift.numerics.arrays import Range
-from mpirift.parameters.binary import BINARY_PARAMETERS, HELD, SKY_PARAMETERS, Source, chirp_mass
+from mpirift.parameters.binary import chirp_mass
+from mpirift.parameters.parameter import BINARY_PARAMETERS, PARAMETERS, SKY_PARAMETERS, Source
 from mpirift.search.bank import BankRanges
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import guide_model
@@ -19,7 +19,6 @@ from mpirift.waveforms.registry import guide_model
 _TOTAL_MASS, _ANY_MASS = (1e5, 1e8), (1e2, 1e11)
 #: A start with only a time is searched this far (s) to each side, and one with only masses by this factor.
 _NEAR_TIME, _NEAR_MASS = 6 * 3600.0, 2.0
-_BOUNDED = ("mass_ratio", "spin_1z", "spin_2z")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,52 +42,46 @@ class SearchSpace:
         settings, values = config.search or SearchSection(), start_values(config, observation, model)
         if not {"A", "E"} & set(observation.channels):
             raise config.error("data", "channels", "a search needs A or E")
-        held = [name for group in config.prior.fixed for name in HELD[group]]
-        if missing := [name for name in held if name not in values]:
-            raise config.error(
-                "prior", "fixed", f"holds parameters at the start's values, but [start] lacks {' and '.join(missing)}"
-            )
-        guide = guide_model(model)
+        held, guide, given = (
+            held_names(config, values),
+            guide_model(model),
+            config.parameters("prior", model.extra_names),
+        )
+        bounds = given_prior(config, model).bounds
         ranges: dict[str, Any] = {
-            name: tuple(
-                np.clip(
-                    getattr(config.prior, name) or getattr(model.validity, name), *getattr(guide.validity, name)
-                ).tolist()
-            )
-            for name in _BOUNDED
+            name: tuple(np.clip(bounds[name], *parameter.limits).tolist())
+            for name, parameter in guide.parameters.items()
+            if name in PARAMETERS and name != "chirp_mass"
         }
-        chirp_masses = config.prior.chirp_mass
+        chirp_masses = given.get("chirp_mass")
         if chirp_masses is None and "mass_1" in values:
             near = chirp_mass(values["mass_1"], values["mass_2"])
             chirp_masses = near / _NEAR_MASS, near * _NEAR_MASS
         space = BankRanges(
             chirp_masses or _ANY_MASS, settings.total_mass or (_ANY_MASS if chirp_masses else _TOTAL_MASS), **ranges
         )
-        prior = replace(config.prior, **ranges, extra={} if model.costly else config.prior.extra)
+        known = {name: ends for name, ends in given.items() if name in PARAMETERS or name in guide.parameters}
         first, last = _times(config, settings, observation, values.get("lisa_time"))
         return cls(
             settings,
             (first, last),
             (first, last if last < observation.end_time else np.inf),
             space,
-            {name: values[name] for name in (*held, *model.validity.extra) if name in values},
+            {name: values[name] for name in (*held, *model.extra_names) if name in values},
             guide,
-            replace(config, prior=prior),
+            with_ranges(config, known | ranges, config.prior.time_window),
         )
 
     def start_values(self, source: Source, model: Model) -> dict[str, float]:
         """Return the start for a source that was found, whose fit may lack the model's extra parameters."""
-        held = {name: value for name, value in self.given.items() if name not in model.validity.extra}
+        held = {name: value for name, value in self.given.items() if name not in model.extra_names}
         return {**self.given, **source, **held}
 
     def start_section(self, source: Source, model: Model) -> StartSection:
         """Return the same as a section."""
-        values: dict[str, Any] = self.start_values(source, model)
-        return StartSection(
-            **{name: values[name] for name in (*BINARY_PARAMETERS, *SKY_PARAMETERS)},
-            lisa_time=round(values["lisa_time"], 3),
-            extra={name: values[name] for name in model.validity.extra if name in values},
-        )
+        values = self.start_values(source, model)
+        names = [name for name in (*BINARY_PARAMETERS, *SKY_PARAMETERS, *model.extra_names) if name in values]
+        return StartSection({name: values[name] for name in names} | {"lisa_time": round(values["lisa_time"], 3)})
 
 
 def _times(config: Config, settings: SearchSection, observation: Observation, near: float | None) -> Range:

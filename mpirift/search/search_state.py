@@ -3,11 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from mpirift.io.tables import write_rows
 from mpirift.numerics.arrays import Real
-from mpirift.runtime.checkpoint import Tree
 
 #: A candidate's verdicts.
 MERGER, INSPIRAL, GLITCH, ECHO = "merger", "inspiral only", "glitch", "echo"
@@ -48,33 +45,6 @@ class SearchState:
     def settled(self) -> bool:
         """Whether every merger's fit is the best one, given all the others."""
         return all(merger.settled for merger in self.having(MERGER))
-
-    def to_tree(self) -> Tree:
-        """Return the state."""
-        rows = [
-            np.column_stack([np.full(len(trigger_nd), block), trigger_nd])
-            for block, trigger_nd in self.triggers.items()
-        ]
-        return {
-            "scanned": np.array(sorted(self.triggers), int),
-            "triggers": np.vstack([np.zeros((0, 5)), *rows]),
-            "stale": np.array(sorted(self.stale), int),
-            "sifted": self.sifted,
-            "n_rounds": self.n_rounds,
-            "candidates": {str(i): vars(candidate) for i, candidate in enumerate(self.candidates)},
-        }
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> "SearchState":
-        """Invert `to_tree`."""
-        row_nd = tree["triggers"]
-        return cls(
-            {block: row_nd[row_nd[:, 0] == block, 1:] for block in tree["scanned"].tolist()},
-            set(tree["stale"].tolist()),
-            [Candidate(**values) for values in tree["candidates"].values()],
-            tree["sifted"],
-            tree["n_rounds"],
-        )
 
     def write_table(self, path: Path) -> None:
         """Write the candidates, loudest first."""

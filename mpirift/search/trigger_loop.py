@@ -17,7 +17,8 @@ from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
 from mpirift.likelihood.cumulative_snr import rough_snr
 from mpirift.numerics.arrays import Range, Real
-from mpirift.parameters.binary import BINARY_PARAMETERS, Binary
+from mpirift.parameters.binary import Binary
+from mpirift.parameters.parameter import BINARY_PARAMETERS
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.progress import progress
 from mpirift.search.bank import LONGEST, BankTemplate, build_bank

@@ -9,16 +9,14 @@ m/2 times as much. That leaves the odd modes a common sign, which every model ta
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from mpirift.numerics.arrays import Complex, Range, Real
+from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
+from mpirift.parameters.parameter import Parameter, Source, intrinsic_parameters, own_names
 from mpirift.waveforms.harmonics import Mode
-
-#: How closely a value must match one that a model holds fixed.
-FIXED_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -44,43 +42,13 @@ class Waveform(Protocol):
 
 
 @dataclass(frozen=True)
-class Validity:
-    """Where a model may be used. A range whose ends are equal holds that parameter fixed."""
-
-    mass_ratio: Range = (0.05, 1.0)
-    spin_1z: Range = (-0.99, 0.99)
-    spin_2z: Range = (-0.99, 0.99)
-    #: Further intrinsic parameters. Each becomes a dimension of the grid, with a uniform prior.
-    extra: Mapping[str, Range] = field(default_factory=dict)
-    #: Those of `extra` whose range is one period.
-    periodic: tuple[str, ...] = ()
-    #: Steps for derivatives in those of `extra` whose effect over a small step would drown in the model's jitter.
-    steps: Mapping[str, float] = field(default_factory=dict)
-
-    def violation(self, binary: Binary) -> str | None:
-        """Say which of the binary's parameters is out of range, if any is."""
-        values = {
-            "mass_ratio": binary.mass_2 / binary.mass_1,
-            "spin_1z": binary.spin_1z,
-            "spin_2z": binary.spin_2z,
-            **binary.extra,
-        }
-        ranges = {"mass_ratio": self.mass_ratio, "spin_1z": self.spin_1z, "spin_2z": self.spin_2z, **self.extra}
-        for name, (low, high) in ranges.items():
-            if low == high and not abs(values[name] - low) <= FIXED_TOLERANCE:
-                return f"{name} is {values[name]:.6g}, but the model holds it at {low:.6g}"
-            if low < high and name not in self.periodic and not low - 1e-12 <= values[name] <= high + 1e-12:
-                return f"{name} is {values[name]:.6g}, outside the model's range of {low:.6g} to {high:.6g}"
-        return None
-
-
-@dataclass(frozen=True)
 class Model(ABC):
     """A waveform model with its modes chosen; (2,2) is the first. It can be sent between ranks."""
 
     name: str
     modes: tuple[Mode, ...]
-    validity: Validity = field(default_factory=Validity, kw_only=True)
+    #: The intrinsic parameters, with the limits within which the model may be used.
+    parameters: Mapping[str, Parameter] = field(default_factory=intrinsic_parameters, kw_only=True)
     #: Whether a waveform costs many times a marginal likelihood. Each is then made once and used for many skies.
     costly: bool = field(default=False, kw_only=True)
     #: The model's modes that were not chosen. Some may still be generated, to find the signs of the others.
@@ -92,6 +60,31 @@ class Model(ABC):
     def identity(self) -> str:
         """Text that differs between models whose waveforms differ, wherever their files lie."""
         return " ".join((self.name, *(f"{ell}{m}" for ell, m in self.modes), self.digest)).strip()
+
+    @property
+    def extra_names(self) -> tuple[str, ...]:
+        """The parameters that the model has beyond the masses and spins."""
+        return own_names(self.parameters)
+
+    @property
+    def dominant_mode(self) -> "Model":
+        """The same model with its (2,2) mode alone."""
+        return replace(self, modes=self.modes[:1], unused_modes=self.modes[1:] + self.unused_modes)
+
+    def binary(self, source: Source) -> Binary:
+        """Pick the intrinsic parameters out of `source`."""
+        return Binary.of(source, self.extra_names)
+
+    def violation(self, binary: Binary) -> str | None:
+        """Say which of the binary's parameters is outside the model's limits, if any is."""
+        values = binary.values
+        for name, parameter in self.parameters.items():
+            if not parameter.allows(values[name]):
+                low, high = parameter.limits
+                if parameter.is_fixed:
+                    return f"{name} is {values[name]:.6g}, but the model holds it at {low:.6g}"
+                return f"{name} is {values[name]:.6g}, outside the model's range of {low:.6g} to {high:.6g}"
+        return None
 
     def objection(self, binary: Binary, reach: Reach) -> str | None:
         """Say why an analysis of this much of the binary's signal would be wrong, if it would."""

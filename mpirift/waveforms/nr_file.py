@@ -17,8 +17,8 @@ from scipy.interpolate import BSpline, make_interp_spline
 from mpirift.errors import InputError, WaveformError
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
+from mpirift.parameters.parameter import GROUPS, Parameter, intrinsic_parameters
 from mpirift.waveforms.harmonics import Mode
-from mpirift.waveforms.interface import Validity
 from mpirift.waveforms.lal_models import PHENOM_THM_MODES, TimeDomainModes, strain_scale
 from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
 from mpirift.waveforms.nufft import Edge
@@ -54,7 +54,7 @@ class SimulationModel(TimeDomainModel):
     """One simulation, whose only free intrinsic parameter is the total mass."""
 
     def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[ModeSeries, Edge | None]:
-        if violation := self.validity.violation(binary):
+        if violation := self.violation(binary):
             raise WaveformError(violation)
         series = self.raw_series(binary, modes, 0.0, lead)  # curves have no step
         # Joining as soon as the lead reaches the edge keeps the waveform continuous in the total mass.
@@ -62,9 +62,13 @@ class SimulationModel(TimeDomainModel):
         return series, None if self.eccentric or -lead > join.inner else join
 
     def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
-        total, ratio = binary.mass_1 + binary.mass_2, self.validity.mass_ratio[0]
+        total, ratio = binary.mass_1 + binary.mass_2, self.parameters["mass_ratio"].limits[0]
+        spin_1z, spin_2z = (self.parameters[name].limits[0] for name in GROUPS["spins"])
         simulated = Binary(
-            total / (1 + ratio), total / (1 + ratio) * ratio, self.validity.spin_1z[0], self.validity.spin_2z[0]
+            total / (1 + ratio),
+            total / (1 + ratio) * ratio,
+            spin_1z,
+            spin_2z,
         )
         shared = tuple(mode for mode in modes if mode in PHENOM_THM_MODES)
         strains = dict(zip(shared, TimeDomainModes("IMRPhenomTHM")(simulated, shared, step, lead).strains, strict=True))
@@ -78,7 +82,7 @@ def load_simulation(path: Path) -> SimulationModel:
         with path.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
         with h5py.File(path, locking=False) as file:
-            validity, simulation = _read_binary(file), _read_modes(file)
+            parameters, simulation = _read_binary(file), _read_modes(file)
             # Some files hold text here, such as "<1e-4".
             eccentricity = file.attrs.get("eccentricity")
     except (OSError, KeyError, ValueError, TypeError) as error:
@@ -90,14 +94,14 @@ def load_simulation(path: Path) -> SimulationModel:
         "NR",
         tuple(simulation.splines),
         simulation,
-        validity=validity,
+        parameters=parameters,
         costly=True,
         digest=digest,
         eccentric=isinstance(eccentricity, float | np.floating) and bool(eccentricity > _MAX_ECCENTRICITY),
     )
 
 
-def _read_binary(file: h5py.File) -> Validity:
+def _read_binary(file: h5py.File) -> dict[str, Parameter]:
     spin_1, spin_2, axis = ([float(file.attrs[name + x]) for x in "xyz"] for name in ("spin1", "spin2", "LNhat"))
     if max(np.hypot(x, y) for x, y, _ in (spin_1, spin_2, axis)) > _MAX_TILT or not axis[2] > 0:
         raise ValueError("the spins and the orbital angular momentum must lie along z; precession is not supported")
@@ -108,7 +112,9 @@ def _read_binary(file: h5py.File) -> Validity:
     if file.attrs.get("mass1", 1.0) < file.attrs.get("mass2", 0.0) and delta > 1e-3:
         spin_1, spin_2 = spin_2, spin_1
     ratio = float((1 - delta) / (1 + delta))
-    return Validity((ratio, ratio), (spin_1[2], spin_1[2]), (spin_2[2], spin_2[2]))
+    return intrinsic_parameters(
+        mass_ratio=(ratio, ratio), spin_1z=(spin_1[2], spin_1[2]), spin_2z=(spin_2[2], spin_2[2])
+    )
 
 
 def _read_modes(file: h5py.File) -> _Simulation:

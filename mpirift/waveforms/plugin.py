@@ -7,7 +7,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
@@ -17,96 +17,101 @@ import numpy as np
 
 from mpirift.errors import InputError, WaveformError
 from mpirift.numerics.arrays import Complex, Range, Real
-from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary
+from mpirift.parameters.binary import Binary
+from mpirift.parameters.parameter import (
+    PARAMETERS,
+    SHAPES,
+    Parameter,
+    declared,
+    intrinsic_parameters,
+)
 from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.conventions import PROBE
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel
 from mpirift.waveforms.harmonics import Mode
-from mpirift.waveforms.interface import Model, Validity
+from mpirift.waveforms.interface import Model
 from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
 from mpirift.waveforms.time_domain import TimeDomainModel
 
 Function = TypeVar("Function", bound=Callable)
 
 _MARK = "mpirift_model"
-#: Names that the settings and the results already use. A test compares them with both.
-_TAKEN = {
-    *SOURCE_PARAMETERS,
-    *"model modes catalogue row run time_window distance spins sky fixed".split(),
-    *"chirp_mass mass_ratio symmetric_mass_ratio chi_eff lisa_time lisa_longitude lisa_latitude lisa_psi".split(),
-    *"redshift mass_1_source mass_2_source chirp_mass_source log_likelihood".split(),
-}
+#: Keys of the settings that are no parameters, and stand beside them. A test compares them with the sections.
+_OTHER_KEYS = {"model", "modes", "catalogue", "row", "run", "time_window", "fixed", *SHAPES}
 
 
 def frequency_domain(
-    *, modes: Iterable[Mode] = ((2, 2),), cutoff: float = 0.3, costly: bool = True, **validity: Any
+    *, modes: Iterable[Mode] = ((2, 2),), cutoff: float = 0.3, costly: bool = True, **keywords: Any
 ) -> Callable[[Function], Function]:
     """Mark `function(binary, f)`, which returns {(l, m): spectrum of h_{l,-m} at 1 Mpc}, for ascending f in Hz.
 
-    The spectra end at `cutoff` / (total mass). Other keywords are the fields of `Validity`.
+    The spectra end at `cutoff` / (total mass). Other keywords declare its parameters.
     """
     if not cutoff > PROBE[-1]:
         raise ValueError(f"the cutoff, a frequency times the total mass, must lie above the ringdown at {PROBE[-1]}")
     return _marker(
         lambda plugin, **common: FrequencyDomainModel(raw_modes=plugin.spectra, cutoff=cutoff, costly=costly, **common),
         modes,
-        validity,
+        keywords,
     )
 
 
 def time_domain(
-    *, modes: Iterable[Mode] = ((2, 2),), any_step: bool = False, eccentric: bool = False, **validity: Any
+    *, modes: Iterable[Mode] = ((2, 2),), any_step: bool = False, eccentric: bool = False, **keywords: Any
 ) -> Callable[[Function], Function]:
     """Mark `function(binary, step, f_start)`, which returns times (s) and {(l, m): h_lm at 1 Mpc}.
 
-    The (2,2) mode must start at `f_start` (Hz) or below. Other keywords are the fields of `Validity`.
+    The (2,2) mode must start at `f_start` (Hz) or below. Other keywords declare its parameters.
     """
     return _marker(
         lambda plugin, **common: TimeDomainModel(
             raw_series=plugin.series, any_step=any_step, eccentric=eccentric, costly=True, **common
         ),
         modes,
-        validity,
+        keywords,
     )
 
 
 def _marker(
-    build: Callable[..., Model], modes: Iterable[Mode], ranges: Mapping[str, Any]
+    build: Callable[..., Model], modes: Iterable[Mode], keywords: Mapping[str, Any]
 ) -> Callable[[Function], Function]:
     listed = tuple((int(ell), int(m)) for ell, m in modes)
     if (2, 2) not in listed or not all(ell >= 2 and 0 < m <= ell for ell, m in listed):
         raise ValueError(f"modes must be pairs (l, m) with l >= 2 and 0 < m <= l, (2, 2) among them; got {listed}")
-    validity = _checked(Validity(**ranges))
+    parameters = _declared(**keywords)
 
     def mark(function: Function) -> Function:
-        setattr(function, _MARK, partial(build, modes=tuple(dict.fromkeys(((2, 2), *listed))), validity=validity))
+        setattr(function, _MARK, partial(build, modes=tuple(dict.fromkeys(((2, 2), *listed))), parameters=parameters))
         return function
 
     return mark
 
 
-def _checked(validity: Validity) -> Validity:
-    def within(name: str, bounds: Range, lowest: float = -np.inf, highest: float = np.inf) -> Range:
-        low, high = map(float, bounds)
+def _declared(
+    extra: Mapping[str, Range] | None = None,
+    periodic: str | Sequence[str] = (),
+    steps: Mapping[str, float] | None = None,
+    **ranges: Range,
+) -> dict[str, Parameter]:
+    """Return the parameters that a decorator's keywords describe, or raise ValueError."""
+
+    def checked(name: str, bounds: Range) -> Range:
+        (low, high), (lowest, highest) = map(float, bounds), declared(name).accepted or declared(name).limits
         if not (lowest <= low <= high <= highest and np.isfinite(high - low)):
             raise ValueError(f"{name} needs a finite range (low, high) between {lowest} and {highest}, got {bounds}")
         return low, high
 
-    for name in validity.extra:
-        if name in _TAKEN or not re.fullmatch(r"[a-zA-Z]\w*", name, re.ASCII):
+    extra, steps, periodic = extra or {}, steps or {}, (periodic,) if isinstance(periodic, str) else tuple(periodic)
+    for name in extra:
+        if name in PARAMETERS or name in _OTHER_KEYS or not re.fullmatch(r"[a-zA-Z]\w*", name, re.ASCII):
             raise ValueError(f"{name!r} cannot name an extra parameter: it must be a new name of letters, digits and _")
-    periodic = (validity.periodic,) if isinstance(validity.periodic, str) else tuple(validity.periodic)
-    if not set(periodic) <= set(validity.extra):
-        raise ValueError(f"periodic names {periodic}, but the extra parameters are {tuple(validity.extra)}")
-    if not all(name in validity.extra and 0 < step < np.inf for name, step in validity.steps.items()):
-        raise ValueError(f"steps must give positive numbers for extra parameters, got {validity.steps}")
-    return replace(
-        validity,
-        mass_ratio=within("mass_ratio", validity.mass_ratio, 1e-4, 1),
-        spin_1z=within("spin_1z", validity.spin_1z, -1, 1),
-        spin_2z=within("spin_2z", validity.spin_2z, -1, 1),
-        extra={name: within(name, bounds) for name, bounds in validity.extra.items()},
-        periodic=periodic,
+    if not set(periodic) <= set(extra):
+        raise ValueError(f"periodic names {periodic}, but the extra parameters are {tuple(extra)}")
+    if not all(name in extra and 0 < step < np.inf for name, step in steps.items()):
+        raise ValueError(f"steps must give positive numbers for extra parameters, got {steps}")
+    return intrinsic_parameters(
+        *(Parameter(name, checked(name, ends), name in periodic, step=steps.get(name)) for name, ends in extra.items()),
+        **{name: checked(name, ends) for name, ends in ranges.items()},
     )
 
 

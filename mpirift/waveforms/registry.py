@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mpirift.errors import InputError
+from mpirift.parameters.parameter import Parameter, intrinsic_parameters
 from mpirift.spelling import lookup, suggestion
 from mpirift.waveforms import lal_models, seobnr
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel, RawModes
 from mpirift.waveforms.harmonics import Mode
-from mpirift.waveforms.interface import Model, Validity, split_file, write_modes
+from mpirift.waveforms.interface import Model, split_file, write_modes
 from mpirift.waveforms.lal_models import TimeDomainModes, require_data_file
 from mpirift.waveforms.time_domain import RawSeries, TimeDomainModel
 
@@ -59,11 +60,13 @@ _BUILT_IN = (
         costly=False,
         native=True,
         any_order=True,
-        validity=Validity(mass_ratio=(1 / 18, 1)),
+        parameters=intrinsic_parameters(mass_ratio=(1 / 18, 1)),
     ),
     _in_frequency("IMRPhenomXAS", _DOMINANT, lal_models.phenom_xhm, cutoff=0.3, costly=False, native=True),
     _in_frequency("IMRPhenomXHM", _SIX[:5], lal_models.phenom_xhm, cutoff=0.3, costly=False, native=True),
-    _in_frequency("IMRPhenomHM", _SIX, lal_models.phenom_hm, cutoff=0.45, validity=Validity(mass_ratio=(1 / 18, 1))),
+    _in_frequency(
+        "IMRPhenomHM", _SIX, lal_models.phenom_hm, cutoff=0.45, parameters=intrinsic_parameters(mass_ratio=(1 / 18, 1))
+    ),
     _in_frequency(
         "SEOBNRv4HM_ROM", _FIVE, lal_models.seobnr_v4hm_rom, cutoff=0.45, needs=_data_file("SEOBNRv4HMROM_v1.0.hdf5")
     ),
@@ -83,7 +86,7 @@ _BUILT_IN = (
         _NINE,
         TimeDomainModes("NRHybSur3dq8", f_lowest=2.2e-4),
         any_step=True,
-        validity=Validity(mass_ratio=(1 / 8, 1), spin_1z=(-0.8, 0.8), spin_2z=(-0.8, 0.8)),
+        parameters=intrinsic_parameters(mass_ratio=(1 / 8, 1), spin_1z=(-0.8, 0.8), spin_2z=(-0.8, 0.8)),
         needs=_data_file("NRHybSur3dq8_lal_v1.0.h5"),
     ),
     _in_time("SEOBNRv5HM", _SEVEN, seobnr.seobnr_v5hm, any_step=True, needs=seobnr.require_pyseobnr),
@@ -92,10 +95,8 @@ _BUILT_IN = (
         _SIX,
         seobnr.seobnr_v5ehm,
         eccentric=True,
-        validity=Validity(
-            extra={"eccentricity": (0, 0.2), "anomaly": (0, tau)},
-            periodic=("anomaly",),
-            steps={"eccentricity": 0.008, "anomaly": 0.25},
+        parameters=intrinsic_parameters(
+            Parameter("eccentricity", (0, 0.2), step=0.008), Parameter("anomaly", (0, tau), periodic=True, step=0.25)
         ),
         needs=seobnr.require_pyseobnr,
     ),

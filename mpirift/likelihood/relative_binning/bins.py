@@ -1,4 +1,8 @@
-"""Frequency panels, on each of which a smooth function is replaced by a cubic through four nodes."""
+"""The frequency bins of relative binning. On each, a smooth function is replaced by the cubic through four nodes.
+
+Most codes take a straight line. A cubic lets a hundred bins do at an SNR of thousands. The data's own, much finer
+frequencies are always called Fourier bins.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,25 +14,25 @@ from mpirift.numerics.fastmath import scaled
 from mpirift.numerics.jit import kernel
 
 ORDER = 4
-#: The nodes of a panel that runs from -1 to 1.
+#: The nodes of a bin that runs from -1 to 1.
 NODES = np.polynomial.legendre.leggauss(ORDER)[0]
 #: Turns values at `NODES` into the coefficients of their polynomial, lowest power first.
 POWERS_FROM_NODES = np.linalg.inv(np.vander(NODES, increasing=True))
 
-#: No panel is wider than this fraction of its frequency, nor than `_WIDTH` / (total mass).
+#: No bin is wider than this fraction of its frequency, nor than `_WIDTH` / (total mass).
 _RELATIVE_WIDTH = 0.07
 _WIDTH = 0.005
 
 
 @dataclass(frozen=True, eq=False)
-class Panels:
-    """Adjacent panels between `edges` (Hz)."""
+class Bins:
+    """Adjacent bins between `edges` (Hz)."""
 
     edges: Real
 
     @classmethod
-    def spanning(cls, f_min: float, f_max: float, time_scale: float, fineness: float = 1.0) -> "Panels":
-        """Lay panels for a total mass of `time_scale` seconds. There are `fineness` times the usual number."""
+    def spanning(cls, f_min: float, f_max: float, time_scale: float, fineness: float = 1.0) -> "Bins":
+        """Lay bins for a total mass of `time_scale` seconds. There are `fineness` times the usual number."""
         knee = float(np.clip(_WIDTH / (_RELATIVE_WIDTH * time_scale), f_min, f_max))
         n_low = int(np.ceil(fineness * np.log(knee / f_min) / _RELATIVE_WIDTH))
         n_high = int(np.ceil(fineness * (f_max - knee) * time_scale / _WIDTH))
@@ -36,42 +40,42 @@ class Panels:
 
     @cached_property
     def half_widths(self) -> Real:
-        """Half of each panel's width."""
+        """Half of each bin's width."""
         return np.diff(self.edges) / 2
 
     @cached_property
     def f(self) -> Real:
-        """The nodes, panel by panel."""
+        """The nodes, bin by bin."""
         return self.frequencies(NODES)
 
     def frequencies(self, x: Real) -> Real:
-        """Return the frequencies at the same places, between -1 and 1, on each panel."""
+        """Return the frequencies at the same places, between -1 and 1, on each bin."""
         return (self.edges[:-1, None] + self.half_widths[:, None] * (1 + x)).ravel()
 
     def each(self, x: Real) -> tuple[Integer, Real]:
         """Return the same in the form that `locate` does."""
         return np.repeat(np.arange(self.half_widths.size), x.size), np.tile(x, self.half_widths.size)
 
-    def halved(self, chosen_n: Boolean) -> "Panels":
-        """Return the panels with some of them cut in two."""
-        return Panels(np.union1d(self.edges, (self.edges[:-1] + self.half_widths)[chosen_n]))
+    def halved(self, chosen_n: Boolean) -> "Bins":
+        """Return the bins with some of them cut in two."""
+        return Bins(np.union1d(self.edges, (self.edges[:-1] + self.half_widths)[chosen_n]))
 
     def locate(self, f: Real) -> tuple[Integer, Real]:
-        """Return the panel of each frequency, and its place there between -1 and 1."""
-        panel_f = np.searchsorted(self.edges[1:-1], f, side="right")
-        return panel_f, (f - self.edges[panel_f]) / self.half_widths[panel_f] - 1
+        """Return the bin of each frequency, and its place there between -1 and 1."""
+        bin_f = np.searchsorted(self.edges[1:-1], f, side="right")
+        return bin_f, (f - self.edges[bin_f]) / self.half_widths[bin_f] - 1
 
-    def project(self, places: tuple[Integer, Real], value_rf: Complex, weight_cf: Real) -> Complex:
-        """Return weights on the nodes, shape (row, channel, node), that stand in for a sum over bins.
+    def summarise(self, places: tuple[Integer, Real], value_rf: Complex, weight_cf: Real) -> Complex:
+        """Return summary data: weights by row, channel and node that stand in for a sum over Fourier bins.
 
-        For any g that is cubic on each panel, their sum with g at the nodes equals the sum of
-        value * weight * g over the bins at `places`, which ascend.
+        For any g that is cubic on each bin, their sum with g at the nodes equals the sum of
+        value * weight * g over the Fourier bins at `places`, which ascend.
         """
-        panel_f, x_f = places
+        bin_f, x_f = places
         if not value_rf.shape[1] == weight_cf.shape[1] == x_f.size:
-            raise ValueError("the factors do not match their bins")
-        n_rows, n_channels, first = value_rf.shape[0], weight_cf.shape[0], panel_f[0]
-        bounds = np.searchsorted(panel_f, np.arange(first, panel_f[-1] + 2))
+            raise ValueError("the factors do not match their frequencies")
+        n_rows, n_channels, first = value_rf.shape[0], weight_cf.shape[0], bin_f[0]
+        bounds = np.searchsorted(bin_f, np.arange(first, bin_f[-1] + 2))
         moments = _moments(np.ascontiguousarray(value_rf), np.array(weight_cf, order="C"), x_f, bounds)
         weights = np.zeros((n_rows, n_channels, self.half_widths.size, ORDER), complex)
         weights[:, :, first : first + bounds.size - 1] = moments @ POWERS_FROM_NODES
@@ -81,18 +85,18 @@ class Panels:
 @kernel
 def _moments(value_rf: Complex, weight_cf: Real, x_f: Real, bounds: Integer) -> Complex:
     moments = np.empty((value_rf.shape[0], weight_cf.shape[0], bounds.size - 1, ORDER), np.complex128)
-    for panel in range(bounds.size - 1):
-        x = x_f[bounds[panel] : bounds[panel + 1]]
+    for n in range(bounds.size - 1):
+        x = x_f[bounds[n] : bounds[n + 1]]
         for r in range(value_rf.shape[0]):
-            value = value_rf[r, bounds[panel] : bounds[panel + 1]]
+            value = value_rf[r, bounds[n] : bounds[n + 1]]
             for c in range(weight_cf.shape[0]):
-                weight = weight_cf[c, bounds[panel] : bounds[panel + 1]]
+                weight = weight_cf[c, bounds[n] : bounds[n + 1]]
                 constant = linear = square = cube = 0j
                 for i in range(x.size):
                     constant += scaled(value[i], weight[i])
                     linear += scaled(value[i], weight[i] * x[i])
                     square += scaled(value[i], weight[i] * x[i] * x[i])
                     cube += scaled(value[i], weight[i] * x[i] * x[i] * x[i])
-                out = moments[r, c, panel]
+                out = moments[r, c, n]
                 out[0], out[1], out[2], out[3] = constant, linear, square, cube
     return moments

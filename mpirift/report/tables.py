@@ -1,15 +1,14 @@
-"""Medians and intervals of posteriors."""
+"""Which parameters a report shows, and its table of their medians and intervals."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.binary import BINARY_PARAMETERS, SKY_PARAMETERS
-from mpirift.parameters.intervals import unwrapped
+from mpirift.parameters.intervals import Interval, unwrapped
+from mpirift.parameters.parameter import BINARY_PARAMETERS, SKY_PARAMETERS, declared
+from mpirift.parameters.prior import Prior
 from mpirift.report.page import Table
-from mpirift.report.style import quantity
 
 COMBINED = ("chirp_mass", "mass_ratio", "chi_eff")
 EXTRINSIC = ("luminosity_distance", "iota", *SKY_PARAMETERS, "phase", "psi", "lisa_time")
@@ -23,19 +22,23 @@ def varying(names: Iterable[str], columns: Mapping[str, Real]) -> list[str]:
     return [name for name, share in rounding.items() if np.ptp(columns[name]) > share * abs(columns[name]).max()]
 
 
-def interval_table(posterior: Mapping[str, Real], truth: Mapping[str, float] | None, prior: Mapping[str, Any]) -> Table:
+def interval_table(posterior: Mapping[str, Real], truth: Mapping[str, float] | None, prior: Prior) -> Table:
     """Return the medians and 90% intervals and, where it is known, the truth and the share of samples below it."""
     posterior, truth = (unwrapped(columns, posterior, prior) for columns in (posterior, truth or {}))
     header, rows = ["parameter", "unit", "median", "5%", "95%", *(("truth", "below truth") if truth else ())], []
-    for name in (*BINARY_PARAMETERS, *prior["extra"], *COMBINED, *EXTRINSIC, *_DERIVED):
+    for name in (*BINARY_PARAMETERS, *prior.extra_names, *COMBINED, *EXTRINSIC, *_DERIVED):
         if name not in posterior:
             continue
         is_free = bool(varying([name], posterior))
-        median, low, high = np.quantile(posterior[name], [0.5, 0.05, 0.95])
-        form = f"z.{np.clip(2 - np.floor(np.log10(high - low)), 0, 9):.0f}f" if is_free and high > low else "z.9g"
-        row = [name, quantity(name).plain_unit, format(median, form)]
-        row += [format(low, form), format(high, form)] if is_free else ["fixed", "fixed"]
+        interval = Interval.of(posterior[name])
+        if not is_free:
+            interval = Interval(*[interval.median] * 3)
+        row = [
+            name,
+            declared(name).unit,
+            *(map(interval.text, interval) if is_free else (interval.text(interval.median), "fixed", "fixed")),
+        ]
         if name in truth:
-            row += [format(truth[name], form), f"{np.mean(posterior[name] < truth[name]):.1%}" if is_free else ""]
+            row += [interval.text(truth[name]), f"{np.mean(posterior[name] < truth[name]):.1%}" if is_free else ""]
         rows.append(row + [""] * (len(header) - len(row)))
     return Table(header, rows, 2)

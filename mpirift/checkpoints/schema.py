@@ -1,0 +1,186 @@
+"""The content of a checkpoint, name by name, in the present format.
+
+The names here are the format, and the classes' fields may be renamed freely. To change a name or its meaning in a
+released format, raise `CHECKPOINT_FORMAT` and add a step to `migration.py`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpirift.campaign.injection_record import InjectionRecord
+from mpirift.checkpoints.migration import upgraded
+from mpirift.inference.analysis_state import AnalysisState
+from mpirift.inference.audit import Audit
+from mpirift.inference.prepared_likelihood import Recipe
+from mpirift.likelihood.segment import Segment
+from mpirift.runtime.checkpoint import Checkpoint, Tree
+from mpirift.sampling.grid import Grid
+from mpirift.sampling.mixture import Mixture
+from mpirift.sampling.proposal import Proposal
+from mpirift.sampling.sampler import History, Iteration
+from mpirift.sampling.transport_map import Anchors, TransportMap
+from mpirift.search.search_state import Candidate, SearchState
+
+
+class _Layout(NamedTuple):
+    """How one class is stored: the name of each argument of `make`, in order, and the attribute that it is read from.
+
+    An attribute that is not a plain value comes with its own layout, and a list of such with that in a list.
+    """
+
+    make: Callable[..., Any]
+    entries: dict[str, Any]
+
+    def tree(self, value: Any) -> Tree:
+        """Return nested dicts of arrays and scalars."""
+        tree = {}
+        for name, entry in self.entries.items():
+            attribute, layout = entry if isinstance(entry, tuple) else (entry, None)
+            item = getattr(value, attribute)
+            if isinstance(layout, list):
+                tree[name] = {str(index): layout[0].tree(element) for index, element in enumerate(item)}
+            else:
+                tree[name] = item if layout is None else layout.tree(item)
+        return tree
+
+    def read(self, tree: Tree) -> Any:
+        """Invert `tree`."""
+        arguments = {}
+        for name, entry in self.entries.items():
+            attribute, layout = entry if isinstance(entry, tuple) else (entry, None)
+            if isinstance(layout, list):
+                arguments[attribute] = [layout[0].read(element) for element in tree[name].values()]
+            else:
+                arguments[attribute] = tree[name] if layout is None else layout.read(tree[name])
+        return self.make(**arguments)
+
+
+def _layout(make: Callable[..., Any], same: str = "", **entries: Any) -> _Layout:
+    """`same` lists the stored names that are also those of their attributes."""
+    return _Layout(make, {name: name for name in same.split()} | entries)
+
+
+def _history(names: list[str], **others: Any) -> History:
+    return History(tuple(names), **others)
+
+
+_MIXTURE = _layout(
+    Mixture,
+    weights="weight_k",
+    means="mean_kd",
+    covariances="covariance_kdd",
+    periods="period_d",
+    least_shares="floor_k",
+    anchored="anchored_k",
+)
+_TRANSPORT = _layout(
+    TransportMap,
+    "degree",
+    origin="origin_d",
+    scales="scale_d",
+    anchors=("anchors", _layout(Anchors, places="place_ad", periods="period_d")),
+    offset_means="offset_mean_ad",
+    offset_scales="offset_scale_ad",
+    coefficients="coefficient_dj",
+    widths="width_d",
+)
+_PROPOSAL = _layout(
+    Proposal,
+    fast=("fast", _MIXTURE),
+    transport=("transport", _TRANSPORT),
+    slow=("slow", _MIXTURE),
+    defensive=("defensive", _MIXTURE),
+)
+#: Points have the columns that `coordinates` names, and values are records with named fields.
+_GRID = _layout(
+    Grid, points="point_nsd", seeds="seed_ns", ln_measures="ln_measure_ns", outputs="value_ns", done="done_n"
+)
+_ITERATION = _layout(
+    Iteration,
+    "first_kept effective_samples jsd dominance points efficiency fit_error max_log_likelihood failed_waveforms",
+)
+_HISTORY = _layout(
+    _history,
+    "first_fitted first_valid",
+    coordinates="names",
+    proposal=("proposal", _PROPOSAL),
+    grids=("grids", [_GRID]),
+    iterations=("iterations", [_ITERATION]),
+)
+_RECIPE = _layout(
+    Recipe,
+    "best_fit ln_likelihood refinement",
+    segment=("segment", _layout(Segment, "t_first t_last epoch f_min f_max padding")),
+    best_point="best_d",
+    fiducial_point="fiducial_d",
+)
+_ANALYSIS = _layout(
+    AnalysisState,
+    "n_waveforms n_guide_waveforms seconds",
+    likelihood=("recipe", _RECIPE),
+    sampler=("history", _HISTORY),
+    audits=("audits", [_layout(Audit, "error iteration refinement")]),
+)
+_CANDIDATE = _layout(Candidate, "verdict lisa_time snr t_first t_last source n_refits settled")
+_INJECTION = _layout(
+    InjectionRecord,
+    "index failure seconds ranks snr effective_samples iterations likelihood_evaluations truth quantiles",
+    sample_quantiles="stand_in_sp",
+)
+
+
+def kind_of(checkpoint: Checkpoint) -> str:
+    """Return what wrote a checkpoint: an "analysis", a "search" or a "campaign"."""
+    return next(iter(upgraded(checkpoint)))
+
+
+def analysis_tree(state: AnalysisState) -> Tree:
+    """Return the content of an analysis's checkpoint."""
+    return {"analysis": _ANALYSIS.tree(state)}
+
+
+def read_analysis(checkpoint: Checkpoint) -> AnalysisState:
+    """Invert `analysis_tree`, for a checkpoint of any format."""
+    return _ANALYSIS.read(upgraded(checkpoint)["analysis"])
+
+
+def search_tree(state: SearchState) -> Tree:
+    """Return the content of a search's checkpoint. A row of `triggers` begins with the number of its block."""
+    rows = [np.column_stack([np.full(len(found), block), found]) for block, found in state.triggers.items()]
+    search = {
+        "scanned": np.array(sorted(state.triggers), int),
+        "triggers": np.vstack([np.zeros((0, 5)), *rows]),
+        "stale": np.array(sorted(state.stale), int),
+        "sifted": state.sifted,
+        "n_rounds": state.n_rounds,
+        "candidates": {str(index): _CANDIDATE.tree(item) for index, item in enumerate(state.candidates)},
+    }
+    return {"search": search}
+
+
+def read_search(checkpoint: Checkpoint | None) -> SearchState:
+    """Invert `search_tree`, for a checkpoint of any format, or for none."""
+    if checkpoint is None:
+        return SearchState()
+    tree = upgraded(checkpoint)["search"]
+    block_n, trigger_nd = tree["triggers"][:, 0], tree["triggers"][:, 1:]
+    return SearchState(
+        triggers={block: trigger_nd[block_n == block] for block in tree["scanned"].tolist()},
+        stale=set(tree["stale"].tolist()),
+        candidates=[_CANDIDATE.read(item) for item in tree["candidates"].values()],
+        sifted=tree["sifted"],
+        n_rounds=tree["n_rounds"],
+    )
+
+
+def campaign_tree(records: Mapping[int, InjectionRecord]) -> Tree:
+    """Return the content of a campaign's checkpoint."""
+    return {"campaign": {str(index): _INJECTION.tree(records[index]) for index in sorted(records)}}
+
+
+def read_campaign(checkpoint: Checkpoint | None) -> dict[int, InjectionRecord]:
+    """Invert `campaign_tree`, for a checkpoint of any format, or for none."""
+    tree = {} if checkpoint is None else upgraded(checkpoint)["campaign"]
+    return {int(index): _INJECTION.read(item) for index, item in tree.items()}

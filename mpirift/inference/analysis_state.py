@@ -1,0 +1,35 @@
+"""Everything that an analysis has done so far."""
+
+from dataclasses import dataclass, field
+
+from mpirift.inference.audit import Audit
+from mpirift.inference.prepared_likelihood import Recipe
+from mpirift.sampling.sampler import History
+
+#: The share of the posterior's grid points at which the model may fail.
+MAX_FAILED = 0.005
+
+
+@dataclass
+class AnalysisState:
+    """What a checkpoint holds."""
+
+    recipe: Recipe
+    history: History
+    audits: list[Audit] = field(default_factory=list)
+    #: Waveforms made outside the grids, by the model and by its guide.
+    n_waveforms: int = 0
+    n_guide_waveforms: int = 0
+    #: Wall-clock seconds by stage.
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def audit_error(self) -> float | None:
+        """The largest error that the audits of the present likelihood found, if there has been one."""
+        return max((audit.error for audit in self.audits if audit.iteration >= self.history.first_valid), default=None)
+
+    @property
+    def failed_share(self) -> float:
+        """The share of the posterior's grid points at which the model failed."""
+        kept = self.history.grids[self.history.iterations[-1].first_kept :]
+        return sum(grid.n_failed for grid in kept) / sum(grid.size for grid in kept)

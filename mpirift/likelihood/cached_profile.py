@@ -1,0 +1,75 @@
+"""The profile likelihood as the optimiser's objective, making no waveform twice."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mpirift.likelihood.profile_likelihood import Maker, ProfileLikelihood
+from mpirift.likelihood.templates import Templates
+from mpirift.numerics.arrays import Boolean, Complex, Real
+from mpirift.runtime.pool import Pool
+from mpirift.sampling.optimiser import Slopes
+from mpirift.waveforms.interface import Waveform
+
+
+class ParallelMaker:
+    """Makes a costly model's waveforms, each on a rank of its own, and keeps the latest."""
+
+    def __init__(self, templates: Templates, pool: Pool) -> None:
+        self._templates, self._pool = templates, pool
+        self._made: dict[bytes, Waveform | None] = {}
+        self.n_waveforms = 0
+
+    def __call__(self, points: Sequence[Real]) -> list[Waveform | None]:
+        new = {point.tobytes(): point for point in points if point.tobytes() not in self._made}
+        self._made |= zip(new, self._pool.gather(Templates.optional, self._templates, list(new.values())), strict=True)
+        self.n_waveforms += len(new)
+        waveforms = [self._made[point.tobytes()] for point in points]
+        self._made = dict(list(self._made.items())[-48:])
+        return waveforms
+
+
+class CachedProfile:
+    """Keeps the ratio and its derivatives at each intrinsic point that it has visited."""
+
+    def __init__(self, profile: ProfileLikelihood, make: Maker | None = None) -> None:
+        """With `make`, each waveform is made together with its neighbours, so that many ranks are busy at once."""
+        self.profile, self.space, self._make = profile, profile.space, make
+        self._ratios: dict[bytes, Complex | None] = {}
+        self._derivatives: dict[bytes, dict[int, Complex]] = {}
+        self.n_waveforms = 0
+
+    def at(self, point_d: Real, free_d: Boolean) -> "CachedProfile":
+        """Return one that can be sent to other ranks, and needs no new waveform for any sky at this point."""
+        other, key = CachedProfile(self.profile), point_d[self.space.slow_d].tobytes()
+        other._ratios[key] = self.ratio(point_d, free_d)
+        other._derivatives[key] = self._derivatives.get(key, {})
+        return other
+
+    def ratio(self, point_d: Real, free_d: Boolean | None = None) -> Complex | None:
+        """Return a point's ratio, or None where the model fails. With `free_d`, find its derivatives too."""
+        profile, intrinsic_d = self.profile, point_d[self.space.slow_d]
+        key, neighbours = intrinsic_d.tobytes(), []
+        if free_d is not None and key not in self._derivatives:
+            neighbours = profile.neighbours(intrinsic_d, free_d[self.space.slow_d])
+        points = neighbours if key in self._ratios else [intrinsic_d, *neighbours]
+        waveforms = self._make(points) if self._make and points else list(map(profile.templates.optional, points))
+        self.n_waveforms += len(points)
+        if key not in self._ratios:
+            self._ratios[key] = profile.ratio(waveforms.pop(0))
+        if neighbours and (ratio_mf := self._ratios[key]) is not None:
+            self._derivatives[key] = profile.derivatives(ratio_mf, neighbours, waveforms)
+        return self._ratios[key]
+
+    def value(self, point_d: Real, free_d: Boolean) -> np.void | None:
+        """Return the maximum over the extrinsic parameters."""
+        ratio_mf = self.ratio(point_d, free_d if self._make else None)
+        return None if ratio_mf is None else self.profile.over_sky(ratio_mf, point_d[None, self.space.fast_d])[0]
+
+    def slopes(self, point_d: Real, value: np.void, free_d: Boolean) -> Slopes:
+        """Return the gradient and the Fisher matrix."""
+        intrinsic_is_free = free_d[self.space.slow_d].any()
+        ratio_mf = self.ratio(point_d, free_d if intrinsic_is_free else None)
+        assert ratio_mf is not None
+        derivatives = self._derivatives[point_d[self.space.slow_d].tobytes()] if intrinsic_is_free else {}
+        return self.profile.slopes(point_d, value, ratio_mf, derivatives)
