@@ -4,7 +4,7 @@ import lal
 import numpy as np
 from scipy.special import logsumexp
 
-from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
+from mpirift.likelihood.marginalisation.marginaliser import COLUMNS, Marginaliser
 from mpirift.likelihood.overlaps import NodeSum
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument, Track, mode_responses
@@ -38,8 +38,11 @@ class Toy:
     """One source in 400 frequency bins of coloured noise, scaled to a given SNR."""
 
     def __init__(self, model, snr, iota, seed, lisa_latitude=0.6, delay=0.0, noise=1.0, binary=None):
-        rng, self.model, instrument = np.random.default_rng(seed), load_model(model), Instrument()
-        self.f, self.delay = np.geomspace(3e-4, 1.2e-2, 400), delay
+        rng = np.random.default_rng(seed)
+        instrument = Instrument()
+        self.model = load_model(model)
+        self.f = np.geomspace(3e-4, 1.2e-2, 400)
+        self.delay = delay
         waveform = self.model.generate(binary or Binary(3e6, 1e6, 0.5, 0.1), Reach(3e-4, 1e6))
         self.strain_mf = waveform.spectra(self.f)
         self.track = Track.of(instrument, self.f, waveform.times(self.f), 1e7)
@@ -70,13 +73,14 @@ class Toy:
         nodes = NodeSum.of(self.track, (self.weight_cf * self.data_cf)[None], self.weight_cf[None])
         return nodes.overlaps(self.strain_mf, *self.sky)
 
-    def product(self, seed, distances=WIDE_DISTANCES, delays=WIDE_DELAYS):
-        """The marginaliser's columns, under a prior uniform in distance."""
+    def marginalised(self, seeds, distances=WIDE_DISTANCES, delays=WIDE_DELAYS):
+        """The marginaliser's columns by name, each with the shape of `seeds`, under a prior uniform in distance."""
         marginaliser = Marginaliser(
             self.model.modes, self.f, delays, distances, np.full(2, -np.log(np.ptp(distances))), self.bandwidth
         )
         overlaps = self.overlaps()
-        return np.array([marginaliser(overlaps, int(one)) for one in np.ravel(seed)]).reshape(*np.shape(seed), -1)
+        rows = np.array([marginaliser(overlaps, int(seed)) for seed in np.ravel(seeds)])
+        return {name: column.reshape(np.shape(seeds))[()] for name, column in zip(COLUMNS, rows.T)}
 
     def _ln_integrand(self, iota, phase, delay, with_prior):
         """ln of the integral over distance and polarisation: a Gaussian in (cos 2 psi, sin 2 psi) / D, times D^3."""
@@ -103,11 +107,12 @@ class Toy:
 
     def ln_marginal(self, n_points=48):
         """The midpoint rule on each quarter of the phase, in a box that shrinks on to the peak."""
-        parts, reach = [], 12 * self.time_width
+        parts = []
+        radius = 12 * self.time_width
         for quarter in range(1 if self.model.modes == ((2, 2),) else 4):
             middle = self.truth[1] + quarter * np.pi / 2
             box = np.array(
-                [[0, np.pi], [middle - np.pi / 4, middle + np.pi / 4], [self.delay - reach, self.delay + reach]]
+                [[0, np.pi], [middle - np.pi / 4, middle + np.pi / 4], [self.delay - radius, self.delay + radius]]
             )
             for zoom, size in enumerate((24,) * 20 + (n_points,)):
                 step = np.ptp(box, axis=1) / size
@@ -115,9 +120,8 @@ class Toy:
                 ln_value = self._ln_integrand(*axes, with_prior=size == n_points)
                 places = np.argwhere(ln_value > ln_value.max() - 14)
                 margin = np.maximum(2, 6 - np.ptp(places, axis=0))  # wider while the peak is unresolved
-                margin[[False, zoom < 7, zoom < 18]] = (
-                    size  # the best phase moves with iota, and the best time with both
-                )
+                # The best phase moves with iota, and the best time with both, so those axes shrink later.
+                margin[[False, zoom < 7, zoom < 18]] = size
                 box = (
                     box[:, :1]
                     + step[:, None] * np.clip([places.min(0) - margin, places.max(0) + 1 + margin], 0, size).T

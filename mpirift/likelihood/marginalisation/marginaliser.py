@@ -1,28 +1,27 @@
 """The likelihood marginalised over distance, polarisation, inclination, phase and time.
 
-It is an importance-weighted lattice sum in all five, so every approximation in it costs precision and not accuracy.
-The (2,2) mode's free amplitudes place the peak, and its copies a quarter turn apart in phase; each copy is
-integrated over its own quarter of the sphere of viewing directions.
+1. Find the arrival time with the F-statistic, and expand the overlaps in a Taylor series about it.
+2. Propose cells on the sphere of orientations (iota, phase).
+3. Maximise ln L in each cell that may matter.
+4. Integrate over those cells, and draw one point from the posterior of the five parameters.
+
+The last step is importance sampling in all five, so an approximation in the others costs precision and not accuracy.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.likelihood.marginalisation.amplitudes import (
-    first_guess,
-    free_amplitudes,
-    inclination_tension,
-    pattern_signs,
-    phase_tensions,
-)
-from mpirift.likelihood.marginalisation.arrival import expand, find_arrival, whitener
-from mpirift.likelihood.marginalisation.distance_psi import Scene, best_fit
-from mpirift.likelihood.marginalisation.orientation import Blob, Patch, climb, integrate, polar_cap
+from mpirift.likelihood.marginalisation.cells import Cells, cell_at, pattern_signs, propose_cells
+from mpirift.likelihood.marginalisation.f_statistic import Arrival, expand_in_time, find_arrival, inverse_cholesky
+from mpirift.likelihood.marginalisation.lattice import integrate_cell
+from mpirift.likelihood.marginalisation.local_gaussian import LocalGaussian, ln_area, maximise_in_cell, split_polar_cap
+from mpirift.likelihood.marginalisation.projection import ExtrinsicPoint, Workspace, maximise_at_orientation
 from mpirift.likelihood.overlaps import Overlaps
-from mpirift.numerics.arrays import Complex, Integer, Real
+from mpirift.numerics.arrays import Complex, Integer, Range, Real
 from mpirift.numerics.fastmath import angle_of
 from mpirift.numerics.jit import helper, kernel
 from mpirift.waveforms.harmonics import Mode, helicity_patterns
@@ -34,18 +33,41 @@ LN_MARGINAL, LN_LIKELIHOOD, DISTANCE, IOTA, PHASE, PSI, DELAY = range(len(COLUMN
 #: In place of a seed: maximise, and return the best ln L in both of the first columns.
 MAXIMISE = -1
 
-#: A patch whose estimated integral is this far below the largest, in its logarithm, is left out.
+#: A cell whose estimated integral is this far below the largest, in its logarithm, is left out.
 _NEGLIGIBLE = 9.0
-#: A polar cap this far below it is left to the tails of its patch's lattice.
+#: A polar cap this far below the largest gets no lattice of its own. The tails of its cell's lattice cover it.
 _NEGLIGIBLE_CAP = 5.0
-#: A patch is ruled out by this part of the least loss that the free amplitudes give it, which is linear in time.
-_CAUTION = 0.5
-#: How often the series in time may be centred anew.
-_MAX_MOVES = 6
-#: Below this share of SNR^2, the (2,2) mode no longer decides where the peaks are.
-_OUTSHONE = 0.45
-#: The series is cut where a term changes ln L by less than this at the edge of its reach, or at this length.
-_TOLERANCE, _MAX_TERMS = 0.02, 24
+#: The Taylor series ends with a term that changes ln L by less than this at its radius, or at this length.
+_SERIES_TOLERANCE = 0.02
+_MAX_TERMS = 24
+#: How often the series may be moved to a new centre.
+_MAX_RECENTRINGS = 6
+
+
+class _Constants(NamedTuple):
+    """What the compiled code needs of a `Marginaliser`. See that and `Workspace` for the fields."""
+
+    f: Real
+    azimuthal_m: Integer
+    pattern_kj: Real
+    sign_k: Real
+    ln_prior: Real
+    delay_range: Range
+    inverse_distance_range: Range
+    bandwidth: float
+    expected: float
+    offset: float
+
+
+class _CellPeaks(NamedTuple):
+    """The peak in each cell (axis n)."""
+
+    #: The fields of its `LocalGaussian`.
+    gaussian_nd: Real
+    #: ln of its rough integral, or its ln L when maximising. It is -inf in a cell that was ruled out.
+    ln_mass_n: Real
+    #: The cell in which that is largest.
+    best: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,178 +89,194 @@ class Marginaliser:
     #: Added to ln L.
     offset: float = 0.0
 
-    @cached_property
-    def _arguments(self) -> tuple:
-        pattern_kj = helicity_patterns(self.modes)
-        distances = np.geomspace(*self.distance_range, self.ln_distance_prior.size)
-        ln_prior = (self.ln_distance_prior + 2 * np.log(distances))[::-1].copy()
-        scalars = (
-            *self.delay_range,
-            1 / self.distance_range[1],
-            1 / self.distance_range[0],
-            self.bandwidth,
-            self.expected,
-            self.offset,
-        )
-        return (
-            self.f,
-            np.array([m for _, m in self.modes]),
-            pattern_kj,
-            pattern_signs(pattern_kj),
-            ln_prior,
-            *map(float, scalars),
-        )
-
     def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
         """Return the `COLUMNS`: ln L_marg, and one draw from the posterior of the five. `seed` is below 2^32."""
         if overlaps.data_kf.shape != (2 * len(self.modes), self.f.size):
             raise ValueError("the overlaps are not those of these modes and frequencies")
-        return _marginalise(overlaps.data_kf, overlaps.template_kk, seed, *self._arguments)
+        return _marginalise(overlaps.data_kf, overlaps.template_kk, seed, self._plain_constants)
 
     def free_height(self, overlaps: Overlaps) -> float:
-        """Return the best ln L at any time, when every mode and helicity has an amplitude of its own."""
+        """Return the F-statistic at its best time: ln L when every mode and helicity has an amplitude of its own."""
+        delay_range, bandwidth = self._constants.delay_range, self._constants.bandwidth
+        arrival = find_arrival(overlaps.data_kf, inverse_cholesky(*overlaps), self.f, delay_range, bandwidth, np.inf)
+        return arrival.f_statistic
+
+    @cached_property
+    def _constants(self) -> _Constants:
+        pattern_kj = helicity_patterns(self.modes)
         earliest, latest = map(float, self.delay_range)
-        return find_arrival(overlaps.data_kf, whitener(*overlaps), self.f, earliest, latest, self.bandwidth, np.inf)[1]
+        nearest, furthest = map(float, self.distance_range)
+        distances = np.geomspace(nearest, furthest, self.ln_distance_prior.size)
+        return _Constants(
+            f=self.f,
+            azimuthal_m=np.array([m for _, m in self.modes]),
+            pattern_kj=pattern_kj,
+            sign_k=pattern_signs(pattern_kj),
+            ln_prior=(self.ln_distance_prior + 2 * np.log(distances))[::-1].copy(),
+            delay_range=(earliest, latest),
+            inverse_distance_range=(1 / furthest, 1 / nearest),
+            bandwidth=float(self.bandwidth),
+            expected=float(self.expected),
+            offset=float(self.offset),
+        )
 
-
-@helper
-def _patch(index: int, n_bands: int, sector: float, phase: float) -> Patch:
-    band, middle = index % n_bands, phase + index // n_bands * sector
-    return Patch(band * np.pi / n_bands, (band + 1) * np.pi / n_bands, middle - sector / 2, middle + sector / 2)
+    @cached_property
+    def _plain_constants(self) -> tuple:
+        return tuple(self._constants)
 
 
 @kernel
-def _marginalise(
-    data_kf: Complex,
-    template_kk: Complex,
-    seed: int,
-    f: Real,
-    order_m: Integer,
-    pattern_kj: Real,
-    sign_k: Real,
-    ln_prior: Real,
-    earliest: float,
-    latest: float,
-    faintest: float,
-    brightest: float,
-    bandwidth: float,
-    expected: float,
-    offset: float,
-) -> Real:
-    out = np.zeros(len(COLUMNS))
-    out[LN_MARGINAL], out[LN_LIKELIHOOD], out[DISTANCE] = -np.inf, -np.inf, 1 / faintest
-    whitener_kk = whitener(data_kf, template_kk)
-    arrival, height, time_width = find_arrival(data_kf, whitener_kk, f, earliest, latest, bandwidth, expected)
-    if not 0 < height < np.inf:
-        return out
+def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, plain: tuple) -> Real:
+    constants = _Constants(*plain)
     sampling = seed != MAXIMISE
-    quadrupole = True
-    for m in order_m:
-        quadrupole = quadrupole and m == 2
-    reach = min(8 * time_width + (0.0 if sampling else 0.06 / bandwidth), 1 / bandwidth)
-    series_kj = np.empty((len(data_kf), _MAX_TERMS), np.complex128)
-    # No coefficient is much larger than the amplitude with which the (2,2) mode alone would reach this height.
-    negligible = _TOLERANCE * math.sqrt(min(template_kk[0, 0].real, template_kk[1, 1].real) / (2 * height))
-    # Away from the true masses and sky, the modes tied together prefer another time than the free ones do.
-    for attempt in range(_MAX_MOVES + 1):
-        for _ in range(8):
-            n_terms = expand(data_kf, f, arrival, reach, negligible, series_kj)
-            if n_terms < _MAX_TERMS:
-                break
-            reach /= 2  # the series has not converged
-        scene = Scene(
-            series_kj,
-            n_terms,
-            template_kk,
-            order_m,
-            pattern_kj,
-            max(earliest - arrival, -reach),
-            min(latest - arrival, reach),
-            time_width,
-            faintest,
-            brightest,
-            ln_prior,
-            np.empty(len(data_kf), np.complex128),
-            np.empty(_MAX_TERMS, np.complex128),
-        )
-        if attempt == 0:
-            amplitudes = free_amplitudes(whitener_kk, series_kj, time_width)
-            iota, phase, weak_snr_squared, snr_squared = first_guess(amplitudes, template_kk)
-            # With one polarisation barely seen, the (2,2) mode leaves room for several peaks in inclination.
-            # Higher modes that hold most of the signal make more of them, and more in phase too.
-            outshone = not quadrupole and snr_squared < _OUTSHONE * 2 * height
-            n_bands, n_sectors = 3 if weak_snr_squared < 60 or outshone else 1, 12 if outshone else 4
-            n_patches, sector = n_bands * (1 if quadrupole else n_sectors), 2 * np.pi / n_sectors
-            blob_nd, ln_size_n, ceiling_n = np.empty((n_patches, 5)), np.empty(n_patches), np.empty(n_patches)
-            by_sector, likeliest = phase_tensions(amplitudes, order_m, sign_k, phase, n_sectors), 0
-            for n in range(n_patches):
-                patch = _patch(n, n_bands, sector, phase)
-                tension = max(by_sector[n // n_bands], inclination_tension(amplitudes, patch.iota_min, patch.iota_max))
-                ceiling_n[n] = height - _CAUTION * tension**2 / 2
-                if ceiling_n[n] > ceiling_n[likeliest]:
-                    likeliest = n
-        top = likeliest
-        for turn in range(n_patches):
-            n = (likeliest + turn) % n_patches
-            # A peak above the free fit shows that the amplitudes' weak prior held that back, and voids the ceilings.
-            if turn and ceiling_n[n] + _NEGLIGIBLE < ln_size_n[top] < height + 3:
-                ln_size_n[n] = -np.inf
-                continue
-            patch = _patch(n, n_bands, sector, phase)
-            ln_size_n[n], blob = climb(
-                scene, patch, iota, patch.phase_min + sector / 2, min(0.7 / math.sqrt(height), 0.2), sampling
-            )
-            if sampling:
-                ln_size_n[n] += math.log(blob.iota_width * blob.phase_width)
-            for d in range(5):
-                blob_nd[n, d] = blob[d]
-            if ln_size_n[n] > ln_size_n[top]:
-                top = n
-        ln_l, time, xi = best_fit(scene, blob_nd[top, 0], blob_nd[top, 1])
-        if attempt == _MAX_MOVES or not abs(time) > max(reach - 5 * time_width, 0.4 * reach):
-            break
-        arrival, reach = arrival + time, max(reach, 0.1 / bandwidth)
+    bandwidth = constants.bandwidth
+    inverse_cholesky_kk = inverse_cholesky(data_kf, template_kk)
+    arrival = find_arrival(
+        data_kf, inverse_cholesky_kk, constants.f, constants.delay_range, bandwidth, constants.expected
+    )
+    if not 0 < arrival.f_statistic < np.inf:
+        return _columns(constants, -np.inf, ExtrinsicPoint(0.0, 0.0, 0.0, 0j, 0.0), 0.0)
 
-    sample_d, trial_d = np.zeros(6), np.zeros(6)
-    if sampling:
-        np.random.seed(seed)
-        ln_total, ln_whole = -np.inf, -np.inf
-        for n in range(n_patches):
-            ln_whole = np.logaddexp(ln_whole, ln_size_n[n])
-        for n in range(n_patches):
-            if ln_size_n[n] > ln_size_n[top] - _NEGLIGIBLE:
-                patch, ln_size = _patch(n, n_bands, sector, phase), ln_size_n[n]
-                blob = Blob(blob_nd[n, 0], blob_nd[n, 1], blob_nd[n, 2], blob_nd[n, 3], blob_nd[n, 4])
-                rest, cap, cap_blob, ln_cap_size = polar_cap(scene, patch, blob)
-                capped = ln_cap_size > ln_size_n[top] - _NEGLIGIBLE_CAP
-                for _ in range(2 if capped else 1):
-                    ln_part = integrate(
-                        scene,
-                        rest if capped else patch,
-                        blob,
-                        math.exp(min(ln_size - ln_whole, 0.0)),
-                        min(5 / height + 1 / weak_snr_squared, 0.3),
-                        trial_d,
-                    )
-                    ln_total = np.logaddexp(ln_total, ln_part)
-                    if np.random.random() < math.exp(ln_part - ln_total):
-                        sample_d, trial_d = trial_d, sample_d
-                    rest, blob, ln_size = cap, cap_blob, ln_cap_size
-        iota, phase, time, xi, ln_l = (
-            sample_d[0],
-            sample_d[1],
-            sample_d[2],
-            complex(sample_d[3], sample_d[4]),
-            sample_d[5],
-        )
-        if quadrupole:
-            turns = int(4 * np.random.random())
-            ln_total, phase, xi = ln_total + math.log(4.0), phase + turns * np.pi / 2, -xi if turns % 2 else xi
-        ln_total -= math.log(latest - earliest)
-    else:
-        iota, phase, ln_total = blob_nd[top, 0], blob_nd[top, 1], ln_l
-    if abs(ln_total) < np.inf:
-        ln_total, ln_l = ln_total + offset, ln_l + offset
-        out[LN_MARGINAL], out[LN_LIKELIHOOD], out[DISTANCE], out[IOTA] = ln_total, ln_l, 1 / abs(xi), iota
-        out[PHASE], out[PSI], out[DELAY] = phase % (2 * np.pi), angle_of(xi) / 2 % np.pi, arrival + time
+    radius = min(8 * arrival.time_width + (0.0 if sampling else 0.06 / bandwidth), 1 / bandwidth)
+    workspace = _expand(data_kf, template_kk, constants, arrival, arrival.time, radius)
+    cells = propose_cells(workspace, inverse_cholesky_kk, arrival, constants.sign_k)
+
+    # Away from the true masses and sky, ln L peaks at another time than the F-statistic, and the series must follow.
+    n_recentrings = 0
+    while True:
+        peaks = _maximise_cells(workspace, cells, arrival.f_statistic, sampling)
+        peak = _gaussian_at(peaks, peaks.best)
+        point = maximise_at_orientation(workspace, peak.iota, peak.phase)
+        safe_radius = max(workspace.radius - 5 * arrival.time_width, 0.4 * workspace.radius)
+        if n_recentrings == _MAX_RECENTRINGS or not abs(point.time) > safe_radius:
+            break
+        radius = max(workspace.radius, 0.1 / bandwidth)
+        workspace = _expand(data_kf, template_kk, constants, arrival, workspace.centre + point.time, radius)
+        n_recentrings += 1
+    if not sampling:
+        return _columns(constants, point.ln_likelihood, point, workspace.centre)
+
+    np.random.seed(seed)
+    ln_integral, point = _integrate_cells(workspace, cells, peaks, arrival.f_statistic)
+    earliest, latest = constants.delay_range
+    return _columns(constants, ln_integral - math.log(latest - earliest), point, workspace.centre)
+
+
+@helper
+def _expand(
+    data_kf: Complex, template_kk: Complex, constants: _Constants, arrival: Arrival, centre: float, radius: float
+) -> Workspace:
+    """Expand the overlaps about the time `centre`. The radius is halved until the series converges."""
+    # No |c_k| / D is much larger than the amplitude with which the (2,2) mode alone would give this F-statistic.
+    inverse_amplitude = math.sqrt(min(template_kk[0, 0].real, template_kk[1, 1].real) / (2 * arrival.f_statistic))
+    series_kj = np.empty((len(data_kf), _MAX_TERMS), np.complex128)
+    n_terms = 0
+    for _ in range(8):
+        n_terms = expand_in_time(data_kf, constants.f, centre, radius, _SERIES_TOLERANCE * inverse_amplitude, series_kj)
+        if n_terms < _MAX_TERMS:
+            break
+        radius /= 2
+    return Workspace(
+        series_kj=series_kj,
+        n_terms=n_terms,
+        centre=centre,
+        radius=radius,
+        template_kk=template_kk,
+        azimuthal_m=constants.azimuthal_m,
+        pattern_kj=constants.pattern_kj,
+        earliest=max(constants.delay_range[0] - centre, -radius),
+        latest=min(constants.delay_range[1] - centre, radius),
+        time_width=arrival.time_width,
+        min_inverse_distance=constants.inverse_distance_range[0],
+        max_inverse_distance=constants.inverse_distance_range[1],
+        ln_prior=constants.ln_prior,
+        coefficient_k=np.empty(len(data_kf), np.complex128),
+        overlap_j=np.empty(_MAX_TERMS, np.complex128),
+    )
+
+
+@helper
+def _maximise_cells(workspace: Workspace, cells: Cells, f_statistic: float, sampling: bool) -> _CellPeaks:
+    """Find the peak of each cell, the likeliest first. Skip those whose bound on ln L is far below the best peak."""
+    n_cells = len(cells.bounds_nd)
+    gaussian_nd = np.empty((n_cells, 5))
+    ln_mass_n = np.empty(n_cells)
+    width = min(0.7 / math.sqrt(f_statistic), 0.2)  # about 1 / SNR
+    best = cells.likeliest
+    for n_done in range(n_cells):
+        n = (cells.likeliest + n_done) % n_cells
+        # ln L can exceed F only if the prior that regularises F has lowered it, and then the bounds do not hold.
+        if n_done and cells.max_ln_likelihood_n[n] + _NEGLIGIBLE < ln_mass_n[best] < f_statistic + 3:
+            ln_mass_n[n] = -np.inf
+            continue
+        iota, phase = cells.start_nd[n, 0], cells.start_nd[n, 1]
+        value, gaussian = maximise_in_cell(workspace, cell_at(cells, n), iota, phase, width, sampling)
+        ln_mass_n[n] = value + ln_area(gaussian) if sampling else value
+        for d in range(5):
+            gaussian_nd[n, d] = gaussian[d]
+        if ln_mass_n[n] > ln_mass_n[best]:
+            best = n
+    return _CellPeaks(gaussian_nd, ln_mass_n, best)
+
+
+@helper
+def _gaussian_at(peaks: _CellPeaks, n: int) -> LocalGaussian:
+    row = peaks.gaussian_nd[n]
+    return LocalGaussian(row[0], row[1], row[2], row[3], row[4])
+
+
+@helper
+def _integrate_cells(
+    workspace: Workspace, cells: Cells, peaks: _CellPeaks, f_statistic: float
+) -> tuple[float, ExtrinsicPoint]:
+    """Return ln of the integral over the sphere, without the prior on time, and one point drawn by its weight."""
+    weight_variance = min(5 / f_statistic + 1 / cells.weak_snr_squared, 0.3)
+    ln_largest = peaks.ln_mass_n[peaks.best]
+    ln_estimate = -np.inf
+    for ln_mass in peaks.ln_mass_n:
+        ln_estimate = np.logaddexp(ln_estimate, ln_mass)
+
+    ln_total = -np.inf
+    drawn = ExtrinsicPoint(0.0, 0.0, 0.0, 0j, 0.0)
+    for n in range(peaks.ln_mass_n.size):
+        if not peaks.ln_mass_n[n] > ln_largest - _NEGLIGIBLE:
+            continue
+        whole, peak = cell_at(cells, n), _gaussian_at(peaks, n)
+        rest, cap, plateau, ln_cap_mass = split_polar_cap(workspace, whole, peak)
+        split = ln_cap_mass > ln_largest - _NEGLIGIBLE_CAP
+        parts = (rest if split else whole, peak, peaks.ln_mass_n[n]), (cap, plateau, ln_cap_mass)
+        for i in range(2 if split else 1):
+            cell, gaussian, ln_mass = parts[i]
+            share = math.exp(min(ln_mass - ln_estimate, 0.0))
+            ln_part, point = integrate_cell(workspace, cell, gaussian, share, weight_variance)
+            ln_total = np.logaddexp(ln_total, ln_part)
+            if np.random.random() < math.exp(ln_part - ln_total):
+                drawn = point
+    if cells.fourfold:
+        return ln_total + math.log(4.0), _quarter_turned(drawn, int(4 * np.random.random()))
+    return ln_total, drawn
+
+
+@helper
+def _quarter_turned(point: ExtrinsicPoint, n_turns: int) -> ExtrinsicPoint:
+    """Return a point with the same signal in modes of m = 2. A quarter turn in phase flips their sign, as -xi does."""
+    xi = -point.xi if n_turns % 2 else point.xi
+    return ExtrinsicPoint(point.iota, point.phase + n_turns * np.pi / 2, point.time, xi, point.ln_likelihood)
+
+
+@helper
+def _columns(constants: _Constants, ln_marginal: float, point: ExtrinsicPoint, centre: float) -> Real:
+    """Return the `COLUMNS`. Where the integral is not finite they give zero likelihood, at the greatest distance."""
+    out = np.zeros(len(COLUMNS))
+    if not abs(ln_marginal) < np.inf:
+        out[LN_MARGINAL] = out[LN_LIKELIHOOD] = -np.inf
+        out[DISTANCE] = 1 / constants.inverse_distance_range[0]
+        return out
+    out[LN_MARGINAL] = ln_marginal + constants.offset
+    out[LN_LIKELIHOOD] = point.ln_likelihood + constants.offset
+    out[DISTANCE] = 1 / abs(point.xi)
+    out[IOTA] = point.iota
+    out[PHASE] = point.phase % (2 * np.pi)
+    out[PSI] = angle_of(point.xi) / 2 % np.pi
+    out[DELAY] = centre + point.time
     return out

@@ -1,0 +1,257 @@
+"""The likelihood at one orientation (iota, phase), as a function of time, distance and polarisation.
+
+With xi = exp(2 i psi) / D it is Gaussian in xi:
+
+    ln L = Re(conj(xi) V(t)) - (N |xi|^2 + Re(K conj(xi)^2)) / 2.
+
+V, N and K are the overlaps Q and U projected on the orientation's harmonics. K is zero if LISA is equally sensitive
+to both polarisations, and |K| = N if it sees only one.
+"""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from mpirift.numerics.arrays import Complex, Integer, Real
+from mpirift.numerics.fastmath import dot, phasor, scaled
+from mpirift.numerics.jit import helper, kernel
+
+_NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((i + 0.5) / 2048) for i in range(2048)])
+_ROOT_TWO, _ROOT_TWO_PI = math.sqrt(2), math.sqrt(2 * math.pi)
+
+
+class Workspace(NamedTuple):
+    """What all orientations share at one grid point."""
+
+    #: The Taylor series of Q_k about the time `centre`, which holds within `radius` of it. Other times count from it.
+    series_kj: Complex
+    n_terms: int
+    centre: float
+    radius: float
+    template_kk: Complex
+    #: Each mode's m, and each mode and helicity's polynomial in cos(iota).
+    azimuthal_m: Integer
+    pattern_kj: Real
+    #: The times that are within both the prior and the radius.
+    earliest: float
+    latest: float
+    #: The F-statistic's width in time. At a fixed orientation the peak is narrower.
+    time_width: float
+    #: The bounds on 1 / D, and ln(p(D) D^2) at points evenly spaced in ln(1 / D) between them.
+    min_inverse_distance: float
+    max_inverse_distance: float
+    ln_prior: Real
+    #: Scratch space, which `project_modes` fills with the harmonics and with the Taylor series of V.
+    coefficient_k: Complex
+    overlap_j: Complex
+
+
+class Projection(NamedTuple):
+    """N and K at one orientation, and the position and width of the peak in time."""
+
+    norm: float
+    asymmetry: complex
+    time: float
+    time_width: float
+
+
+class ExtrinsicPoint(NamedTuple):
+    """Values of the five parameters, and ln L there."""
+
+    iota: float
+    phase: float
+    time: float
+    xi: complex
+    ln_likelihood: float
+
+
+@helper
+def project_modes(workspace: Workspace, iota: float, phase: float) -> Projection:
+    """Combine the modes for one orientation, and find its best time. The series of V is left in the workspace."""
+    c, series_kj = workspace.coefficient_k, workspace.series_kj
+    _fill_harmonics(workspace.azimuthal_m, workspace.pattern_kj, iota, phase, c)
+    norm, asymmetry = _template_terms(workspace.template_kk, c)
+    for j in range(workspace.n_terms):
+        total = 0j
+        for m in range(workspace.azimuthal_m.size):
+            total += c[2 * m].conjugate() * series_kj[2 * m, j] + c[2 * m + 1] * series_kj[2 * m + 1, j].conjugate()
+        workspace.overlap_j[j] = total
+    time, time_width = _best_time(workspace, norm, asymmetry)
+    return Projection(norm, asymmetry, time, time_width)
+
+
+@helper
+def _fill_harmonics(azimuthal_m: Integer, pattern_kj: Real, iota: float, phase: float, coefficient_k: Complex) -> None:
+    """Write c_k = sin(iota)^(m mod 2) exp(-i m phase) times the pattern's polynomial in cos(iota)."""
+    exp_iota, exp_phase = phasor(iota / (2 * np.pi)), phasor(-phase / (2 * np.pi))
+    for m in range(azimuthal_m.size):
+        common = complex(exp_iota.imag if azimuthal_m[m] % 2 else 1.0, 0.0)
+        for _ in range(azimuthal_m[m]):
+            common *= exp_phase
+        right = left = 0.0
+        for j in range(pattern_kj.shape[1] - 1, -1, -1):
+            right = right * exp_iota.real + pattern_kj[2 * m, j]
+            left = left * exp_iota.real + pattern_kj[2 * m + 1, j]
+        coefficient_k[2 * m], coefficient_k[2 * m + 1] = scaled(common, right), scaled(common, left)
+
+
+@helper
+def _template_terms(u: Complex, c: Complex) -> tuple[float, complex]:
+    """Return N, the sum of conj(c_k) U_kl c_l over equal helicities, and K, that over opposite ones."""
+    n_modes = c.size // 2
+    norm, asymmetry = 0.0, 0j
+    for m in range(n_modes):
+        right = scaled(c[2 * m], 0.5 * u[2 * m, 2 * m].real)
+        left = scaled(c[2 * m + 1], 0.5 * u[2 * m + 1, 2 * m + 1].real)
+        for n in range(m):
+            right += u[2 * m, 2 * n] * c[2 * n]
+            left += u[2 * m + 1, 2 * n + 1] * c[2 * n + 1]
+        mixed = 0j
+        for n in range(n_modes):
+            mixed += u[2 * m, 2 * n + 1] * c[2 * n + 1]
+        norm += 2 * (dot(c[2 * m], right) + dot(c[2 * m + 1], left))
+        asymmetry += scaled(c[2 * m].conjugate() * mixed, 2.0)
+    return norm * (1 + 1e-12), asymmetry  # keeps N above |K| where LISA sees one polarisation only
+
+
+@helper
+def _best_time(workspace: Workspace, norm: float, asymmetry: complex) -> tuple[float, float]:
+    """Return the position and width of the peak in time of ln L, maximised over xi. It may lie beyond the bounds."""
+    earliest, latest = workspace.earliest, workspace.latest
+    time = min(max(0.0, earliest), latest)
+    step = precision = 0.0
+    for _ in range(10):
+        time = min(max(time + step, earliest), latest)
+        overlap, linear, quadratic = _overlap_at(workspace, time)
+        xi = _best_xi(norm, asymmetry, overlap)
+        slope = dot(xi, linear)
+        curvature = dot(_best_xi(norm, asymmetry, linear), linear) + 2 * dot(xi, quadratic)
+        precision = max(-curvature, 0.5 / workspace.time_width**2)
+        # Newton's step for ln ln L is short far from the peak, so it cannot jump to the next cycle of V(t).
+        step = slope / (precision + 2 * slope * slope / dot(xi, overlap))
+        if not step * slope > 0.01 or (time == latest if step > 0 else time == earliest):
+            break
+    return time + step, 1 / math.sqrt(precision)
+
+
+@helper
+def _overlap_at(workspace: Workspace, time: float) -> tuple[complex, complex, complex]:
+    """Return V, its derivative, and half its second derivative."""
+    value = linear = quadratic = 0j
+    for j in range(workspace.n_terms - 1, -1, -1):
+        quadratic = scaled(quadratic, time) + linear
+        linear = scaled(linear, time) + value
+        value = scaled(value, time) + workspace.overlap_j[j]
+    return value, linear, quadratic
+
+
+@helper
+def _best_xi(norm: float, asymmetry: complex, overlap: complex) -> complex:
+    """Return the xi that maximises ln L, which solves N xi + K conj(xi) = V."""
+    determinant = norm**2 - asymmetry.real**2 - asymmetry.imag**2
+    return scaled(scaled(overlap, norm) - asymmetry * overlap.conjugate(), 1 / determinant)
+
+
+@helper
+def _bounded_xi(workspace: Workspace, norm: float, asymmetry: complex, overlap: complex) -> tuple[complex, float]:
+    """Return about the best xi within the bounds on 1 / D, and the standard deviation of its argument."""
+    xi = _best_xi(norm, asymmetry, overlap)
+    modulus = math.sqrt(dot(xi, xi))
+    bounded = min(max(modulus, workspace.min_inverse_distance), workspace.max_inverse_distance)
+    direction = scaled(xi, 1 / modulus)
+    rotated = asymmetry * (direction * direction).conjugate()
+    if bounded != modulus:  # K couples the modulus to the argument.
+        angle = -rotated.imag * (bounded - modulus) / ((norm - rotated.real) * bounded)
+        direction *= phasor(min(max(angle, -0.7), 0.7) / (2 * np.pi))
+    variance = (norm + rotated.real) / ((norm**2 - dot(asymmetry, asymmetry)) * modulus * bounded)
+    return scaled(direction, bounded), math.sqrt(variance)
+
+
+@helper
+def _ln_likelihood(projection: Projection, overlap: complex, xi: complex) -> float:
+    return dot(xi, overlap) - 0.5 * (projection.norm * dot(xi, xi) + dot(xi * xi, projection.asymmetry))
+
+
+@kernel
+def maximise_at_orientation(workspace: Workspace, iota: float, phase: float) -> ExtrinsicPoint:
+    """Return the best time and xi within the priors' bounds."""
+    projection = project_modes(workspace, iota, phase)
+    time = min(max(projection.time, workspace.earliest), workspace.latest)
+    overlap = _overlap_at(workspace, time)[0]
+    xi = _bounded_xi(workspace, projection.norm, projection.asymmetry, overlap)[0]
+    return ExtrinsicPoint(iota, phase, time, xi, _ln_likelihood(projection, overlap, xi))
+
+
+@helper
+def draw_at_orientation(
+    workspace: Workspace, iota: float, phase: float, u_time: float, u_angle: float, u_modulus: float
+) -> tuple[ExtrinsicPoint, float, float]:
+    """Turn three uniform numbers into the time, then the argument of xi, then its modulus.
+
+    Return the point, and s and e of its importance weight s exp(e) = L p(D) p(psi) / density.
+    """
+    projection = project_modes(workspace, iota, phase)
+    norm, asymmetry = projection.norm, projection.asymmetry
+    time, time_scale, time_exponent = _draw_normal(
+        u_time, projection.time, projection.time_width, workspace.earliest, workspace.latest
+    )
+    overlap = _overlap_at(workspace, time)[0]
+
+    # Where LISA barely sees one polarisation, only the distance prior limits xi. A Gaussian stands in for it here.
+    prior_precision = 2 * (norm + math.sqrt(dot(asymmetry, asymmetry))) ** 2 / dot(overlap, overlap)
+    centre, angle_width = _bounded_xi(workspace, norm + prior_precision, asymmetry, overlap)
+    angle, angle_scale, angle_exponent = _draw_normal(u_angle, 0.0, angle_width, -np.pi, np.pi)
+    direction = scaled(centre, 1 / math.sqrt(dot(centre, centre))) * phasor(angle / (2 * np.pi))
+
+    precision = norm + dot(direction * direction, asymmetry)
+    mean = dot(direction, overlap) / precision
+    modulus, modulus_scale, modulus_exponent = _draw_normal(
+        u_modulus, mean, 1 / math.sqrt(precision), workspace.min_inverse_distance, workspace.max_inverse_distance
+    )
+    xi = scaled(direction, modulus)
+    ln_likelihood = _ln_likelihood(projection, overlap, xi)
+    return (
+        ExtrinsicPoint(iota, phase, time, xi, ln_likelihood),
+        time_scale * angle_scale * modulus_scale / (2 * np.pi),
+        ln_likelihood + _ln_prior(workspace, modulus) + time_exponent + angle_exponent + modulus_exponent,
+    )
+
+
+@helper
+def _ln_prior(workspace: Workspace, inverse_distance: float) -> float:
+    """Interpolate the prior's density in 1 / D."""
+    table, low, high = workspace.ln_prior, workspace.min_inverse_distance, workspace.max_inverse_distance
+    position = (table.size - 1) * math.log(inverse_distance / low) / math.log(high / low)
+    i = min(int(position), table.size - 2) if position > 0 else 0
+    return table[i] + (position - i) * (table[i + 1] - table[i])
+
+
+@helper
+def _draw_normal(u: float, mean: float, sigma: float, low: float, high: float) -> tuple[float, float, float]:
+    """Return a draw from about a normal truncated to [low, high], and s and e of its 1 / density = s exp(e)."""
+    a, b = (low - mean) / sigma, (high - mean) / sigma
+    if a < -4 and b > 4:
+        x = _NORMAL_QUANTILES[int(u * _NORMAL_QUANTILES.size)]
+        return mean + sigma * x, sigma * _ROOT_TWO_PI, 0.5 * x * x
+    x, scale, exponent = _draw_truncated(u, max(a, -b), max(b, -a))
+    return mean + sigma * (x if a > -b else -x), sigma * scale, exponent
+
+
+@kernel
+def _draw_truncated(u: float, a: float, b: float) -> tuple[float, float, float]:
+    """Do the same for a unit normal in [a, b], where a > -b. Far in the tail an exponential stands in for it."""
+    if a > 1:
+        rate = 0.5 * (a + math.sqrt(a * a + 4))
+        mass = -math.expm1(-rate * (b - a))
+        excess = -math.log1p(-u * mass) / rate
+        return a + excess, mass / rate, rate * excess
+    above = 0.5 * math.erfc(a / _ROOT_TWO)
+    mass = above - 0.5 * math.erfc(b / _ROOT_TWO)
+    target = above - u * mass
+    x = -_NORMAL_QUANTILES[min(int(target * _NORMAL_QUANTILES.size), _NORMAL_QUANTILES.size - 1)]
+    for _ in range(2):  # Newton's method on the logarithm of the tail's mass
+        tail = 0.5 * math.erfc(x / _ROOT_TWO)
+        x = min(max(x + math.log(tail / target) * tail * _ROOT_TWO_PI * math.exp(0.5 * x * x), a), b)
+    return x, mass * _ROOT_TWO_PI, 0.5 * x * x
