@@ -131,7 +131,7 @@ def best_amplitudes(inverse_cholesky_kk: Complex, series_kj: Complex, time_width
 
 @helper
 def _quadrupole_orientation(amplitudes: Amplitudes) -> tuple[float, float]:
-    """Return iota and phase. The (2,2) amplitudes' ratio has modulus tan(iota / 2)^4, their product angle -4 phase."""
+    """Return iota and phase, from |left / right| = tan(iota / 2)^4 and arg(left right) = -4 phase."""
     right, left = amplitudes.value_k[0], amplitudes.value_k[1]
     return 2 * math.atan((dot(left, left) / dot(right, right)) ** 0.125), -angle_of(right * left) / 4
 

@@ -93,7 +93,7 @@ class Marginaliser:
         """Return the `COLUMNS`: ln L_marg, and one draw from the posterior of the five. `seed` is below 2^32."""
         if overlaps.data_kf.shape != (2 * len(self.modes), self.f.size):
             raise ValueError("the overlaps are not those of these modes and frequencies")
-        return _marginalise(overlaps.data_kf, overlaps.template_kk, seed, self._plain_constants)
+        return _marginalise(overlaps.data_kf, overlaps.template_kk, seed, self._arguments)
 
     def free_height(self, overlaps: Overlaps) -> float:
         """Return the F-statistic at its best time: ln L when every mode and helicity has an amplitude of its own."""
@@ -121,13 +121,15 @@ class Marginaliser:
         )
 
     @cached_property
-    def _plain_constants(self) -> tuple:
+    def _arguments(self) -> tuple:
+        """The constants as a plain tuple, whose type numba finds without calling back into Python."""
         return tuple(self._constants)
 
 
 @kernel
-def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, plain: tuple) -> Real:
-    constants = _Constants(*plain)
+def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, arguments: tuple) -> Real:
+    """Take the steps of the module's docstring, and return the `COLUMNS`."""
+    constants = _Constants(*arguments)
     sampling = seed != MAXIMISE
     bandwidth = constants.bandwidth
     inverse_cholesky_kk = inverse_cholesky(data_kf, template_kk)
@@ -178,7 +180,6 @@ def _expand(
         radius /= 2
     return Workspace(
         series_kj=series_kj,
-        n_terms=n_terms,
         centre=centre,
         radius=radius,
         template_kk=template_kk,
@@ -191,7 +192,7 @@ def _expand(
         max_inverse_distance=constants.inverse_distance_range[1],
         ln_prior=constants.ln_prior,
         coefficient_k=np.empty(len(data_kf), np.complex128),
-        overlap_j=np.empty(_MAX_TERMS, np.complex128),
+        overlap_j=np.empty(n_terms, np.complex128),
     )
 
 

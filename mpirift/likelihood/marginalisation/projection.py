@@ -27,7 +27,6 @@ class Workspace(NamedTuple):
 
     #: The Taylor series of Q_k about the time `centre`, which holds within `radius` of it. Other times count from it.
     series_kj: Complex
-    n_terms: int
     centre: float
     radius: float
     template_kk: Complex
@@ -44,6 +43,7 @@ class Workspace(NamedTuple):
     max_inverse_distance: float
     ln_prior: Real
     #: Scratch space, which `project_modes` fills with the harmonics and with the Taylor series of V.
+    #: The second has as many terms as are used of `series_kj`.
     coefficient_k: Complex
     overlap_j: Complex
 
@@ -73,12 +73,14 @@ def project_modes(workspace: Workspace, iota: float, phase: float) -> Projection
     c, series_kj = workspace.coefficient_k, workspace.series_kj
     _fill_harmonics(workspace.azimuthal_m, workspace.pattern_kj, iota, phase, c)
     norm, asymmetry = _template_terms(workspace.template_kk, c)
-    for j in range(workspace.n_terms):
+    for j in range(workspace.overlap_j.size):
         total = 0j
         for m in range(workspace.azimuthal_m.size):
             total += c[2 * m].conjugate() * series_kj[2 * m, j] + c[2 * m + 1] * series_kj[2 * m + 1, j].conjugate()
         workspace.overlap_j[j] = total
-    time, time_width = _best_time(workspace, norm, asymmetry)
+    time, time_width = _best_time(
+        workspace.overlap_j, norm, asymmetry, workspace.earliest, workspace.latest, workspace.time_width
+    )
     return Projection(norm, asymmetry, time, time_width)
 
 
@@ -117,33 +119,37 @@ def _template_terms(u: Complex, c: Complex) -> tuple[float, complex]:
 
 
 @helper
-def _best_time(workspace: Workspace, norm: float, asymmetry: complex) -> tuple[float, float]:
+def _best_time(
+    overlap_j: Complex, norm: float, asymmetry: complex, earliest: float, latest: float, time_width: float
+) -> tuple[float, float]:
     """Return the position and width of the peak in time of ln L, maximised over xi. It may lie beyond the bounds."""
-    earliest, latest = workspace.earliest, workspace.latest
     time = min(max(0.0, earliest), latest)
     step = precision = 0.0
-    for _ in range(10):
+    n_steps = 0
+    done = False
+    while not done:  # A `break` here keeps numba from removing the callers' reference counting, which costs 10%.
         time = min(max(time + step, earliest), latest)
-        overlap, linear, quadratic = _overlap_at(workspace, time)
+        overlap, linear, quadratic = _overlap_at(overlap_j, time)
         xi = _best_xi(norm, asymmetry, overlap)
         slope = dot(xi, linear)
         curvature = dot(_best_xi(norm, asymmetry, linear), linear) + 2 * dot(xi, quadratic)
-        precision = max(-curvature, 0.5 / workspace.time_width**2)
+        precision = max(-curvature, 0.5 / time_width**2)
         # Newton's step for ln ln L is short far from the peak, so it cannot jump to the next cycle of V(t).
         step = slope / (precision + 2 * slope * slope / dot(xi, overlap))
-        if not step * slope > 0.01 or (time == latest if step > 0 else time == earliest):
-            break
+        n_steps += 1
+        at_bound = time == (latest if step > 0 else earliest)
+        done = n_steps == 10 or at_bound or not step * slope > 0.01
     return time + step, 1 / math.sqrt(precision)
 
 
 @helper
-def _overlap_at(workspace: Workspace, time: float) -> tuple[complex, complex, complex]:
+def _overlap_at(overlap_j: Complex, time: float) -> tuple[complex, complex, complex]:
     """Return V, its derivative, and half its second derivative."""
     value = linear = quadratic = 0j
-    for j in range(workspace.n_terms - 1, -1, -1):
+    for j in range(overlap_j.size - 1, -1, -1):
         quadratic = scaled(quadratic, time) + linear
         linear = scaled(linear, time) + value
-        value = scaled(value, time) + workspace.overlap_j[j]
+        value = scaled(value, time) + overlap_j[j]
     return value, linear, quadratic
 
 
@@ -179,7 +185,7 @@ def maximise_at_orientation(workspace: Workspace, iota: float, phase: float) -> 
     """Return the best time and xi within the priors' bounds."""
     projection = project_modes(workspace, iota, phase)
     time = min(max(projection.time, workspace.earliest), workspace.latest)
-    overlap = _overlap_at(workspace, time)[0]
+    overlap = _overlap_at(workspace.overlap_j, time)[0]
     xi = _bounded_xi(workspace, projection.norm, projection.asymmetry, overlap)[0]
     return ExtrinsicPoint(iota, phase, time, xi, _ln_likelihood(projection, overlap, xi))
 
@@ -197,7 +203,7 @@ def draw_at_orientation(
     time, time_scale, time_exponent = _draw_normal(
         u_time, projection.time, projection.time_width, workspace.earliest, workspace.latest
     )
-    overlap = _overlap_at(workspace, time)[0]
+    overlap = _overlap_at(workspace.overlap_j, time)[0]
 
     # Where LISA barely sees one polarisation, only the distance prior limits xi. A Gaussian stands in for it here.
     prior_precision = 2 * (norm + math.sqrt(dot(asymmetry, asymmetry))) ** 2 / dot(overlap, overlap)
