@@ -1,9 +1,12 @@
-"""The kernel of both likelihood sums: overlaps of each mode and helicity with the data and with each other.
+"""Overlaps of each mode and helicity with the data and with each other, for relative binning and for the full sum.
 
 Helicity 0 is (plus - i cross) / 2 and helicity 1 is (plus + i cross) / 2. For the spectra g_k of
 k = (mode, helicity), a signal sum_k c_k g_k that arrives t later has
 
     (d|h) = Re sum_k conj(c_k) sum_f z_kf exp(2 pi i f t),      (h|h) = sum_kl conj(c_k) U_kl c_l.
+
+The sum of z_kf exp(2 pi i f t) over f is Q_k(t). Frequencies are handled in tiles of `TILE`, with real and imaginary
+parts apart, so that the loops over the index i within a tile vectorise.
 """
 
 from dataclasses import dataclass
@@ -36,7 +39,10 @@ def _tiles(weight_rcf: Complex | Real) -> Real:
 
 @dataclass(frozen=True, eq=False)
 class NodeSum:
-    """Frequencies with their weights, and the constellation's track through them."""
+    """The weights of a sum over frequency, and the constellation's track through its frequencies.
+
+    The weights are the summary data of relative binning or, for the full sum, 4 df d / S and 4 df / S.
+    """
 
     track: Track
     data_tiles: Real
@@ -56,7 +62,7 @@ class NodeSum:
         return cls(track, data_tiles, template_tiles)
 
     def overlaps(self, strain_mf: Complex, longitude: float, latitude: float, lag_mf: Real | None = None) -> Overlaps:
-        """Return the overlaps of modes from an ecliptic sky position, which may lag behind the track (s)."""
+        """Return the overlaps of modes from an ecliptic sky position. `lag_mf` is their t(f) less the track's (s)."""
         track = self.track
         lag_mf = np.zeros((len(strain_mf), 0)) if lag_mf is None else lag_mf
         if strain_mf.shape != (len(track.geometry), track.n_f) or len(lag_mf) != len(strain_mf):
@@ -76,31 +82,6 @@ class NodeSum:
         )
 
 
-@helper
-def _weight_at(tile: Real, c: int, i: int) -> complex:
-    return complex(tile[2 * c * TILE + i], tile[(2 * c + 1) * TILE + i])
-
-
-@helper
-def _with_data(weight: Real, mode: Real, p: int, i: int) -> complex:
-    return (
-        _weight_at(weight, 0, i) * response_at(mode, 0, p, i).conjugate()
-        + _weight_at(weight, 1, i) * response_at(mode, 1, p, i).conjugate()
-        + _weight_at(weight, 2, i) * response_at(mode, 2, p, i).conjugate()
-    )
-
-
-@helper
-def _accumulate(lanes: Real, weight: Real, left: Real, right: Real, p: int, q: int, i: int) -> None:
-    term = (
-        _weight_at(weight, 0, i) * response_at(right, 0, q, i) * response_at(left, 0, p, i).conjugate()
-        + _weight_at(weight, 1, i) * response_at(right, 1, q, i) * response_at(left, 1, p, i).conjugate()
-        + _weight_at(weight, 2, i) * response_at(right, 2, q, i) * response_at(left, 2, p, i).conjugate()
-    )
-    lanes[(4 * p + 2 * q) * TILE + i] += term.real
-    lanes[(4 * p + 2 * q + 1) * TILE + i] += term.imag
-
-
 @kernel
 def _overlaps(
     geometry: Real,
@@ -113,48 +94,88 @@ def _overlaps(
     data_tiles: Real,
     template_tiles: Real,
 ) -> tuple[Complex, Complex]:
-    (n_modes, n_f), n_tiles = strain_mf.shape, geometry.shape[1]
-    response, lanes = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE)), np.empty(8 * TILE)
+    n_modes, n_f = strain_mf.shape
+    response = np.empty((n_modes, geometry.shape[1], RESPONSE_ROWS * TILE))
     data_kf = np.empty((2 * n_modes, n_f), np.complex128)
-    template_kk = np.zeros((2 * n_modes, 2 * n_modes), np.complex128)
     for m in range(n_modes):
         respond(geometry[m], centre_x, second_generation, strain_mf[m], lag_mf[m], longitude, latitude, response[m])
-        for tile in range(n_tiles):
-            weight, mode = data_tiles[m % len(data_tiles), tile], response[m, tile]
-            first, second = data_kf[2 * m, tile * TILE :], data_kf[2 * m + 1, tile * TILE :]
-            for i in range(min(TILE, first.size)):
-                plus, cross = _with_data(weight, mode, 0, i), _with_data(weight, mode, 1, i)
-                first[i] = complex(0.5 * (plus.real - cross.imag), 0.5 * (plus.imag + cross.real))
-                second[i] = complex(0.5 * (plus.real + cross.imag), 0.5 * (plus.imag - cross.real))
+        _fill_data_overlaps(data_tiles[m % len(data_tiles)], response[m], data_kf[2 * m], data_kf[2 * m + 1])
+
+    template_kk = np.zeros((2 * n_modes, 2 * n_modes), np.complex128)
+    lanes = np.empty(8 * TILE)
     pair = 0
     for m in range(n_modes):
         for n in range(m, n_modes):
-            for i in range(lanes.size):
-                lanes[i] = 0.0
-            for tile in range(n_tiles):
-                weight, left, right = (
-                    template_tiles[pair % len(template_tiles), tile],
-                    response[m, tile],
-                    response[n, tile],
-                )
-                for i in range(TILE):
-                    _accumulate(lanes, weight, left, right, 0, 0, i)
-                    _accumulate(lanes, weight, left, right, 0, 1, i)
-                    _accumulate(lanes, weight, left, right, 1, 0, i)
-                    _accumulate(lanes, weight, left, right, 1, 1, i)
-            for pq in range(4):
-                total = 0j
-                for i in range(TILE):
-                    total += complex(lanes[2 * pq * TILE + i], lanes[(2 * pq + 1) * TILE + i])
-                for g in range(2):
-                    for h in range(2):
-                        term = (
-                            _HELICITY_FROM_POLARISATION[g, pq // 2].conjugate()
-                            * total
-                            * _HELICITY_FROM_POLARISATION[h, pq % 2]
-                        )
-                        template_kk[2 * m + g, 2 * n + h] += term
-                        if n > m:
-                            template_kk[2 * n + h, 2 * m + g] += term.conjugate()
+            _sum_over_tiles(template_tiles[pair % len(template_tiles)], response[m], response[n], lanes)
+            _add_template_block(lanes, m, n, template_kk)
             pair += 1
     return data_kf, template_kk
+
+
+@helper
+def _weight_at(tile: Real, c: int, i: int) -> complex:
+    return complex(tile[2 * c * TILE + i], tile[(2 * c + 1) * TILE + i])
+
+
+@helper
+def _fill_data_overlaps(weight_tiles: Real, response_tiles: Real, first_f: Complex, second_f: Complex) -> None:
+    """Write z for the two helicities of one mode."""
+    for tile in range(len(response_tiles)):
+        weight, response = weight_tiles[tile], response_tiles[tile]
+        first, second = first_f[tile * TILE :], second_f[tile * TILE :]
+        for i in range(min(TILE, first.size)):
+            plus, cross = _data_term(weight, response, 0, i), _data_term(weight, response, 1, i)
+            first[i] = complex(0.5 * (plus.real - cross.imag), 0.5 * (plus.imag + cross.real))
+            second[i] = complex(0.5 * (plus.real + cross.imag), 0.5 * (plus.imag - cross.real))
+
+
+@helper
+def _data_term(weight: Real, response: Real, p: int, i: int) -> complex:
+    """Return the overlap of polarisation p with the data at one frequency, summed over channels."""
+    return (
+        _weight_at(weight, 0, i) * response_at(response, 0, p, i).conjugate()
+        + _weight_at(weight, 1, i) * response_at(response, 1, p, i).conjugate()
+        + _weight_at(weight, 2, i) * response_at(response, 2, p, i).conjugate()
+    )
+
+
+@helper
+def _sum_over_tiles(weight_tiles: Real, left_tiles: Real, right_tiles: Real, lanes: Real) -> None:
+    """Write partial sums of the overlap of two modes. `lanes` runs over (p, q, real or imaginary part, i)."""
+    for i in range(lanes.size):
+        lanes[i] = 0.0
+    for tile in range(len(left_tiles)):
+        weight, left, right = weight_tiles[tile], left_tiles[tile], right_tiles[tile]
+        for i in range(TILE):
+            _add_template_term(lanes, weight, left, right, 0, 0, i)
+            _add_template_term(lanes, weight, left, right, 0, 1, i)
+            _add_template_term(lanes, weight, left, right, 1, 0, i)
+            _add_template_term(lanes, weight, left, right, 1, 1, i)
+
+
+@helper
+def _add_template_term(lanes: Real, weight: Real, left: Real, right: Real, p: int, q: int, i: int) -> None:
+    """Add the overlap of the left mode's polarisation p with the right mode's q at one frequency."""
+    term = (
+        _weight_at(weight, 0, i) * response_at(right, 0, q, i) * response_at(left, 0, p, i).conjugate()
+        + _weight_at(weight, 1, i) * response_at(right, 1, q, i) * response_at(left, 1, p, i).conjugate()
+        + _weight_at(weight, 2, i) * response_at(right, 2, q, i) * response_at(left, 2, p, i).conjugate()
+    )
+    lanes[(4 * p + 2 * q) * TILE + i] += term.real
+    lanes[(4 * p + 2 * q + 1) * TILE + i] += term.imag
+
+
+@helper
+def _add_template_block(lanes: Real, m: int, n: int, template_kk: Complex) -> None:
+    """Finish the sums of modes m <= n, turn polarisations into helicities, and add them to both triangles of U."""
+    for pq in range(4):
+        total = 0j
+        for i in range(TILE):
+            total += complex(lanes[2 * pq * TILE + i], lanes[(2 * pq + 1) * TILE + i])
+        for g in range(2):
+            for h in range(2):
+                left, right = _HELICITY_FROM_POLARISATION[g, pq // 2], _HELICITY_FROM_POLARISATION[h, pq % 2]
+                term = left.conjugate() * total * right
+                template_kk[2 * m + g, 2 * n + h] += term
+                if n > m:
+                    template_kk[2 * n + h, 2 * m + g] += term.conjugate()
