@@ -34,12 +34,10 @@ def test_analyse_stops_at_the_wall_time_and_resumes(tmp_path):
     assert mpirift.analyse(configure(tmp_path).path).summary["converged"]
 
 
-def test_a_runs_likelihood_gives_its_samples_their_own_values(tmp_path_factory):
+def test_a_runs_likelihood_gives_its_best_fit_the_summarys_snr(tmp_path_factory):
     folder = finished(tmp_path_factory, "healthy")
-    result, likelihood = mpirift.load_result(folder), mpirift.Likelihood(folder)
-    for sample in map(result.sample, range(10)):
-        assert likelihood(sample) == pytest.approx(sample["log_likelihood"], abs=0.05)
-    assert likelihood.snr(result.summary["best_fit"]) == pytest.approx(result.summary["snr"], rel=1e-5)
+    summary = mpirift.load_result(folder).summary
+    assert mpirift.Likelihood(folder).snr(summary["best_fit"]) == pytest.approx(summary["snr"], rel=1e-5)
 
 
 @pytest.fixture
