@@ -1,16 +1,18 @@
 """Choosing a model by name, and what is checked before any work."""
 
+import os
 import re
+import subprocess
+import sys
 from fractions import Fraction
 from pathlib import Path
 
 import h5py
-import numpy as np
 import pytest
-from waveform_cases import MONTH, TABLE_1, binary_of
+from waveform_cases import binary_of
 
 from mpirift.config.waveform import parse_model
-from mpirift.errors import InputError, WaveformError
+from mpirift.errors import InputError
 from mpirift.waveforms.interface import Validity, write_modes
 from mpirift.waveforms.registry import MODELS, guide_model, load_model
 
@@ -72,12 +74,17 @@ def test_data_file_is_checked_first(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", DATA_FILES)
-def test_lal_takes_the_call_of_a_model_without_its_file(name):
-    """Wrong arguments would be a TypeError. LAL gets as far as looking for the file."""
-    try:
-        assert np.all(np.isfinite(MODELS[name].generate(TABLE_1, MONTH).spectra(np.array([1e-3]))))
-    except WaveformError as error:
-        assert isinstance(error.__cause__, RuntimeError)  # noqa: PT017
+def test_lal_takes_the_call_of_a_model_as_far_as_its_file(name):
+    """LAL checks its arguments first. It looks for the file only once in a process's life, so this needs a new one."""
+    code = (
+        "import numpy as np; from waveform_cases import MONTH, TABLE_1; from mpirift.waveforms.registry import MODELS; "
+        f"assert np.isfinite(MODELS['{name}'].generate(TABLE_1, MONTH).spectra(np.array([1e-3]))).all()"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    ended = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    if ended.returncode:  # as it must be, unless the file is installed
+        assert f"Unable to resolve data file '{DATA_FILES[name]}'" in ended.stderr.partition("\n")[0]
+        assert f"WaveformError: {name} failed" in ended.stderr.splitlines()[-1]
 
 
 def test_validity_names_the_parameter_that_is_out():
