@@ -1,4 +1,4 @@
-"""The dealing of tasks, on simulated ranks with a simulated clock."""
+"""The scheduling of tasks, on simulated ranks with a simulated clock."""
 
 import heapq
 
@@ -12,8 +12,8 @@ from mpirift.runtime.scheduler import Scheduler
 
 def simulate(costs, n_ranks):
     """Return when the map ends and the tasks finished. Rank 0 hears nothing while it works."""
-    dealer, finished = Scheduler(len(costs), n_ranks, depth=5), []
-    queues, free_at, results, now = {rank: [] for rank in dealer.hands}, [0.0] * n_ranks, [], 0.0
+    scheduler, finished = Scheduler(len(costs), n_ranks, depth=5), []
+    queues, free_at, results, now = {rank: [] for rank in scheduler.queues}, [0.0] * n_ranks, [], 0.0
 
     def advance(until):
         for rank, queue in queues.items():
@@ -22,22 +22,22 @@ def simulate(costs, n_ranks):
                 free_at[rank] = begin + costs[index]
                 heapq.heappush(results, (free_at[rank], rank, index))
 
-    while dealer.unfinished:
+    while scheduler.unfinished:
         advance(now)
         while results and results[0][0] <= now:
             _, rank, index = heapq.heappop(results)
-            finished += [index] * dealer.finish(rank, index)
-        own = dealer.take()
-        for rank, index in dealer.deal():
+            finished += [index] * scheduler.finish(rank, index)
+        own = scheduler.take()
+        for rank, index in scheduler.assign():
             queues[rank].append((index, now))
-        while dealer.withdrawn:
-            rank, index = dealer.withdrawn.pop()
+        while scheduler.stolen:
+            rank, index = scheduler.stolen.pop()
             queues[rank] = [item for item in queues[rank] if item[0] != index]
         advance(now)
         if own is not None:
             now += costs[own]
-            finished += [own] * dealer.finish(0, own)
-        elif dealer.unfinished:
+            finished += [own] * scheduler.finish(0, own)
+        elif scheduler.unfinished:
             now = results[0][0]
     return now, finished
 

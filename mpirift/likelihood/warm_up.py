@@ -1,4 +1,4 @@
-"""Compile every kernel that a worker uses, or load it from the cache, before the first task arrives."""
+"""Load the likelihood's kernels from the cache, or compile them, before the first task arrives."""
 
 import numpy as np
 

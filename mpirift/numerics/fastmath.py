@@ -6,83 +6,32 @@ import numpy as np
 
 from mpirift.numerics.jit import helper
 
+# Taylor coefficients of sin(x) / x and of cos(x) in powers of x^2, highest first. They suffice for |x| <= pi/2.
+_SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(10)))
+_COSINE_SERIES = tuple((-1) ** n / math.factorial(2 * n) for n in reversed(range(11)))
+
+
+@helper
+def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    """Evaluate by Horner's rule. The compiler unrolls the loop, since a tuple's length is part of its type."""
+    value = coefficients[0]
+    for coefficient in coefficients[1:]:
+        value = value * x + coefficient
+    return value
+
 
 @helper
 def phasor(turns: float) -> complex:
-    """Return exp(2 pi i turns), to 2e-15."""
+    """Return exp(2 pi i turns), to 2e-15, from the sine and cosine of half the angle."""
     half = np.pi * (turns - np.floor(turns + 0.5))
-    square = half * half
-    # Taylor series of the half angle, which lies within pi/2 of zero.
-    sine = half * (
-        1
-        + square
-        * (
-            -1 / 6
-            + square
-            * (
-                1 / 120
-                + square
-                * (
-                    -1 / 5040
-                    + square
-                    * (
-                        1 / 362880
-                        + square
-                        * (
-                            -1 / 39916800
-                            + square
-                            * (
-                                1 / 6227020800
-                                + square
-                                * (
-                                    -1 / 1307674368000
-                                    + square * (1 / 355687428096000 - square * (1 / 121645100408832000))
-                                )
-                            )
-                        )
-                    )
-                )
-            )
-        )
-    )
-    cosine = 1 + square * (
-        -1 / 2
-        + square
-        * (
-            1 / 24
-            + square
-            * (
-                -1 / 720
-                + square
-                * (
-                    1 / 40320
-                    + square
-                    * (
-                        -1 / 3628800
-                        + square
-                        * (
-                            1 / 479001600
-                            + square
-                            * (
-                                -1 / 87178291200
-                                + square
-                                * (
-                                    1 / 20922789888000
-                                    + square * (-1 / 6402373705728000 + square * (1 / 2432902008176640000))
-                                )
-                            )
-                        )
-                    )
-                )
-            )
-        )
-    )
+    sine = half * _polynomial(_SINE_SERIES, half * half)
+    cosine = _polynomial(_COSINE_SERIES, half * half)
     return complex(1 - 2 * sine * sine, 2 * sine * cosine)
 
 
 @helper
 def angle_of(value: complex) -> float:
-    """Return the argument. A kernel that calls np.angle imports scipy.linalg whenever it is loaded."""
+    """Return the argument (rad) of a complex number."""
     return math.atan2(value.imag, value.real)
 
 

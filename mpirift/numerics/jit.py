@@ -1,139 +1,160 @@
-"""The one set of numba options that every compiled function shares, and the key under which a kernel is cached.
+"""Compile functions with numba, and let one process compile for the others.
 
-numba's own cache watches only the file that defines a kernel, and so misses changes in the helpers and constants that
-are compiled into it from other files. The key here follows every name that the kernel uses.
+A kernel is cached by numba (`cache=True`), in a folder that `KernelCache` provides. numba watches only the file that
+defines a kernel, so the folder is named for a hash of all the sources whose functions and constants it could contain.
 """
 
+import atexit
 import hashlib
-import pickle
+import os
+import re
 import sys
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar, cast
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
 
-import llvmlite.binding
 import numba
 import numpy as np
-from numba.core import caching, codegen, compiler, serialize
-from numba.core.runtime import rtsys
+from numba.core import event
 
-from mpirift.numerics import kernel_cache
+from mpirift.numerics.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable)
 
-# Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {
+    # Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning.
     "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+    # A call that is not inlined goes to whichever copy of its callee the process met first, and copies may order their
+    # sums differently. The last digits, and so the samples, would then depend on what was compiled and what loaded.
+    "forceinline": True,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+_IMPORT = re.compile(r"^(?:from (\S+) )?import (\([^)]*\)|.*)", re.MULTILINE)
+
+_kernels: dict[tuple[str, str], Any] = {}  # By module and name.
+_n_packed = 0  # How many compilations the archive already holds.
+_may_save = True
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on first use, and keep the machine code on disk."""
-    dispatcher: Any = numba.njit(pipeline_class=_Compiler, **_OPTIONS)(function)
-    dispatcher._cache = _Cache(dispatcher)
+    """Compile `function` on first use, and keep the machine code for later runs."""
+    folder = _cache().folder(function.__module__, _source_key(function.__module__))
+    # numba reads this setting as it decorates, so the user's own functions keep their own cache.
+    config: Any = numba.config
+    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+    try:
+        dispatcher = numba.njit(cache=folder is not None, **_OPTIONS)(function)
+    finally:
+        config.CACHE_DIR = users_folder
+    if not config.DISABLE_JIT:
+        _kernels[function.__module__, function.__qualname__] = dispatcher
     return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
     """Compile `function` into the kernels that call it. Python cannot call it."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-class _Library(codegen.JITCodeLibrary):
-    """A kernel's machine code, which calls only its own copies of other functions.
-
-    numba copies a callee into each caller and optimises it again, then binds all callers to the first copy loaded.
-    Copies order their sums differently, so the last digits, and with them the samples, would depend on the cache.
-    """
-
-    def _finalize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == llvmlite.binding.Linkage.linkonce_odr and function.name.startswith("_ZN"):
-                function.linkage = "internal"
-        super()._finalize_final_module()
+def export_kernels() -> bytes:
+    """Return the archive of all cached kernels, for `import_kernels`. Save it too, if it has new ones."""
+    global _n_packed
+    n_compiled = sum(dispatcher.stats.cache_misses.total() for dispatcher in _kernels.values())
+    if n_compiled != _n_packed:
+        _n_packed = n_compiled
+        _cache().pack()
+        if _may_save:
+            _cache().save()
+    return _cache().archive
 
 
-class _Compiler(compiler.Compiler):
-    def compile_extra(self, func: Callable) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), func.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(func)
+def import_kernels(archive: bytes) -> None:
+    """Add another process's kernels to this one's cache."""
+    _cache().unpack(archive)
 
 
-class _Cache(caching.NullCache):
-    """Stands in for a dispatcher's own cache."""
-
-    def __init__(self, dispatcher: Any) -> None:
-        self._dispatcher = dispatcher
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        code = kernel_cache.load(self._name(sig))
-        if code is None:
-            return None
-        # numba would now import its whole compiler. Finished machine code needs only the memory manager.
-        rtsys.initialize(target_context)
-        return compiler.CompileResult._rebuild(target_context, *pickle.loads(code))
-
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        if not cres.library.has_dynamic_globals:  # Such code holds addresses in this process.
-            kernel_cache.store(self._name(sig), serialize.dumps(cres._reduce()))
-
-    def _name(self, signature: Any) -> str:
-        arguments = getattr(signature, "args", signature)
-        switches = [getattr(numba.config, name) for name in ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")]
-        platform = (
-            sys.version,
-            numba.__version__,
-            llvmlite.__version__,
-            np.__version__,
-            switches,
-            self._dispatcher.targetctx.codegen().magic_tuple(),
-        )
-        code = (self._dispatcher, _Library._finalize_final_module.__code__)
-        text = "\n".join([repr(platform), *map(str, arguments), *_describe(code, set())])
-        return f"{self._dispatcher.__name__}-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+def never_save_kernels() -> None:
+    """Keep this process from writing the shared archive."""
+    global _may_save
+    _may_save = False
 
 
-def _describe(value: Any, seen: set[object]) -> Iterator[str]:
-    """Yield text that changes whenever the machine code made from `value` could."""
-    if hasattr(value, "py_func"):
-        yield from _describe((sorted(value.targetoptions.items()), value.py_func), seen)
-    elif isinstance(value, FunctionType):
-        yield f"{value.__module__}.{value.__qualname__}"
-        if value not in seen and not _is_library(value.__module__):
-            seen.add(value)
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            used = _look_up(_names(value.__code__), value.__globals__)
-            yield from _describe((value.__code__, value.__defaults__, cells, used), seen)
-    elif isinstance(value, CodeType):
-        yield from _describe((value.co_code, value.co_names, value.co_varnames, value.co_consts), seen)
-    elif isinstance(value, (tuple, list, set, frozenset)):
-        yield f"{len(value)} {getattr(value, '_fields', '')}"
-        for item in sorted(value, key=repr) if isinstance(value, (set, frozenset)) else value:
-            yield from _describe(item, seen)
-    elif isinstance(value, np.ndarray):
-        yield f"{value.dtype} {value.shape} {value.strides} {hashlib.sha256(value.tobytes()).hexdigest()}"
-    elif isinstance(value, ModuleType):
-        yield value.__name__
-    else:
-        yield f"{value!r} {getattr(value, '_fields', '')}"
+class KernelSignature(NamedTuple):
+    """A kernel, and the numba types of the arguments that it was called with."""
+
+    module: str
+    name: str
+    argument_types: tuple
+
+    def compile(self) -> None:
+        """Compile it in this process, unless it is cached."""
+        import_module(self.module)
+        _kernels[self.module, self.name].compile(self.argument_types)
 
 
-def _names(code: CodeType) -> list[str]:
-    """Return the global and attribute names in `code` and in the functions inside it."""
-    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)]
-    return [*code.co_names, *inner]
+class NotCached(BaseException):
+    """A kernel would have had to be compiled. This is no Exception, so that a task's own handlers let it pass."""
+
+    def __init__(self, signature: KernelSignature) -> None:
+        self.signature = signature
 
 
-def _look_up(names: list[str], namespace: dict[str, Any]) -> list[Any]:
-    """Return what `names` stand for in `namespace`, and in the modules that they name."""
-    values = [namespace[name] for name in names if name in namespace]
-    modules = [value for value in values if isinstance(value, ModuleType) and not _is_library(value.__name__)]
-    return values + [vars(module)[name] for module in modules for name in names if name in vars(module)]
+@contextmanager
+def without_compiling(unless: KernelSignature | None = None) -> Iterator[None]:
+    """Make a call of a kernel that is not cached raise NotCached. If that kernel is `unless`, lift the ban instead."""
+    with event.install_listener("numba:compile", _CompileBan(unless)):
+        yield
 
 
-def _is_library(module: str) -> bool:
-    return module.partition(".")[0] in ("numpy", "numba", "math", "cmath")
+class _CompileBan(event.Listener):
+    def __init__(self, unless: KernelSignature | None) -> None:
+        self._unless, self._is_lifted = unless, False
+
+    def on_start(self, event: Any) -> None:
+        function = event.data["dispatcher"].py_func
+        signature = KernelSignature(function.__module__, function.__qualname__, tuple(event.data["args"]))
+        self._is_lifted |= signature == self._unless
+        if not self._is_lifted and (signature.module, signature.name) in _kernels:
+            raise NotCached(signature)
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+@cache
+def _cache() -> KernelCache:
+    kernel_cache, owner = KernelCache(), os.getpid()
+    atexit.register(lambda: os.getpid() == owner and export_kernels())  # This runs before the folder is removed.
+    return kernel_cache
+
+
+@cache
+def _source_key(name: str) -> str:
+    """Return a hash of the compiler's set-up, a module, and all of its package that it imports, directly or not."""
+    modules = [name]
+    for module in modules:  # The list grows as it is read.
+        modules += sorted(_imports(module) - set(modules))
+    switches = [getattr(numba.config, switch) for switch in ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")]
+    text = "\n".join([repr((numba.__version__, np.__version__, switches)), *map(_source, modules)])
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@cache
+def _source(name: str) -> str:
+    path = getattr(sys.modules[name], "__file__", None)
+    return Path(path).read_text(encoding="utf-8") if path else ""
+
+
+@cache
+def _imports(name: str) -> set[str]:
+    """Return the modules of its own package that a module imports at its top level."""
+    candidates = set()
+    for origin, names in _IMPORT.findall(_source(name)):
+        parent = resolve_name(origin, sys.modules[name].__package__)
+        candidates |= {parent, *(f"{parent}.{word}".lstrip(".") for word in re.findall(r"[\w.]+", names))}
+    return {other for other in candidates if other in sys.modules and other.split(".")[0] == name.split(".")[0]}

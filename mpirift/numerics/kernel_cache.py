@@ -1,68 +1,107 @@
-"""Compiled kernels by name: in memory, where other ranks' can be added, and on disk if the disk allows.
+"""Keep numba's cache files between runs, and pass them between ranks.
 
-A name covers all that the machine code depends on (see `mpirift.jit`), so an entry is never stale or rewritten.
+numba needs a folder that it can write to, even to read. It does not lock that folder, check what it reads, or survive a
+full disk. So each process gives numba a private temporary folder, and fills it from one shared file, the archive. The
+archive has a checksum and is replaced in one step, so jobs may share it, and it may be read-only, damaged or missing.
 """
 
+import atexit
 import hashlib
 import os
+import pickle
+import shutil
+import socket
+import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
-#: Every kernel that this process has compiled, loaded or been sent.
-entries: dict[str, bytes] = {}
 
-_may_write = True
-_may_compile = True
-
-
-class NotCached(Exception):
-    """A kernel would have to be compiled, inside `without_compiling`."""
-
-
-def folder() -> Path:
-    """Return where the kernels are kept."""
+def archive_path() -> Path:
+    """Return where this installation keeps its compiled kernels."""
     parent = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(parent) / "mpirift"
+    installation = hashlib.sha256(os.fsencode(f"{sys.version} {sys.prefix} {__file__}")).hexdigest()[:16]
+    return Path(parent) / "mpirift" / f"kernels-{installation}"
 
 
-def load(name: str) -> bytes | None:
-    """Return a kernel, or None if it must be compiled. A damaged file counts as none."""
-    if name not in entries:
+class KernelCache:
+    """This process's private folder of numba's files, which lasts until the process exits."""
+
+    def __init__(self) -> None:
+        #: The folder's content when it was last packed or unpacked.
+        self.archive = b""
+        self._path = archive_path()
+        self._root = _private_folder()
         with suppress(OSError):
-            content = (folder() / name).read_bytes()
-            if content[:32] == hashlib.sha256(content[32:]).digest():
-                entries[name] = content[32:]
-    if name not in entries and not _may_compile:
-        raise NotCached(name)
-    return entries.get(name)
+            self.unpack(self._path.read_bytes())
 
+    def folder(self, module: str, key: str) -> Path | None:
+        """Return the folder for a module's kernels, and drop those of other keys. None if no disk has room."""
+        if self._root is None:
+            return None
+        for folder in (self._root / module).glob("*"):
+            if folder.name != key:
+                shutil.rmtree(folder)
+        return self._root / module / key
 
-def store(name: str, code: bytes) -> None:
-    """Keep a kernel. Its file appears whole or not at all, so jobs may share the folder."""
-    entries[name] = code
-    if _may_write:
+    def unpack(self, archive: bytes) -> None:
+        """Add the files of `archive` to the folder, unless it is damaged."""
+        if self._root is None or archive == self.archive or archive[:4] != _checksum(content := archive[4:]):
+            return
+        for name, data in pickle.loads(content).items():
+            (self._root / name).parent.mkdir(parents=True, exist_ok=True)
+            partial = self._root / "partial"  # A disk that fills up must not leave numba half a file.
+            partial.write_bytes(data)
+            partial.replace(self._root / name)
+        self.archive = archive
+
+    def pack(self) -> None:
+        """Bring `archive` up to date with the folder."""
+        if root := self._root:
+            content = pickle.dumps({str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*.nb[ic]")})
+            self.archive = _checksum(content) + content
+
+    def save(self) -> None:
+        """Replace the shared file with `archive`, if the disk allows."""
+        if not self.archive:
+            return
         with suppress(OSError):
-            folder().mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder()) as scratch:
-                partial = Path(scratch) / name
-                partial.write_bytes(hashlib.sha256(code).digest() + code)
-                partial.replace(folder() / name)
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._path.parent) as scratch:
+                partial = Path(scratch) / self._path.name
+                partial.write_bytes(self.archive)
+                partial.replace(self._path)
 
 
-def never_write() -> None:
-    """Keep this process from writing to the disk."""
-    global _may_write
-    _may_write = False
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
 
 
-@contextmanager
-def without_compiling() -> Iterator[None]:
-    """Make a call of a kernel that is not in the cache raise NotCached."""
-    global _may_compile
-    _may_compile = False
-    try:
-        yield
-    finally:
-        _may_compile = True
+def _private_folder() -> Path | None:
+    """Make a temporary folder: in memory if there is room for a whole node's ranks, else on disk, else nowhere."""
+    prefix = f"mpirift-kernels@{socket.gethostname()}@"
+    for parent, min_free_bytes in ((lambda: "/dev/shm", 1 << 31), (tempfile.gettempdir, 1 << 26)):
+        with suppress(OSError):
+            _remove_orphans(Path(parent()), prefix)
+            if shutil.disk_usage(parent()).free > min_free_bytes:
+                folder = tempfile.mkdtemp(prefix=f"{prefix}{os.getpid()}@", dir=parent())
+                atexit.register(_remove, folder, os.getpid())
+                return Path(folder)
+    return None
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child inherits the exit handlers.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_orphans(parent: Path, prefix: str) -> None:
+    """Remove the folders of this host's processes that were killed before they could."""
+    for folder in parent.glob(f"{prefix}*@*"):
+        try:
+            os.kill(int(folder.name.split("@")[2]), 0)
+        except ProcessLookupError:
+            shutil.rmtree(folder, ignore_errors=True)
+        except (PermissionError, ValueError):  # Another user's, or not ours at all.
+            pass

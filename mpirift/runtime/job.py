@@ -8,7 +8,6 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
-from mpirift.numerics import kernel_cache
 from mpirift.runtime import environment, mpi
 from mpirift.runtime.mpi_pool import EXPECTED, MpiPool, Worker
 from mpirift.runtime.pool import Pool, SerialPool
@@ -20,7 +19,7 @@ _NO_LIBRARY = "load your cluster's MPI module, or install mpirift with the extra
 def run_job(program: Callable[[Pool], Status], warm_up: Callable[[], None] = lambda: None) -> Status:
     """Call `program` on rank 0 with a pool of all ranks. Every rank calls this; all but rank 0 return DONE.
 
-    `warm_up` imports what tasks need, and calls every compiled kernel.
+    `warm_up` imports what tasks need, and calls their compiled kernels. Workers do that while rank 0 reads the data.
     """
     n_launched, launcher_rank = environment.launched()
     try:
@@ -68,17 +67,23 @@ def _run_together(world: mpi.Channel, program: Callable[[Pool], Status], warm_up
             status = _report(program, pool)
             pool.close()
             return status
-        kernel_cache.never_write()
-        # What the cache lacks, rank 0 compiles and sends with the first context.
-        with suppress(kernel_cache.NotCached), kernel_cache.without_compiling():
-            warm_up()
+        _prepare_worker(warm_up)
         Worker(world, name).serve()
         return Status.DONE
     except BaseException as error:
-        # The others may be anywhere, so nothing can be asked of them.
+        # The other ranks may be in a long task or a collective call, so they are aborted, not asked to stop.
         _say(str(error) if isinstance(error, WorkerError) else f"{name} failed:\n{traceback.format_exc().rstrip()}")
         time.sleep(0.2)  # A launcher drops output that it has not yet passed on.
         world.abort(Status.CRASHED)
+
+
+def _prepare_worker(warm_up: Callable[[], None]) -> None:
+    """Load what is cached. Rank 0 alone compiles the rest, once a task needs it, and alone saves it."""
+    from mpirift.numerics import jit
+
+    jit.never_save_kernels()
+    with suppress(jit.NotCached), jit.without_compiling():
+        warm_up()
 
 
 def _report(program: Callable[[Pool], Status], pool: Pool) -> Status:
@@ -93,7 +98,7 @@ def _report(program: Callable[[Pool], Status], pool: Pool) -> Status:
 
 
 def _refuse(launcher_rank: int, cause: str) -> Status:
-    # Were the other copies to fail too, the launcher might end the first before it had spoken.
+    # Only the first process fails. If the others did too, the launcher might kill it before it printed the cause.
     if launcher_rank:
         return Status.DONE
     _say(f"error: {cause}")

@@ -1,44 +1,56 @@
-"""A pool of MPI ranks: rank 0's side, and the loop in which the others serve it."""
+"""A pool of MPI ranks: rank 0's side, and the loop in which the others serve it.
+
+Workers do not compile. One whose task needs a kernel that is not cached says so; rank 0 compiles the kernel, broadcasts
+its cache, and sends the task again. `jit` is imported late, because the command line must start without numba.
+"""
 
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mpirift.errors import InputError, WaveformError
-from mpirift.numerics import kernel_cache
 from mpirift.runtime import stopping
 from mpirift.runtime.mpi import Channel, wait_until
 from mpirift.runtime.pool import Context, GroupTask, Output, Pool, SerialPool, Task
 from mpirift.runtime.scheduler import Scheduler
 from mpirift.runtime.status import Stopped, WorkerError, WriteError
 
-#: The errors that end a job in good order, and that reach rank 0 as they were raised.
+if TYPE_CHECKING:
+    from mpirift.numerics.jit import KernelSignature
+
+#: The errors that end a job with one message and no traceback. A worker passes them to rank 0 unchanged.
 EXPECTED = (InputError, WaveformError, Stopped, WriteError)
 
-_DEPTH = 5  # Tasks in a worker's hand: enough to outlast one of rank 0's that takes four times as long.
-_HAND_BYTES = 1 << 24  # Fewer, where they would take more memory than this.
+_DEPTH = 5  # Tasks in a worker's queue: enough to keep it busy while rank 0 is on a task four times as long.
+_QUEUE_BYTES = 1 << 24  # The queue is shorter if its tasks would take more memory than this.
 _OTHER_GROUP = "another analysis of this job has stopped"
 
 
 class Evaluate(NamedTuple):
-    """Add a task to the worker's hand."""
+    """Add a task to the worker's queue."""
 
     map_number: int
     position: int
     function: Callable
     task: Any
+    #: A kernel that rank 0 has compiled for this task. A worker that still lacks it has another CPU, and compiles.
+    compiled: "KernelSignature | None" = None
 
 
 class Withdraw(NamedTuple):
-    """Drop a task from the hand if it has not begun; with no position, drop them all."""
+    """Drop a task from the queue if it has not begun; with no position, drop them all."""
 
     position: int | None = None
 
 
 class NewContext(NamedTuple):
-    """Join the broadcast of a context, and of the kernels that rank 0 has compiled."""
+    """Join the broadcast of a context."""
+
+
+class NewKernels(NamedTuple):
+    """Join the broadcast of rank 0's cache of compiled kernels."""
 
 
 class FormGroups(NamedTuple):
@@ -52,16 +64,17 @@ class Close(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """A task's result, or the exception that rank 0 is to raise."""
+    """A task's result, or the exception that rank 0 is to raise, or the kernel that it is to compile."""
 
     map_number: int
     position: int
     result: Any
     error: Exception | None = None
+    missing: "KernelSignature | None" = None
 
 
 class MpiPool(SerialPool):
-    """Rank 0's side of a pool. It calls `compile_kernels` before the first map, so that no worker need compile."""
+    """Rank 0's side of a pool. It calls `compile_kernels` before it forms groups, whose leaders cannot ask for any."""
 
     def __init__(
         self,
@@ -74,7 +87,7 @@ class MpiPool(SerialPool):
         self._channel = channel
         self._workers = range(1, channel.size)
         self._compile_kernels = compile_kernels
-        self._kernels_sent: set[str] | None = None
+        self._kernels_sent = b""
         self._map: _Map | None = None
         self._groups: Generator | None = None
 
@@ -111,19 +124,23 @@ class MpiPool(SerialPool):
     def _abandon(self) -> None:
         if self._groups is not None:
             self._groups.close()
-        if self._map is not None and self._map.dealer.unfinished:
+        if self._map is not None and self._map.scheduler.unfinished:
             self._channel.send(self._workers, Withdraw())
 
     def _share(self, context: object) -> None:
-        """Give the workers `context`, unless they have it, and any machine code that they have not been sent."""
+        """Give the workers `context`, unless they have it."""
         if self._keep(context) and self._workers:
-            if self._kernels_sent is None:
-                self._compile_kernels()
-                self._kernels_sent = set()
-            kernels = {name: code for name, code in kernel_cache.entries.items() if name not in self._kernels_sent}
-            self._kernels_sent.update(kernels)
             self._channel.send(self._workers, NewContext())
-            self._channel.broadcast((kernels, context))
+            self._channel.broadcast(context)
+
+    def _share_kernels(self) -> None:
+        """Give the workers this rank's cache of compiled kernels, unless they have been sent it."""
+        from mpirift.numerics import jit
+
+        if (archive := jit.export_kernels()) != self._kernels_sent:
+            self._kernels_sent = archive
+            self._channel.send(self._workers, NewKernels())
+            self._channel.broadcast(archive)
 
     def _run(
         self, function: Callable, own_function: Callable, context: object, tasks: Sequence, depth: int
@@ -132,11 +149,16 @@ class MpiPool(SerialPool):
         this = self._map = _Map(self._channel, self._map.number + 1 if self._map else 0, function, tasks, depth)
         if len(tasks):
             self._share(context)
-        while this.dealer.unfinished or this.results:
+        while this.scheduler.unfinished or this.results:
             self._between_tasks()
             this.collect()
-            own = this.dealer.take()
-            this.deal()
+            if this.blocked and this.error is None:
+                for signature in {reply.missing for _, reply in this.blocked if reply.missing}:
+                    signature.compile()
+                self._share_kernels()
+                this.resend_blocked()
+            own = this.scheduler.take()
+            this.assign()
             if own is not None and this.error is None:
                 this.deliver()
                 try:
@@ -155,27 +177,29 @@ class MpiPool(SerialPool):
         this.tasks = ()  # They may be views of large arrays that the caller is about to free.
 
     def _run_groups(self, function: Callable, context: object, tasks: Sequence, group_size: int) -> Generator:
+        self._compile_kernels()
+        self._share_kernels()
         self._share(None)
         self._channel.send(self._workers, FormGroups(group_size))
         with _groups(self._channel, group_size) as (group, leaders):
-            dealer = MpiPool(leaders)
+            leader_pool = MpiPool(leaders)
 
             def serve_leaders() -> None:
-                # This rank is deep in an analysis of its own, so the other groups are dealt to between its tasks.
-                assert dealer._map is not None
-                dealer._map.collect()
-                dealer._map.deal()
-                if dealer._map.error is not None:
+                # This rank is busy with its own group's analysis, so it serves the other leaders between its tasks.
+                assert leader_pool._map is not None
+                leader_pool._map.collect()
+                leader_pool._map.assign()
+                if leader_pool._map.error is not None:
                     stopping.requests.add(_OTHER_GROUP)
 
             pool = MpiPool(group, between_tasks=serve_leaders)
             try:
-                yield from dealer._run(function, GroupTask(function, pool), context, tasks, depth=1)
+                yield from leader_pool._run(function, GroupTask(function, pool), context, tasks, depth=1)
             except (GeneratorExit, *EXPECTED) as error:
                 ending: BaseException | None = error
             else:
                 ending = None
-            dealer.close()
+            leader_pool.close()
             pool.close()
         if ending is not None:
             raise ending
@@ -186,41 +210,54 @@ class _Map:
 
     def __init__(self, channel: Channel, number: int, function: Callable, tasks: Sequence, depth: int) -> None:
         self._channel, self.number, self._function, self.tasks = channel, number, function, tasks
-        self.dealer = Scheduler(len(tasks), channel.size, depth)
+        self.scheduler = Scheduler(len(tasks), channel.size, depth)
         self.results: deque[tuple[int, Any]] = deque()
         self.error: Exception | None = None
+        #: (rank, reply) of the tasks that wait for a kernel.
+        self.blocked: list[tuple[int, Reply]] = []
         self._idle: list[int] = []
 
     def finish(self, rank: int, index: int, result: object) -> None:
-        if self.dealer.finish(rank, index):
+        if self.scheduler.finish(rank, index):
             self.results.append((index, result))
 
     def collect(self) -> bool:
         """Take in the workers' replies, and return whether there were any."""
         replies = [(rank, reply) for rank, reply in self._channel.receive() if reply.map_number == self.number]
         for rank, reply in replies:
-            if reply.error is None:
+            if reply.missing is not None:
+                self.blocked.append((rank, reply))
+            elif reply.error is None:
                 self.finish(rank, reply.position, reply.result)
             elif self.error is None or isinstance(self.error, Stopped):
                 self.error = reply.error
         return bool(replies)
 
-    def deal(self) -> None:
+    def resend_blocked(self) -> None:
+        """Send the tasks that waited for a kernel again, unless they have since been stolen."""
+        for rank, reply in self.blocked:
+            if (index := reply.position) in self.scheduler.queues[rank]:
+                task = self.tasks[index]
+                self._channel.send([rank], Evaluate(self.number, index, self._function, task, reply.missing))
+        self.blocked = []
+
+    def assign(self) -> None:
+        """Fill the workers' queues, and tell them which of their tasks have been stolen."""
         if self.error is not None:
             return
         self._idle = []
-        for rank, index in self.dealer.deal():
+        for rank, index in self.scheduler.assign():
             n_bytes = self._channel.send([rank], Evaluate(self.number, index, self._function, self.tasks[index]))
-            self.dealer.depth = min(self.dealer.depth, max(_HAND_BYTES // n_bytes, 1))
-            if len(self.dealer.hands[rank]) == 1:
+            self.scheduler.depth = min(self.scheduler.depth, max(_QUEUE_BYTES // n_bytes, 1))
+            if len(self.scheduler.queues[rank]) == 1:
                 self._idle.append(rank)
-        while self.dealer.withdrawn:
-            rank, index = self.dealer.withdrawn.pop()
+        while self.scheduler.stolen:
+            rank, index = self.scheduler.stolen.pop()
             self._channel.send([rank], Withdraw(index))
 
     def deliver(self) -> None:
-        """Wait until the workers that were idle have a task each, which might not reach them while rank 0 works."""
-        wait_until(lambda: all(self._channel.n_unsent(rank) < len(self.dealer.hands[rank]) for rank in self._idle))
+        """Wait until each idle worker has been sent a task: a long message stalls while rank 0 is outside MPI."""
+        wait_until(lambda: all(self._channel.n_unsent(rank) < len(self.scheduler.queues[rank]) for rank in self._idle))
 
 
 class Worker:
@@ -230,10 +267,11 @@ class Worker:
         self._channel, self._name = channel, name
         self._orders: deque = deque()
         self._context: Any = None
-        self._bind: Callable[[Callable], Callable] = lambda function: function
 
     def serve(self) -> None:
         """Evaluate tasks until rank 0 closes the pool."""
+        from mpirift.numerics import jit
+
         while True:
             wait_until(self._read_orders)
             match self._orders.popleft():
@@ -241,8 +279,9 @@ class Worker:
                     self._channel.send([0], self._evaluate(order))
                 case NewContext():
                     self._context = None  # Free the old one first.
-                    kernels, self._context = self._channel.broadcast()
-                    kernel_cache.entries.update(kernels)
+                    self._context = self._channel.broadcast()
+                case NewKernels():
+                    jit.import_kernels(self._channel.broadcast())
                 case FormGroups(group_size):
                     with _groups(self._channel, group_size) as (group, leaders):
                         (Worker(group, self._name) if group.rank else _Leader(leaders, self._name, group)).serve()
@@ -265,13 +304,23 @@ class Worker:
         )
 
     def _evaluate(self, order: Evaluate) -> Reply:
+        from mpirift.numerics import jit
+
         try:
-            return Reply(order.map_number, order.position, self._bind(order.function)(self._context, order.task))
+            return Reply(order.map_number, order.position, self._call(order))
+        except jit.NotCached as not_cached:
+            return Reply(order.map_number, order.position, None, missing=not_cached.signature)
         except (*EXPECTED, WorkerError) as error:
             return Reply(order.map_number, order.position, None, error)
         except Exception:
             report = f"{self._name} failed:\n{traceback.format_exc().rstrip()}"
             return Reply(order.map_number, order.position, None, WorkerError(report))
+
+    def _call(self, order: Evaluate) -> Any:
+        from mpirift.numerics import jit
+
+        with jit.without_compiling(unless=order.compiled):
+            return order.function(self._context, order.task)
 
 
 class _Leader(Worker):
@@ -280,7 +329,10 @@ class _Leader(Worker):
     def __init__(self, leaders: Channel, name: str, group: Channel) -> None:
         super().__init__(leaders, name)
         self._pool = MpiPool(group, between_tasks=self._listen)
-        self._bind = lambda function: GroupTask(function, self._pool)
+
+    def _call(self, order: Evaluate) -> Any:
+        # An analysis writes files and must not run twice, so a leader compiles what it lacks, for its whole group.
+        return GroupTask(order.function, self._pool)(self._context, order.task)
 
     def serve(self) -> None:
         super().serve()
