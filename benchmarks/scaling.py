@@ -28,7 +28,7 @@ BANDWIDTH, LATENCY = 1e9, 0.02
 def record_rank(config):
     """Be one rank of mpirift, and write down its tasks' costs and its messages' sizes."""
     from mpirift import cli
-    from mpirift.runtime import environment, mpi, mpi_pool
+    from mpirift.runtime import communicator, environment, mpi_pool
 
     record = {"tasks": [], "dealing": [], "sent": 0, "broadcast": 0}
 
@@ -59,8 +59,8 @@ def record_rank(config):
     mpi_pool.MpiPool._run = dealt
     mpi_pool.Worker._evaluate = timed(mpi_pool.Worker._evaluate, lambda worker, order: order.map_number)
     mpi_pool.MpiPool._evaluate = timed(mpi_pool.MpiPool._evaluate, lambda pool, *_: pool._map.number)
-    mpi.Channel.send = weighed(mpi.Channel.send, "sent")
-    mpi.Channel.broadcast = weighed(mpi.Channel.broadcast, "broadcast")
+    communicator.Communicator.send = weighed(communicator.Communicator.send, "sent")
+    communicator.Communicator.broadcast = weighed(communicator.Communicator.broadcast, "broadcast")
     status = cli.main([str(config)])
     (config.parent / f"rank{environment.launched()[1]}.json").write_text(json.dumps(record | {"total": work()}))
     return status

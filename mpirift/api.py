@@ -26,8 +26,8 @@ from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary, Source
 from mpirift.pipeline import dispatch as program
 from mpirift.pipeline.dispatch import reopen
 from mpirift.runtime.checkpoint import read_checkpoint
+from mpirift.runtime.console import Console
 from mpirift.runtime.pool import SerialPool
-from mpirift.runtime.progress import Console
 from mpirift.spelling import suggestion
 from mpirift.waveforms.interface import Model, Reach
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 from mpirift import __version__
 from mpirift.runtime import environment, job, stopping
+from mpirift.runtime.console import Console
 from mpirift.runtime.pool import Pool
-from mpirift.runtime.progress import Console
 from mpirift.runtime.status import Status
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def main(argv: list[str] | None = None) -> int:
     """Carry out a command, and return its exit status."""
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     environment.prepare_libraries()
-    atexit.register(gc.freeze)  # Python would search all that is left for cycles.
+    atexit.register(gc.freeze)  # This spares Python a last garbage collection as it exits.
     program = partial(_on_rank_zero, arguments)
     if arguments.command is _run:
         stopping.catch_signals()
@@ -50,7 +50,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 class _Parser(argparse.ArgumentParser):
-    """Of the processes that a launcher starts, only the first complains."""
+    """Of the processes that a launcher starts, only the first reports a wrong command line."""
 
     def error(self, message: str) -> NoReturn:
         if environment.launched()[1]:
@@ -104,7 +104,7 @@ def _on_rank_zero(arguments: argparse.Namespace, pool: Pool) -> Status:
 
 @contextmanager
 def _importing() -> Iterator[None]:
-    """Libraries leave many objects that never die. Searching them for cycles would take a tenth of a second."""
+    """Keep the garbage collector off the permanent objects that imports create, which saves 0.1 s."""
     gc.disable()
     try:
         yield
@@ -114,7 +114,7 @@ def _importing() -> Iterator[None]:
 
 
 def _settings(arguments: argparse.Namespace) -> "Config":
-    """Read the settings before the slow imports, so that a mistake in them is told at once."""
+    """Read the settings before the slow imports, so that a mistake in them is reported at once."""
     with _importing():
         from mpirift.config import read_config
 
@@ -126,7 +126,7 @@ def _warm_up() -> None:
         import mpirift.pipeline.dispatch  # noqa: F401 (a worker has time for this while rank 0 reads the data)
         from mpirift.likelihood.warm_up import warm_up
 
-    warm_up()
+        warm_up()  # The first call of a kernel imports the rest of numba.
 
 
 def _run(arguments: argparse.Namespace, pool: Pool) -> Status:

@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import settings
 
-from mpirift.runtime import environment, mpi
+from mpirift.runtime import communicator, environment
 from mpirift.runtime.mpi_pool import MpiPool, Worker
 
 environment.prepare_libraries()
@@ -18,7 +18,7 @@ def on_ranks():
     """For tests marked `mpi`: call `program(pool)` on rank 0, while the other ranks serve the pool."""
 
     def run(program):
-        world = mpi.start()
+        world = communicator.start()
         if world.rank:
             return Worker(world, f"rank {world.rank}").serve()
         pool = MpiPool(world)

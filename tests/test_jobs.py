@@ -164,24 +164,26 @@ def test_help_loads_neither_mpi_nor_numpy():
 
 WORKER = """
 import os, sys, threadpoolctl
-from mpirift import cli, kernel_cache
-from mpirift.runtime.environment import launched
+from mpirift import cli
+from mpirift.runtime.environment import launched, prepare_libraries
 if launched()[1] == 0:
     sys.exit(cli.main([sys.argv[1]]))
 os.environ["NUMBA_CACHE_DIR"] = os.devnull
-unwanted = []
-kernel_cache.store = lambda name, code: unwanted.append(name)
-cli.main([sys.argv[1]])
-unwanted += {"matplotlib", "astropy", "pandas"} & set(sys.modules)
-print("worker", unwanted, {pool["num_threads"] for pool in threadpoolctl.threadpool_info()})
+prepare_libraries()
+from numba.core import event
+with event.install_recorder("numba:run_pass") as passes:
+    cli.main([sys.argv[1]])
+unwanted = {"matplotlib", "astropy", "pandas"} & set(sys.modules)
+print("worker", len(passes.buffer), *unwanted, {pool["num_threads"] for pool in threadpoolctl.threadpool_info()})
 """
 
 
 def test_a_worker_with_no_cache_compiles_nothing_stays_light_and_has_one_thread(tmp_path, monkeypatch, finished):
     for name in [name for name in os.environ if name.endswith("_THREADS")]:
         monkeypatch.delenv(name)
-    job = launch(2, sys.executable, "-c", WORKER, write_config(tmp_path))
-    assert "worker [] {1}\n" in job.stdout
+    job = launch(2, sys.executable, "-c", WORKER, config := write_config(tmp_path))
+    assert "worker 0 {1}\n" in job.stdout
+    assert samples(config) == samples(finished)
 
 
 def test_the_users_choice_of_threads_is_kept(monkeypatch):

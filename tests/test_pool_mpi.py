@@ -9,7 +9,7 @@ import pytest
 
 from mpirift.config.run import RunSection
 from mpirift.errors import InputError, NoSignalError
-from mpirift.runtime import mpi
+from mpirift.runtime import communicator
 from mpirift.runtime.checkpoint import read_checkpoint
 from mpirift.runtime.pool import SerialPool
 from mpirift.runtime.run_folder import RunFolder
@@ -45,8 +45,8 @@ def test_all_ranks_work(on_ranks):
 
 @pytest.mark.parametrize("shared_above", [0, 1 << 40])
 def test_messages_longer_than_a_chunk_arrive_exactly(on_ranks, monkeypatch, shared_above):
-    monkeypatch.setattr(mpi, "CHUNK", 1000)
-    monkeypatch.setattr(mpi, "SHARED_ABOVE", shared_above)
+    monkeypatch.setattr(communicator, "CHUNK", 1000)
+    monkeypatch.setattr(communicator, "SHARED_ABOVE", shared_above)
     rng = np.random.default_rng(1)
     context = {"factor": rng.normal(size=(7, 1001)).T, "odd": np.ones(3, bool), "empty": np.zeros((0, 3))}
     tasks = [rng.normal(size=(1001, 7)) for _ in range(8)]

@@ -22,8 +22,8 @@ from mpirift.inference.state import Audit, Record, State
 from mpirift.likelihood.marginal_likelihood import Points, evaluate
 from mpirift.likelihood.marginalisation import marginaliser as marginal
 from mpirift.runtime.checkpoint import Tree
+from mpirift.runtime.console import progress
 from mpirift.runtime.pool import Pool
-from mpirift.runtime.progress import progress
 from mpirift.sampling.grid import MAX_DOMINANCE, MAX_JSD, Grid, Samples, first_kept, ln_shares, pooled
 
 logger = logging.getLogger("mpirift")

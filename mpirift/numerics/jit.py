@@ -23,7 +23,7 @@ from numba.core import event
 
 from mpirift.numerics.kernel_cache import KernelCache
 
-Function = TypeVar("Function", bound=Callable)
+_Function = TypeVar("_Function", bound=Callable)
 
 _OPTIONS: dict[str, Any] = {
     # Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning.
@@ -41,7 +41,7 @@ _n_packed = 0  # How many compilations the archive already holds.
 _may_save = True
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: _Function) -> _Function:
     """Compile `function` on first use, and keep the machine code for later runs."""
     folder = _cache().folder(function.__module__, _source_key(function.__module__))
     # numba reads this setting as it decorates, so the user's own functions keep their own cache.
@@ -53,12 +53,13 @@ def kernel(function: Function) -> Function:
         config.CACHE_DIR = users_folder
     if not config.DISABLE_JIT:
         _kernels[function.__module__, function.__qualname__] = dispatcher
-    return cast(Function, dispatcher)
+    return cast(_Function, dispatcher)
 
 
-def helper(function: Function) -> Function:
+def helper(function: _Function) -> _Function:
     """Compile `function` into the kernels that call it. Python cannot call it."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return cast(_Function, numba.njit(**options)(function))
 
 
 def export_kernels() -> bytes:
@@ -155,6 +156,6 @@ def _imports(name: str) -> set[str]:
     """Return the modules of its own package that a module imports at its top level."""
     candidates = set()
     for origin, names in _IMPORT.findall(_source(name)):
-        parent = resolve_name(origin, sys.modules[name].__package__)
+        parent = resolve_name(origin, sys.modules[name].__package__ or name)
         candidates |= {parent, *(f"{parent}.{word}".lstrip(".") for word in re.findall(r"[\w.]+", names))}
     return {other for other in candidates if other in sys.modules and other.split(".")[0] == name.split(".")[0]}

@@ -49,12 +49,13 @@ class KernelCache:
         """Add the files of `archive` to the folder, unless it is damaged."""
         if self._root is None or archive == self.archive or archive[:4] != _checksum(content := archive[4:]):
             return
-        for name, data in pickle.loads(content).items():
-            (self._root / name).parent.mkdir(parents=True, exist_ok=True)
-            partial = self._root / "partial"  # A disk that fills up must not leave numba half a file.
-            partial.write_bytes(data)
-            partial.replace(self._root / name)
         self.archive = archive
+        partial = self._root / "partial"  # A disk that fills up must not leave numba half a file.
+        with suppress(OSError):
+            for name, data in pickle.loads(content).items():
+                (self._root / name).parent.mkdir(parents=True, exist_ok=True)
+                partial.write_bytes(data)
+                partial.replace(self._root / name)
 
     def pack(self) -> None:
         """Bring `archive` up to date with the folder."""

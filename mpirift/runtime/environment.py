@@ -1,20 +1,17 @@
 """What the launcher tells a process through its environment, and what the process tells its libraries."""
 
 import os
-import re
-from contextlib import suppress
-from pathlib import Path
 
 #: Set this to let each process that a launcher starts run by itself.
 INDEPENDENT = "MPIRIFT_INDEPENDENT"
 
-# Slurm's come last, since mpirun may itself start through srun. SLURM_NTASKS is the allocation's, not this step's.
+# The variables of Open MPI, MPICH and Slurm. Slurm's come last, since mpirun may itself start through srun.
+# SLURM_NTASKS is not used: it counts the tasks of the whole allocation, not of this srun.
 _SIZE_AND_RANK = (
     ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
     ("PMI_SIZE", "PMI_RANK"),
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
-_LAUNCHERS = ("hydra", "mpiexec", "mpirun", "orte", "prte")
 _THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -33,19 +30,3 @@ def launched() -> tuple[int, int]:
             if size in os.environ:
                 return int(os.environ[size]), int(os.environ.get(rank, 0))
     return 1, 0
-
-
-def is_on_terminal() -> bool:
-    """Return whether standard output ends on a terminal.
-
-    A launcher relays it through a pipe (MPICH) or a terminal of its own (Open MPI), so there the launcher's counts.
-    """
-    outermost, parent = None, os.getppid()
-    with suppress(OSError):
-        while match := re.match(r"\d+ \((.*)\) . (\d+)", Path(f"/proc/{parent}/stat").read_text(errors="replace")):
-            if not match[1].startswith(_LAUNCHERS):
-                break
-            outermost, parent = parent, int(match[2])
-        if outermost is not None:
-            return os.readlink(f"/proc/{outermost}/fd/1").startswith(("/dev/pts/", "/dev/tty"))
-    return os.isatty(1)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from mpirift.errors import InputError
 
-#: Seconds between touches, and without one after which a lock is stale.
+#: Seconds between touches of a lock, and seconds without a touch after which it is stale.
 HEARTBEAT, PATIENCE = 1.0, 30.0
 
 
@@ -68,7 +68,7 @@ class FolderLock:
 
 
 def _touched(path: Path) -> float:
-    with open(path) as file:  # Opening makes NFS ask its server.
+    with open(path) as file:  # Opening the file makes NFS refresh its cached times.
         return os.fstat(file.fileno()).st_mtime
 
 
@@ -77,6 +77,6 @@ def _is_running(process: int) -> bool:
         os.kill(process, 0)
     except (ProcessLookupError, PermissionError) as error:
         return isinstance(error, PermissionError)
-    with suppress(OSError):  # A killed process lingers as a zombie until its parent asks after it.
+    with suppress(OSError):  # A killed process lingers as a zombie until its parent collects its exit status.
         return ") Z " not in Path(f"/proc/{process}/stat").read_text()
     return True

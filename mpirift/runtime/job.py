@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
-from mpirift.runtime import environment, mpi
+from mpirift.runtime import communicator, environment
 from mpirift.runtime.mpi_pool import EXPECTED, MpiPool, Worker
 from mpirift.runtime.pool import Pool, SerialPool
 from mpirift.runtime.status import Status, Stopped, WorkerError, WriteError
@@ -23,7 +23,7 @@ def run_job(program: Callable[[Pool], Status], warm_up: Callable[[], None] = lam
     """
     n_launched, launcher_rank = environment.launched()
     try:
-        world = mpi.start()
+        world = communicator.start()
     except (ImportError, RuntimeError) as error:
         if n_launched == 1:
             return run_alone(program)
@@ -34,15 +34,15 @@ def run_job(program: Callable[[Pool], Status], warm_up: Callable[[], None] = lam
             launcher_rank,
             (
                 f"the launcher started {n_launched} processes, but each is alone in its MPI job. Use the launcher of "
-                f"{mpi.library_version()}, or the right `srun --mpi=` option. If they are meant to run separately, set "
-                f"{environment.INDEPENDENT}=1"
+                f"{communicator.library_version()}, or the right `srun --mpi=` option. If they are meant to run "
+                f"separately, set {environment.INDEPENDENT}=1"
             ),
         )
     elif world.size == 1:
         status = run_alone(program)
     else:
         status = _run_together(world, program, warm_up)
-    mpi.finish()
+    communicator.finish()
     return status
 
 
@@ -54,12 +54,14 @@ def run_alone(program: Callable[[Pool], Status]) -> Status:
 def describe_mpi() -> str:
     """Return the MPI library's name and version, or say that there is none. This does not start MPI."""
     try:
-        return mpi.library_version()
+        return communicator.library_version()
     except (ImportError, RuntimeError):
         return f"none, so only one rank can run: {_NO_LIBRARY}"
 
 
-def _run_together(world: mpi.Channel, program: Callable[[Pool], Status], warm_up: Callable[[], None]) -> Status:
+def _run_together(
+    world: communicator.Communicator, program: Callable[[Pool], Status], warm_up: Callable[[], None]
+) -> Status:
     name = f"rank {world.rank} on {socket.gethostname()}"
     try:
         if world.rank == 0:

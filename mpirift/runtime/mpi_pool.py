@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mpirift.errors import InputError, WaveformError
 from mpirift.runtime import stopping
-from mpirift.runtime.mpi import Channel, wait_until
+from mpirift.runtime.communicator import Communicator, wait_until
 from mpirift.runtime.pool import Context, GroupTask, Output, Pool, SerialPool, Task
 from mpirift.runtime.scheduler import Scheduler
 from mpirift.runtime.status import Stopped, WorkerError, WriteError
@@ -78,14 +78,14 @@ class MpiPool(SerialPool):
 
     def __init__(
         self,
-        channel: Channel,
+        ranks: Communicator,
         compile_kernels: Callable[[], None] = lambda: None,
         between_tasks: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(between_tasks)
-        self.size = channel.size
-        self._channel = channel
-        self._workers = range(1, channel.size)
+        self.size = ranks.size
+        self._ranks = ranks
+        self._workers = range(1, ranks.size)
         self._compile_kernels = compile_kernels
         self._kernels_sent = b""
         self._map: _Map | None = None
@@ -112,12 +112,12 @@ class MpiPool(SerialPool):
     def close(self) -> None:
         """Let the workers go, once they have finished the tasks that they have begun."""
         self._abandon()
-        self._channel.send(self._workers, Close())
+        self._ranks.send(self._workers, Close())
         serving = set(self._workers)
 
         def all_left() -> bool:
-            serving.difference_update(rank for rank, message in self._channel.receive() if isinstance(message, Close))
-            return not serving and not any(map(self._channel.n_unsent, self._workers))
+            serving.difference_update(rank for rank, message in self._ranks.receive() if isinstance(message, Close))
+            return not serving and not any(map(self._ranks.n_unsent, self._workers))
 
         wait_until(all_left)
 
@@ -125,13 +125,13 @@ class MpiPool(SerialPool):
         if self._groups is not None:
             self._groups.close()
         if self._map is not None and self._map.scheduler.unfinished:
-            self._channel.send(self._workers, Withdraw())
+            self._ranks.send(self._workers, Withdraw())
 
     def _share(self, context: object) -> None:
         """Give the workers `context`, unless they have it."""
         if self._keep(context) and self._workers:
-            self._channel.send(self._workers, NewContext())
-            self._channel.broadcast(context)
+            self._ranks.send(self._workers, NewContext())
+            self._ranks.broadcast(context)
 
     def _share_kernels(self) -> None:
         """Give the workers this rank's cache of compiled kernels, unless they have been sent it."""
@@ -139,14 +139,14 @@ class MpiPool(SerialPool):
 
         if (archive := jit.export_kernels()) != self._kernels_sent:
             self._kernels_sent = archive
-            self._channel.send(self._workers, NewKernels())
-            self._channel.broadcast(archive)
+            self._ranks.send(self._workers, NewKernels())
+            self._ranks.broadcast(archive)
 
     def _run(
         self, function: Callable, own_function: Callable, context: object, tasks: Sequence, depth: int
     ) -> Iterator[tuple[int, Any]]:
         self._abandon()
-        this = self._map = _Map(self._channel, self._map.number + 1 if self._map else 0, function, tasks, depth)
+        this = self._map = _Map(self._ranks, self._map.number + 1 if self._map else 0, function, tasks, depth)
         if len(tasks):
             self._share(context)
         while this.scheduler.unfinished or this.results:
@@ -180,8 +180,8 @@ class MpiPool(SerialPool):
         self._compile_kernels()
         self._share_kernels()
         self._share(None)
-        self._channel.send(self._workers, FormGroups(group_size))
-        with _groups(self._channel, group_size) as (group, leaders):
+        self._ranks.send(self._workers, FormGroups(group_size))
+        with _groups(self._ranks, group_size) as (group, leaders):
             leader_pool = MpiPool(leaders)
 
             def serve_leaders() -> None:
@@ -208,9 +208,9 @@ class MpiPool(SerialPool):
 class _Map:
     """The messages of one map, as rank 0 sends and receives them."""
 
-    def __init__(self, channel: Channel, number: int, function: Callable, tasks: Sequence, depth: int) -> None:
-        self._channel, self.number, self._function, self.tasks = channel, number, function, tasks
-        self.scheduler = Scheduler(len(tasks), channel.size, depth)
+    def __init__(self, ranks: Communicator, number: int, function: Callable, tasks: Sequence, depth: int) -> None:
+        self._ranks, self.number, self._function, self.tasks = ranks, number, function, tasks
+        self.scheduler = Scheduler(len(tasks), ranks.size, depth)
         self.results: deque[tuple[int, Any]] = deque()
         self.error: Exception | None = None
         #: (rank, reply) of the tasks that wait for a kernel.
@@ -223,7 +223,7 @@ class _Map:
 
     def collect(self) -> bool:
         """Take in the workers' replies, and return whether there were any."""
-        replies = [(rank, reply) for rank, reply in self._channel.receive() if reply.map_number == self.number]
+        replies = [(rank, reply) for rank, reply in self._ranks.receive() if reply.map_number == self.number]
         for rank, reply in replies:
             if reply.missing is not None:
                 self.blocked.append((rank, reply))
@@ -238,7 +238,7 @@ class _Map:
         for rank, reply in self.blocked:
             if (index := reply.position) in self.scheduler.queues[rank]:
                 task = self.tasks[index]
-                self._channel.send([rank], Evaluate(self.number, index, self._function, task, reply.missing))
+                self._ranks.send([rank], Evaluate(self.number, index, self._function, task, reply.missing))
         self.blocked = []
 
     def assign(self) -> None:
@@ -247,24 +247,24 @@ class _Map:
             return
         self._idle = []
         for rank, index in self.scheduler.assign():
-            n_bytes = self._channel.send([rank], Evaluate(self.number, index, self._function, self.tasks[index]))
+            n_bytes = self._ranks.send([rank], Evaluate(self.number, index, self._function, self.tasks[index]))
             self.scheduler.depth = min(self.scheduler.depth, max(_QUEUE_BYTES // n_bytes, 1))
             if len(self.scheduler.queues[rank]) == 1:
                 self._idle.append(rank)
         while self.scheduler.stolen:
             rank, index = self.scheduler.stolen.pop()
-            self._channel.send([rank], Withdraw(index))
+            self._ranks.send([rank], Withdraw(index))
 
     def deliver(self) -> None:
         """Wait until each idle worker has been sent a task: a long message stalls while rank 0 is outside MPI."""
-        wait_until(lambda: all(self._channel.n_unsent(rank) < len(self.scheduler.queues[rank]) for rank in self._idle))
+        wait_until(lambda: all(self._ranks.n_unsent(rank) < len(self.scheduler.queues[rank]) for rank in self._idle))
 
 
 class Worker:
-    """The side of a pool that the other ranks are on. `name` stands for this one in a traceback."""
+    """The side of a pool that every rank but 0 runs. `name` identifies this rank in a traceback."""
 
-    def __init__(self, channel: Channel, name: str) -> None:
-        self._channel, self._name = channel, name
+    def __init__(self, ranks: Communicator, name: str) -> None:
+        self._ranks, self._name = ranks, name
         self._orders: deque = deque()
         self._context: Any = None
 
@@ -276,22 +276,22 @@ class Worker:
             wait_until(self._read_orders)
             match self._orders.popleft():
                 case Evaluate() as order:
-                    self._channel.send([0], self._evaluate(order))
+                    self._ranks.send([0], self._evaluate(order))
                 case NewContext():
                     self._context = None  # Free the old one first.
-                    self._context = self._channel.broadcast()
+                    self._context = self._ranks.broadcast()
                 case NewKernels():
-                    jit.import_kernels(self._channel.broadcast())
+                    jit.import_kernels(self._ranks.broadcast())
                 case FormGroups(group_size):
-                    with _groups(self._channel, group_size) as (group, leaders):
+                    with _groups(self._ranks, group_size) as (group, leaders):
                         (Worker(group, self._name) if group.rank else _Leader(leaders, self._name, group)).serve()
                 case Close():
-                    self._channel.send([0], Close())
-                    wait_until(lambda: not self._channel.n_unsent(0))
+                    self._ranks.send([0], Close())
+                    wait_until(lambda: not self._ranks.n_unsent(0))
                     return
 
     def _read_orders(self) -> bool:
-        for _, message in self._channel.receive():
+        for _, message in self._ranks.receive():
             if isinstance(message, Withdraw):
                 self._withdraw(message.position)
             else:
@@ -326,7 +326,7 @@ class Worker:
 class _Leader(Worker):
     """A worker whose tasks are whole analyses, which it runs as rank 0 of its group."""
 
-    def __init__(self, leaders: Channel, name: str, group: Channel) -> None:
+    def __init__(self, leaders: Communicator, name: str, group: Communicator) -> None:
         super().__init__(leaders, name)
         self._pool = MpiPool(group, between_tasks=self._listen)
 
@@ -347,12 +347,12 @@ class _Leader(Worker):
 
 
 @contextmanager
-def _groups(channel: Channel, group_size: int) -> Iterator[tuple[Channel, Channel]]:
-    """Yield the channels within this rank's group and, for a group's leader, between the leaders."""
-    group = channel.split(min(channel.rank // group_size, max(channel.size // group_size - 1, 0)))
-    leaders = channel.split(min(group.rank, 1))
+def _groups(ranks: Communicator, group_size: int) -> Iterator[tuple[Communicator, Communicator]]:
+    """Yield the communicators within this rank's group and, for a group's leader, between the leaders."""
+    group = ranks.split(min(ranks.rank // group_size, max(ranks.size // group_size - 1, 0)))
+    leaders = ranks.split(min(group.rank, 1))
     yield group, leaders
     stopping.requests.discard(_OTHER_GROUP)
-    channel.barrier()
+    ranks.barrier()
     group.free()
     leaders.free()

@@ -1,4 +1,4 @@
-"""The map that the iteration is handed, and its serial twin."""
+"""The interface through which an analysis spreads tasks over ranks, and its implementation for one process."""
 
 import logging
 import pickle
@@ -13,6 +13,7 @@ Output = TypeVar("Output")
 class Pool(Protocol):
     """Ranks that evaluate tasks. One map is under way at a time; abandoning its iterator is safe.
 
+    A context is the data that all tasks of a map share.
     Functions are defined at module level. Contexts, tasks and results can be pickled, and nobody changes them.
     An InputError, WaveformError or Stopped that a task raises on any rank is raised by the iterator.
     """
@@ -88,7 +89,7 @@ class SerialPool(Pool):
 
 
 class GroupTask:
-    """A function of `map_groups`, bound to its group's pool. The job's own log does not get its lines."""
+    """A function of `map_groups`, bound to its group's pool. Its log lines go only to its own run's folder."""
 
     def __init__(self, function: Callable[[Any, Any, Pool], Any], pool: Pool) -> None:
         self._function, self._pool = function, pool

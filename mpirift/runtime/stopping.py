@@ -47,7 +47,8 @@ class Budget:
         if self._last_asked is not None:
             self._longest_step = max(self._longest_step, now - self._last_asked)
         self._last_asked = now
-        # One step passes before the next chance to stop, and another while the workers finish their tasks.
+        # A step is the time between two calls. Reserve one until the next call, one for the workers to finish their
+        # tasks, and a margin for writing the checkpoint.
         reserve = 2 * self._longest_step + min(1 + 0.05 * self._wall_time, 120)
         if now - _STARTED + reserve < self._wall_time:
             return None

@@ -18,8 +18,8 @@ from mpirift.errors import NoSignalError
 from mpirift.likelihood.cumulative_snr import rough_snr
 from mpirift.numerics.arrays import Range, Real
 from mpirift.parameters.binary import BINARY_PARAMETERS, Binary
+from mpirift.runtime.console import progress
 from mpirift.runtime.pool import Pool
-from mpirift.runtime.progress import progress
 from mpirift.search.bank import LONGEST, BankTemplate, build_bank
 from mpirift.search.bursts import Burst, loudest_burst
 from mpirift.search.follow_up import FollowUp, fit_from_afar

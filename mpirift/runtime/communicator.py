@@ -22,7 +22,7 @@ CHUNK = 1 << 30
 #: A broadcast of more bytes than this is stored once on each node.
 SHARED_ABOVE = 1 << 22
 
-_MORE, _LAST = 0, 1  # Tags of a message's chunks.
+_MORE, _LAST = 0, 1  # MPI tags: whether more chunks of the message follow.
 _ALIGNMENT = 64
 
 
@@ -41,12 +41,12 @@ def library_version() -> str:
     return " ".join(_library().Get_library_version().splitlines()[0].split(",")[0].replace("Version:", "").split())
 
 
-def start() -> "Channel":
-    """Start MPI, and return the channel between all ranks."""
+def start() -> "Communicator":
+    """Start MPI, and return the communicator of all ranks."""
     mpi = _library()
     if not mpi.Is_initialized():
         mpi.Init_thread(mpi.THREAD_FUNNELED)
-    return Channel(mpi.COMM_WORLD)
+    return Communicator(mpi.COMM_WORLD)
 
 
 def finish() -> None:
@@ -86,8 +86,8 @@ def _bytes_of_root(comm: "Intracomm", data: bytes) -> bytearray:
     return copy
 
 
-class Channel:
-    """Python objects between the ranks of a communicator. Those from one rank to another arrive in order."""
+class Communicator:
+    """Sends Python objects over an MPI communicator. Those from one rank to another arrive in order."""
 
     def __init__(self, comm: "Intracomm") -> None:
         self._comm = comm
@@ -117,7 +117,7 @@ class Channel:
     def receive(self) -> Iterator[tuple[int, Any]]:
         """Yield the sender and content of each message that has arrived whole, without waiting."""
         status = self._status
-        # A probe that finds nothing may itself bring a message in.
+        # Probe twice: a probe that finds nothing also advances MPI, and so may complete a message's arrival.
         while probed := self._comm.Improbe(status=status) or self._comm.Improbe(status=status):
             chunk = bytearray(status.Get_count())
             self._arriving[status.source].append((probed.Irecv(chunk), chunk, status.tag))
@@ -156,7 +156,7 @@ class Channel:
     def _share(self, n_bytes: int, load: Callable[["Intracomm", Any], None]) -> memoryview:
         """Return memory that the first rank of this node has loaded, and which lasts as long as a view of it.
 
-        It is a mapped file. An MPI window would have to be freed by all ranks at once, even under a live array.
+        It is a mapped file. An MPI window would have to be freed by all ranks at once, even if an array still used it.
         """
         node, leaders = self._nodes
         if node.rank == 0:
@@ -177,7 +177,7 @@ class Channel:
 
     @cached_property
     def _nodes(self) -> tuple[Any, Any]:
-        """Communicators of this node's ranks, and of the ranks that hold the same place on their nodes."""
+        """MPI communicators of this node's ranks and, on a node's first rank, of the first ranks of all nodes."""
         self.barrier()
         node = self._comm.Split_type(_library().COMM_TYPE_SHARED)
         return node, self._comm.Split(min(node.rank, 1))
@@ -186,13 +186,13 @@ class Channel:
         """Sleep until every rank has come here."""
         _complete(self._comm.Ibarrier())
 
-    def split(self, colour: int) -> "Channel":
-        """Return a channel between the ranks that give the same `colour`. Every rank calls this."""
+    def split(self, colour: int) -> "Communicator":
+        """Return a communicator of the ranks that give the same `colour`. Every rank calls this."""
         self.barrier()
-        return Channel(self._comm.Split(colour))  # type: ignore[arg-type]
+        return Communicator(self._comm.Split(colour))  # type: ignore[arg-type]
 
     def free(self) -> None:
-        """Give back the communicators of a channel that `split` made."""
+        """Release the MPI resources of a communicator that `split` made."""
         for comm in (*self.__dict__.get("_nodes", ()), self._comm):
             comm.Free()
 
