@@ -26,8 +26,8 @@ from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
 from mpirift.pipeline import dispatch
 from mpirift.pipeline.dispatch import reopen
 from mpirift.runtime.checkpoint import read_checkpoint
+from mpirift.runtime.console import Console
 from mpirift.runtime.pool import SerialPool
-from mpirift.runtime.progress import Console
 from mpirift.spelling import suggestion
 from mpirift.waveforms.interface import Model, Reach
 

@@ -115,7 +115,7 @@ class ProfileLikelihood:
             return None
 
     def over_sky(self, ratio_mf: Complex, sky_nd: Real, seed_n: Integer | None = None) -> Records:
-        """Return a record of `EXTRINSIC_FIELDS` for each position: the maximum or, with seeds, the integral and a draw."""
+        """Return `EXTRINSIC_FIELDS` at each position: the maximum or, with seeds, the integral and a draw."""
         seeds = [MAXIMISE] * len(sky_nd) if seed_n is None else seed_n.tolist()
         by_sky = self.sum.ratio_overlaps(ratio_mf, self.sky.ecliptic(sky_nd))
         return np.array([self.marginaliser(*pair) for pair in zip(by_sky, seeds, strict=True)]).view(EXTRINSIC_FIELDS)[

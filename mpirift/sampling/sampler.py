@@ -14,8 +14,8 @@ import numpy as np
 from mpirift.errors import InputError
 from mpirift.numerics.arrays import Integer, Real, Records, blocks
 from mpirift.parameters.parameter_space import ParameterSpace
+from mpirift.runtime.console import progress
 from mpirift.runtime.pool import Pool
-from mpirift.runtime.progress import progress
 from mpirift.runtime.stopwatch import stopwatch
 from mpirift.sampling.grid import Grid, first_kept, ln_shares, pooled
 from mpirift.sampling.proposal import Proposal
