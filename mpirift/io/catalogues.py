@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from mpirift.errors import InputError
-from mpirift.io.files import is_hdf5, open_hdf5
+from mpirift.files import is_hdf5, open_hdf5
 from mpirift.io.tables import number_fields, read_table
 from mpirift.lisa import frames
 from mpirift.lisa.orbits import ECLIPTIC_AXES

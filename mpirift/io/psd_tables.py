@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from mpirift.errors import InputError
-from mpirift.io.files import is_hdf5, open_hdf5, reading
+from mpirift.files import is_hdf5, open_hdf5, reading
 from mpirift.io.formats.mojito import noise_estimate
 from mpirift.io.tables import read_table
 from mpirift.lisa.noise import NoiseModel, Psd, TabulatedPsd, near_null

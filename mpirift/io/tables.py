@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from mpirift.errors import InputError
-from mpirift.io.files import reading
+from mpirift.files import reading
 from mpirift.numerics.arrays import Real
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)

@@ -8,6 +8,8 @@ import numpy as np
 
 from mpirift.data.observation import Observation
 from mpirift.data.time_series import TimeSeries
+from mpirift.errors import InputError
+from mpirift.files import open_hdf5
 from mpirift.io.catalogues import OWN_SOURCES
 from mpirift.io.formats.layout import Metadata
 from mpirift.io.formats.ldc import OWN_GROUP
@@ -53,9 +55,9 @@ def write_series(
 def written_identity(path: Path) -> str | None:
     """Return the identity that a file was written with, or None if it is not one of ours."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with open_hdf5(path) as file:
             return str(file[OWN_GROUP].attrs["identity"])
-    except (OSError, KeyError):
+    except InputError:
         return None
 
 

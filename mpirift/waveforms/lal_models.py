@@ -12,6 +12,7 @@ import lalsimulation
 import numpy as np
 
 from mpirift.errors import InputError, WaveformError
+from mpirift.files import is_hdf5
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import Chirp
@@ -155,11 +156,9 @@ def phenom_thm_longest_step(binary: Binary) -> float:
 
 def require_data_file(model: str, name: str) -> None:
     """Raise InputError unless LAL will find the data file. LAL itself looks only once in a process's life."""
-    import h5py
-
     folders = [".", *filter(None, os.environ.get("LAL_DATA_PATH", "").split(":")), f"{sys.prefix}/share/lalsimulation"]
     path = next((path for folder in folders if (path := Path(folder, name)).is_file()), None)
-    if path is None or not h5py.is_hdf5(path):
+    if path is None or not is_hdf5(path):
         cause = "which was not found" if path is None else f"but {path} is not an HDF5 file (a Git LFS pointer?)"
         raise InputError(
             f"{model} needs the data file {name}, {cause}. Download it from "

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 
 from mpirift.errors import InputError, WaveformError
+from mpirift.files import open_hdf5, reading
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.harmonics import Mode
@@ -75,16 +76,16 @@ class SimulationModel(TimeDomainModel):
 def load_simulation(path: Path) -> SimulationModel:
     """Return the model of the file's simulation, with every mode of m > 0 that it holds."""
     try:
-        with path.open("rb") as stream:
+        with reading(path), path.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
-        with h5py.File(path, locking=False) as file:
+        with open_hdf5(path) as file:
             validity, simulation = _read_binary(file), _read_modes(file)
             # Some files hold text here, such as "<1e-4".
             eccentricity = file.attrs.get("eccentricity")
-    except (OSError, KeyError, ValueError, TypeError) as error:
+    except (InputError, ValueError, TypeError) as error:
+        cause = str(error).removeprefix(f"{path}: ")
         raise InputError(
-            f"cannot use {path} as a numerical-relativity waveform in the LVCNR format: "
-            + (error.args[0] if isinstance(error, KeyError) else str(error))
+            f"cannot use {path} as a numerical-relativity waveform in the LVCNR format: {cause}"
         ) from error
     return SimulationModel(
         "NR",

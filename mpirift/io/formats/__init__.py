@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mpirift.errors import InputError
-from mpirift.io.files import is_hdf5, open_hdf5
+from mpirift.files import is_hdf5, open_hdf5
 from mpirift.io.formats.columns import open_columns
 from mpirift.io.formats.layout import Layout
 from mpirift.io.formats.ldc import open_radler, open_sangria

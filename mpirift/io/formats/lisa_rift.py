@@ -11,7 +11,7 @@ import numpy as np
 
 from mpirift.data.time_series import TimeGrid
 from mpirift.errors import InputError
-from mpirift.io.files import open_hdf5, reading
+from mpirift.files import open_hdf5, reading
 from mpirift.io.formats.layout import Layout, Metadata, StoredSeries
 from mpirift.lisa.noise import NoiseModel, near_null
 from mpirift.lisa.orbits import equal_arm_orbits, without_orbital_delay

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from mpirift.errors import InputError
-from mpirift.io.files import open_hdf5
+from mpirift.files import open_hdf5
 from mpirift.lisa.orbits import Orbits, tabulated_orbits
 
 
