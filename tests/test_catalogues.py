@@ -1,19 +1,27 @@
 """LDC's catalogues, against the values that its notebooks print and the signal that lisabeta makes of them."""
 
+import logging
+
 import h5py
+import lal
+import lalsimulation
 import numpy as np
 import pytest
-from data_cases import BLIND_CATALOGUE, SOURCE, WEEK, configure, observe
+from data_cases import BLIND_CATALOGUE, SOURCE, WEEK, configure, injection, observe
 from lisabeta.lisa import lisa
+from scipy.special import ndtr
+from waveform_cases import mismatch
 
 from mpirift.errors import InputError
-from mpirift.io.catalogues import read_source
+from mpirift.io.catalogues import read_source, read_sources
 from mpirift.lisa.noise import NoiseModel
 from mpirift.lisa.response import Instrument
 from mpirift.lisa.signal import signal_spectra
-from mpirift.parameters.binary import Binary
+from mpirift.parameters.binary import Binary, chirp_mass, frequency_before_merger
 from mpirift.pipeline.inject import inject
+from mpirift.waveforms.harmonics import polarisation_weights
 from mpirift.waveforms.interface import Reach
+from mpirift.waveforms.lal_models import MEGAPARSEC
 from mpirift.waveforms.registry import load_model
 
 RADLER = {
@@ -31,6 +39,19 @@ RADLER = {
     "InitialAzimuthalAngleL": 1.6533019,
     "PhaseAtCoalescence": 6.2478972656,
     "CoalescenceTime": 24960000.0,
+}
+MOJITO = {
+    "PrimaryMassSSBFrame": 4e6,
+    "SecondaryMassSSBFrame": 2e6,
+    "PrimarySpinCompZ": 0.6,
+    "SecondarySpinCompZ": 0.2,
+    "LuminosityDistance": 3e4,
+    "RightAscension": 5.17,
+    "Declination": 0.11,
+    "InclinationAngle": 0.8,
+    "PolarisationAngle": np.pi / 2,
+    "PhaseReferenceSourceFrame": 2.0,
+    "TimeCoalescencePhenomTPHMSSBFrame": 8e6,
 }
 
 
@@ -95,30 +116,96 @@ def test_mojito_angles_are_equatorial(tmp_path):
     from astropy.coordinates import SkyCoord
 
     with h5py.File(tmp_path / "mojito.h5", "w") as file:
-        file.create_group("Binaries").update(
-            {
-                name: [value, value]
-                for name, value in {
-                    "PrimaryMassSSBFrame": 4e6,
-                    "SecondaryMassSSBFrame": 2e6,
-                    "PrimarySpinCompZ": 0.6,
-                    "SecondarySpinCompZ": 0.2,
-                    "LuminosityDistance": 3e4,
-                    "RightAscension": 5.17,
-                    "Declination": 0.11,
-                    "InclinationAngle": 0.8,
-                    "PolarisationAngle": np.pi / 2,
-                    "PhaseReferenceSourceFrame": 2.0,
-                    "TimeCoalescencePhenomTPHMSSBFrame": 1e8,
-                }.items()
-            }
-        )
+        file.create_group("Binaries").update({name: [value, value] for name, value in MOJITO.items()})
     source = read_source(tmp_path / "mojito.h5", 1)
     place, north = (SkyCoord(5.17, dec, unit="rad").barycentricmeanecliptic for dec in (0.11, 0.111))
     # psi = pi/2 points north, and a position angle runs from north through east, as psi does from west through north.
     assert [source[name] for name in ("ecliptic_longitude", "ecliptic_latitude", "psi")] == pytest.approx(
         [place.lon.rad, place.lat.rad, (np.pi / 2 + place.position_angle(north).rad) % np.pi], abs=1e-5
     )
+
+
+@pytest.mark.parametrize(
+    ("masses", "spins", "duration"),
+    [((4e6, 2e6), (0.6, 0.2), 8e6), ((3e6, 1e7), (-0.5, 0.95), 6e7), ((2e6, 2e6), (0.9, -0.3), 2e5)],
+)
+def test_a_mojito_row_gives_lal_s_signal_with_no_freedom_in_time_or_phase(tmp_path, masses, spins, duration):
+    scale, epoch = sum(masses) * lal.MTSUN_SI, 97729089.327664
+    # With the starting frequency as its reference, LAL's (2,2) phase is zero at the first sample: put the epoch there.
+    step, f_start = scale / 2, frequency_before_merger(chirp_mass(*masses), duration)
+    plus, _ = lalsimulation.SimIMRPhenomTHM(
+        *np.multiply(masses, lal.MSUN_SI), *spins, MEGAPARSEC, 0.8, step, f_start, f_start, 2.0, None
+    )
+    duration = -float(plus.epoch)
+    row = MOJITO | dict(zip(MOJITO, (*masses, *spins))) | {"TimeCoalescencePhenomTPHMSSBFrame": duration}
+    source = read_source(write_csv(tmp_path / "mojito.csv", row), 0)
+    binary, model = Binary.of(source), load_model("IMRPhenomTHM")
+    t = epoch - source["coalescence_time"] + step * np.arange(plus.data.length)
+    late, f = t > -4000 * scale, np.linspace(0.02, 0.14, 100) / scale
+    tapered = (plus.data.data * ndtr((t / scale + 3000) / 200))[late]
+    theirs_f = step * np.exp(-2j * np.pi * np.outer(f, t[late])) @ tapered
+    weight_m = polarisation_weights(model.modes, source["iota"], source["phase"], 0.0)[:, 0]
+    assert mismatch(theirs_f, weight_m @ model.generate(binary, Reach(f[0], 1e7)).spectra(f)) < 1e-4
+    assert 5 < (source["coalescence_time"] - epoch - duration) / scale < 35
+
+
+@pytest.mark.parametrize(
+    ("aligned", "tilt"),
+    [
+        (SOURCE, {"spin_1x": 0.7}),
+        (SOURCE, {"Spin2y": -0.1}),
+        (SOURCE, {"a1x": 0.3}),
+        (SOURCE, {"chi_p": 0.4}),
+        (SOURCE, {"tilt_1": 1.0}),
+        (SOURCE, {"cos_tilt_2": 0.5}),
+        (SOURCE, {"a_1": 0.8}),
+        (SOURCE, {"PolarAngleOfSpin1": 1.0}),
+        (RADLER, {"Spin1x": 0.2}),
+        (MOJITO, {"SecondarySpinCompY": 0.2}),
+        (MOJITO, {"PrimarySpinParameter": 0.9}),
+    ],
+)
+def test_a_precessing_source_makes_no_signal_but_may_start_a_run(tmp_path, caplog, aligned, tilt):
+    path, [(name, value)] = write_csv(tmp_path / "tilted.csv", aligned | tilt), tilt.items()
+    with pytest.raises(InputError, match=rf"\[injection\] catalogue: .*tilted.csv, row 0: .*\({name} = {value:g}\)"):
+        observe(tmp_path, f"{WEEK}[injection]\ncatalogue = tilted.csv")
+    assert read_source(path, 0) == read_source(write_csv(tmp_path / "aligned.csv", aligned), 0)
+    assert caplog.messages == [
+        f"{path}, row 0: its spins are tilted ({name} = {value:g}); only their aligned parts are used"
+    ]
+
+
+def test_columns_that_show_no_tilt_are_no_fault(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    row = SOURCE | {"spin_2z": -0.2, "spin_1x": 0, "spin_1y": "", "a_2": 0.2, "tilt_2": 3.1416, "cos_tilt_2": -1}
+    assert read_sources(write_csv(tmp_path / "ours.csv", row), "all")["0"]["spin_2z"] == -0.2
+    assert read_sources(write_csv(tmp_path / "ldc.csv", RADLER), "all")["0"]["spin_1z"] == RADLER["Spin1"]
+    assert not caplog.messages
+
+
+def test_ldc_s_tilts_are_projected_and_the_log_says_so_once(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    path = write_csv(tmp_path / "ldc.csv", *2 * [RADLER | {"PolarAngleOfSpin1": np.pi / 3}])
+    for source in (*read_sources(path, "all").values(), read_source(path, 0)):
+        assert source["spin_1z"] == pytest.approx(RADLER["Spin1"] / 2)
+    assert [(record.levelname, "aligned parts" in record.message) for record in caplog.records] == [("INFO", True)]
+
+
+@pytest.mark.parametrize(
+    ("change", "n_truths", "warning"),
+    [
+        (lambda group: group.update(spin_1x=0.7), 1, "spin_1x = 0.7"),
+        (lambda group: group.update(note=[1.0, 2.0]), 0, "not used as the truth"),
+        (lambda group: group.pop("iota"), 0, "no column iota"),
+        (lambda group: group.attrs.pop("name"), 0, "not used as the truth"),
+    ],
+)
+def test_a_data_file_s_own_list_never_stops_a_run(tmp_path, caplog, change, n_truths, warning):
+    path = inject(configure(tmp_path, f"[run]\noutput = {tmp_path}\n{WEEK}{injection()}"))
+    with h5py.File(path, "a") as file:
+        change(file["mpirift/sources/0"])
+    assert list(observe(tmp_path, f"[data]\nfile = {path}").truths.values()) == n_truths * [SOURCE]
+    assert warning in caplog.text
 
 
 def test_extra_parameters_go_through_a_catalogue_as_the_model_spells_them(tmp_path):
@@ -150,6 +237,9 @@ def test_faults_name_the_cause(tmp_path):
         (write_csv(tmp_path / "e.csv", RADLER | {"EclipticLatitude": 16.8}), 0, "latitude is 16.8; angles must be"),
         (write_csv(tmp_path / "f.csv", SOURCE | {"iota": 57}), 0, "iota is 57; angles must be in radians"),
         (write_csv(tmp_path / "g.csv", SOURCE | {"luminosity_distance [Gpc]": 30}), 0, "distance is in Gpc"),
+        (write_csv(tmp_path / "h.csv", SOURCE | {"psi (deg)": 3}), 0, "psi is in deg"),
+        (write_csv(tmp_path / "i.csv", SOURCE | {"Mass_1": 4e6}), 0, "names mass_1 more than once"),
+        (write_csv(tmp_path / "j.csv", SOURCE | {"spin_1x": "O.7"}), 0, "'O.7' is not a number"),
         (tmp_path / "absent.csv", 0, "no such file"),
     ]:
         with pytest.raises(InputError, match=message):

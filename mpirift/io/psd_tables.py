@@ -1,6 +1,7 @@
 """PSDs from files: text or npy columns, the LIGO_LW XML that LISA-RIFT reads, and a Mojito file's noise estimates."""
 
 import gzip
+import logging
 import re
 from hashlib import sha256
 from pathlib import Path
@@ -11,11 +12,13 @@ import numpy as np
 from mpirift.errors import InputError
 from mpirift.files import is_hdf5, open_hdf5, reading
 from mpirift.io.formats.mojito import noise_estimate
-from mpirift.io.tables import read_table
+from mpirift.io.tables import NumericTable, read_table
 from mpirift.lisa.noise import NoiseModel, Psd, TabulatedPsd, near_null
 from mpirift.lisa.orbits import arm_spread
 from mpirift.lisa.response import CHANNELS, Instrument
 from mpirift.numerics.arrays import Real
+
+logger = logging.getLogger("mpirift")
 
 #: One channel's file, its frequencies and its values.
 Column = tuple[Path, Real, Real]
@@ -34,7 +37,7 @@ def read_psd(paths: tuple[Path, ...], instrument: Instrument, f_min: float, f_ma
                 raise InputError(f"{path}: a second PSD for channel {channel}")
             columns[channel] = column
     if "A" not in columns:
-        raise InputError(f"{paths[0]}: no PSD for channel A")
+        raise InputError(f"{paths[0]}: no PSD for channel A, only for {' and '.join(columns)}")
     reference, has_t = NoiseModel(tdi=instrument.tdi), "T" in columns
     columns.setdefault("E", columns["A"])
     ratios = {
@@ -50,27 +53,30 @@ def read_psd(paths: tuple[Path, ...], instrument: Instrument, f_min: float, f_ma
 def _read_columns(path: Path, channel: str | None) -> dict[str, Column]:
     """Return a file's PSDs by channel. One PSD without a name goes by the file's name, or else by `channel`."""
     if ".xml" in path.suffixes:
-        values, names = _read_xml(path), None
+        table = NumericTable(_read_xml(path), None)
     elif is_hdf5(path):
         with open_hdf5(path) as file:
-            values, names = noise_estimate(path, file), None
+            table = NumericTable(noise_estimate(path, file), None)
     else:
         table = read_table(path, _NAME)
-        values, names = np.asarray(table.values, dtype=float), table.names
-    named = {match[1].upper(): i for i, name in enumerate(names or ()) if (match := _CHANNEL.fullmatch(name))}
-    n_columns = values.shape[1]
+    values, names = np.asarray(table.values, dtype=float), table.names or ()
+    letters = {i: match[1].upper() for i, name in enumerate(names) if (match := _CHANNEL.fullmatch(name))}
+    named, n_columns = {letter: i for i, letter in letters.items()}, values.shape[1]
     if named.keys() & set("XYZ") and "A" not in named:
         raise InputError(f"{path}: it holds the PSD of X, Y or Z; give that of A, E and T")
-    frequency = next((i for i, name in enumerate(names or ()) if _FREQUENCY.fullmatch(name)), 0)
+    if any(named[letter] != i and letter in CHANNELS for i, letter in letters.items()):
+        raise InputError(f"{path}: {table.description}, which is more than one PSD for a channel")
+    frequency = next((i for i, name in enumerate(names) if _FREQUENCY.fullmatch(name)), 0)
+    if frequency in letters or (not named and (frequency or not 2 <= n_columns <= 4)):
+        raise InputError(f"{path}: {table.description}; it needs the columns f, A, E, T, or the first two or three")
     if not named:
-        if n_columns > 4 or frequency:
-            raise InputError(
-                f"{path}: expected the columns f, A, E, T, the first two or three of them, or a header "
-                f"that names them; it has {n_columns} columns"
-            )
         in_name = re.search(r"(?:^|[-_.])([AET])(?:[-_.]|$)", path.name)
         order = CHANNELS if n_columns > 2 else (in_name[1] if in_name else channel or "A",)
         named = dict(zip(order, range(1, n_columns), strict=False))
+        if table.header:
+            logger.info("%s: %s; the columns are read as f, %s", path, table.description, ", ".join(named))
+    elif unused := [name for i, name in enumerate(names) if name and i != frequency and i not in letters]:
+        logger.info("%s: only the PSD of %s is read, and not %s", path, ", ".join(named), ", ".join(unused))
     return {name: (path, values[:, frequency], values[:, i]) for name, i in named.items() if name in CHANNELS}
 
 

@@ -17,9 +17,12 @@ from mpirift.files import reading
 from mpirift.numerics.arrays import Real
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_QUOTED = re.compile(r'"[^"]*"')
 _UNIT = re.compile(r"\s*(?:\([^)]*\)|\[[^]]*])")
 #: A column's name, and a unit in which no column is read.
-_FOREIGN_UNIT = re.compile(r"(\w+)\s*[(\[]\s*(ms|min|minutes|h|hours?|d|days?|yr|years?|mHz|[kG]pc)\s*[)\]]")
+_FOREIGN_UNIT = re.compile(
+    r"(\w+)\s*[(\[]\s*(ms|min|minutes|h|hours?|d|days?|yr|years?|mHz|[kG]pc|deg|degrees?|°)\s*[)\]]"
+)
 #: A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
 #: Lines parsed at once, and the most that may stand above the numbers.
@@ -28,18 +31,31 @@ _BLOCK, _MAX_PREAMBLE = 1 << 16, 1000
 
 @dataclass(frozen=True, eq=False)
 class NumericTable:
-    """Numbers by row and column, with the columns' names if a header gives them."""
+    """Numbers by row and column."""
 
     values: Real
+    #: The columns' names, if a header gives one for each and the reader knows some of them.
     names: tuple[str, ...] | None
+    #: The words of the line that looks most like a header, whether or not they can serve as `names`.
+    header: tuple[str, ...] = ()
+
+    @property
+    def description(self) -> str:
+        """What the file says of its columns, for a message."""
+        n_columns, listed = self.values.shape[1], ", ".join(name for name in self.header if name)
+        if not self.header:
+            return f"it has {n_columns} columns and no header"
+        if len(self.header) != n_columns:
+            return f"it has {n_columns} columns, but its header has {len(self.header)} names: {listed}"
+        return f"its header names {listed}"
 
 
 def read_table(path: Path, known_name: re.Pattern[str]) -> NumericTable:
     """Read an npy file, or text whose columns are separated by spaces, tabs, commas or semicolons.
 
     Titles and comments may stand above the numbers. The header is the line among them that has a name for each
-    column, with two or more of `known_name`. An empty cell is NaN, and so are words in a column of another name.
-    A known column whose header gives a foreign unit, as in `time (min)`, is refused.
+    column, with two or more of `known_name`; one will do for two columns. An empty cell is NaN, and so are words in
+    a column of another name. A known column whose header gives a foreign unit, as in `time (min)`, is refused.
     """
     with reading(path):
         with path.open("rb") as file:
@@ -47,13 +63,13 @@ def read_table(path: Path, known_name: re.Pattern[str]) -> NumericTable:
         if magic == b"\x93NUMPY":
             return _read_npy(path)
         with (gzip.open if magic[:2] == b"\x1f\x8b" else open)(path, "rt", encoding="utf-8-sig") as lines:
-            number, first_row, names = _find_start(path, lines, known_name)
-            needed = [
-                names is None or bool(known_name.fullmatch(name)) for name in names or _trimmed(_cells(first_row))
-            ]
-            return NumericTable(
-                _parse(path, chain([first_row], lines), number, needed), tuple(names) if names else None
-            )
+            number, first_row, header, names = _find_start(path, lines, known_name)
+            if names:
+                needed = [bool(known_name.fullmatch(name)) for name in names]
+            else:
+                needed = [not cell or _is_number(cell) for cell in _trimmed(_cells(first_row))]
+            values = _parse(path, chain([first_row], lines), number, needed)
+    return NumericTable(values, tuple(names) or None, tuple(header))
 
 
 def number_fields(records: np.ndarray) -> dict[str, Real]:
@@ -67,7 +83,7 @@ def _read_npy(path: Path) -> NumericTable:
     except ValueError as error:
         raise InputError(f"{path}: the file is truncated, or holds no plain array ({error})") from None
     if columns := number_fields(array):
-        return NumericTable(np.column_stack(list(columns.values())), tuple(columns))
+        return NumericTable(np.column_stack(list(columns.values())), tuple(columns), tuple(columns))
     if array.ndim != 2 or array.dtype.kind not in "fi":
         raise InputError(f"{path}: expected a real array with two axes, got {array.dtype} of shape {array.shape}")
     return NumericTable(array.T if array.shape[0] < min(array.shape[1], 5) else array, None)
@@ -75,36 +91,63 @@ def _read_npy(path: Path) -> NumericTable:
 
 def _cells(line: str) -> list[str]:
     """Split one line. Where something else separates the cells, a comma is a decimal point."""
-    line = _COMMENT.sub("", line).replace('"', "").replace("\N{MINUS SIGN}", "-").strip(" \r\n")
+    line = (
+        _COMMENT.sub("", _QUOTED.sub(_as_one_word, line)).replace('"', "").replace("\N{MINUS SIGN}", "-").strip(" \r\n")
+    )
     words = line.split()
-    if ";" in line or ("\t" in line and " " not in line and not re.search(r",\t|\t,", line)):
-        cells = line.replace(",", ".").split(";" if ";" in line else "\t")
-    elif "," in line and (len(words) < 2 or re.search(r",\s|\s,", line) or not all(map(_NUMBER.fullmatch, words))):
+    # Among many commas, a lone semicolon or tab is part of a name.
+    semicolons, tabs = (2 * line.count(mark) >= max(line.count(","), 1) for mark in ";\t")
+    if semicolons or (tabs and " " not in line and not re.search(r",\t|\t,", line)):
+        cells = line.replace(",", ".").split(";" if semicolons else "\t")
+    elif "," in line and (len(words) < 2 or re.search(r",\s|\s,", line) or not all(map(_is_number, words))):
         cells = line.split(",")
     else:
         cells = line.replace(",", ".").split()
     return [cell.strip() for cell in cells]
 
 
+def _as_one_word(quoted: re.Match[str]) -> str:
+    """Replace what would split a quoted name. A quoted number, or a whole line in quotes, stays as it is."""
+    is_name = re.search(r"[^\W\de]", quoted[0], re.IGNORECASE) and quoted[0] != quoted.string.strip()
+    return re.sub(r"[\s,;]+|#(?![A-Z])", "_", quoted[0].strip('" ')) if is_name else quoted[0]
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
 def _trimmed(cells: list[str]) -> list[str]:
     return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
 
 
-def _find_start(path: Path, lines: Iterable[str], known_name: re.Pattern[str]) -> tuple[int, str, list[str] | None]:
-    """Return the first row's line number and text, and the header's names."""
-    names = None
+def _find_start(path: Path, lines: Iterable[str], known_name: re.Pattern[str]) -> tuple[int, str, list[str], list[str]]:
+    """Return the first row's line number and text, the likeliest header, and that again if it names the columns."""
+    names: list[str] = []
+    words_by_count: dict[int, list[str]] = {}
     for number, line in enumerate(islice(lines, _MAX_PREAMBLE), 1):
         cells = _cells(line)
-        n_numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-        named = names is not None and len(_trimmed(cells)) <= len(names) <= len(cells)
-        if n_numbers >= (2 if named else max(sum(map(bool, cells)), 2)):
-            return number, line, names if named else None
+        n_numbers = sum(map(_is_number, cells))
+        width = len(_trimmed(cells))
+        if n_numbers >= 2 and width <= len(names) <= len(cells):
+            return number, line, names, names
+        header = names or words_by_count.get(width, [])
+        if n_numbers >= max(sum(map(bool, cells)), 2) or (header and not names and n_numbers > max(width / 2, 3)):
+            by_one_name = width == 2 == len(header) and any(map(known_name.fullmatch, header))
+            return number, line, header, header if by_one_name else []
+        # A row that does not fit the header must not pass for a title: the next row would take its number.
+        if names and cells and sum(map(_is_number, re.split(r"[\s,;]", line))) > max(len(names) / 2, 3):
+            raise InputError(f"{path}, line {number}: {width} columns, but {len(names)} names: {', '.join(names)}")
         words = _trimmed(_cells(_UNIT.sub("", line.lstrip("#% ").rpartition(":")[2])))
+        words_by_count[len(words)] = words
         if sum(bool(known_name.fullmatch(word)) for word in words) >= 2:
             names = words
             for name, unit in _FOREIGN_UNIT.findall(line):
                 if known_name.fullmatch(name):
-                    raise InputError(f"{path}, line {number}: {name} is in {unit}; tables are read in s, Hz and Mpc")
+                    raise InputError(
+                        f"{path}, line {number}: {name} is in {unit}; tables are read in s, Hz, Mpc and radians"
+                    )
+    if names:
+        raise InputError(f"{path}: no rows of numbers follow its header")
     raise InputError(f"{path}: unknown layout; it is empty, or does not begin with rows of numbers")
 
 
@@ -138,7 +181,7 @@ def _row(place: str, cells: list[str], needed: list[bool]) -> list[float]:
         )
     values = []
     for cell, is_needed in zip(cells, needed):
-        if not (is_number := _NUMBER.fullmatch(cell)) and cell and is_needed:
+        if not (is_number := _is_number(cell)) and cell and is_needed:
             raise InputError(f"{place}: {cell[:40]!r} is not a number")
         values.append(float(cell) if is_number else np.nan)
     return values

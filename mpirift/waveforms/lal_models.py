@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -113,6 +113,8 @@ class TimeDomainModes:
 
     approximant: str
     f_lowest: float = 0.0
+    #: Whether to keep the model's own time zero, in place of the sample at which |h22| is greatest.
+    own_time_zero: bool = False
 
     def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
         f_start = Chirp.of(binary).start_frequency(lead)
@@ -141,7 +143,11 @@ class TimeDomainModes:
             max(ell for ell, _ in modes),
             getattr(lalsimulation, self.approximant),
         )
-        return SampledModes.of(modes, step, _pick(linked, modes))
+        series = SampledModes.of(modes, step, _pick(linked, modes))
+        if not self.own_time_zero:
+            return series
+        first = float(linked.mode.epoch) / binary.time_scale
+        return replace(series, first=first, last=first + series.last - series.first)
 
 
 def phenom_thm_longest_step(binary: Binary) -> float:

@@ -11,7 +11,7 @@ from mpirift.errors import WaveformError
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms import nufft
-from mpirift.waveforms.chirp import Chirp, Timing
+from mpirift.waveforms.chirp import Chirp, Timing, excess_phase
 from mpirift.waveforms.conventions import PROBE, checked_origin, generated_modes, inspiral_amplitudes, sign_factors
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel
 from mpirift.waveforms.harmonics import Mode
@@ -211,6 +211,16 @@ class TimeDomainWaveform:
 
     def times(self, f: Real) -> Real:
         return self._timing.times(self.modes, f * self.binary.time_scale) * self.binary.time_scale
+
+    def inspiral_phase(self, tau: float) -> float:
+        """Return the phase of h_{2,-2}(t), with all its turns, at `tau` seconds before the merger."""
+        chirp, time_scale, timing = Chirp.of(self.binary), self.binary.time_scale, self._timing
+        tau /= time_scale
+        f_low = np.interp(-tau, timing.times(((2, 2),), timing.f)[0], timing.f)
+        f = np.geomspace(f_low, timing.f[-1], timing.f.size)
+        spectrum_phase = chirp.phase(f) + excess_phase(chirp, f, self.spectra(f / time_scale)[0])
+        # The stationary-phase approximation: arg h(f) = phase(t) - 2 pi f t + pi/4, at t = t(f).
+        return float(spectrum_phase[0] - 2 * np.pi * f_low * tau - np.pi / 4)
 
     @cached_property
     def _timing(self) -> Timing:
