@@ -169,7 +169,7 @@ def test_a_precessing_source_makes_no_signal_but_may_start_a_run(tmp_path, caplo
     path, [(name, value)] = write_csv(tmp_path / "tilted.csv", aligned | tilt), tilt.items()
     with pytest.raises(InputError, match=rf"\[injection\] catalogue: .*tilted.csv, row 0: .*\({name} = {value:g}\)"):
         observe(tmp_path, f"{WEEK}[injection]\ncatalogue = tilted.csv")
-    assert read_source(path, 0) == read_source(write_csv(tmp_path / "aligned.csv", aligned), 0)
+    assert read_source(path, 0).items() >= read_source(write_csv(tmp_path / "aligned.csv", aligned), 0).items()
     assert caplog.messages == [
         f"{path}, row 0: its spins are tilted ({name} = {value:g}); only their aligned parts are used"
     ]
@@ -180,6 +180,7 @@ def test_columns_that_show_no_tilt_are_no_fault(tmp_path, caplog):
     row = SOURCE | {"spin_2z": -0.2, "spin_1x": 0, "spin_1y": "", "a_2": 0.2, "tilt_2": 3.1416, "cos_tilt_2": -1}
     assert read_sources(write_csv(tmp_path / "ours.csv", row), "all")["0"]["spin_2z"] == -0.2
     assert read_sources(write_csv(tmp_path / "ldc.csv", RADLER), "all")["0"]["spin_1z"] == RADLER["Spin1"]
+    assert read_sources(write_csv(tmp_path / "e.csv", SOURCE | {"a_1": 9}), "all", extra=["a_1"])["0"]["a_1"] == 9
     assert not caplog.messages
 
 
@@ -204,7 +205,8 @@ def test_a_data_file_s_own_list_never_stops_a_run(tmp_path, caplog, change, n_tr
     path = inject(configure(tmp_path, f"[run]\noutput = {tmp_path}\n{WEEK}{injection()}"))
     with h5py.File(path, "a") as file:
         change(file["mpirift/sources/0"])
-    assert list(observe(tmp_path, f"[data]\nfile = {path}").truths.values()) == n_truths * [SOURCE]
+    truths = observe(tmp_path, f"[data]\nfile = {path}").truths.values()
+    assert [{name: truth[name] for name in SOURCE} for truth in truths] == n_truths * [SOURCE]
     assert warning in caplog.text
 
 

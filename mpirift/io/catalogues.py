@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -57,8 +57,8 @@ _LDC_AXIS, _LDC_ANGLES = ("InitialPolarAngleL", "InitialAzimuthalAngleL"), ("Inc
 #: Columns that show a spin in the orbital plane, as bilby, LAL, RIFT and Mojito name them, and a measure of that part.
 _TILTS: dict[str, Callable[[float], float]] = {
     r"(?:spin|chi|[sa])_?[12]_?(?:[xy]|p|perp|in_plane)|chi_?p|(?:Primary|Secondary)SpinComp[XY]": abs,
-    r"tilt_?[12]|theta_?[12]|PolarAngleOfSpin[12]": np.sin,
-    r"cos_?(?:tilt|theta)_?[12]": lambda cosine: 1 - abs(cosine),
+    r"tilt_?[12]|PolarAngleOfSpin[12]": np.sin,
+    r"cos_?tilt_?[12]": lambda cosine: 1 - abs(cosine),
 }
 #: The columns of a spin's magnitude and of its aligned part, which is less if the spin is tilted.
 _MAGNITUDES = {
@@ -118,11 +118,13 @@ def read_source(path: Path, row: int | None) -> Source:
     return source
 
 
-def read_sources(path: Path, rows: tuple[int, ...] | str | None, approximate: bool = False) -> dict[str, Source]:
+def read_sources(
+    path: Path, rows: tuple[int, ...] | str | None, approximate: bool = False, extra: Collection[str] = ()
+) -> dict[str, Source]:
     """Return some `rows` of a catalogue, or "all", each under its number or the name that it was injected with.
 
     A precessing source is refused. With `approximate`, which suits a start or a truth in a plot but no signal,
-    it loses its in-plane spins, with a warning.
+    it gives only a warning. Columns that are the model's `extra` parameters are never taken for spins.
     """
     listed = list(_read_rows(path).items())
     if not listed:
@@ -135,7 +137,7 @@ def read_sources(path: Path, rows: tuple[int, ...] | str | None, approximate: bo
             raise InputError(f"{path} has no row {row}; its rows run from 0 to {len(listed) - 1}")
         name, values = listed[row]
         try:
-            _check_spins(path, row, values, approximate)
+            _check_spins(path, row, values, approximate, extra)
             sources[name] = _convert(values)
         except (ValueError, WaveformError) as error:
             raise InputError(f"{path}, row {row}: not a usable source: {error}") from None
@@ -156,9 +158,9 @@ def listed_sources(path: Path) -> dict[str, Source]:
     return sources
 
 
-def _check_spins(path: Path, number: int, row: _Row, approximate: bool) -> None:
+def _check_spins(path: Path, number: int, row: _Row, approximate: bool, extra: Collection[str] = ()) -> None:
     """Refuse in-plane spins, which no model has, or log that they are left out."""
-    tilts = row.tilts
+    tilts = {name: value for name, value in row.tilts.items() if not lookup(name, extra)}
     # Radler, Sangria and Spritz list tilts, but made their signals with IMRPhenomD from the aligned parts alone.
     precessing = [name for name in tilts if not (row.convention is _LDC_NAMES and lookup(name, _LDC_NAMES))]
     if precessing:
@@ -238,8 +240,7 @@ def _convert(row: _Row) -> Source:
     if row.convention is SOURCE_PARAMETERS:
         source = _checked(row.take(*SOURCE_PARAMETERS))
         # Further columns may be a model's extra parameters, or `lisa_time`.
-        used = {*source, *map(str.lower, row.tilts)}
-        source |= {name: value for name, value in row.as_written.items() if name.lower() not in used}
+        source |= {name: value for name, value in row.as_written.items() if name.lower() not in source}
     else:
         source = _from_mojito(row) if row.convention is _MOJITO_NAMES else _from_ldc(row)
     return with_principal_angles({name: value for name, value in source.items() if np.isfinite(value)})
@@ -307,7 +308,8 @@ def _from_mojito(row: _Row) -> dict[str, float]:
     angles = (*SKY_PARAMETERS, "psi")
     rotated = frames.rotate_angles(ECLIPTIC_AXES, *(source[name] for name in angles))
     source |= zip(angles, map(float, rotated), strict=True)
-    binary, duration = Binary.of(source), source["coalescence_time"]
+    binary = Binary.of(source)
+    duration = source["coalescence_time"]
     if not duration > 0:
         raise ValueError(f"its {_MOJITO_NAMES[-1]} is not positive")
     model = load_model("IMRPhenomTHM", ((2, 2),))
