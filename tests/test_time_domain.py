@@ -65,7 +65,7 @@ def test_phenom_thm_against_brute_force(case):
     """The FFT has its own single call of LAL, which starts earlier."""
     model, binary, reach = load_model("IMRPhenomTHM"), binary_of(*case[:4]), Reach(1e-4, case[4])
     chirp, scale = Chirp.of(binary), binary.time_scale
-    lead = min(reach.duration / scale, 1.3 * chirp.lead(0.4e-4 * scale)) + 1e4
+    lead = min(reach.duration / scale, 1.3 * chirp.time_to_merger(0.4e-4 * scale)) + 1e4
     t, modes = lal_modes_in_time(
         "IMRPhenomTHM", binary, scale * (0.25 if case[0] > 2e7 else 1), 0.75 * chirp.frequency(lead) / scale
     )

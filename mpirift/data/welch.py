@@ -9,7 +9,7 @@ from mpirift.numerics.arrays import Real
 
 #: The fewest segments whose median a loud merger cannot move.
 _FEWEST_SEGMENTS = 9
-#: Bins of a Hann periodogram per independent value, in a band of many.
+#: A Hann window correlates neighbouring bins: a mean over n of them scatters as one of n / (35/18) independent values.
 _BINS_PER_VALUE = 35 / 18
 
 
@@ -22,7 +22,8 @@ def _band_ratios(
     series: TimeSeries, starts: list[int], length: int, reference: NoiseModel, bins: np.ndarray, band_starts: np.ndarray
 ) -> Real:
     """Return each segment's power over the reference's, averaged in bands of `bins`: (segment, channel, band)."""
-    step, hann_t = series.grid.step, np.sin(np.pi * np.arange(length) / length) ** 2
+    step = series.grid.step
+    hann_t = np.sin(np.pi * np.arange(length) / length) ** 2
     scale_cf = 2 * step / (hann_t @ hann_t) / reference(bins / (length * step))
     sums = []
     for start in starts:
@@ -33,8 +34,8 @@ def _band_ratios(
 
 def noise_levels(series: TimeSeries, reference: NoiseModel) -> Real:
     """Return, quickly and roughly, the noise of A and E over the reference's in a few bands from 0.3 mHz up."""
-    step, longest = series.grid.step, max((last - first for first, last in series.observed_rows), default=0)
-    length = max(min(fast_length(int(3e4 / step)), longest // 4 * 2), 16)
+    longest = max((last - first for first, last in series.observed_rows), default=0)
+    length = max(min(fast_length(int(3e4 / series.grid.step)), longest // 4 * 2), 16)
     starts = _starts(series, length)
     f = series.grid.part(0, length).frequencies
     bins = np.flatnonzero((f > max(3e-4, f[3])) & (f < min(0.05, 0.8 * f[-1])) & ~near_null(f, reference.tdi, 0.01))
@@ -67,7 +68,7 @@ def welch_psd(
     else:
         raise ValueError(
             f"the data are too short for a Welch estimate down to {f_min:g} Hz: it needs "
-            f"{_FEWEST_SEGMENTS} half-overlapping stretches of {length * step:.0f} s without a gap, "
+            f"{_FEWEST_SEGMENTS} half-overlapping pieces of {length * step:.0f} s without a gap, "
             f"and they hold {len(starts)}"
         )
     f = series.grid.part(0, length).frequencies[:-1]
@@ -93,10 +94,11 @@ def _bands(f: Real, precise_width: float) -> np.ndarray:
 
 def _clipped_mean(ratio_sck: Real, n_values_k: Real) -> Real:
     """Average over segments, without those far above the median. Each ratio is a mean of `n_values_k` exponentials."""
+    # The cube root of a mean of n exponentials is nearly normal, with mean 1 - 1/(9 n) and variance 1/(9 n).
     level_ck = np.median(ratio_sck, axis=0) / (1 - 1 / (9 * n_values_k)) ** 3
-    # Noise passes this limit about once in 5000 times. The floor keeps the Galaxy's loud seasons in the average.
+    # Noise exceeds 3.5 sigma once in 5000 times. The floor of 2.5 keeps the Galaxy's yearly maxima in the average.
     limit_k = np.maximum((1 - 1 / (9 * n_values_k) + 3.5 / np.sqrt(9 * n_values_k)) ** 3, 2.5)
-    # A merger or a glitch is loud in many bands, and its skirts lift the others too little to be seen one by one.
+    # Drop a whole segment that is loud in several bands: its merger or glitch also lifts the rest, below the limit.
     n_loud_s = (ratio_sck > limit_k * level_ck).any(axis=1).sum(axis=1)
     ratio_sck = ratio_sck[n_loud_s <= max(2, np.percentile(n_loud_s, 75))]
     for _ in range(3):
@@ -108,7 +110,8 @@ def _clipped_mean(ratio_sck: Real, n_values_k: Real) -> Real:
 def holds_noise(series: TimeSeries, tdi: float, tdi_is_known: bool) -> bool:
     """Return whether a file's samples hold noise. Raise InputError if it is that of other units or another TDI."""
     model = NoiseModel(tdi=tdi)
-    levels, other = noise_levels(series, model), model.in_other_generation
+    levels = noise_levels(series, model)
+    other = model.in_other_generation
     if levels.min() > 1e6:
         raise InputError(
             f"the samples have {levels.min():.1e} times the power of LISA's noise; "

@@ -38,7 +38,7 @@ def read_psd(paths: tuple[Path, ...], instrument: Instrument, f_min: float, f_ma
             columns[channel] = column
     if "A" not in columns:
         raise InputError(f"{paths[0]}: no PSD for channel A, only for {' and '.join(columns)}")
-    reference, has_t = NoiseModel(tdi=instrument.tdi), "T" in columns
+    reference = NoiseModel(tdi=instrument.tdi)
     columns.setdefault("E", columns["A"])
     ratios = {
         channel: _ratio(column, channel, reference, arm_spread(instrument.orbits), f_min, f_max)
@@ -47,7 +47,7 @@ def read_psd(paths: tuple[Path, ...], instrument: Instrument, f_min: float, f_ma
     f_k = np.unique(np.concatenate([f for f, _ in ratios.values()]))
     ratio_ck = np.array([np.interp(f_k, *ratios.get(channel, ratios["A"])) for channel in CHANNELS])
     digest = sha256(b"".join(np.ascontiguousarray(columns[name][1:]).tobytes() for name in sorted(columns)))
-    return TabulatedPsd(reference, f_k, ratio_ck, f"table {digest.hexdigest()}"), has_t
+    return TabulatedPsd(reference, f_k, ratio_ck, f"table {digest.hexdigest()}"), "T" in columns
 
 
 def _read_columns(path: Path, channel: str | None) -> dict[str, Column]:
@@ -59,9 +59,11 @@ def _read_columns(path: Path, channel: str | None) -> dict[str, Column]:
             table = NumericTable(noise_estimate(path, file), None)
     else:
         table = read_table(path, _NAME)
-    values, names = np.asarray(table.values, dtype=float), table.names or ()
+    values = np.asarray(table.values, dtype=float)
+    names = table.names or ()
     letters = {i: match[1].upper() for i, name in enumerate(names) if (match := _CHANNEL.fullmatch(name))}
-    named, n_columns = {letter: i for i, letter in letters.items()}, values.shape[1]
+    named = {letter: i for i, letter in letters.items()}
+    n_columns = values.shape[1]
     if named.keys() & set("XYZ") and "A" not in named:
         raise InputError(f"{path}: it holds the PSD of X, Y or Z; give that of A, E and T")
     if any(named[letter] != i and letter in CHANNELS for i, letter in letters.items()):

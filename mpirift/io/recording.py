@@ -1,4 +1,4 @@
-"""Reading a stretch of a data file into A, E and T, block by block."""
+"""Reading a time range of a data file into A, E and T, block by block."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ def read_recording(
 ) -> Recording:
     """Read the sum of the series `added`, or the file's main one, less those `subtracted`.
 
-    StoredSeries far denser than `f_max` needs are decimated on the way.
+    Samples far denser than `f_max` needs are decimated on the way.
     """
     with open_layout(path) as layout:
         terms = [(1.0, samples) for samples in _named(path, layout, added)]
@@ -51,10 +51,12 @@ def read_recording(
         first, last = choose_rows(whole)
         if last - first > MAX_SAMPLES:
             raise InputError(
-                f"{path}: {last - first} samples exceed the limit of {MAX_SAMPLES}; select a stretch "
+                f"{path}: {last - first} samples exceed the limit of {MAX_SAMPLES}; select a time range "
                 "with start_time and end_time"
             )
-        grid, strain_ct, gaps = whole.part(first, last), np.empty((3, last - first)), []
+        grid = whole.part(first, last)
+        strain_ct = np.empty((3, last - first))
+        gaps = []
         digest = sha256(
             f"{grid.identity} {[(sign * samples.scale, samples.channels) for sign, samples in terms]}".encode()
         )

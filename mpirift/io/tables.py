@@ -42,7 +42,8 @@ class NumericTable:
     @property
     def description(self) -> str:
         """What the file says of its columns, for a message."""
-        n_columns, listed = self.values.shape[1], ", ".join(name for name in self.header if name)
+        n_columns = self.values.shape[1]
+        listed = ", ".join(name for name in self.header if name)
         if not self.header:
             return f"it has {n_columns} columns and no header"
         if len(self.header) != n_columns:

@@ -13,7 +13,7 @@ from mpirift.numerics.arrays import Boolean, Real
 
 
 class Levels(NamedTuple):
-    """What tells one noise model from another."""
+    """The amplitude spectral densities that define a noise model."""
 
     metrology: float  # m / sqrt(Hz)
     knee: float  # Hz; the metrology noise rises below it

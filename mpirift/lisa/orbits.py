@@ -1,4 +1,4 @@
-"""Where the three spacecraft are. Every kind of orbit is one table, so the response knows no other."""
+"""Where the three spacecraft are. Every kind of orbit becomes a table, which is all that the response reads."""
 
 from dataclasses import dataclass, replace
 
@@ -53,7 +53,8 @@ def equal_arm_orbits(initial_position: float = 0.0, initial_rotation: float = 0.
     At time zero the centre is at ecliptic longitude `initial_position`, and the triangle is turned by
     `initial_rotation` in its plane.
     """
-    rate, size = 2 * np.pi / YEAR, ARM_LENGTH / (4 * np.sqrt(3))
+    rate = 2 * np.pi / YEAR
+    size = ARM_LENGTH / (4 * np.sqrt(3))
     longitude_t = (np.linspace(0, 2 * np.pi, KNOTS_PER_YEAR + 1) + initial_position)[:, None]
     cartwheel_s = 2 * np.pi * np.arange(3) / 3 + initial_rotation
     # x + iy is a circle, an epicycle at twice its rate and a fixed offset; z swings once a year.
@@ -77,6 +78,7 @@ def interpolate_orbits(table: tuple[float, float, Real, Real, bool], time: float
     place = min(place, float(n_steps)) if place > 0 else 0.0
     i = min(int(place), n_steps - 1)
     u = place - i
+    # The cubic Hermite polynomial in u, through the positions and velocities at both knots.
     for j in range(9):
         rise, first, last = position[i + 1, j] - position[i, j], step * velocity[i, j], step * velocity[i + 1, j]
         square, cube = 3 * rise - 2 * first - last, first + last - 2 * rise
@@ -113,9 +115,10 @@ def keplerian_orbits(initial_position: float = 0.0, initial_rotation: float = 0.
     perihelion_s = 2 * np.pi * np.arange(3) / 3 + initial_rotation
     mean_ts = np.linspace(0, 2 * np.pi, KNOTS_PER_YEAR + 1)[:, None] + initial_position - perihelion_s
     anomaly = mean_ts
-    for _ in range(8):  # each pass gains a factor of the eccentricity, 0.005
+    for _ in range(8):  # Kepler's equation; each pass multiplies the error by the eccentricity, 0.005
         anomaly = mean_ts + eccentricity * np.sin(anomaly)
-    minor, rate = np.sqrt(1 - eccentricity**2), 2 * np.pi / YEAR / (1 - eccentricity * np.cos(anomaly))
+    minor = np.sqrt(1 - eccentricity**2)
+    rate = 2 * np.pi / YEAR / (1 - eccentricity * np.cos(anomaly))
 
     def place(along: Real, across: Real) -> Real:
         plane = (along * np.cos(tilt) + 1j * across) * np.exp(1j * perihelion_s)

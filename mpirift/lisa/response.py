@@ -1,7 +1,7 @@
 """LISA's time- and frequency-dependent response in the TDI channels A, E and T.
 
-Each frequency of a mode meets the constellation where it is at that frequency's time t(f). A link
-from spacecraft i to j, along n and of length L, records
+As in Marsat and Baker (2018), each frequency of a mode is given the constellation's position at its time t(f).
+For a wave along k, the link from spacecraft i to j, along n and of length L, records
 
     y = (n.h.n) / (2 (1 - k.n)) * [exp(-2 pi i f (L + k.p_i)) - exp(-2 pi i f k.p_j)],
 
@@ -28,7 +28,7 @@ TILE = 32
 GEOMETRY_ROWS = 25
 #: A response tile's rows: channel, then plus or cross, then real or imaginary part.
 RESPONSE_ROWS = 12
-#: Within this many seconds an orbit leaves its tangent by less than the error of its table, 1e-9 light seconds.
+#: Over this many seconds an orbit is a straight line, to within the error of its table, 1e-9 light seconds.
 _STRAIGHT = 10.0
 
 
@@ -83,7 +83,8 @@ def channel_spectra(track: Track, strain_mf: Complex, weight_mp: Complex, longit
 def mode_responses(track: Track, longitude: float, latitude: float) -> Complex:
     """Return the transfer function, shape (mode, channel, plus or cross, frequency)."""
     n_modes, n_tiles, _ = track.geometry.shape
-    tiles, ones = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE)), np.ones(track.n_f, complex)
+    tiles = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE))
+    ones = np.ones(track.n_f, complex)
     for geometry, out in zip(track.geometry, tiles, strict=True):
         respond(
             geometry, track.centre_x, track.second_generation, ones, np.zeros(0), float(longitude), float(latitude), out
@@ -94,7 +95,7 @@ def mode_responses(track: Track, longitude: float, latitude: float) -> Complex:
 
 @helper
 def _about_centre(state: Real, centre_x: Real, out_r: Real) -> None:
-    """Turn what `interpolate_orbits` wrote into the values of a geometry tile's rows, but for the frequency."""
+    """Convert the `state` from `interpolate_orbits` to the 24 positions and velocities of a geometry tile."""
     for rate in range(2):
         for x in range(3):
             row, first = 12 * rate + x, 9 * rate + x
@@ -142,12 +143,12 @@ def _dot(a: Vector, b: Vector) -> float:
 
 
 @helper
-def _place(geometry: Real, index: int, lead: float, axes: tuple[Vector, Vector, Vector]) -> Vector:
-    """Return a position, `lead` seconds on, along the propagation and polarisation axes."""
+def _projected(geometry: Real, index: int, shift: float, axes: tuple[Vector, Vector, Vector]) -> Vector:
+    """Return a position, `shift` seconds later, in the basis (k, u, v) of propagation and polarisation."""
     position = (
-        geometry[index] + lead * geometry[index + 12 * TILE],
-        geometry[index + TILE] + lead * geometry[index + 13 * TILE],
-        geometry[index + 2 * TILE] + lead * geometry[index + 14 * TILE],
+        geometry[index] + shift * geometry[index + 12 * TILE],
+        geometry[index + TILE] + shift * geometry[index + 13 * TILE],
+        geometry[index + 2 * TILE] + shift * geometry[index + 14 * TILE],
     )
     return _dot(axes[0], position), _dot(axes[1], position), _dot(axes[2], position)
 
@@ -156,13 +157,17 @@ def _place(geometry: Real, index: int, lead: float, axes: tuple[Vector, Vector, 
 def _arm(
     f: float, a: Vector, b: Vector, wave_a: complex, wave_b: complex
 ) -> tuple[complex, complex, complex, float, float]:
-    """Return an arm's round-trip delay, its round trips ending at a and at b, and its plus and cross patterns."""
+    """Return an arm's exp(-4 pi i f L), the signal of its round trips from a and from b, and its plus and cross.
+
+    `wave_a` is exp(-2 pi i f k.a). The last two are the antenna patterns, by which the signals are to be multiplied.
+    """
     along, u, v = b[0] - a[0], b[1] - a[1], b[2] - a[2]
     across = u * u + v * v
     length = np.sqrt(along * along + across)
     delay = phasor(-f * length)
     # (n.h.n) / (1 -+ k.n) = (1 +- k.n) cos or sin of twice the arm's azimuth, which stays finite along k.
-    cosine, norm = along / length, 0.5 / (across + 1e-300)
+    cosine = along / length
+    norm = 0.5 / (across + 1e-300)
     outward, back = scaled(delay * wave_a - wave_b, 1 + cosine), scaled(delay * wave_b - wave_a, 1 - cosine)
     return delay * delay, back + delay * outward, outward + delay * back, (u * u - v * v) * norm, 2 * u * v * norm
 
@@ -170,15 +175,16 @@ def _arm(
 @helper
 def _michelson(
     first: complex,
-    first_echo: complex,
+    first_delay: complex,
     second: complex,
-    second_echo: complex,
+    second_delay: complex,
     strain: complex,
     second_generation: float,
 ) -> tuple[complex, complex]:
-    """Return the two arms' terms of one of X, Y and Z."""
-    strain = strain * (1 - scaled(first_echo * second_echo, second_generation))
-    return (1 - second_echo) * first * strain, (1 - first_echo) * second * strain
+    """Return the two arms' terms of X, Y or Z: each round trip times 1 - D, for the other arm's round-trip delay D."""
+    # TDI 2 has a further factor 1 - D_1 D_2.
+    strain = strain * (1 - scaled(first_delay * second_delay, second_generation))
+    return (1 - second_delay) * first * strain, (1 - first_delay) * second * strain
 
 
 @helper
@@ -212,7 +218,8 @@ def respond(
     )
     # LDC's convention reads the orbits at the barycentre's time, this much later than the arrival.
     light_time = -_dot(axes[0], (centre_x[0], centre_x[1], centre_x[2]))
-    generation, strain_rows = 1.0 if second_generation else 0.0, np.empty(3 * TILE)
+    generation = 1.0 if second_generation else 0.0
+    strain_rows = np.empty(3 * TILE)  # real part, imaginary part, shift in time
     for tile in range(geometry.shape[0]):
         rows, out = geometry[tile], response[tile]
         for i in range(TILE):
@@ -220,19 +227,20 @@ def respond(
             strain_rows[i], strain_rows[TILE + i] = value.real, value.imag
             strain_rows[2 * TILE + i] = light_time + (lag_f[tile * TILE + i] if tile * TILE + i < lag_f.size else 0.0)
         for i in range(TILE):
-            f, lead = rows[i], strain_rows[2 * TILE + i]
-            doppler = phasor(-f * _place(rows, TILE + i, lead, axes)[0])
+            f = rows[i]
+            shift = strain_rows[2 * TILE + i]
+            doppler = phasor(-f * _projected(rows, TILE + i, shift, axes)[0])
             strain = complex(strain_rows[i], strain_rows[TILE + i]) * doppler
-            p1 = _place(rows, 4 * TILE + i, lead, axes)
-            p2 = _place(rows, 7 * TILE + i, lead, axes)
-            p3 = _place(rows, 10 * TILE + i, lead, axes)
+            p1 = _projected(rows, 4 * TILE + i, shift, axes)
+            p2 = _projected(rows, 7 * TILE + i, shift, axes)
+            p3 = _projected(rows, 10 * TILE + i, shift, axes)
             wave_1, wave_2, wave_3 = phasor(-f * p1[0]), phasor(-f * p2[0]), phasor(-f * p3[0])
-            echo_12, trip_12, trip_21, plus_12, cross_12 = _arm(f, p1, p2, wave_1, wave_2)
-            echo_23, trip_23, trip_32, plus_23, cross_23 = _arm(f, p2, p3, wave_2, wave_3)
-            echo_31, trip_31, trip_13, plus_31, cross_31 = _arm(f, p3, p1, wave_3, wave_1)
-            x_31, x_12 = _michelson(trip_13, echo_31, trip_12, echo_12, strain, generation)
-            y_12, y_23 = _michelson(trip_21, echo_12, trip_23, echo_23, strain, generation)
-            z_23, z_31 = _michelson(trip_32, echo_23, trip_31, echo_31, strain, generation)
+            delay_12, trip_12, trip_21, plus_12, cross_12 = _arm(f, p1, p2, wave_1, wave_2)
+            delay_23, trip_23, trip_32, plus_23, cross_23 = _arm(f, p2, p3, wave_2, wave_3)
+            delay_31, trip_31, trip_13, plus_31, cross_31 = _arm(f, p3, p1, wave_3, wave_1)
+            x_31, x_12 = _michelson(trip_13, delay_31, trip_12, delay_12, strain, generation)
+            y_12, y_23 = _michelson(trip_21, delay_12, trip_23, delay_23, strain, generation)
+            z_23, z_31 = _michelson(trip_32, delay_23, trip_31, delay_31, strain, generation)
             _store(
                 out,
                 i,
@@ -266,14 +274,14 @@ def _channel_spectra(
     latitude: float,
 ) -> Complex:
     n_modes, n_f = strain_mf.shape
-    strain_cf, response = np.zeros((3, n_f), np.complex128), np.empty((geometry.shape[1], RESPONSE_ROWS * TILE))
+    strain_cf = np.zeros((3, n_f), np.complex128)
+    response = np.empty((geometry.shape[1], RESPONSE_ROWS * TILE))
     for m in range(n_modes):
         respond(geometry[m], centre_x, second_generation, strain_mf[m], np.zeros(0), longitude, latitude, response)
         for tile in range(response.shape[0]):
             rows = response[tile]
             for c in range(3):
                 for i in range(min(TILE, n_f - tile * TILE)):
-                    strain_cf[c, tile * TILE + i] += weight_mp[m, 0] * response_at(rows, c, 0, i) + weight_mp[
-                        m, 1
-                    ] * response_at(rows, c, 1, i)
+                    plus, cross = response_at(rows, c, 0, i), response_at(rows, c, 1, i)
+                    strain_cf[c, tile * TILE + i] += weight_mp[m, 0] * plus + weight_mp[m, 1] * cross
     return strain_cf

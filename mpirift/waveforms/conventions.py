@@ -1,4 +1,4 @@
-"""Find the origin of time and phase that all models share: the peak of f^2 |h22|."""
+"""The conventions that all models share: time and phase count from the peak of f^2 |h22|, and signs are PN theory's."""
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from mpirift.waveforms.interface import Model
 
 #: The frequencies, times the total mass, at which the (2,2) mode is probed for its peak.
 PROBE = np.linspace(0.04, 0.15, 111)
-#: The probe's phase is unwrapped from this index, where it must be known without a multiple of 2 pi.
+#: The index in `PROBE` from which the phase is unwrapped. There it must lie between -pi and pi.
 ANCHOR = 40
 
-# Probes used below and above the highest. The Phenom amplitudes have a kink just below the peak.
+# A polynomial is fitted through this many probes about the highest. The Phenom amplitudes have a kink just below it.
 _BELOW, _ABOVE = 1, 4
 _POLYNOMIAL_FROM_VALUES = np.linalg.inv(np.vander(np.arange(-_BELOW, _ABOVE + 1.0), increasing=True))
 
@@ -26,14 +26,16 @@ def find_origin(probe_f: Complex, time_scale: float) -> tuple[float, float]:
 
     Neighbouring probes must differ by less than pi in phase, so the peak must lie within 400 M of time zero.
     """
-    top, largest = _BELOW, 0.0
+    top = _BELOW
+    largest = 0.0
     for i in range(_BELOW, PROBE.size - _ABOVE):
-        height = PROBE[i] ** 4 * (probe_f[i].real ** 2 + probe_f[i].imag ** 2)
-        if height > largest:
-            top, largest = i, height
-    n_terms, first = _BELOW + _ABOVE + 1, top - _BELOW
+        squared = PROBE[i] ** 4 * (probe_f[i].real ** 2 + probe_f[i].imag ** 2)
+        if squared > largest:
+            top, largest = i, squared
+    n_terms = _BELOW + _ABOVE + 1
+    first = top - _BELOW
     i, phase = ANCHOR, angle_of(probe_f[ANCHOR])
-    ln_height, angle = np.zeros(n_terms), np.zeros(n_terms)
+    ln_amplitude, angle = np.zeros(n_terms), np.zeros(n_terms)
     for j in range(n_terms):
         while i != first + j:
             neighbour = i + 1 if i < first + j else i - 1
@@ -41,19 +43,20 @@ def find_origin(probe_f: Complex, time_scale: float) -> tuple[float, float]:
             i = neighbour
         value = np.log(PROBE[i] ** 2 * abs(probe_f[i]))
         for power in range(n_terms):
-            ln_height[power] += _POLYNOMIAL_FROM_VALUES[power, j] * value
+            ln_amplitude[power] += _POLYNOMIAL_FROM_VALUES[power, j] * value
             angle[power] += _POLYNOMIAL_FROM_VALUES[power, j] * phase
-    u = 0.0
+    u = 0.0  # the peak's offset from the highest probe, in probes, by Newton's method
     for _ in range(5):
-        slope, bend = 0.0, 0.0
+        slope, curvature = 0.0, 0.0
         for power in range(n_terms - 1, 0, -1):
-            slope, bend = slope * u + power * ln_height[power], bend * u + slope
-        if bend < 0:
-            u = min(max(u - slope / bend, -1.0), 1.0)
+            slope, curvature = slope * u + power * ln_amplitude[power], curvature * u + slope
+        if curvature < 0:
+            u = min(max(u - slope / curvature, -1.0), 1.0)
     phase, slope = 0.0, 0.0
     for power in range(n_terms - 1, -1, -1):
         phase, slope = phase * u + angle[power], slope * u + phase
     step = PROBE[1] - PROBE[0]
+    # t = -(d arg h / df) / 2 pi, and the stationary phase is arg h + 2 pi f t.
     return -slope / (2 * np.pi * step) * time_scale, phase - slope * (PROBE[top] / step + u)
 
 
@@ -81,15 +84,15 @@ def move_origin(raw_f: Complex, f: Real, f_max: float, time: float, factor: comp
     return np.isfinite(total)
 
 
-# One of these is strong wherever any odd mode is.
-_TELLING = ((2, 1), (3, 3))
+# These fix the sign of the odd modes, since one of them is strong wherever any odd mode is.
+_STRONG_ODD_MODES = ((2, 1), (3, 3))
 
 
 def generated_modes(model: Model) -> tuple[Mode, ...]:
     """Return the model's chosen modes, followed by any others that are needed to tell their signs."""
     if all(m % 2 == 0 for _, m in model.modes):
         return model.modes
-    return (*model.modes, *(mode for mode in model.unused_modes if mode in _TELLING))
+    return (*model.modes, *(mode for mode in model.unused_modes if mode in _STRONG_ODD_MODES))
 
 
 def inspiral_amplitudes(modes: tuple[Mode, ...], binary: Binary, velocity: float) -> Complex:
@@ -98,7 +101,8 @@ def inspiral_amplitudes(modes: tuple[Mode, ...], binary: Binary, velocity: float
     These are the leading terms of Blanchet, Living Rev. Relativ. 17, 2, and the (2,1) mode's first spin term.
     """
     total = binary.mass_1 + binary.mass_2
-    delta, eta = (binary.mass_1 - binary.mass_2) / total, binary.mass_1 * binary.mass_2 / total**2
+    delta = (binary.mass_1 - binary.mass_2) / total
+    eta = binary.mass_1 * binary.mass_2 / total**2
     spin = (binary.mass_1 * binary.spin_1z - binary.mass_2 * binary.spin_2z) / total
     known = {
         (2, 1): -1j * velocity * (delta / 3 - velocity * spin / 2),
@@ -111,6 +115,9 @@ def inspiral_amplitudes(modes: tuple[Mode, ...], binary: Binary, velocity: float
 
 
 def sign_factors(modes: tuple[Mode, ...], overlap_m: Complex) -> Complex:
-    """Return the factors that best turn the modes into others, given each mode times the other's conjugate."""
+    """Return the factors i^(k (m - 2)) that best match modes h to modes g, given `overlap_m` = h conj(g).
+
+    Conventions that agree on the (2,2) mode can differ by k quarter turns of the orbit, with a sign of (-1)^k.
+    """
     factor_km = 1j ** (np.outer(range(4), [m - 2 for _, m in modes]) % 4)
     return factor_km[np.argmax((factor_km @ overlap_m).real)]

@@ -31,12 +31,12 @@ RawModes = Callable[[Binary, Sequence[Mode], Real, float], Sequence[Complex]]
 _HALF_STEP = 1e-10
 #: Longer lists of frequencies get their times by interpolation between this many.
 _MAX_TIMES = 1024
-#: The ringdown is over after this many total masses. A later time is a wild phase in a mode's faint tail.
+#: The ringdown is over after this many total masses. A later t(f) is noise in the phase of a mode's faint tail.
 _LATEST = 100.0
 
-# Frequencies times the total mass: a pair that tells the merger's time within 1e7 M, and a path from the
-# inspiral to the anchor of the probe.
+# Two values of M f whose difference in phase gives the merger's time, if that lies within 1e7 M of zero.
 _PAIR = np.array([0.05, 0.05 + 5e-8])
+# Values of M f along which the phase is unwrapped, from the inspiral, where the modes' signs are known, to the merger.
 _PATH = np.geomspace(0.008, PROBE[ANCHOR], 160)
 
 
@@ -48,7 +48,7 @@ class FrequencyDomainModel(Model):
     cutoff: float
     #: Whether `raw_modes` takes frequencies in any order. One call then finds the origin too.
     any_order: bool = False
-    #: Whether it merges near time zero, with IMRPhenomXHM's signs and its phase reference. Else all are measured.
+    #: Whether it merges near time zero and has IMRPhenomXHM's signs and phase reference, so none need be measured.
     native: bool = False
 
     def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> Waveform:
@@ -90,7 +90,8 @@ class FrequencyDomainWaveform:
 
     def _first_native_call(self, f: Real) -> Sequence[Complex]:
         """Return the raw modes, and find their origin."""
-        modes, time_scale = self._model.modes, self._binary.time_scale
+        modes = self._model.modes
+        time_scale = self._binary.time_scale
         if self._model.any_order:
             raw = self._raw(modes, np.concatenate((f, PROBE / time_scale)))
             probe_f = raw[0][f.size :]
@@ -102,7 +103,8 @@ class FrequencyDomainWaveform:
 
     def _first_call(self, f: Real) -> Sequence[Complex]:
         """Return the raw modes, and find their origin and signs, all from one call."""
-        modes, time_scale = generated_modes(self._model), self._binary.time_scale
+        modes = generated_modes(self._model)
+        time_scale = self._binary.time_scale
         half_m = np.array([m / 2 for _, m in modes])
         extras = (_PAIR, PROBE, _PATH, half_m * _PATH[0])
         asked, place = np.unique(np.concatenate((f, *(extra / time_scale for extra in extras))), return_inverse=True)
@@ -110,9 +112,9 @@ class FrequencyDomainWaveform:
         _, pair, probe, path, inspiral = np.split(raw_mf, np.cumsum([f.size, *map(len, extras[:-1])]), axis=1)
         if not np.all(np.isfinite(raw_mf[:, f.size :])):
             raise self._failure("the waveform is not finite")
-        rough = -np.angle(pair[0, 1] * pair[0, 0].conj()) / (2 * np.pi * (_PAIR[1] - _PAIR[0]))
+        rough_time = -np.angle(pair[0, 1] * pair[0, 0].conj()) / (2 * np.pi * (_PAIR[1] - _PAIR[0]))
         probe_f, path_f, inspiral_m = (
-            values * np.exp(2j * np.pi * rough * extra)
+            values * np.exp(2j * np.pi * rough_time * extra)
             for values, extra in zip((probe[0], path[0], inspiral.diagonal()), extras[1:], strict=True)
         )
         try:
@@ -128,7 +130,7 @@ class FrequencyDomainWaveform:
         # Each mode's spectrum gains pi/4 at its stationary point.
         measured_m = inspiral_m * np.exp(-1j * (half_m * (phase_f[0] - np.pi / 4) + np.pi / 4))
         overlap_m = measured_m * inspiral_amplitudes(modes, self._binary, np.cbrt(np.pi * _PATH[0])).conj()
-        self._time = (rough + time) * time_scale
+        self._time = (rough_time + time) * time_scale
         self._factors = (np.exp(-1j * half_m * phase) * sign_factors(modes, overlap_m)).tolist()
         return list(np.ascontiguousarray(raw_mf[:, : f.size]))
 
@@ -137,13 +139,14 @@ class FrequencyDomainWaveform:
             return self._differenced_times(f)
         # t f^(8/3) is constant at leading order. Short lists of knots would miss the ringdown.
         knots = np.geomspace(f[0], f[-1], int(np.clip(_MAX_TIMES * np.log(f[-1] / f[0]), 64, 4 * _MAX_TIMES)))
-        flattened_mk, chirp_f = self._differenced_times(knots) * knots ** (8 / 3), f ** (-8 / 3)
-        return np.array([np.interp(f, knots, row) * chirp_f for row in flattened_mk])
+        scaled_time_mk = self._differenced_times(knots) * knots ** (8 / 3)
+        chirp_f = f ** (-8 / 3)
+        return np.array([np.interp(f, knots, row) * chirp_f for row in scaled_time_mk])
 
     def _differenced_times(self, f: Real) -> Real:
         # Near the merger times are short, and a wider step keeps round-off in the phase out of them.
         half_step = np.maximum(_HALF_STEP, 1e-4 * f * np.minimum(f * self._binary.time_scale / 0.02, 1) ** (5 / 3))
         below, above = self.spectra(f - half_step), self.spectra(f + half_step)
-        # Where a mode is zero, adding zero clears the sign that would make its angle pi.
+        # Where a mode is zero, adding 0j turns -0.0 into 0.0, whose angle is 0 and not pi.
         time_mf = -np.angle(above * below.conj() + 0j) / (4 * np.pi * half_step)
         return np.minimum(time_mf, _LATEST * self._binary.time_scale)

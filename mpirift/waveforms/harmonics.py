@@ -52,7 +52,8 @@ def helicity_patterns(modes: tuple[Mode, ...]) -> Real:
 
 def polarisation_weights(modes: tuple[Mode, ...], iota: float, phase: float, psi: float) -> Complex:
     """Return the weight of each mode's spectrum in the plus and cross of the ecliptic basis, shape (mode, 2)."""
-    patterns, m = _patterns(tuple(modes)), np.array([m for _, m in modes])
+    patterns = _patterns(tuple(modes))
+    m = np.array([m for _, m in modes])
     common_m = np.sin(iota) ** (m % 2) * np.exp(-1j * m * phase)
     source_frame_mp = (patterns @ np.cos(iota) ** np.arange(patterns.shape[2])) * common_m[:, None] * [1, 1j]
     cos, sin = np.cos(2 * psi), np.sin(2 * psi)

@@ -33,7 +33,7 @@ def lal_binary(binary: Binary) -> tuple[float, float, float, float]:
 
 
 def _rounded_binary(binary: Binary) -> tuple[float, float, float, float]:
-    """Make all but equal masses equal. Round-off would carry eta above 1/4, where several models fail."""
+    """Make nearly equal masses equal. Round-off would carry eta above 1/4, where several models fail."""
     mass_1, mass_2, *spins = lal_binary(binary)
     if mass_2 > (1 - 1e-6) * mass_1:
         mass_1 = mass_2 = (mass_1 + mass_2) / 2
@@ -68,7 +68,7 @@ def phenom_xhm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> 
 
 
 def phenom_hm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
-    """IMRPhenomHM. Its modes are dephased in proportion to the reference frequency, so that is all but zero."""
+    """IMRPhenomHM. Its modes are dephased in proportion to the reference frequency, so that is set near zero."""
     mass_1, mass_2, spin_1z, spin_2z = _rounded_binary(binary)
     vector = lal.CreateREAL8Vector(f.size)
     vector.data = f
@@ -94,7 +94,7 @@ def phenom_hm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> l
 def seobnr_v4hm_rom(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
     """SEOBNRv4HM_ROM, which gives all five of its modes."""
     linked = lalsimulation.SimIMRSEOBNRv4HMROMFrequencySequence_Modes(
-        f, 0.0, f_ref, MEGAPARSEC, 0.0, *lal_binary(binary), -1, 5, lal.CreateDict()
+        f, 0.0, f_ref, MEGAPARSEC, 0.0, *_rounded_binary(binary), -1, 5, lal.CreateDict()
     )
     return _pick(linked, [(ell, -m) for ell, m in modes])
 
@@ -102,7 +102,7 @@ def seobnr_v4hm_rom(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float
 def seobnr_v5hm_rom(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
     """SEOBNRv5HM_ROM, which gives all seven of its modes."""
     linked = lalsimulation.SimIMRSEOBNRv5HMROMFrequencySequence_Modes(
-        f, 0.0, f_ref, MEGAPARSEC, 0.0, *lal_binary(binary), -1, 7, lal.CreateDict(), lalsimulation.NoNRT_V
+        f, 0.0, f_ref, MEGAPARSEC, 0.0, *_rounded_binary(binary), -1, 7, lal.CreateDict(), lalsimulation.NoNRT_V
     )
     return _pick(linked, [(ell, -m) for ell, m in modes])
 
@@ -116,8 +116,8 @@ class TimeDomainModes:
     #: Whether to keep the model's own time zero, in place of the sample at which |h22| is greatest.
     own_time_zero: bool = False
 
-    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
-        f_start = Chirp.of(binary).start_frequency(lead)
+    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> SampledModes:
+        f_start = Chirp.of(binary).start_frequency(duration)
         if f_start < self.f_lowest:
             raise WaveformError(
                 f"the model starts at {self.f_lowest / binary.time_scale:.3g} Hz, but the data need "
@@ -153,8 +153,8 @@ class TimeDomainModes:
 def phenom_thm_longest_step(binary: Binary) -> float:
     """Return the longest step that changes IMRPhenomTHM's inspiral amplitudes by less than 2e-5.
 
-    LAL ends the inspiral one step early. If that carries the end past a time at which the amplitude is fitted,
-    the fit changes, by more the further that time lies from the true end.
+    LAL fits the amplitude at 150 M and 250 M before the merger, and ends its inspiral formula one step early. If
+    that moves the end past one of those times, the fit changes: the more, the further that time is from the true end.
     """
     inspiral_end = 5 / (0.81**8 * Chirp.of(binary).eta)
     return min((gap - 1 for fitted in (150, 250) if (gap := fitted - inspiral_end) > 25), default=np.inf)
@@ -174,7 +174,8 @@ def require_data_file(model: str, name: str) -> None:
 
 
 def _choice_of(modes: Sequence[Mode]) -> Any:
-    array, settings = lalsimulation.SimInspiralCreateModeArray(), lal.CreateDict()
+    array = lalsimulation.SimInspiralCreateModeArray()
+    settings = lal.CreateDict()
     for ell, m in modes:
         lalsimulation.SimInspiralModeArrayActivateMode(array, ell, m)
     lalsimulation.SimInspiralWaveformParamsInsertModeArray(settings, array)
@@ -184,5 +185,6 @@ def _choice_of(modes: Sequence[Mode]) -> Any:
 def _pick(linked: Any, modes: Sequence[Mode]) -> list[Complex]:
     strains = {}
     while linked is not None:
-        strains[linked.l, linked.m], linked = linked.mode.data.data, linked.next
+        strains[linked.l, linked.m] = linked.mode.data.data
+        linked = linked.next
     return [strains[mode] for mode in modes]

@@ -73,7 +73,8 @@ class InterpolatedModes(ModeSeries):
         """Interpolate between samples that lie less than half a cycle of the (2,2) mode apart."""
         from scipy.interpolate import make_interp_spline
 
-        t, half_m = t - t[np.argmax(abs(strains[0]))], np.array([m / 2 for _, m in modes])[:, None]
+        t = t - t[np.argmax(abs(strains[0]))]
+        half_m = np.array([m / 2 for _, m in modes])[:, None]
         phase_t = np.unwrap(np.angle(strains[0]))
         if np.any(np.diff(phase_t)[t[1:] < 0] >= 0):
             raise WaveformError("the (2,2) phase must fall from each sample to the next, by less than pi")
@@ -95,17 +96,19 @@ def align(early: SampledModes, late: ModeSeries, first: float, last: float) -> t
     t, early_mt = early.read(first + margin, last - margin, early.step)
     # A polynomial gives the late phase and frequency between samples, and averages over the model's noise.
     phase = np.polynomial.Chebyshev.fit(late_t, late_phase_t, 12)
-    frequency, shift = phase.deriv(), 0.0
+    frequency = phase.deriv()
+    shift = 0.0
+    # Least squares for the shift and the offset in: early phase(t) = late phase(t + shift) + offset.
     for _ in range(4):
         difference_t = np.unwrap(np.angle(early_mt[0] * np.exp(-1j * phase(t + shift))))
         design_td = np.column_stack((frequency(t + shift), np.ones(t.size)))
-        correction, turn = solution = np.linalg.lstsq(design_td, difference_t)[0]
+        correction, offset = solution = np.linalg.lstsq(design_td, difference_t)[0]
         shift += correction
     misalignment = max(np.std(difference_t - design_td @ solution), np.std(late_phase_t - phase(late_t)))
     if not misalignment < _MAX_MISALIGNMENT:
         raise WaveformError(f"the early inspiral does not join the rest: their phases differ by {misalignment:.2g} rad")
     half_m = np.array([m / 2 for _, m in early.modes])
-    early_m = np.mean(early_mt * np.exp(-1j * np.outer(half_m, phase(t + shift) + turn)), axis=1)
+    early_m = np.mean(early_mt * np.exp(-1j * np.outer(half_m, phase(t + shift) + offset)), axis=1)
     late_m = np.mean(late_mt * np.exp(-1j * np.outer(half_m, late_phase_t)), axis=1)
-    factor_m = np.exp(-1j * half_m * turn) * sign_factors(early.modes, early_m * late_m.conj())
+    factor_m = np.exp(-1j * half_m * offset) * sign_factors(early.modes, early_m * late_m.conj())
     return replace(early, first=early.first + shift, last=early.last + shift), factor_m

@@ -26,7 +26,7 @@ from mpirift.waveforms.nufft import Edge
 from mpirift.waveforms.time_domain import MIN_RINGDOWN, TimeDomainModel, join_edge
 
 # A simulation with more than this of either is precessing, or eccentric.
-_MAX_TILT, _MAX_ECCENTRICITY = 5e-3, 5e-3
+_MAX_TILT = _MAX_ECCENTRICITY = 5e-3
 # The shortest inspiral that leaves room for a join, in total masses.
 _MIN_INSPIRAL = 1000.0
 
@@ -40,7 +40,7 @@ class _Simulation:
     peak: float
     last: float
 
-    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> InterpolatedModes:
+    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> InterpolatedModes:
         def evaluate(t: Real) -> Sequence[Complex]:
             return [
                 strain_scale(binary) * amplitude(t + self.peak) * np.exp(1j * phase(t + self.peak))
@@ -54,21 +54,23 @@ class _Simulation:
 class SimulationModel(TimeDomainModel):
     """One simulation, whose only free intrinsic parameter is the total mass."""
 
-    def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[ModeSeries, Edge | None]:
+    def _late(self, binary: Binary, modes: tuple[Mode, ...], duration: float) -> tuple[ModeSeries, Edge | None]:
         if violation := self.validity.violation(binary):
             raise WaveformError(violation)
-        series = self.raw_series(binary, modes, 0.0, lead)  # curves have no step
-        # Joining as soon as the lead reaches the edge keeps the waveform continuous in the total mass.
+        series = self.raw_series(binary, modes, 0.0, duration)  # splines need no step
+        # Join as soon as the signal needed overlaps the edge, so that the waveform is continuous in the total mass.
         join = join_edge(binary, -series.first)
-        return series, None if self.eccentric or -lead > join.inner else join
+        return series, None if self.eccentric or -duration > join.inner else join
 
-    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
+    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> SampledModes:
         total, ratio = binary.mass_1 + binary.mass_2, self.validity.mass_ratio[0]
         simulated = Binary(
             total / (1 + ratio), total / (1 + ratio) * ratio, self.validity.spin_1z[0], self.validity.spin_2z[0]
         )
         shared = tuple(mode for mode in modes if mode in PHENOM_THM_MODES)
-        strains = dict(zip(shared, TimeDomainModes("IMRPhenomTHM")(simulated, shared, step, lead).strains, strict=True))
+        strains = dict(
+            zip(shared, TimeDomainModes("IMRPhenomTHM")(simulated, shared, step, duration).strains, strict=True)
+        )
         absent = np.zeros_like(strains[2, 2])
         return SampledModes.of(modes, step, [strains.get(mode, absent) for mode in modes])
 

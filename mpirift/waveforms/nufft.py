@@ -18,11 +18,11 @@ from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.mode_series import ModeSeries
 
 #: An edge runs this many widths to either side of its centre, where 3e-7 of it is left.
-EDGE_REACH = 5.0
+_EDGE_WIDTHS = 5.0
 
-# Where the chunks meet, before the merger.
+# The chunks meet at the times to merger _LAST_CUT * _CUT_RATIO^n.
 _LAST_CUT, _CUT_RATIO = 1500.0, 4.0
-# SampledModes are read at this step near the merger, or at their own if that is longer.
+# Modes are read at this step near the merger, or at their own if that is longer.
 _MERGER_STEP = 0.5
 # With twofold padding, this Gaussian over this many bins errs by less than 1e-6.
 _N_BINS, _VARIANCE = 14, 1.5
@@ -38,17 +38,17 @@ class Edge:
 
     @classmethod
     def from_outer(cls, outer: float, width: float) -> "Edge":
-        return cls(outer + EDGE_REACH * width, width)
+        return cls(outer + _EDGE_WIDTHS * width, width)
 
     @property
     def outer(self) -> float:
         """The time beyond which the window is zero."""
-        return self.centre - EDGE_REACH * self.width
+        return self.centre - _EDGE_WIDTHS * self.width
 
     @property
     def inner(self) -> float:
         """The time beyond which the window is one."""
-        return self.centre + EDGE_REACH * self.width
+        return self.centre + _EDGE_WIDTHS * self.width
 
     @property
     def complement(self) -> "Edge":
@@ -71,7 +71,7 @@ class Band:
 
 @dataclass(frozen=True)
 class Chunk:
-    """The padded FFT of one windowed stretch, from just below zero frequency to just above `f_max`."""
+    """The padded FFT of one windowed chunk, from just below zero frequency to just above `f_max`."""
 
     centre: float
     bin_width: float
@@ -87,7 +87,7 @@ def leakage(edges: Sequence[Edge]) -> float:
 def chunks(series: ModeSeries, factor_m: Complex, rise: Edge, fall: Edge, band: Band) -> Iterator[Chunk]:
     """Transform the first modes of `series`, each times its factor, between two edges."""
     n_cuts = max(int(np.ceil(np.log(-2 * rise.outer / _LAST_CUT) / np.log(_CUT_RATIO))), 0)
-    cuts = [Edge(-lead, lead / (2 * EDGE_REACH)) for lead in _LAST_CUT * _CUT_RATIO ** np.arange(n_cuts)]
+    cuts = [Edge(-tau, tau / (2 * _EDGE_WIDTHS)) for tau in _LAST_CUT * _CUT_RATIO ** np.arange(n_cuts)]
     for i in range(n_cuts + 1):
         edges = [rise, fall, *cuts[i : i + 1], *(cut.complement for cut in cuts[max(i - 1, 0) : i])]
         first = max(edge.outer for edge in edges if edge.width > 0)
@@ -106,7 +106,9 @@ def _transform(t: Real, strain_mt: Complex, factor_m: Complex, edges: Sequence[E
     from scipy.fft import fft, next_fast_len
     from scipy.special import ndtr
 
-    step, middle, size = (t[-1] - t[0]) / (t.size - 1), t.size // 2, next_fast_len(2 * t.size)
+    step = (t[-1] - t[0]) / (t.size - 1)
+    middle = t.size // 2
+    size = next_fast_len(2 * t.size)
     weight_t = np.exp(2 * np.pi**2 * _VARIANCE * ((np.arange(t.size) - middle) / size) ** 2)
     weight_t *= step / np.sqrt(2 * np.pi * _VARIANCE)
     for edge in edges:
@@ -124,25 +126,26 @@ def spectra(parts: Sequence[Chunk], f: Real, time: float = 0.0) -> Complex:
     """Return the sum of the chunks, shape (mode, frequency), at ascending positive `f`, with `time` as zero."""
     strain_mf = np.zeros((parts[0].strain_fm.shape[1], f.size), complex)
     for part in parts:
-        _add_segment(part.strain_fm, part.bin_width, time - part.centre, part.f_max, f, strain_mf)
+        _add_chunk(part.strain_fm, part.bin_width, time - part.centre, part.f_max, f, strain_mf)
     return strain_mf
 
 
 @kernel
-def _add_segment(bins_fm: Complex, bin_width: float, advance: float, f_max: float, f: Real, out_mf: Complex) -> None:
+def _add_chunk(bins_fm: Complex, bin_width: float, advance: float, f_max: float, f: Real, out_mf: Complex) -> None:
     weights = np.empty(_N_BINS)
     for i in range(f.size):
         if not 0 <= f[i] < f_max:
             continue
         first = int(f[i] / bin_width)
         offset = f[i] / bin_width - first + _N_BINS // 2 - 1
+        # exp(-(offset - j)^2 / 2 V) = exp(-offset^2 / 2 V) exp(offset / V)^j exp(-j^2 / 2 V)
         power, ratio = np.exp(-offset * offset / (2 * _VARIANCE)), np.exp(offset / _VARIANCE)
         for j in range(_N_BINS):
             weights[j] = power * _GAUSSIAN[j]
             power *= ratio
-        turn = phasor(f[i] * advance)
+        shift = phasor(f[i] * advance)
         for mode in range(out_mf.shape[0]):
             total = 0j
             for j in range(_N_BINS):
                 total += scaled(bins_fm[first + j, mode], weights[j])
-            out_mf[mode, i] += total * turn
+            out_mf[mode, i] += total * shift

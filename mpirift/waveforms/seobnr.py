@@ -32,18 +32,18 @@ def require_pyseobnr(model: str) -> None:
         )
 
 
-def seobnr_v5hm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
+def seobnr_v5hm(binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> SampledModes:
     """SEOBNRv5HM, with the post-adiabatic inspiral that is its default."""
     # The merger is fitted to splines through the integrator's steps. At the default tolerance they are so far
     # apart that the waveform jitters by 0.3% as the parameters change. A coarse call's merger is not used.
     settings = {"postadiabatic": True} | ({"rtol_ode": 1e-15, "atol_ode": 1e-16} if step < 2 else {})
-    return _modes(binary, modes, step, Chirp.of(binary).start_frequency(lead), settings, approximant="SEOBNRv5HM")
+    return _modes(binary, modes, step, Chirp.of(binary).start_frequency(duration), settings, approximant="SEOBNRv5HM")
 
 
-def seobnr_v5ehm(binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
+def seobnr_v5ehm(binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> SampledModes:
     """SEOBNRv5EHM, integrated both ways from `ECCENTRIC_REFERENCE`."""
-    # Few binaries last less than this from the reference. The adapter asks again for those that do.
-    backwards = max(lead - 0.7 * Chirp.of(binary).lead(ECCENTRIC_REFERENCE), 0.0)
+    # Few binaries merge within 0.7 leading-order times of the reference. The adapter calls again for those that do.
+    backwards = max(duration - 0.7 * Chirp.of(binary).time_to_merger(ECCENTRIC_REFERENCE), 0.0)
     return _modes(
         binary,
         modes,

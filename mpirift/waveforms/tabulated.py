@@ -12,15 +12,15 @@ from mpirift.waveforms.chirp import LN_STEP, Chirp, Timing, excess_phase
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Reach, Waveform
 
-# The (2,2) phase is followed up to this frequency, times the total mass, and held beyond it.
-_FOLLOWED = 0.045
-# The audit's table is this many times as dense.
+# The (2,2) phase is fitted up to this frequency, times the total mass, and extrapolated beyond it.
+_FIT_END = 0.045
+# The accuracy check's table is this many times as dense.
 _EXACT_DENSITY = 16
 
 
 @dataclass(frozen=True)
 class TabulatedWaveform:
-    """Each mode as a slowly varying remainder times a fast phase, on knots evenly spaced in ln f."""
+    """Each mode as h = remainder exp(2 pi i turns), both slowly varying, on knots evenly spaced in ln f."""
 
     modes: tuple[Mode, ...]
     binary: Binary
@@ -35,7 +35,9 @@ class TabulatedWaveform:
         cls, waveform: Waveform, modes: tuple[Mode, ...], binary: Binary, reach: Reach, exact: bool
     ) -> "TabulatedWaveform":
         """Tabulate `waveform` from one call of its `spectra`."""
-        chirp, time_scale, ln_step = Chirp.of(binary), binary.time_scale, LN_STEP / (_EXACT_DENSITY if exact else 1)
+        chirp = Chirp.of(binary)
+        time_scale = binary.time_scale
+        ln_step = LN_STEP / (_EXACT_DENSITY if exact else 1)
         # Mode m takes its fast phase from the (2,2) at 2 f / m. No mode is needed before the data start.
         f_low = max(
             2 * reach.f_min * time_scale / max(m for _, m in modes),
@@ -45,13 +47,13 @@ class TabulatedWaveform:
         ln_f = ln_top - ln_step * np.arange(np.ceil((ln_top - np.log(0.9 * min(f_low, 0.01))) / ln_step), -1, -1)
         f = np.exp(ln_f)
         strain_mf = waveform.spectra(f / time_scale)
-        followed = f <= _FOLLOWED
-        excess_f = excess_phase(chirp, f[followed], strain_mf[0, followed])
+        fitted = f <= _FIT_END
+        excess_f = excess_phase(chirp, f[fitted], strain_mf[0, fitted])
         # A polynomial is smooth whatever kinks the model has, and leaves a remainder that turns slowly.
-        excess = np.polynomial.Chebyshev.fit(ln_f[followed], excess_f, 20, w=f[followed] ** 0.5)
+        excess = np.polynomial.Chebyshev.fit(ln_f[fitted], excess_f, 20, w=f[fitted] ** 0.5)
         turns_mf = np.empty(strain_mf.shape)
         for row, (_, m) in zip(turns_mf, modes, strict=True):
-            row[:] = m / 2 * _held_phase(chirp, excess, 2 / m * f) / (2 * np.pi)
+            row[:] = m / 2 * _fitted_phase(chirp, excess, 2 / m * f) / (2 * np.pi)
         return cls(
             modes,
             binary,
@@ -77,7 +79,7 @@ class TabulatedWaveform:
         return timing.times(self.modes, f * time_scale) * time_scale
 
 
-def _held_phase(chirp: Chirp, excess: np.polynomial.Chebyshev, f: Real) -> Real:
+def _fitted_phase(chirp: Chirp, excess: np.polynomial.Chebyshev, f: Real) -> Real:
     """Return the (2,2) phase, continued with constant slope in ln f beyond the ends of the fit."""
     inside_f = np.clip(np.log(f), *excess.domain)
     return chirp.phase(f) + excess(inside_f) + excess.deriv()(inside_f) * (np.log(f) - inside_f)

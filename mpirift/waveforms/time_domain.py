@@ -20,7 +20,7 @@ from mpirift.waveforms.lal_models import phenom_xhm
 from mpirift.waveforms.mode_series import ModeSeries, SampledModes, align
 from mpirift.waveforms.nufft import Band, Chunk, Edge
 
-#: (binary, modes, step, lead) -> the modes from at least `lead` before the merger, in the model's own conventions.
+#: (binary, modes, step, duration) -> the modes from at least `duration` before the merger, in the model's conventions.
 RawSeries = Callable[[Binary, tuple[Mode, ...], float, float], ModeSeries]
 
 #: The frequency above which the spectra are cut: past the (5,5) ringdown of the fastest-spinning remnant.
@@ -32,11 +32,13 @@ MIN_RINGDOWN = 50.0
 #: The longest that the (2,2) mode of an eccentric signal may be in the data (s).
 MAX_ECCENTRIC_DURATION = 20 * DAY
 
-# The second resolves any (5,5) ringdown. LAL's IMRPhenomTHM goes wrong beyond the third, and corrupts memory at 600.
-_FINE_STEP, _NYQUIST_STEP, _MAX_STEP = 0.5, 1.25, 90.0
+_FINE_STEP = 0.5
+_NYQUIST_STEP = 1.25  # resolves any (5,5) ringdown
+_MAX_STEP = 90.0  # LAL's IMRPhenomTHM goes wrong beyond it, and corrupts memory at 600
 _MANY_SAMPLES = 1e6
-_MIN_LEAD, _MAX_RINGDOWN = 1000.0, 500.0
-# Widths from the middle of the taper's echo until it is below 3e-5.
+_MIN_INSPIRAL = 1000.0
+_MAX_RINGDOWN = 500.0
+# The taper's error in the spectrum falls below 3e-5 this many of its widths after the taper's centre.
 _SETTLING = 4.6
 
 
@@ -44,8 +46,8 @@ _SETTLING = 4.6
 class TimeDomainModel(Model):
     """A model given by `raw_series`.
 
-    With `exact`, the model's merger is the same, but every choice of the adapter's changes: the taper, the
-    coarse step, and the rate at which each chunk is read.
+    `exact` varies every numerical choice of the adapter, so that the accuracy check sees their errors: the taper,
+    the coarse step, and the rate at which each chunk is read. The model's merger stays the same.
     """
 
     raw_series: RawSeries
@@ -63,7 +65,7 @@ class TimeDomainModel(Model):
             raise WaveformError(f"{self.name} failed at {binary}: {error}") from error
 
     def objection(self, binary: Binary, reach: Reach) -> str | None:
-        # An eccentric mode's harmonics meet LISA where its main one does, which holds only while LISA moves little.
+        # All of an eccentric mode's harmonics get the response at the main one's t(f), so LISA must move little.
         f_lowest = Chirp.of(binary).frequency(MAX_ECCENTRIC_DURATION / binary.time_scale) / binary.time_scale
         if self.eccentric and reach.duration > MAX_ECCENTRIC_DURATION and reach.f_min < f_lowest:
             return (
@@ -73,22 +75,24 @@ class TimeDomainModel(Model):
         return None
 
     def _generate(self, binary: Binary, reach: Reach, exact: bool) -> "TimeDomainWaveform":
-        chirp, m_max = Chirp.of(binary), max(m for _, m in self.modes)
-        lead, rise = self._rise(binary, reach)
+        m_max = max(m for _, m in self.modes)
+        duration, rise = self._rise(binary, reach)
         start = rise.outer
-        # An eccentric orbit's harmonics never settle, so the audit cannot ask that another taper give the same.
+        # An eccentric orbit's high harmonics are in the band during any taper, so another taper would differ.
         if exact and not self.eccentric:
             rise = Edge.from_outer(start, 0.9 * rise.width)
         # The true frequency lies within 20% of the chirp's. Periastron passages reach much higher.
-        band = Band(chirp, 1.2 * m_max / 2 * (4 if self.eccentric else 1), CUTOFF)
+        band = Band(Chirp.of(binary), 1.2 * m_max / 2 * (4 if self.eccentric else 1), CUTOFF)
         kept = replace(band, factor=3 * band.factor) if exact else band
 
-        modes, unit_m = generated_modes(self), np.ones(len(self.modes), complex)
+        modes = generated_modes(self)
+        unit_m = np.ones(len(self.modes), complex)
         late, join = self._late(binary, modes, -start)
         if late.last < MIN_RINGDOWN:
             raise WaveformError(f"the ringdown must last {MIN_RINGDOWN:.0f} M after the peak, not {late.last:.0f}")
         fall = Edge.from_outer(min(late.last, _MAX_RINGDOWN), -2.0)
-        parts, earliest = list(nufft.chunks(late, unit_m, join or rise, fall, kept)), late
+        parts = list(nufft.chunks(late, unit_m, join or rise, fall, kept))
+        earliest = late
         if join is not None:
             step = min(
                 1 / (band.highest(join.inner) + 3 * nufft.leakage([join])),
@@ -100,7 +104,7 @@ class TimeDomainModel(Model):
             early = self._early(binary, modes, step, max(-start, -join.outer))
             earliest, factor_m = align(early, late, join.outer, join.inner)
             parts += nufft.chunks(earliest, factor_m[: unit_m.size], rise, join.complement, kept)
-        # The first half width of the rise weighs less than 4e-6.
+        # A series may start half a width into the taper, which is below 4e-6 there.
         if earliest.first > start + rise.width / 2:
             raise WaveformError(
                 f"the waveform starts {-earliest.first * binary.time_scale / DAY:.3g} days before the "
@@ -115,56 +119,58 @@ class TimeDomainModel(Model):
             parts,
             time,
             factor_m[: unit_m.size] * binary.time_scale,
-            None if self.eccentric else _frequency(earliest, -lead),
+            None if self.eccentric else _frequency(earliest, -duration),
         )
 
     def _rise(self, binary: Binary, reach: Reach) -> tuple[float, Edge]:
-        """Return how long before the merger the signal is needed, and a taper that has settled by then."""
-        chirp, needs = Chirp.of(binary), []
+        """Return how long before the merger the signal is needed, and a taper whose effect has died out by then."""
+        chirp = Chirp.of(binary)
+        needs = []
         for _, m in self.modes:
             f_needed = 2 * reach.f_min * binary.time_scale / (m + 3 * self.eccentric)
-            lead = max(min(1.05 * reach.duration / binary.time_scale, chirp.lead_at_most(f_needed)), _MIN_LEAD)
-            needs.append((lead, chirp.coherence_time(lead, m)))
+            tau = min(1.05 * reach.duration / binary.time_scale, chirp.longest_time_to_merger(f_needed))
+            tau = max(tau, _MIN_INSPIRAL)
+            needs.append((tau, chirp.coherence_time(tau, m)))
         width = max(width for _, width in needs)
-        # The taper's echo at a later frequency is a Gaussian in time, wider for a mode whose own width differs.
-        centre = max(lead + _SETTLING * np.hypot(width, own**2 / width) for lead, own in needs)
+        # A taper of width w changes a mode of coherence time T by a Gaussian in t(f), of width hypot(w, T^2 / w).
+        centre = max(tau + _SETTLING * np.hypot(width, coherence**2 / width) for tau, coherence in needs)
         return max(needs)[0], Edge(-centre, width)
 
-    def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[ModeSeries, Edge | None]:
-        """Return the finely sampled series, and where it takes over from a coarse one, unless it covers `lead`."""
+    def _late(self, binary: Binary, modes: tuple[Mode, ...], duration: float) -> tuple[ModeSeries, Edge | None]:
+        """Return the finely sampled series, and the edge that joins it to a coarse one if one is needed."""
         # The longer the signal, the more a longer coarse step saves, and that needs an earlier join.
-        late_lead = float(np.clip(lead / 150, 5000, 40000))
-        if self.any_step and lead > 2 * late_lead:
-            return self._call(binary, modes, _FINE_STEP, late_lead), join_edge(binary, late_lead)
+        late_duration = float(np.clip(duration / 150, 5000, 40000))
+        if self.any_step and duration > 2 * late_duration:
+            return self._call(binary, modes, _FINE_STEP, late_duration), join_edge(binary, late_duration)
         # A model's kinks at the merger ask for the finest step, but they count for little in a long signal.
-        return self._call(binary, modes, float(np.clip(lead / 1e5, _FINE_STEP, _NYQUIST_STEP)), lead), None
+        return self._call(binary, modes, float(np.clip(duration / 1e5, _FINE_STEP, _NYQUIST_STEP)), duration), None
 
-    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
+    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> SampledModes:
         """Return the coarsely sampled series."""
-        series = self._call(binary, modes, step, lead)
+        series = self._call(binary, modes, step, duration)
         if not isinstance(series, SampledModes):
             raise WaveformError("with any_step, the times must be evenly spaced at the step asked for")
         return series
 
-    def _call(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> ModeSeries:
-        series = self._bounded_call(binary, modes, step, lead)
-        if 0 < -series.first < lead:  # spins, eccentricity or new physics hastened the inspiral
-            series = self._bounded_call(binary, modes, step, 1.2 * lead * min(lead / -series.first, 2) ** 1.5)
+    def _call(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> ModeSeries:
+        series = self._bounded_call(binary, modes, step, duration)
+        if 0 < -series.first < duration:  # spins, eccentricity or new physics hastened the inspiral
+            series = self._bounded_call(binary, modes, step, 1.2 * duration * min(duration / -series.first, 2) ** 1.5)
         return series
 
-    def _bounded_call(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> ModeSeries:
-        if lead > MAX_MODEL_SAMPLES * step:
+    def _bounded_call(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> ModeSeries:
+        if duration > MAX_MODEL_SAMPLES * step:
             raise WaveformError(
-                f"the {lead * binary.time_scale / DAY:.0f} days that the data need would take more "
+                f"the {duration * binary.time_scale / DAY:.0f} days that the data need would take more "
                 f"than {MAX_MODEL_SAMPLES:.0e} samples; shorten the data, raise f_min or drop high modes"
             )
-        return self.raw_series(binary, modes, step, lead)
+        return self.raw_series(binary, modes, step, duration)
 
 
-def join_edge(binary: Binary, lead: float) -> Edge:
-    """Return the edge over which a series that starts `lead` before the merger takes over from an earlier one."""
-    width = min(0.7 * Chirp.of(binary).coherence_time(lead), lead / 15)
-    return Edge.from_outer(-lead, width)
+def join_edge(binary: Binary, duration: float) -> Edge:
+    """Return the edge over which a series that starts `duration` before the merger takes over from an earlier one."""
+    width = min(0.7 * Chirp.of(binary).coherence_time(duration), duration / 15)
+    return Edge.from_outer(-duration, width)
 
 
 def _frequency(series: ModeSeries, time: float) -> float:
@@ -175,12 +181,13 @@ def _frequency(series: ModeSeries, time: float) -> float:
 def _origin(parts: list[Chunk], late: ModeSeries, binary: Binary) -> tuple[float, Complex]:
     """Return the time of the peak, and the factors that give each mode the common phase and sign."""
     t, strain_mt = late.read(-3000, 150, 2.0)
-    phase_t, inspiral = np.unwrap(np.angle(strain_mt[0])), t < 0.8 * t[0]
+    phase_t = np.unwrap(np.angle(strain_mt[0]))
+    inspiral = t < 0.8 * t[0]
     velocity = np.cbrt(np.gradient(phase_t, t)[inspiral].mean() / 2)
     if not velocity > 0:
         raise WaveformError("the (2,2) phase rises with time, but h_lm must turn as exp(-i m phi); conjugate the modes")
     time, phase = checked_origin(nufft.spectra(parts, PROBE)[0])
-    # The stationary phase lies within a radian of the phase in time, which counts the turns that odd modes need.
+    # Odd modes need the phase modulo 4 pi. The unwrapped phase in time, within a radian of it, gives the turns.
     phase += 2 * np.pi * np.round((np.interp(time, t, phase_t) - phase) / (2 * np.pi))
     half_m = np.array([m / 2 for _, m in late.modes])
     measured_m = np.mean(strain_mt[:, inspiral] * np.exp(-1j * np.outer(half_m, phase_t[inspiral])), axis=1)
@@ -195,6 +202,7 @@ class TimeDomainWaveform:
     modes: tuple[Mode, ...]
     binary: Binary
     parts: list[Chunk]
+    #: Our time zero, on the series' own axis.
     peak_time: float
     factor_m: Complex
     #: The lowest (2,2) frequency that is complete, or None for an eccentric orbit.
@@ -214,7 +222,9 @@ class TimeDomainWaveform:
 
     def inspiral_phase(self, tau: float) -> float:
         """Return the phase of h_{2,-2}(t), with all its turns, at `tau` seconds before the merger."""
-        chirp, time_scale, timing = Chirp.of(self.binary), self.binary.time_scale, self._timing
+        chirp = Chirp.of(self.binary)
+        time_scale = self.binary.time_scale
+        timing = self._timing
         tau /= time_scale
         f_low = np.interp(-tau, timing.times(((2, 2),), timing.f)[0], timing.f)
         f = np.geomspace(f_low, timing.f[-1], timing.f.size)
@@ -224,7 +234,8 @@ class TimeDomainWaveform:
 
     @cached_property
     def _timing(self) -> Timing:
-        chirp, time_scale = Chirp.of(self.binary), self.binary.time_scale
+        chirp = Chirp.of(self.binary)
+        time_scale = self.binary.time_scale
         if self.f_low is not None:
             return Timing.of(chirp, lambda f: self.spectra(f / time_scale)[0], self.f_low)
         # An eccentric spectrum beats, so its phase gives no t(f). The circular binary's is smooth.

@@ -35,10 +35,11 @@ class StoredSeries:
 
     def decimated(self, max_step: float) -> "StoredSeries":
         """Return samples at most `max_step` apart. Below a quarter of their rate, nothing is lost or aliased."""
-        factor, half = int(max_step / self.grid.step + 1e-9), 16
+        factor = int(max_step / self.grid.step + 1e-9)
+        half = 16  # the filter's half length, in new samples
         if factor < 2 or (size := self.grid.size // factor - 2 * half) < 64:
             return self
-        # 200 dB down in the stop band, for the noise of TDI 2 rises 1e16 times from 0.1 mHz to 1 Hz.
+        # A Kaiser filter, 200 dB down in the stop band, since the noise of TDI 2 rises 1e16 times from 0.1 mHz to 1 Hz.
         taps = np.sinc(np.arange(-half * factor, half * factor + 1) / factor) * np.kaiser(2 * half * factor + 1, 22)
         taps_kp = np.append(taps / taps.sum(), np.zeros(factor - 1)).reshape(-1, factor)
 
@@ -95,7 +96,7 @@ def timed_samples(path: Path, read: Callable[[slice], Real], size: int, channels
             f"{path}: the first column must be time in seconds, rising in even steps of 0.1 to 1000 s and "
             f"saved with enough digits; it begins {head_t[0]:.12g}, {head_t[1]:.12g}, {head_t[2]:.12g}"
         )
-    # With rows missing, the ends give no true step. The first rows' step lets the check find the first missing one.
+    # If rows are missing, (last - first) / (size - 1) is no step. Take the first rows', so the check finds the hole.
     if not abs(step - typical) < (0.02 if np.ptp(np.diff(head_t)) > 1e-6 * typical else 0.5 / size + 1e-7) * typical:
         step = typical
     return StoredSeries(TimeGrid(float(head_t[0]), step, size), read, channels)

@@ -47,7 +47,7 @@ def open_sangria(path: Path, file: h5py.File) -> Layout | None:
         return None
     settings = _scalars(file, "instru/config") | _scalars(file, "obs/config")
     if OWN_GROUP in file:
-        return Layout(_own_facts(file[OWN_GROUP]), series)
+        return Layout(_own_metadata(file[OWN_GROUP]), series)
     if not np.isclose(arm := settings.get("nominal_arm_length", 2.5e9), ARM_LENGTH * SPEED_OF_LIGHT):
         raise InputError(f"{path}: its arms are {arm:g} m long; only LISA's 2.5e9 m are supported")
     if "clean" in series or "noisefree" in series or settings.get("tdi_generation") == 2:
@@ -64,7 +64,7 @@ def open_sangria(path: Path, file: h5py.File) -> Layout | None:
     return Layout(metadata, series, needs_series="" if "obs" in series or len(series) == 1 else "it has no series obs")
 
 
-def _own_facts(group: h5py.Group) -> Metadata:
+def _own_metadata(group: h5py.Group) -> Metadata:
     table, attrs = group["orbits"], group.attrs
     orbits = Orbits(
         float(table.attrs["start_time"]),

@@ -57,9 +57,12 @@ def _open(paths: list[Path]) -> Layout:
     arrays, steps = zip(*map(_read_frame, paths), strict=True)
     if len({(array.shape, array.dtype.kind) for array in arrays}) > 1 or len(set(steps)) > 1:
         raise InputError(f"{paths[0]}: the frames of A, E and T differ in length or spacing")
-    stored, step, size = np.array(arrays), steps[0], arrays[0].size
-    grid, f = TimeGrid(0.0, step, size), np.fft.rfftfreq(size, step)
-    metadata, injected = Metadata("LISA-RIFT frames", 1.5, needs_orbits=_NEEDS_ORBITS), False
+    stored = np.array(arrays)
+    step, size = steps[0], arrays[0].size
+    grid = TimeGrid(0.0, step, size)
+    f = np.fft.rfftfreq(size, step)
+    metadata = Metadata("LISA-RIFT frames", 1.5, needs_orbits=_NEEDS_ORBITS)
+    injected = False
     if not np.iscomplexobj(stored):
         strain_cf = np.fft.rfft(stored) * step
     else:
@@ -67,12 +70,13 @@ def _open(paths: list[Path]) -> Layout:
         # challenge data fill both, with the conjugate in the lower.
         lower_cf, upper_cf = stored[:, size // 2 :: -1], np.roll(stored, -size // 2, axis=1)[:, : f.size]
         lower, upper = np.linalg.norm(lower_cf[:, 1:-1]), np.linalg.norm(upper_cf[:, 1:-1])
-        strain_cf, injected = lower_cf if upper < lower / 2 else upper_cf, min(lower, upper) < max(lower, upper) / 2
+        strain_cf = lower_cf if upper < lower / 2 else upper_cf
+        injected = min(lower, upper) < max(lower, upper) / 2
         orbits = equal_arm_orbits()
         metadata = Metadata("LISA-RIFT frames", 1.5, without_orbital_delay(orbits) if injected else orbits)
     peak, direction = _find_chirp(f, strain_cf, size)
     if injected:
-        # Its time shift uses each bin's lower neighbour, which turns every mode by the same angle.
+        # LISA-RIFT shifts the signal to its merger time t with f - df for f: undo the constant phase 2 pi df t.
         strain_cf = strain_cf * np.exp(-2j * np.pi * peak / size)
     strain_tc = np.fft.irfft(strain_cf, size).T / step
 
@@ -105,7 +109,7 @@ def _find_chirp(f: Real, strain_cf: Complex, size: int) -> tuple[int, int]:
     power_t = (abs(np.fft.ifft(whitened_cf)) ** 2).sum(axis=0) * size
     peak = int(power_t.argmax())
     before, after = (np.cumsum(power_t[(peak + sign * np.arange(1, size // 2)) % size]) for sign in (-1, 1))
-    # Compare the two sides between one distance from the peak and four times that, which skips the peak's own shape.
+    # Compare the power from n to 4 n samples before and after the peak, for n = 1, 2, 4..., in standard errors.
     near = 2 ** np.arange(int(np.log2(size // 2 - 2)) - 1)
     early, late = before[4 * near] - before[near], after[4 * near] - after[near]
     level = max(float(np.median(power_t)), 4 * band.sum() / size)

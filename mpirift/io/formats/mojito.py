@@ -17,11 +17,10 @@ def open_mojito(path: Path, file: h5py.File) -> Layout | None:
     """Recognise a Mojito file by its group `tdis`."""
     if "tdis/X2" not in file:
         return None
-    sampling, columns = file["tdis/sampling"].attrs, [file[f"tdis/{letter}2"] for letter in "XYZ"]
-    grid, flags = (
-        TimeGrid(float(sampling["t0"]), float(sampling["dt"]), int(sampling["size"])),
-        file.get("tdis/tdi_flags"),
-    )
+    sampling = file["tdis/sampling"].attrs
+    grid = TimeGrid(float(sampling["t0"]), float(sampling["dt"]), int(sampling["size"]))
+    columns = [file[f"tdis/{letter}2"] for letter in "XYZ"]
+    flags = file.get("tdis/tdi_flags")
     for column in columns if flags is None else (*columns, flags):
         if column.shape != (grid.size,):
             raise InputError(f"{path}: {column.name} has {column.size} samples of {grid.size}; is the file truncated?")
