@@ -77,7 +77,7 @@ def _f_statistics(profile: ProfileLikelihood, task: tuple[Real, Real]) -> list[f
     return [
         0.0
         if ratio_mf is None
-        else profile.marginaliser.free_height(*profile.sum.ratio_overlaps(ratio_mf, ecliptic_d[None]))
+        else profile.marginaliser.f_statistic(*profile.sum.ratio_overlaps(ratio_mf, ecliptic_d[None]))
         for ratio_mf in ratios
     ]
 

@@ -28,7 +28,7 @@ def _section_sources(
     listed: dict[str, Source] = {label: {}}
     if section.catalogue is not None:
         try:
-            listed = read_sources(section.catalogue, section.row)
+            listed = read_sources(section.catalogue, section.row, approximate=name == "truth", extra=extra_names)
         except InputError as error:
             raise config.error(name, "catalogue", str(error)) from None
         listed = {label if len(listed) == 1 else f"{label}.{row}": source for row, source in listed.items()}
@@ -57,11 +57,7 @@ def truths(config: Config, template: Model, instrument: Instrument) -> dict[str,
         return _section_sources(config, "truth", config.truth, instrument, (*template.extra_names, *unused))
     if config.data.file is None or "mbhb" in config.data.subtract:
         return {}
-    try:
-        return listed_sources(config.data.file)
-    except ValueError as error:
-        logger.warning("The catalogue in %s is not used as the truth: %s", config.data.file, error)
-        return {}
+    return listed_sources(config.data.file)
 
 
 def injections(config: Config, template: Model, instrument: Instrument) -> Iterator[tuple[str, str, Model, Source]]:

@@ -7,12 +7,13 @@ archive has a checksum and is replaced in one step, so jobs may share it, and it
 
 import atexit
 import hashlib
+import io
 import os
-import pickle
 import shutil
 import socket
 import sys
 import tempfile
+import zipfile
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -47,21 +48,23 @@ class KernelCache:
 
     def unpack(self, archive: bytes) -> None:
         """Add the files of `archive` to the folder, unless it is damaged."""
-        if self._root is None or archive == self.archive or archive[:4] != _checksum(content := archive[4:]):
+        if self._root is None or archive == self.archive or archive[:4] != _checksum(archive[4:]):
             return
         self.archive = archive
         partial = self._root / "partial"  # A disk that fills up must not leave numba half a file.
-        with suppress(OSError):
-            for name, data in pickle.loads(content).items():
+        with suppress(OSError), zipfile.ZipFile(io.BytesIO(archive[4:])) as files:
+            for name in files.namelist():
                 (self._root / name).parent.mkdir(parents=True, exist_ok=True)
-                partial.write_bytes(data)
+                partial.write_bytes(files.read(name))
                 partial.replace(self._root / name)
 
     def pack(self) -> None:
         """Bring `archive` up to date with the folder."""
         if root := self._root:
-            content = pickle.dumps({str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*.nb[ic]")})
-            self.archive = _checksum(content) + content
+            with zipfile.ZipFile(stream := io.BytesIO(), "w") as files:
+                for path in root.rglob("*.nb[ic]"):
+                    files.write(path, path.relative_to(root))
+            self.archive = _checksum(stream.getvalue()) + stream.getvalue()
 
     def save(self) -> None:
         """Replace the shared file with `archive`, if the disk allows."""

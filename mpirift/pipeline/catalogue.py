@@ -85,7 +85,7 @@ def without_neighbours(config: Config, problem: Problem) -> Problem:
     assert config.search is not None and config.search.neighbours is not None
     observation, model, (first, last) = problem.observation, problem.model, problem.prior.bounds["lisa_time"]
     try:
-        sources = list(read_sources(config.search.neighbours, "all").values())
+        sources = list(read_sources(config.search.neighbours, "all", extra=model.extra_names).values())
         for source in sources:
             if missing := set(model.extra_names) - source.keys():
                 raise InputError(f"it has no column {min(missing)}, which {model.name} needs")

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 
 from mpirift.errors import InputError, WaveformError
+from mpirift.files import open_hdf5, reading
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import GROUPS, Parameter, intrinsic_parameters
@@ -25,7 +26,7 @@ from mpirift.waveforms.nufft import Edge
 from mpirift.waveforms.time_domain import MIN_RINGDOWN, TimeDomainModel, join_edge
 
 # A simulation with more than this of either is precessing, or eccentric.
-_MAX_TILT, _MAX_ECCENTRICITY = 5e-3, 5e-3
+_MAX_TILT = _MAX_ECCENTRICITY = 5e-3
 # The shortest inspiral that leaves room for a join, in total masses.
 _MIN_INSPIRAL = 1000.0
 
@@ -39,7 +40,7 @@ class _Simulation:
     peak: float
     last: float
 
-    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> InterpolatedModes:
+    def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> InterpolatedModes:
         def evaluate(t: Real) -> Sequence[Complex]:
             return [
                 strain_scale(binary) * amplitude(t + self.peak) * np.exp(1j * phase(t + self.peak))
@@ -53,25 +54,22 @@ class _Simulation:
 class SimulationModel(TimeDomainModel):
     """One simulation, whose only free intrinsic parameter is the total mass."""
 
-    def _late(self, binary: Binary, modes: tuple[Mode, ...], lead: float) -> tuple[ModeSeries, Edge | None]:
+    def _late(self, binary: Binary, modes: tuple[Mode, ...], duration: float) -> tuple[ModeSeries, Edge | None]:
         if violation := self.violation(binary):
             raise WaveformError(violation)
-        series = self.raw_series(binary, modes, 0.0, lead)  # curves have no step
-        # Joining as soon as the lead reaches the edge keeps the waveform continuous in the total mass.
+        series = self.raw_series(binary, modes, 0.0, duration)  # splines need no step
+        # Join as soon as the signal needed overlaps the edge, so that the waveform is continuous in the total mass.
         join = join_edge(binary, -series.first)
-        return series, None if self.eccentric or -lead > join.inner else join
+        return series, None if self.eccentric or -duration > join.inner else join
 
-    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> SampledModes:
+    def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> SampledModes:
         total, ratio = binary.mass_1 + binary.mass_2, self.parameters["mass_ratio"].limits[0]
         spin_1z, spin_2z = (self.parameters[name].limits[0] for name in GROUPS["spins"])
-        simulated = Binary(
-            total / (1 + ratio),
-            total / (1 + ratio) * ratio,
-            spin_1z,
-            spin_2z,
-        )
+        simulated = Binary(total / (1 + ratio), total / (1 + ratio) * ratio, spin_1z, spin_2z)
         shared = tuple(mode for mode in modes if mode in PHENOM_THM_MODES)
-        strains = dict(zip(shared, TimeDomainModes("IMRPhenomTHM")(simulated, shared, step, lead).strains, strict=True))
+        strains = dict(
+            zip(shared, TimeDomainModes("IMRPhenomTHM")(simulated, shared, step, duration).strains, strict=True)
+        )
         absent = np.zeros_like(strains[2, 2])
         return SampledModes.of(modes, step, [strains.get(mode, absent) for mode in modes])
 
@@ -79,16 +77,16 @@ class SimulationModel(TimeDomainModel):
 def load_simulation(path: Path) -> SimulationModel:
     """Return the model of the file's simulation, with every mode of m > 0 that it holds."""
     try:
-        with path.open("rb") as stream:
+        with reading(path), path.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
-        with h5py.File(path, locking=False) as file:
+        with open_hdf5(path) as file:
             parameters, simulation = _read_binary(file), _read_modes(file)
             # Some files hold text here, such as "<1e-4".
             eccentricity = file.attrs.get("eccentricity")
-    except (OSError, KeyError, ValueError, TypeError) as error:
+    except (InputError, ValueError, TypeError) as error:
+        cause = str(error).removeprefix(f"{path}: ")
         raise InputError(
-            f"cannot use {path} as a numerical-relativity waveform in the LVCNR format: "
-            + (error.args[0] if isinstance(error, KeyError) else str(error))
+            f"cannot use {path} as a numerical-relativity waveform in the LVCNR format: {cause}"
         ) from error
     return SimulationModel(
         "NR",

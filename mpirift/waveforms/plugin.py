@@ -33,7 +33,7 @@ from mpirift.waveforms.interface import Model
 from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
 from mpirift.waveforms.time_domain import TimeDomainModel
 
-Function = TypeVar("Function", bound=Callable)
+_Function = TypeVar("_Function", bound=Callable)
 
 _MARK = "mpirift_model"
 #: Keys of the settings that are no parameters, and stand beside them. A test compares them with the sections.
@@ -42,7 +42,7 @@ _OTHER_KEYS = {"model", "modes", "catalogue", "row", "run", "time_window", "fixe
 
 def frequency_domain(
     *, modes: Iterable[Mode] = ((2, 2),), cutoff: float = 0.3, costly: bool = True, **keywords: Any
-) -> Callable[[Function], Function]:
+) -> Callable[[_Function], _Function]:
     """Mark `function(binary, f)`, which returns {(l, m): spectrum of h_{l,-m} at 1 Mpc}, for ascending f in Hz.
 
     The spectra end at `cutoff` / (total mass). Other keywords declare its parameters.
@@ -58,7 +58,7 @@ def frequency_domain(
 
 def time_domain(
     *, modes: Iterable[Mode] = ((2, 2),), any_step: bool = False, eccentric: bool = False, **keywords: Any
-) -> Callable[[Function], Function]:
+) -> Callable[[_Function], _Function]:
     """Mark `function(binary, step, f_start)`, which returns times (s) and {(l, m): h_lm at 1 Mpc}.
 
     The (2,2) mode must start at `f_start` (Hz) or below. Other keywords declare its parameters.
@@ -74,13 +74,13 @@ def time_domain(
 
 def _marker(
     build: Callable[..., Model], modes: Iterable[Mode], keywords: Mapping[str, Any]
-) -> Callable[[Function], Function]:
+) -> Callable[[_Function], _Function]:
     listed = tuple((int(ell), int(m)) for ell, m in modes)
     if (2, 2) not in listed or not all(ell >= 2 and 0 < m <= ell for ell, m in listed):
         raise ValueError(f"modes must be pairs (l, m) with l >= 2 and 0 < m <= l, (2, 2) among them; got {listed}")
     parameters = _declared(**keywords)
 
-    def mark(function: Function) -> Function:
+    def mark(function: _Function) -> _Function:
         setattr(function, _MARK, partial(build, modes=tuple(dict.fromkeys(((2, 2), *listed))), parameters=parameters))
         return function
 
@@ -136,9 +136,9 @@ class _Plugin:
         """Call the function as a `RawModes`."""
         return _strains(self._call(binary, f.copy()), modes, f.shape)
 
-    def series(self, binary: Binary, modes: tuple[Mode, ...], step: float, lead: float) -> ModeSeries:
+    def series(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> ModeSeries:
         """Call the function as a `RawSeries`."""
-        f_start = Chirp.of(binary).start_frequency(lead)
+        f_start = Chirp.of(binary).start_frequency(duration)
         result = self._call(binary, step * binary.time_scale, f_start / binary.time_scale)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise WaveformError("the function must return the times and a dictionary of modes")

@@ -28,7 +28,7 @@ from mpirift.waveforms.harmonics import Mode, helicity_patterns
 
 #: What is returned for one point. `delay` is the arrival at LISA, in seconds after the spectrum's epoch.
 COLUMNS = ("ln_marginal", "log_likelihood", "luminosity_distance", "iota", "phase", "psi", "delay")
-LN_MARGINAL, LN_LIKELIHOOD, DISTANCE, IOTA, PHASE, PSI, DELAY = range(len(COLUMNS))
+_LN_MARGINAL, _LN_LIKELIHOOD, _DISTANCE, _IOTA, _PHASE, _PSI, _DELAY = range(len(COLUMNS))
 
 #: In place of a seed: maximise, and return the best ln L in both of the first columns.
 MAXIMISE = -1
@@ -95,7 +95,7 @@ class Marginaliser:
             raise ValueError("the overlaps are not those of these modes and frequencies")
         return _marginalise(overlaps.data_kf, overlaps.template_kk, seed, self._arguments)
 
-    def free_height(self, overlaps: Overlaps) -> float:
+    def f_statistic(self, overlaps: Overlaps) -> float:
         """Return the F-statistic at its best time: ln L when every mode and helicity has an amplitude of its own."""
         delay_range, bandwidth = self._constants.delay_range, self._constants.bandwidth
         arrival = find_arrival(overlaps.data_kf, inverse_cholesky(*overlaps), self.f, delay_range, bandwidth, np.inf)
@@ -270,14 +270,14 @@ def _columns(constants: _Constants, ln_marginal: float, point: ExtrinsicPoint, c
     """Return the `COLUMNS`. Where the integral is not finite they give zero likelihood, at the greatest distance."""
     out = np.zeros(len(COLUMNS))
     if not abs(ln_marginal) < np.inf:
-        out[LN_MARGINAL] = out[LN_LIKELIHOOD] = -np.inf
-        out[DISTANCE] = 1 / constants.inverse_distance_range[0]
+        out[_LN_MARGINAL] = out[_LN_LIKELIHOOD] = -np.inf
+        out[_DISTANCE] = 1 / constants.inverse_distance_range[0]
         return out
-    out[LN_MARGINAL] = ln_marginal + constants.offset
-    out[LN_LIKELIHOOD] = point.ln_likelihood + constants.offset
-    out[DISTANCE] = 1 / abs(point.xi)
-    out[IOTA] = point.iota
-    out[PHASE] = point.phase % (2 * np.pi)
-    out[PSI] = angle_of(point.xi) / 2 % np.pi
-    out[DELAY] = centre + point.time
+    out[_LN_MARGINAL] = ln_marginal + constants.offset
+    out[_LN_LIKELIHOOD] = point.ln_likelihood + constants.offset
+    out[_DISTANCE] = 1 / abs(point.xi)
+    out[_IOTA] = point.iota
+    out[_PHASE] = point.phase % (2 * np.pi)
+    out[_PSI] = angle_of(point.xi) / 2 % np.pi
+    out[_DELAY] = centre + point.time
     return out
