@@ -33,7 +33,7 @@ def _from_format_1(state: Tree, identity: dict[str, str]) -> Tree:
     if "candidates" in state:
         return {"search": state}
     # Format 1 had a column for each of these, in this order, even for those that the prior holds fixed.
-    keys = ["spin_2z", "mass_ratio", *state["extra_names"], "spin_1z", "chirp_mass"]
+    keys = ["spin_2z", "mass_ratio", *state["extra_names"].values(), "spin_1z", "chirp_mass"]
     free_d = np.array([len(set(map(float, identity[f"prior.{key}"].split(",")))) > 1 for key in keys])
     substitutes = {"mass_ratio": "mass_difference", "chirp_mass": "ln_chirp_mass"}
     names = [substitutes.get(key, key) for key, is_free in zip(keys, free_d, strict=True) if is_free]
