@@ -14,7 +14,7 @@ from mpirift.config.sections import DataSection, InjectionSection, StartSection
 from mpirift.constants import DAY, SOLAR_MASS
 from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
-from mpirift.inference.approach import approach
+from mpirift.inference.global_search import GlobalSearch
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.problem import given_prior, load_problem, with_defaults
 from mpirift.likelihood.cumulative_snr import rough_snr
@@ -23,6 +23,7 @@ from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary, component_masses
 from mpirift.parameters.parameter import BINARY_PARAMETERS, GROUPS, Source
 from mpirift.parameters.prior import Prior
+from mpirift.runtime.pool import SerialPool
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import guide_model
 
@@ -73,7 +74,7 @@ def _extent(
 def _dominant_snr(observation: Observation, model: Model, source: Source) -> float:
     """Return, to a few percent, the SNR of a source's (2,2) mode."""
     source = {**source, "coalescence_time": barycentre_time(observation.instrument, source)}
-    return rough_snr(observation, guide_model(model).dominant_mode, source)
+    return rough_snr(observation, guide_model(model).with_modes(), source)
 
 
 def draw_prior(config: Config, model: Model, rng: np.random.Generator) -> tuple[Config, Prior, Observation]:
@@ -104,7 +105,7 @@ def _start_near(source: Source, prior: Prior, fixed: tuple[str, ...], rng: np.ra
 
 def _best_snr(config: Config) -> float:
     try:
-        return float(np.sqrt(2 * approach(load_problem(config)[1]).ln_likelihood))
+        return GlobalSearch(load_problem(config)[1], SerialPool()).run()[0].snr
     except NoSignalError:
         return 0.0
 

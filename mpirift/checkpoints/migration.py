@@ -38,21 +38,27 @@ def _from_format_1(state: Tree, identity: dict[str, str]) -> Tree:
     substitutes = {"mass_ratio": "mass_difference", "chirp_mass": "ln_chirp_mass"}
     names = [substitutes.get(key, key) for key, is_free in zip(keys, free_d, strict=True) if is_free]
     fit, reference = state["fit"], state["reference"]
+    proposal = {
+        "fast": _mixture_1(fit["sky"]),
+        "transport": _transport_1(fit["straightening"], fit["sky"]["period_d"]),
+        "slow": _mixture_1(fit["intrinsic"]),
+        "defensive": _mixture_1(fit["ridge"]),
+    }
     sampler = {
         "coordinates": names + ["lisa_longitude", "lisa_latitude"][: fit["sky"]["period_d"].size],
-        "proposal": {
-            "fast": _mixture_1(fit["sky"]),
-            "transport": _transport_1(fit["straightening"], fit["sky"]["period_d"]),
-            "slow": _mixture_1(fit["intrinsic"]),
-            "defensive": _mixture_1(fit["ridge"]),
-        },
+        "proposal": {"clusters": {"0": proposal}, "weights": np.ones(1)},
         "grids": {index: _grid_1(grid, free_d) for index, grid in state["grids"].items()},
         "iterations": state["records"],
         "first_fitted": state["first_located"],
         "first_valid": state["first_valid"],
     }
-    points = {"best_point": reference["best_d"][free_d], "fiducial_point": reference["carrier_d"][free_d]}
-    return {"analysis": state | {"sampler": sampler, "likelihood": _renamed(reference, segment="stretch") | points}}
+    cluster = _renamed(reference, segment="stretch") | {
+        "best_point": reference["best_d"][free_d],
+        "fiducial_point": reference["carrier_d"][free_d],
+        "epoch": reference["stretch"]["epoch"],
+        "precision": np.zeros((len(names), len(names))),
+    }
+    return {"analysis": state | {"sampler": sampler, "clusters": {"0": cluster}, "bounds": {}}}
 
 
 def _mixture_1(mixture: Tree) -> Tree:

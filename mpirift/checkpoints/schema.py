@@ -13,9 +13,12 @@ from mpirift.campaign.injection_record import InjectionRecord
 from mpirift.checkpoints.migration import upgraded
 from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.audit import Audit
+from mpirift.inference.global_search import SearchProgress
 from mpirift.inference.prepared_likelihood import Recipe
+from mpirift.inference.seed import Seed
 from mpirift.likelihood.segment import Segment
 from mpirift.runtime.checkpoint import Checkpoint, Tree
+from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.grid import Grid
 from mpirift.sampling.mixture import Mixture
 from mpirift.sampling.proposal import Proposal
@@ -66,6 +69,10 @@ def _history(names: list[str], **others: Any) -> History:
     return History(tuple(names), **others)
 
 
+def _analysis(bounds: dict[str, list[float]], **others: Any) -> AnalysisState:
+    return AnalysisState(bounds={name: (low, high) for name, (low, high) in bounds.items()}, **others)
+
+
 _MIXTURE = _layout(
     Mixture,
     weights="weight_k",
@@ -105,24 +112,26 @@ _HISTORY = _layout(
     _history,
     "first_fitted first_valid",
     coordinates="names",
-    proposal=("proposal", _PROPOSAL),
+    proposal=("proposal", _layout(ClusteredProposal, clusters=("parts", [_PROPOSAL]), weights="weight_k")),
     grids=("grids", [_GRID]),
     iterations=("iterations", [_ITERATION]),
 )
 _RECIPE = _layout(
     Recipe,
-    "best_fit ln_likelihood refinement",
+    "best_fit ln_likelihood refinement epoch",
     segment=("segment", _layout(Segment, "t_first t_last epoch f_min f_max padding")),
+    precision="precision_dd",
     best_point="best_d",
     fiducial_point="fiducial_d",
 )
 _ANALYSIS = _layout(
-    AnalysisState,
-    "n_waveforms n_guide_waveforms seconds",
-    likelihood=("recipe", _RECIPE),
+    _analysis,
+    "bounds n_waveforms n_guide_waveforms seconds",
+    clusters=("recipes", [_RECIPE]),
     sampler=("history", _HISTORY),
     audits=("audits", [_layout(Audit, "error iteration refinement")]),
 )
+_SEED = _layout(Seed, "lisa_time ln_likelihood sky", point="intrinsic_d", covariance="covariance_dd")
 _CANDIDATE = _layout(Candidate, "verdict lisa_time snr t_first t_last source n_refits settled")
 _INJECTION = _layout(
     InjectionRecord,
@@ -132,7 +141,7 @@ _INJECTION = _layout(
 
 
 def kind_of(checkpoint: Checkpoint) -> str:
-    """Return what wrote a checkpoint: an "analysis", a "search" or a "campaign"."""
+    """Return what wrote a checkpoint: an "analysis", its "global search", a "search" or a "campaign"."""
     return next(iter(upgraded(checkpoint)))
 
 
@@ -144,6 +153,23 @@ def analysis_tree(state: AnalysisState) -> Tree:
 def read_analysis(checkpoint: Checkpoint) -> AnalysisState:
     """Invert `analysis_tree`, for a checkpoint of any format."""
     return _ANALYSIS.read(upgraded(checkpoint)["analysis"])
+
+
+def progress_tree(progress: SearchProgress) -> Tree:
+    """Return the content of an analysis's checkpoint before it has found its peaks."""
+    stages = {
+        name: {str(i): _SEED.tree(seed) for i, seed in enumerate(seeds)} for name, seeds in progress.stages.items()
+    }
+    return {"global search": {"stages": stages, "n_waveforms": progress.n_waveforms}}
+
+
+def read_progress(checkpoint: Checkpoint | None) -> SearchProgress:
+    """Invert `progress_tree`, for a checkpoint or for none."""
+    if checkpoint is None:
+        return SearchProgress()
+    tree = upgraded(checkpoint)["global search"]
+    stages = {name: list(map(_SEED.read, seeds.values())) for name, seeds in tree["stages"].items()}
+    return SearchProgress(stages, tree["n_waveforms"])
 
 
 def search_tree(state: SearchState) -> Tree:

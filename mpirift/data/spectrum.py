@@ -67,6 +67,12 @@ class Spectrum:
             np.divide(4 / duration, observation.psd(f[block]), out=weight_cf[:, block], where=counted_cf)
         return cls(f, strain_cf, weight_cf, epoch, window, observation.noisy)
 
+    def at_epoch(self, epoch: float) -> "Spectrum":
+        """Return the same data with time counted from another epoch. This is for one that is not yet corrected."""
+        if epoch == self.epoch:
+            return self
+        return replace(self, strain_cf=self.strain_cf * np.exp(2j * np.pi * self.f * (epoch - self.epoch)), epoch=epoch)
+
     def inner(self, first_cf: Complex, second_cf: Complex) -> float:
         """Return (a|b) for two spectra on the same first bins."""
         weight_cf = self.weight_cf[:, : first_cf.shape[1]]

@@ -1,24 +1,35 @@
-"""Keep the sampler supplied with a likelihood that holds: rebuild it on a higher peak, or when its audit fails."""
+"""Keep the sampler supplied with a likelihood that holds: rebuild it for a higher peak, a wider prior or finer bins."""
 
 import logging
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mpirift.inference.analysis_state import MAX_FAILED, AnalysisState
-from mpirift.inference.approach import Seed, approach
 from mpirift.inference.audit import MAX_ERROR, N_AUDITED, Audit, hard_points, largest_error
-from mpirift.inference.locate import locate
-from mpirift.inference.prepared_likelihood import PreparedLikelihood
+from mpirift.inference.default_bounds import covering
+from mpirift.inference.global_search import GlobalSearch, SearchProgress
+from mpirift.inference.locate import Locator
+from mpirift.inference.prepared_likelihood import PreparedLikelihood, clustered
 from mpirift.inference.problem import Problem
+from mpirift.inference.seed import Seed
+from mpirift.likelihood.marginal_likelihood import source_columns
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.binary import mass_and_spin_combinations
 from mpirift.parameters.parameter import SKY_PARAMETERS
-from mpirift.runtime.pool import Pool
+from mpirift.parameters.prior import Prior
+from mpirift.runtime.pool import Pool, WatchedPool
 from mpirift.runtime.stopwatch import stopwatch
 from mpirift.sampling.sampler import History, Purpose, Sampler, Save
+from mpirift.sampling.weights import resample
 
 logger = logging.getLogger("mpirift")
 
 _MAX_REFINEMENT = 5
+#: The effective samples that an early audit, or a look at the prior's bounds, needs.
+_FEWEST_SAMPLES = 100
 #: The best of many posterior samples lies within about 3 of the peak in ln L, or 10 where the prior shuns the peak.
 _PEAK_MISSED = 20.0
 #: A grid point this far above the best fit in ln L shows that the best fit is not on the highest peak.
@@ -30,34 +41,60 @@ _MARGIN = 0.6
 class Analysis:
     """One problem, on rank 0. It adds to its `state`."""
 
-    def __init__(self, problem: Problem, pool: Pool, state: AnalysisState, likelihood: PreparedLikelihood) -> None:
-        self.problem, self._pool, self.state, self.likelihood = problem, pool, state, likelihood
+    def __init__(
+        self, problem: Problem, pool: Pool, state: AnalysisState, likelihoods: list[PreparedLikelihood]
+    ) -> None:
+        self.problem, self._pool, self.state = problem.within(state.bounds), pool, state
         self._sampler = Sampler(state.history, pool, problem.seed, problem.effective_samples, state.seconds)
+        self._use(likelihoods)
+
+    def _use(self, likelihoods: list[PreparedLikelihood]) -> None:
+        self._likelihoods, self.target = likelihoods, clustered(self.state.recipes, likelihoods)
+        self.state.bounds |= {name: self.problem.prior.bounds[name] for name in self.problem.movable}
+
+    @property
+    def likelihood(self) -> PreparedLikelihood:
+        """The likelihood about the best fit."""
+        return self._likelihoods[0]
 
     @classmethod
-    def begin(cls, problem: Problem, pool: Pool) -> "Analysis":
-        """Find the signal near the problem's start, or raise NoSignalError."""
-        seconds = dict[str, float]()
+    def begin(
+        cls, problem: Problem, pool: Pool, progress: SearchProgress | None = None, save: Save = lambda force: None
+    ) -> "Analysis":
+        """Find the signal near the problem's start, or raise NoSignalError. `save` offers to save the `progress`."""
+        seconds, progress, watched = (
+            dict[str, float](),
+            progress or SearchProgress(),
+            WatchedPool(pool, partial(save, False)),
+        )
         with stopwatch(seconds, "locate"):
-            found = locate(problem, pool, approach(problem), Purpose.LOCATE.rng(problem.seed, 0))
-        peaks = f"{found.n_peaks} {'peak' if found.n_peaks == 1 else 'peaks'}"
-        logger.info("Found SNR %.1f, with %s to explore (%.1f s)", found.likelihood.snr, peaks, seconds["locate"])
-        history = History(found.likelihood.target.space.names, found.proposal)
-        state = AnalysisState(found.recipe, history, [], found.n_waveforms, found.n_guide_waveforms, seconds)
-        return cls(problem, pool, state, found.likelihood)
+            seeds = GlobalSearch(problem, watched, progress).run()
+            locator = Locator(problem, watched, seeds, Purpose.LOCATE.rng(problem.seed, 0))
+            clusters, proposal = locator.clusters()
+        _log_widening(problem.prior, locator.problem.prior)
+        likelihoods, n_peaks = (
+            [cluster.likelihood for cluster in clusters],
+            sum(len(cluster.peaks) for cluster in clusters),
+        )
+        peaks = f"{n_peaks} peak{'s' * (n_peaks > 1)}" + f" in {len(clusters)} clusters" * (len(clusters) > 1)
+        logger.info("Found SNR %.1f, with %s to explore (%.1f s)", likelihoods[0].snr, peaks, seconds["locate"])
+        history = History(likelihoods[0].target.space.names, proposal)
+        state = AnalysisState([cluster.recipe for cluster in clusters], history, seconds=seconds)
+        _count_waveforms(state, locator, progress)
+        return cls(locator.problem, pool, state, likelihoods)
 
     @classmethod
     def resume(cls, problem: Problem, pool: Pool, state: AnalysisState) -> "Analysis":
         """Build the likelihood of a saved state again."""
-        likelihood = PreparedLikelihood.of(problem, state.recipe, pool)
+        likelihoods = [PreparedLikelihood.of(problem.within(state.bounds), recipe, pool) for recipe in state.recipes]
         logger.info("Resuming in iteration %d", len(state.history.grids))
-        return cls(problem, pool, state, likelihood)
+        return cls(problem, pool, state, likelihoods)
 
     def run(self, save: Save = lambda force: None) -> None:
         """Iterate until converged, or out of iterations."""
         history = self.state.history
-        while history.is_pending or not history.grids or not self._review():
-            self._sampler.iterate(self.likelihood.target, save)
+        while history.is_pending or not history.grids or not self._review(save):
+            self._sampler.iterate(self.target, save)
 
     def faults(self) -> list[str]:
         """Return the reasons why the posterior cannot be trusted. There are none if the run has converged."""
@@ -79,14 +116,17 @@ class Analysis:
         is_reached = highest > self.likelihood.ln_likelihood - _PEAK_MISSED
         return self._sampler.faults() + ["the grids do not reach the likelihood's peak"] * (not is_reached)
 
-    def _review(self) -> bool:
+    def _review(self, save: Save) -> bool:
         """After an iteration, mend the likelihood if it needs it. Return whether the run is over."""
         history = self.state.history
         if len(history.grids) >= self.problem.max_iterations:
             self._audit()
             return True
         if history.iterations[-1].max_log_likelihood > self.likelihood.ln_likelihood + _HIGHER_PEAK:
-            self._relocate()
+            logger.info("The grid found a higher peak; starting again from it")
+            self._relocate(self.problem, save)
+        elif (prior := self._covering_prior()) != self.problem.prior:
+            self._relocate(replace(self.problem, prior=prior), save)
         elif not self._sampling_faults() or self._wants_early_audit():
             self._audit()
             if self._wants_refinement():
@@ -98,19 +138,24 @@ class Analysis:
         likelihood, state = self.likelihood, self.state
         n_terms_in_grids = likelihood.profile.sum.bins.f.size * self.problem.effective_samples
         is_cheap = likelihood.target.expensive or N_AUDITED * likelihood.summed.f.size < n_terms_in_grids / 3
-        return is_cheap and state.audit_error is None and state.history.iterations[-1].effective_samples > 100
+        return (
+            is_cheap and state.audit_error is None and state.history.iterations[-1].effective_samples > _FEWEST_SAMPLES
+        )
 
     def _audit(self) -> None:
         """Audit the posterior, once for each iteration."""
-        state, likelihood, iteration = self.state, self.likelihood, len(self.state.history.grids) - 1
+        state, iteration = self.state, len(self.state.history.grids) - 1
         if state.audits and state.audits[-1].iteration == iteration:
             return
         with stopwatch(state.seconds, "audit"):
-            target, instrument = likelihood.target, self.problem.observation.instrument
-            point_nd = hard_points(
-                state.history.posterior(), target.space, Purpose.AUDIT.rng(self.problem.seed, iteration)
+            instrument, rng = self.problem.observation.instrument, Purpose.AUDIT.rng(self.problem.seed, iteration)
+            point_nd = hard_points(state.history.posterior(), self.target.space, rng)
+            cluster_n = self.target.cluster(point_nd)
+            error = max(
+                largest_error(likelihood.target, likelihood.summed, instrument, self._pool, point_nd[cluster_n == k])
+                for k, likelihood in enumerate(self._likelihoods)
+                if k in cluster_n
             )
-            error = largest_error(target, likelihood.summed, instrument, self._pool, point_nd)
         state.audits.append(Audit(error, iteration, state.recipe.refinement))
         state.n_waveforms += 2 * len(point_nd)
         logger.info("Audit: the largest error in ln L is %.2g", error)
@@ -122,30 +167,64 @@ class Analysis:
         return error > limit and refinement < _MAX_REFINEMENT and not self.problem.full_sum
 
     def _refine(self) -> None:
-        """Move the fiducial waveform to the posterior's centre, and make the bins finer."""
-        state = self.state
+        """Move each fiducial waveform to the centre of its cluster's samples, and make the bins finer."""
+        state, posterior = self.state, self.state.history.posterior()
         with stopwatch(state.seconds, "audit"):
-            centre_d = state.history.posterior().central_point(self.likelihood.target.space.slow_d)
-            state.recipe = replace(state.recipe, fiducial_d=centre_d, refinement=state.recipe.refinement + 1)
-            del self.likelihood  # to make room for the next
-            self.likelihood = PreparedLikelihood.of(self.problem, state.recipe, self._pool)
+            cluster_n = self.target.cluster(posterior.point_nd)
+            for k, recipe in enumerate(state.recipes):
+                own = replace(posterior, ln_weight_n=np.where(cluster_n == k, posterior.ln_weight_n, -np.inf))
+                centre_d = own.central_point(self.target.space.slow_d) if own.effective_size else recipe.fiducial_d
+                state.recipes[k] = replace(recipe, fiducial_d=centre_d, refinement=recipe.refinement + 1)
+            del self._likelihoods, self.target  # to make room for the next
+            self._use([PreparedLikelihood.of(self.problem, recipe, self._pool) for recipe in state.recipes])
         state.history.discard()
-        state.n_waveforms += 2
+        state.n_waveforms += 2 * len(state.recipes)
         logger.info("Refined the relative binning to %d nodes", self.likelihood.profile.sum.bins.f.size)
 
-    def _relocate(self) -> None:
-        """Begin again from the best point of the last grid."""
-        state, grid = self.state, self.state.history.grids[-1]
+    def _covering_prior(self) -> Prior:
+        """Return the prior, with any default range widened that the posterior comes near."""
+        prior, samples = self.problem.prior, self.state.history.posterior()
+        if not self.problem.movable or samples.effective_size < _FEWEST_SAMPLES:
+            return prior
+        rows = resample(samples.weight_n, 500, np.random.default_rng(0))
+        columns = source_columns(prior, samples.point_nd[rows], samples.value_n[rows])
+        return covering(prior, self.problem.movable, columns | mass_and_spin_combinations(columns))
+
+    def _relocate(self, problem: Problem, save: Save) -> None:
+        """Search again from the best point of the last grid and from the clusters, and begin anew with `problem`."""
+        state, grid, slow_d = self.state, self.state.history.grids[-1], self.target.space.slow_d
         with stopwatch(state.seconds, "locate"):
             best = np.unravel_index(np.nanargmax(grid.value_ns["log_likelihood"]), grid.seed_ns.shape)
-            value, intrinsic_d = grid.value_ns[best], grid.point_nsd[best][self.likelihood.target.space.slow_d]
-            seed = Seed(
-                intrinsic_d, tuple(value[name] for name in SKY_PARAMETERS), value["lisa_time"], value["log_likelihood"]
+            seeds = [_seed(grid.point_nsd[best][slow_d], grid.value_ns[best], grid.value_ns[best]["log_likelihood"])]
+            seeds += [_seed(recipe.best_d, recipe.best_fit, recipe.ln_likelihood) for recipe in state.recipes]
+            del self._likelihoods, self.target  # to make room for the next
+            search = GlobalSearch(problem, WatchedPool(self._pool, partial(save, False)))
+            # A guide's peaks would lead back to where a costly model has just been found not to peak.
+            seeds = seeds if problem.model.costly else search.refined(seeds)
+            rng = Purpose.LOCATE.rng(problem.seed, len(state.history.grids))
+            locator = Locator(problem, search.pool, seeds, rng, guided=not problem.model.costly)
+            clusters, proposal = locator.clusters()
+        _log_widening(self.problem.prior, locator.problem.prior)
+        self.problem, state.recipes = locator.problem, [cluster.recipe for cluster in clusters]
+        self._use([cluster.likelihood for cluster in clusters])
+        state.history.discard(proposal)
+        _count_waveforms(state, locator, search.progress)
+
+
+def _seed(intrinsic_d: Real, source: Any, ln_likelihood: float) -> Seed:
+    sky = [source[name] for name in SKY_PARAMETERS]
+    return Seed(intrinsic_d, np.zeros((intrinsic_d.size,) * 2), source["lisa_time"], ln_likelihood, sky)
+
+
+def _count_waveforms(state: AnalysisState, locator: Locator, progress: SearchProgress) -> None:
+    n_of_guide, is_costly = locator.n_guide_waveforms + progress.n_waveforms, locator.problem.model.costly
+    state.n_waveforms += locator.n_costly_waveforms if is_costly else n_of_guide
+    state.n_guide_waveforms += n_of_guide if is_costly else 0
+
+
+def _log_widening(before: Prior, after: Prior) -> None:
+    for name, (low, high) in after.bounds.items():
+        if (low, high) != before.bounds[name]:
+            logger.info(
+                "The signal comes near a default bound; the prior of %s now spans %.10g to %.10g", name, low, high
             )
-            del self.likelihood  # to make room for the next
-            rng = Purpose.LOCATE.rng(self.problem.seed, len(state.history.grids))
-            found = locate(self.problem, self._pool, seed, rng, guided=False)
-        self.likelihood, state.recipe = found.likelihood, found.recipe
-        state.history.discard(found.proposal)
-        state.n_waveforms += found.n_waveforms
-        logger.info("The grid found a higher peak, of SNR %.1f; starting again from it", self.likelihood.snr)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from mpirift.inference.audit import Audit
 from mpirift.inference.prepared_likelihood import Recipe
+from mpirift.numerics.arrays import Range
 from mpirift.sampling.sampler import History
 
 #: The share of the posterior's grid points at which the model may fail.
@@ -14,14 +15,22 @@ MAX_FAILED = 0.005
 class AnalysisState:
     """What a checkpoint holds."""
 
-    recipe: Recipe
+    #: One for each cluster of peaks. The first has the best fit.
+    recipes: list[Recipe]
     history: History
+    #: The ranges that are in use, for parameters whose default range may be widened.
+    bounds: dict[str, Range] = field(default_factory=dict)
     audits: list[Audit] = field(default_factory=list)
     #: Waveforms made outside the grids, by the model and by its guide.
     n_waveforms: int = 0
     n_guide_waveforms: int = 0
     #: Wall-clock seconds by stage.
     seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def recipe(self) -> Recipe:
+        """The recipe that has the best fit."""
+        return self.recipes[0]
 
     @property
     def audit_error(self) -> float | None:

@@ -1,188 +1,237 @@
-"""From a seed on the ridge to the likelihood that the grids will use, and the first proposal."""
+"""From the seeds of the global search to clusters of peaks, each with its own likelihood and its first proposal."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mpirift.data.spectrum import Spectrum
-from mpirift.inference.approach import Seed, sky_candidates
-from mpirift.inference.peaks import (
-    FAINT_SNR,
-    Survey,
-    best_extras,
-    climb_sparingly,
-    may_be_multimodal,
-    revisit,
-    scattered_starts,
-    set_apart,
-    survey,
-)
-from mpirift.inference.prepared_likelihood import PreparedLikelihood, Recipe
+from mpirift.errors import NoSignalError
+from mpirift.inference.binned_landscape import BinnedLandscape
+from mpirift.inference.costly_peaks import climb_sparingly, with_best_extras
+from mpirift.inference.default_bounds import covering
+from mpirift.inference.prepared_likelihood import PreparedLikelihood, Recipe, clustered
 from mpirift.inference.problem import Problem
 from mpirift.inference.ridge import defensive_mixture, trace
+from mpirift.inference.seed import Seed
+from mpirift.inference.segments import segment_for
 from mpirift.inference.sky_proposal import sky_proposal
 from mpirift.likelihood.cached_profile import ParallelMaker
-from mpirift.likelihood.cumulative_snr import CumulativeSnr
 from mpirift.likelihood.profile_likelihood import ProfileLikelihood
-from mpirift.likelihood.segment import Segment, negligible_share
 from mpirift.likelihood.templates import Templates
 from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Real
+from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
 from mpirift.runtime.pool import Pool
+from mpirift.sampling.clustered_proposal import ClusteredProposal
+from mpirift.sampling.multi_start import Trial, climb_all, distinct, explore
 from mpirift.sampling.optimiser import Peak
 from mpirift.sampling.proposal import Proposal
 from mpirift.sampling.transport_map import Anchors
-from mpirift.waveforms.interface import Waveform
+from mpirift.sampling.weights import normalised
 
-#: The survey is repeated about its best peak if that lies this far from the fiducial waveform in ln(chirp mass), or if
-#: its climb stalled with this much still to gain in ln L.
-_FAR, _STALLED = 0.05, 0.5
-#: If the error of window(t(f)) has a larger SNR^2 than this, it can have led the survey to a wrong peak.
+#: Peaks within this of the best in ln L get a cluster of their own, up to this many. Others join the nearest.
+_CLUSTER_DEPTH, _MAX_CLUSTERS = 14.0, 5
+#: A peak belongs to a cluster if it lies within this many standard deviations of one of its Gaussians.
+_CLUSTER_RADIUS = 4.0
+#: A best fit is climbed to this share of the usual tolerance.
+_POLISHED = 0.015
+#: If the error of window(t(f)) has a larger SNR^2 than this, it can have led the search to a wrong peak.
 _MISLEADING = 100.0
 #: In noise, a best fit this little below the top in ln L is not worth building the likelihood again.
 _NEAR_ENOUGH = 0.1
 
 
-def segment_for(problem: Problem, seed: Seed) -> Segment:
-    """Return the part of the data that holds the signal at a seed."""
-    windowing, prior, lightest_d = problem.windowing, problem.prior, seed.intrinsic_d
-    if 2 * seed.ln_likelihood < FAINT_SNR**2:
-        # A faint signal's posterior can reach much lower masses, which begin earlier.
-        lightest_d = prior.space.confined(lightest_d - 0.5 * prior.space.mask("ln_chirp_mass"))
-    binary, share = prior.binary(seed.intrinsic_d), negligible_share(seed.ln_likelihood)
-    cumulative, lighter = (
-        CumulativeSnr.of(problem.guide.required(point_d), windowing, seed.lisa_time)
-        for point_d in (seed.intrinsic_d, lightest_d)
-    )
-    segment = Segment.holding(lighter, share, windowing, prior.bounds["lisa_time"], seed.lisa_time, binary.time_scale)
-    return segment.resolving(cumulative, seed.ln_likelihood).padded(cumulative, share, windowing, binary)
-
-
-@dataclass(frozen=True, eq=False)
-class Location:
-    """What `locate` found, and how many waveforms of the model and of its guide that took."""
+class Cluster(NamedTuple):
+    """Peaks that share a fiducial waveform, highest first, and the likelihood about that one."""
 
     recipe: Recipe
     likelihood: PreparedLikelihood
-    proposal: Proposal
-    n_peaks: int
-    n_waveforms: int
-    n_guide_waveforms: int
-
-
-class _Locator:
-    """The steps of `locate`. Each leaves the latest spectrum, profile likelihood and peaks to the next."""
-
-    segment: Segment
-    spectrum: Spectrum
-    profile: ProfileLikelihood
     peaks: list[Peak]
 
-    def __init__(self, problem: Problem, pool: Pool, rng: np.random.Generator) -> None:
-        self._problem, self._pool, self._rng = problem, pool, rng
-        #: A cheap model is its own guide. A costly one's waveforms come from `make`, which counts them.
-        self.n_guide_waveforms = 0
-        self.make: ParallelMaker | None = None
 
-    def centre_on(self, seed: Seed) -> Real:
-        """Cut the data, and take the guide's waveform at a seed as the fiducial one. Return the seed as a point."""
-        problem, guide = self._problem, self._problem.guide
-        self.segment = segment_for(problem, seed)
-        self.spectrum = self.segment.spectrum(problem.windowing)
-        self._summarise(guide, seed.intrinsic_d, guide.required(seed.intrinsic_d), seed.ln_likelihood)
-        self.n_guide_waveforms += seed.n_waveforms + 2
-        return self.profile.space.joined(seed.intrinsic_d, sky_candidates(self.profile.sky, seed.sky, 0)[0])
+class Locator:
+    """Takes seeds to the whole segment of the data, and builds a likelihood for each cluster of the peaks there."""
 
-    def _summarise(self, templates: Templates, intrinsic_d: Real, fiducial: Waveform, ln_likelihood: float) -> None:
-        windowing = self._problem.windowing
-        self.profile = ProfileLikelihood.about(
-            templates, windowing, self.spectrum, intrinsic_d, fiducial, ln_likelihood
+    def __init__(
+        self, problem: Problem, pool: Pool, seeds: Sequence[Seed], rng: np.random.Generator, guided: bool = True
+    ) -> None:
+        """Widen any default range that the seeds come near, and find their peaks in the whole segment.
+
+        Unless `guided`, the seeds are a costly model's own, and stay where they are.
+        """
+        #: The problem with the prior that is to be used.
+        self.problem = problem = replace(
+            problem, prior=covering(problem.prior, _placed(problem), _spans(problem, seeds))
+        )
+        self._pool, self._rng, self._segment = pool, rng, segment_for(problem, seeds)
+        self._spectrum: Spectrum | None = self._segment.spectrum(problem.windowing)
+        #: The calls of the guide, which a cheap model is for itself, and of a costly model.
+        self.n_guide_waveforms = self.n_costly_waveforms = 0
+        landscape = BinnedLandscape.about(problem.unbounded().guide, problem.windowing, self._spectrum, seeds[0])
+        self._sky, self._space = landscape.shared.sky, landscape.space
+        self._peaks = self._climbed(
+            landscape if guided else replace(landscape, tolerance=np.inf), [seed.trial(self._sky) for seed in seeds]
+        )
+        distances = {"luminosity_distance": [self._peaks[0].value["luminosity_distance"]]}
+        self.problem = replace(problem, prior=covering(problem.prior, distances.keys() & problem.movable, distances))
+        self._guide_profile = landscape.shared
+
+    def _climbed(self, landscape: BinnedLandscape, trials: Sequence[Trial], thorough: bool = False) -> list[Peak]:
+        """Return the peaks that the trials lead to, with the best one polished."""
+        if thorough:
+            peaks, cost = explore(landscape, self._pool, iter(trials), self._rng)
+        else:
+            peaks, cost = climb_all(landscape, self._pool, trials)
+        if not (peaks := distinct(self._space, peaks)):
+            raise NoSignalError("no signal found near the start: the likelihood has no peak there")
+        polished, more = replace(landscape, tolerance=landscape.tolerance * _POLISHED).climb(_trial(peaks[0]), -np.inf)
+        self.n_guide_waveforms += cost + more
+        return distinct(self._space, [polished, *peaks])
+
+    def best_cluster(self) -> Cluster:
+        """Return the cluster of the highest peak that is left."""
+        head, slow_d = self._peaks[0], self._space.slow_d
+        gaussian = head.centre_d[None, slow_d], head.covariance_dd[np.ix_(slow_d, slow_d)][None]
+        peaks = self._take(*gaussian)
+        return self._settled(self._transferred(peaks) if self.problem.model.costly else peaks)
+
+    def _take(self, mean_kd: Real, covariance_kdd: Real) -> list[Peak]:
+        """Remove and return the peaks that lie near some Gaussians in the intrinsic coordinates."""
+        slow_d, taken, left = self._space.slow_d, list[Peak](), list[Peak]()
+        for peak in self._peaks:
+            offset_kd = shortest_offset(peak.centre_d[slow_d] - mean_kd, self._space.period_d[slow_d])
+            sum_kdd = covariance_kdd + peak.covariance_dd[np.ix_(slow_d, slow_d)]
+            square_k = np.einsum(
+                "kd,kde,ke->k", offset_kd, np.linalg.pinv(sum_kdd, hermitian=True, rtol=1e-15), offset_kd
+            )
+            (taken if square_k.min() < _CLUSTER_RADIUS**2 else left).append(peak)
+        self._peaks = left
+        return taken
+
+    def _transferred(self, peaks: list[Peak]) -> list[Peak]:
+        """Return the costly model's peaks near those of its guide."""
+        problem, windowing, seed = self.problem, self.problem.windowing, Seed.at(self._space, peaks[0])
+        templates = Templates(
+            problem.model, problem.prior, self._segment.reach(windowing, problem.prior, best_fit=True)
+        )
+        self._make = make = ParallelMaker(templates, self._pool)
+        # The neighbours that the climb will most likely ask for cost no more time now.
+        neighbours = templates.neighbours(seed.intrinsic_d, templates.modelled_d, self._guide_profile.phase_to_go)
+        fiducial = make([seed.intrinsic_d, *neighbours])[0] or templates.required(seed.intrinsic_d)
+        self._spectrum = self._spectrum or self._segment.spectrum(windowing)
+        spectrum = self._spectrum.at_epoch(seed.lisa_time)
+        profile = ProfileLikelihood.about(
+            templates, windowing, spectrum, seed.intrinsic_d, fiducial, seed.ln_likelihood, self._sky
+        )
+        best_d = with_best_extras(profile, make, peaks[0].point_d, self._rng)
+        if not (found := climb_sparingly(profile, self._pool, make, [best_d, *(peak.point_d for peak in peaks[1:])])):
+            raise NoSignalError("no signal found near the start: the model's likelihood has no peak there")
+        return found
+
+    def _recipe(self, peak: Peak) -> Recipe:
+        source, seed = self._guide_profile.source(peak), Seed.at(self._space, peak)
+        source["coalescence_time"] = barycentre_time(self.problem.observation.instrument, source)
+        precision_dd = np.linalg.pinv(seed.covariance_dd, hermitian=True, rtol=1e-15)
+        return Recipe(
+            self._segment,
+            seed.intrinsic_d,
+            source,
+            peak.ln_likelihood,
+            seed.intrinsic_d,
+            0,
+            seed.lisa_time,
+            precision_dd,
         )
 
-    def _take(self, found: Survey) -> None:
-        self.peaks = found.peaks
-        self.n_guide_waveforms += found.n_waveforms
-
-    def _start_d(self) -> Real:
-        prior = self._problem.prior
-        return prior.space.confined(prior.point(self._problem.start.binary))
-
-    def survey(self, point_d: Real, ln_likelihood: float) -> None:
-        """Search the guide's likelihood from a point and, where the approach may have been misled, from elsewhere."""
-        starts, chirp_mass_d = [point_d], self.profile.space.mask("ln_chirp_mass")
-        if may_be_multimodal(self.profile, ln_likelihood) and chirp_mass_d.any():
-            starts += [self._start_d(), *scattered_starts(self.profile, self._pool, point_d, self._rng)]
-        for _ in range(3):
-            self._take(survey(self.profile, self._pool, starts))
-            best = self.peaks[0]
-            if (abs(best.point_d - point_d)[chirp_mass_d] < _FAR).all() and best.rise < _STALLED:
-                return
-            point_d = self.centre_on(Seed.at(self.profile, best))
-            others = [self.profile.split(peak.point_d)[0] for peak in self.peaks]
-            starts = [point_d, *set_apart(self._problem.prior.space, others, 5)[1:]]
-        self._take(survey(self.profile, self._pool, starts))
-
-    def transfer(self, points: list[Real], ln_likelihood: float) -> None:
-        """Move from the points of the guide's peaks, best first, to those of the costly model."""
-        problem, prior, intrinsic_d = self._problem, self._problem.prior, self.profile.split(points[0])[0]
-        templates = Templates(problem.model, prior, self.segment.reach(problem.windowing, prior, best_fit=True))
-        self.make = make = ParallelMaker(templates, self._pool)
-        # The neighbours that the climb will most likely ask for cost no more time now.
-        neighbours = replace(self.profile, templates=templates).neighbours(intrinsic_d, np.ones(intrinsic_d.size, bool))
-        fiducial = make([intrinsic_d, *neighbours])[0] or templates.required(intrinsic_d)
-        self._summarise(templates, intrinsic_d, fiducial, ln_likelihood)
-        best_d = best_extras(self.profile, make, points[0], self._rng)
-        self.peaks = climb_sparingly(self.profile, self._pool, make, [best_d, *points[1:]])
-
-    def settle(self) -> tuple[Recipe, PreparedLikelihood]:
+    def _settled(self, peaks: list[Peak]) -> Cluster:
         """Build the likelihood about the best fit. The window then acts exactly on that, which can move it in turn."""
-        # For a light source a spectrum takes hundreds of MB, so only one is held at a time.
-        spectrum: Spectrum | None = self.spectrum
-        del self.spectrum
-        earlier_cf, likelihood = np.zeros((3, 0), complex), None
+        problem, earlier_cf, likelihood = self.problem, np.zeros((3, 0), complex), None
         for attempt in range(6):
-            best, best_d = self.peaks[0], self.profile.split(self.peaks[0].point_d)[0]
-            source = self.profile.source(best)
-            source["coalescence_time"] = barycentre_time(self._problem.observation.instrument, source)
-            recipe = Recipe(self.segment, best_d, source, best.ln_likelihood, best_d)
+            recipe = self._recipe(peaks[0])
+            # For a light source a spectrum takes hundreds of MB, so only one is held at a time.
             del likelihood
-            waveform = self.make([best_d])[0] if self.make else None
-            likelihood, spectrum = PreparedLikelihood.of(self._problem, recipe, self._pool, waveform, spectrum), None
-            shorter_cf, longer_cf = sorted((earlier_cf, likelihood.spectrum.correction_cf), key=np.size)
-            difference_cf = longer_cf - np.pad(shorter_cf, ((0, 0), (0, longer_cf.shape[1] - shorter_cf.shape[1])))
-            change, earlier_cf = likelihood.spectrum.snr_squared(difference_cf), likelihood.spectrum.correction_cf
-            self.profile, points = likelihood.profile, [peak.point_d for peak in self.peaks]
-            is_unmoved = not self.segment.padding and abs(likelihood.ln_likelihood - best.ln_likelihood) < 1
+            spectrum, self._spectrum = self._spectrum and self._spectrum.at_epoch(recipe.epoch), None
+            waveform = self._make([recipe.best_d])[0] if problem.model.costly else None
+            likelihood = PreparedLikelihood.of(problem, recipe, self._pool, waveform, spectrum)
+            del spectrum
+            # The correction is compared at the segment's epoch, since the recipe's follows the best fit.
+            correction_cf = likelihood.spectrum.correction_cf
+            delay_f = np.exp(
+                -2j * np.pi * likelihood.spectrum.f[: correction_cf.shape[1]] * (recipe.epoch - self._segment.epoch)
+            )
+            shorter_cf, longer_cf = sorted((earlier_cf, earlier_cf := correction_cf * delay_f), key=np.size)
+            change = likelihood.spectrum.snr_squared(
+                longer_cf - np.pad(shorter_cf, ((0, 0), (0, longer_cf.shape[1] - shorter_cf.shape[1])))
+            )
+            is_unmoved = not self._segment.padding and abs(likelihood.ln_likelihood - recipe.ln_likelihood) < 1
             if (attempt and change < 1) or (not attempt and is_unmoved):
                 break
-            if self.make:
-                self.peaks = climb_sparingly(self.profile, self._pool, self.make, points)
-            elif change > _MISLEADING:
-                self._take(survey(self.profile, self._pool, [points[0], self._start_d()]))
-            else:
-                self._take(revisit(self.profile, self._pool, self.peaks))
-            if likelihood.spectrum.noisy and self.peaks[0].ln_likelihood < likelihood.ln_likelihood + _NEAR_ENOUGH:
+            peaks = self._revisited(likelihood.profile, peaks, change > _MISLEADING)
+            if likelihood.spectrum.noisy and peaks[0].ln_likelihood < likelihood.ln_likelihood + _NEAR_ENOUGH:
                 break
         assert likelihood is not None
-        return recipe, likelihood
+        return Cluster(recipe, likelihood, peaks)
+
+    def _revisited(self, profile: ProfileLikelihood, peaks: list[Peak], thorough: bool) -> list[Peak]:
+        """Find the peaks again, in a likelihood that has changed a little."""
+        if self.problem.model.costly:
+            return climb_sparingly(profile, self._pool, self._make, [peak.point_d for peak in peaks]) or peaks
+        landscape = BinnedLandscape(profile.templates, self.problem.windowing.without_samples, None, profile)
+        return self._climbed(landscape, list(map(_trial, peaks)), thorough)
+
+    def clusters(self) -> tuple[list[Cluster], ClusteredProposal]:
+        """Return every cluster that may hold weight, highest first, and the first proposal."""
+        found, floor = list[tuple[Cluster, dict[int, list[Peak]]]](), self._peaks[0].top - _CLUSTER_DEPTH
+        while self._peaks and self._peaks[0].top > floor and len(found) < _MAX_CLUSTERS:
+            cluster, is_costly = self.best_cluster(), self.problem.model.costly
+            scans, cost = trace(
+                cluster.likelihood.profile, self._pool, cluster.peaks[0], self._make if is_costly else None
+            )
+            if is_costly:
+                self.n_costly_waveforms += self._make.n_waveforms
+            else:
+                self.n_guide_waveforms += cost
+            chain = defensive_mixture(self._space, cluster.peaks, scans)
+            on_ridge = self._take(chain.mean_kd, chain.covariance_kdd)
+            found.append((cluster._replace(peaks=cluster.peaks + ([] if is_costly else on_ridge)), scans))
+        found.sort(key=lambda pair: -pair[0].likelihood.ln_likelihood)
+        clusters = [cluster for cluster, _ in found]
+        target = clustered([cluster.recipe for cluster in clusters], [cluster.likelihood for cluster in clusters])
+        for peak in () if self.problem.model.costly else self._peaks:
+            clusters[target.cluster(peak.centre_d[None])[0]].peaks.append(peak)
+        parts = [self._proposal(target.space, cluster, scans) for cluster, scans in found]
+        weight_k = normalised(np.array([cluster.likelihood.ln_likelihood for cluster in clusters]) / 2)
+        return clusters, ClusteredProposal(parts, weight_k)
+
+    def _proposal(self, space: ParameterSpace, cluster: Cluster, scans: Mapping[int, Sequence[Peak]]) -> Proposal:
+        profile, peaks, on_sky = cluster.likelihood.profile, cluster.peaks, None
+        if profile.sky.is_free:
+            on_sky = sky_proposal(
+                profile, self._pool, peaks, profile.sum.ratio(cluster.likelihood.best_waveform), self._rng
+            )
+        anchors = Anchors(profile.sky.images(profile.split(peaks[0].centre_d)[1]), profile.sky.space.period_d)
+        return Proposal.first(defensive_mixture(space, peaks, scans), on_sky, anchors, self._rng)
 
 
-def locate(problem: Problem, pool: Pool, seed: Seed, rng: np.random.Generator, guided: bool = True) -> Location:
-    """Find all peaks. A costly model's are found first with its cheap guide or, if not `guided`, by symmetry alone."""
-    locator = _Locator(problem, pool, rng)
-    points = [locator.centre_on(seed)]
-    if guided or not problem.model.costly:
-        locator.survey(points[0], seed.ln_likelihood)
-        points = [peak.point_d for peak in locator.peaks]
-    if problem.model.costly:
-        locator.transfer(points, seed.ln_likelihood)
-    recipe, likelihood = locator.settle()
-    profile, peaks, make, sky = likelihood.profile, locator.peaks, locator.make, likelihood.profile.sky
-    scans, n_traced = trace(profile, pool, peaks[0], make)
-    on_sky = (
-        sky_proposal(profile, pool, peaks, profile.sum.ratio(likelihood.best_waveform), rng) if sky.is_free else None
-    )
-    anchors = Anchors(sky.images(profile.split(peaks[0].centre_d)[1]), sky.space.period_d)
-    proposal = Proposal.first(defensive_mixture(likelihood.target.space, peaks, scans), on_sky, anchors, rng)
-    counts = (make.n_waveforms, locator.n_guide_waveforms) if make else (locator.n_guide_waveforms + n_traced, 0)
-    return Location(recipe, likelihood, proposal, len(peaks), *counts)
+def _trial(peak: Peak) -> Trial:
+    return Trial(peak.point_d[None], peak.value)
+
+
+def _placed(problem: Problem) -> list[str]:
+    return [name for name in problem.movable if name != "luminosity_distance"]
+
+
+def _spans(problem: Problem, seeds: Sequence[Seed]) -> dict[str, list[float]]:
+    """Return chirp masses and times that the posterior may reach: some way to either side of each high seed."""
+    spans, prior = {"chirp_mass": list[float](), "lisa_time": list[float]()}, problem.prior
+    for seed in seeds:
+        if seed.ln_likelihood > seeds[0].ln_likelihood - _CLUSTER_DEPTH:
+            binary, variance = (
+                prior.binary(seed.intrinsic_d),
+                np.diag(seed.covariance_dd) @ prior.space.mask("ln_chirp_mass"),
+            )
+            spans["chirp_mass"] += (binary.chirp_mass * np.exp(np.array([-3, 3]) * np.sqrt(variance))).tolist()
+            spans["lisa_time"] += [seed.lisa_time - 10 * binary.time_scale, seed.lisa_time + 10 * binary.time_scale]
+    return spans

@@ -1,7 +1,7 @@
 """The likelihood that the grids use, built from a few numbers that a checkpoint can hold."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,13 +9,16 @@ import numpy as np
 
 from mpirift.data.spectrum import Spectrum
 from mpirift.inference.problem import Problem
+from mpirift.likelihood.clustered_likelihood import ClusteredLikelihood
 from mpirift.likelihood.full_sum import FullSum
 from mpirift.likelihood.marginal_likelihood import MarginalLikelihood
 from mpirift.likelihood.profile_likelihood import ProfileLikelihood
 from mpirift.likelihood.relative_binning.binned_sum import TrackingSum
 from mpirift.likelihood.segment import Segment
+from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.split_spectrum import SplitSpectrum, split
 from mpirift.likelihood.templates import Templates
+from mpirift.lisa import frames
 from mpirift.lisa.signal import arrival_time, signal_spectra
 from mpirift.numerics.arrays import Complex, Real, blocks, task_size
 from mpirift.parameters.parameter import SKY_PARAMETERS
@@ -28,7 +31,7 @@ _TRACKING = 2
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """All that is needed, with the problem, to build the same likelihood again."""
+    """All that is needed, with the problem, to build the same likelihood again for one cluster of peaks."""
 
     segment: Segment
     #: The best fit, on which the window acts exactly: its intrinsic coordinates, all its parameters, and ln L.
@@ -37,7 +40,10 @@ class Recipe:
     ln_likelihood: float
     #: The intrinsic coordinates of the fiducial waveform, and how often the bins have been refined.
     fiducial_d: Real
-    refinement: int = 0
+    refinement: int
+    #: The time from which this cluster's summary data count, and its inverse covariance in the intrinsic coordinates.
+    epoch: float
+    precision_dd: Real
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +80,9 @@ class PreparedLikelihood:
         longer = replace(templates, reach=segment.reach(windowing, prior, best_fit=True))
         best = best or longer.required(recipe.best_d)
         signal = partial(signal_spectra, best, problem.model.modes, source, instrument)
-        summed = spectrum = windowing.corrected(spectrum or segment.spectrum(windowing), signal)
+        summed = spectrum = windowing.corrected(
+            (spectrum or segment.spectrum(windowing)).at_epoch(recipe.epoch), signal
+        )
         best_fit_cf = np.empty((3, spectrum.f.size), complex)
         _fill(pool, best_fit_cf, partial(signal, window=spectrum.window, epoch=spectrum.epoch), spectrum.f)
         if segment.padding:
@@ -87,8 +95,9 @@ class PreparedLikelihood:
         early_cf = best_fit_cf[:, : spectrum.correction_cf.shape[1]]
         excess = spectrum.snr_squared(early_cf - spectrum.correction_cf) - spectrum.snr_squared(early_cf)
         fiducial = best if np.array_equal(recipe.fiducial_d, recipe.best_d) else longer.required(recipe.fiducial_d)
+        sky = SkyCoordinates(frames.lisa_axes(instrument.orbits, segment.epoch), prior)
         profile = ProfileLikelihood.about(
-            templates, windowing, summed, recipe.fiducial_d, fiducial, recipe.ln_likelihood, recipe.refinement
+            templates, windowing, summed, recipe.fiducial_d, fiducial, recipe.ln_likelihood, sky, recipe.refinement
         )
         profile = replace(profile, marginaliser=replace(profile.marginaliser, offset=excess / 2))
         sky_d = profile.sky.from_ecliptic([source[name] for name in SKY_PARAMETERS])
@@ -125,3 +134,12 @@ def marginal_likelihood(
         window = None if isinstance(spectrum, SplitSpectrum) else spectrum.window
         return replace(target, sum=TrackingSum(profile.sum, instrument, spectrum.epoch, window))
     return target
+
+
+def clustered(recipes: Sequence[Recipe], likelihoods: Sequence[PreparedLikelihood]) -> ClusteredLikelihood:
+    """Return the target that joins the clusters' likelihoods."""
+    return ClusteredLikelihood(
+        [likelihood.target for likelihood in likelihoods],
+        np.array([recipe.best_d for recipe in recipes]),
+        np.array([recipe.precision_dd for recipe in recipes]),
+    )

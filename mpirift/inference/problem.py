@@ -1,15 +1,16 @@
 """What an analysis is asked to do."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from mpirift.data.observation import Observation
 from mpirift.data.spectrum import Spectrum
 from mpirift.likelihood.templates import Templates
 from mpirift.likelihood.windowing import Windowing
 from mpirift.lisa.signal import arrival_time, signal_spectra
-from mpirift.numerics.arrays import Complex
+from mpirift.numerics.arrays import Complex, Range
 from mpirift.parameters.binary import Binary
-from mpirift.parameters.parameter import Source
+from mpirift.parameters.parameter import Source, declared
 from mpirift.parameters.prior import Prior
 from mpirift.waveforms.interface import Model, Reach
 from mpirift.waveforms.registry import guide_model
@@ -37,6 +38,17 @@ class Problem:
     max_iterations: int = 40
     #: Whether every grid point is summed over every Fourier bin.
     full_sum: bool = False
+    #: The parameters whose ranges are defaults, which may be widened.
+    movable: tuple[str, ...] = ()
+
+    def within(self, bounds: Mapping[str, Range]) -> "Problem":
+        """Return the problem with other bounds for some parameters."""
+        return replace(self, prior=self.prior.within(**bounds))
+
+    def unbounded(self, times: Range | None = None) -> "Problem":
+        """Return the problem that is searched: over some merger `times`, and without the other default bounds."""
+        bounds = {name: accepted for name in self.movable if (accepted := declared(name).accepted)}
+        return self.within(bounds | ({"lisa_time": times} if times else {}))
 
     @property
     def observation(self) -> Observation:

@@ -19,12 +19,11 @@ from mpirift.numerics.arrays import Complex, Integer, Real, blocks
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.mixture import Mixture
+from mpirift.sampling.multi_start import NEGLIGIBLE
 from mpirift.sampling.optimiser import Peak
 from mpirift.sampling.proposal import MAX_FAST_COMPONENTS
 from mpirift.sampling.weights import effective_size, normalised, tempering
 
-#: A peak or cusp this far below the best in ln L holds no weight, however wide or sharp it is.
-NEGLIGIBLE = 25.0
 _N_POINTS, _PUFF = 768, 0.3
 
 
@@ -147,7 +146,7 @@ def sky_proposal(
         seed_n = rng.integers(2**32, size=len(sky_nd))
         return scan_sky(profile, pool, ratio_mf, sky_nd, seed_n) + offsets(sky_nd) + space.ln_prior(sky_nd)
 
-    cusps = _find_cusps(profile, pool, ratio_mf, peaks[0].value["delay"])
+    cusps = _find_cusps(profile, pool, ratio_mf, peaks[0].value["lisa_time"] - profile.epoch)
     on_sky = [_Feature(peak.centre_d[fast_d], peak.covariance_dd[np.ix_(fast_d, fast_d)], peak.top) for peak in peaks]
     mixture = _covering(space, on_sky, _distinct_cusps(cusps, peaks[0].top - NEGLIGIBLE, offsets))
     for _ in range(4):

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpirift.config import Config, read_config
+from mpirift.config import Config
 from mpirift.data.observation import Observation
 from mpirift.errors import InputError
+from mpirift.inference.default_bounds import CHIRP_MASS_FACTOR, DISTANCES, default_window
 from mpirift.inference.problem import Problem, Start
 from mpirift.inputs.data import load_observation
 from mpirift.io.catalogues import read_source
@@ -29,12 +30,6 @@ from mpirift.parameters.parameter import (
 from mpirift.parameters.prior import Prior
 from mpirift.waveforms.interface import Model, Reach
 from mpirift.waveforms.registry import load_model
-
-#: Defaults: the chirp mass within this factor of the start's; distances in Mpc; the time window's least length in
-#: seconds, and in units of the total mass.
-_CHIRP_MASS_FACTOR = 3.0
-_DISTANCES = (10.0, 1e6)
-_WINDOW, _WINDOW_IN_MASSES = 3600.0, 400.0
 
 
 def load_problem(config: Config) -> tuple[Config, Problem]:
@@ -86,6 +81,13 @@ def with_defaults(config: Config, prior: Prior) -> Config:
     return with_ranges(config, ranges, config.prior.time_window or round(float(np.ptp(prior.bounds["lisa_time"])), 3))
 
 
+def with_settled_defaults(config: Config, problem: Problem) -> Config:
+    """Return the same, but without the ranges that the run may widen. Written out, they would count as the user's."""
+    ranges = with_defaults(config, problem.prior).prior.parameters
+    settled = {name: ends for name, ends in ranges.items() if name not in problem.movable}
+    return with_ranges(config, settled, config.prior.time_window)
+
+
 def _within_model(ranges: Mapping[str, Range], model: Model) -> dict[str, Range]:
     def clipped(name: str) -> Range:
         low, high = np.clip(ranges[name], *model.parameters.get(name, declared(name)).limits).tolist()
@@ -96,9 +98,11 @@ def _within_model(ranges: Mapping[str, Range], model: Model) -> dict[str, Range]
 
 def _with_inherited_prior(config: Config, model: Model) -> Config:
     """Fill the ranges that [prior] leaves open from the run that this one starts from, so that evidences compare."""
-    if config.start is None or config.start.run is None or not (config.start.run / "config.ini").exists():
+    if config.start is None or config.start.run is None or not (config.start.run / "summary.json").exists():
         return config
-    theirs = read_config(config.start.run / "config.ini").prior
+    theirs = with_defaults(
+        with_ranges(config, {}, None), Prior.from_summary(read_summary(config.start.run)["prior"])
+    ).prior
     inherited = _within_model({name: ends for name, ends in theirs.parameters.items() if name in PARAMETERS}, model)
     return with_ranges(config, inherited | config.prior.parameters, config.prior.time_window or theirs.time_window)
 
@@ -148,12 +152,12 @@ def _start(config: Config, prior: Prior, values: Source) -> Start:
 def _prior_about(config: Config, model: Model, start: Start) -> Prior:
     """Return the prior with its default ranges about the start, which must lie inside it."""
     binary, time = start.binary, start.lisa_time
-    window = config.prior.time_window or float(np.ceil(max(_WINDOW, _WINDOW_IN_MASSES * binary.time_scale)))
+    window = config.prior.time_window or default_window(binary)
     prior = given_prior(
         config,
         model,
-        chirp_mass=(binary.chirp_mass / _CHIRP_MASS_FACTOR, binary.chirp_mass * _CHIRP_MASS_FACTOR),
-        luminosity_distance=_DISTANCES,
+        chirp_mass=(binary.chirp_mass / CHIRP_MASS_FACTOR, binary.chirp_mass * CHIRP_MASS_FACTOR),
+        luminosity_distance=DISTANCES,
         lisa_time=(time - window / 2, time + window / 2),
     )
     at_start, held = binary.values | dict(zip(SKY_PARAMETERS, start.sky or ())), {}
@@ -167,6 +171,12 @@ def _prior_about(config: Config, model: Model, start: Start) -> Prior:
         if parameter.group in config.prior.fixed:
             held[name] = at_start[name], at_start[name]
     return prior.within(**held)
+
+
+def _defaults(config: Config) -> list[str]:
+    """Return the parameters whose range the settings leave to the start."""
+    names = [name for name in ("chirp_mass", "luminosity_distance") if name not in config.prior.parameters]
+    return names + ["lisa_time"] * (config.prior.time_window is None)
 
 
 def build_problem(config: Config, observation: Observation, model: Model, values: Source) -> Problem:
@@ -189,4 +199,5 @@ def build_problem(config: Config, observation: Observation, model: Model, values
         config.run.effective_samples,
         config.run.max_iterations,
         config.likelihood.sum == "full",
+        tuple(name for name in _defaults(config) if name not in prior.fixed),
     )

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from mpirift.likelihood.profile_likelihood import Maker, ProfileLikelihood
-from mpirift.likelihood.templates import Templates
+from mpirift.likelihood.templates import Templates, mode_derivatives
 from mpirift.numerics.arrays import Boolean, Complex, Real
 from mpirift.runtime.pool import Pool
-from mpirift.sampling.optimiser import Slopes
+from mpirift.sampling.optimiser import Optimiser, Peak, Slopes
 from mpirift.waveforms.interface import Waveform
 
 
@@ -39,6 +39,22 @@ class CachedProfile:
         self._derivatives: dict[bytes, dict[int, Complex]] = {}
         self.n_waveforms = 0
 
+    @property
+    def modelled_d(self) -> Boolean:
+        """The coordinates on which the signal depends."""
+        return self.space.joined(self.profile.templates.modelled_d, np.ones(1)) > 0
+
+    def climb(self, point_sd: Real, tolerance: float, floor: float = -np.inf) -> Peak | None:
+        """Climb from the best of some points that share a waveform: first on the sky alone, and then in all."""
+        if (ratio_mf := self.ratio(point_sd[0])) is None:
+            return None
+        point_d, fast_d = point_sd[0], self.space.fast_d
+        if fast_d.any():
+            point_d = point_sd[self.profile.over_sky(ratio_mf, point_sd[:, fast_d])["log_likelihood"].argmax()]
+            if on_sky := Optimiser(self, fast_d).climb(point_d, max(tolerance, 1.0), max_steps=4):
+                point_d = on_sky.point_d
+        return Optimiser(self, self.modelled_d).climb(point_d, tolerance, floor=floor)
+
     def at(self, point_d: Real, free_d: Boolean) -> "CachedProfile":
         """Return one that can be sent to other ranks, and needs no new waveform for any sky at this point."""
         other, key = CachedProfile(self.profile), point_d[self.space.slow_d].tobytes()
@@ -51,14 +67,14 @@ class CachedProfile:
         profile, intrinsic_d = self.profile, point_d[self.space.slow_d]
         key, neighbours = intrinsic_d.tobytes(), []
         if free_d is not None and key not in self._derivatives:
-            neighbours = profile.neighbours(intrinsic_d, free_d[self.space.slow_d])
+            neighbours = profile.templates.neighbours(intrinsic_d, free_d[self.space.slow_d], profile.phase_to_go)
         points = neighbours if key in self._ratios else [intrinsic_d, *neighbours]
         waveforms = self._make(points) if self._make and points else list(map(profile.templates.optional, points))
         self.n_waveforms += len(points)
         if key not in self._ratios:
             self._ratios[key] = profile.ratio(waveforms.pop(0))
         if neighbours and (ratio_mf := self._ratios[key]) is not None:
-            self._derivatives[key] = profile.derivatives(ratio_mf, neighbours, waveforms)
+            self._derivatives[key] = mode_derivatives(ratio_mf, neighbours, list(map(profile.ratio, waveforms)))
         return self._ratios[key]
 
     def value(self, point_d: Real, free_d: Boolean) -> np.void | None:

@@ -49,6 +49,16 @@ class CumulativeSnr:
         """Return the frequency below which lies at most `share` of SNR^2."""
         return float(self.f[max(int(np.searchsorted(self.share_mf.sum(axis=0).cumsum(), share)) - 1, 0)])
 
+    def share_below(self, frequency: float) -> float:
+        """Invert `frequency`."""
+        return float(self.share_mf[:, self.f < frequency].sum())
+
+    def dephasing(self, f_min: float) -> float:
+        """Return the r.m.s. change of the (2,2) phase above `f_min`, per unit of ln(total mass), at the best time."""
+        weight_f, phase_f = self.share_mf[0] * (self.f >= f_min) + 1e-30, 2 * np.pi * self.f * self.time_mf[0]
+        line = np.polynomial.Polynomial.fit(self.f, phase_f, 1, w=np.sqrt(weight_f))
+        return float(np.sqrt(np.average((phase_f - line(self.f)) ** 2, weights=weight_f)))
+
     def time(self, share: float) -> float:
         """Return the time, after merger and so negative, before which arrives at most `share` of SNR^2."""
         order = np.argsort(self.time_mf, axis=None)

@@ -18,8 +18,9 @@ from mpirift.parameters.prior import Prior
 
 #: What the marginaliser returns, as a record. `delay` is the arrival at LISA after the spectrum's epoch.
 EXTRINSIC_FIELDS = np.dtype([(name, float) for name in COLUMNS])
-#: What is kept for each grid point. With the intrinsic coordinates it describes a whole source.
-OUTPUTS = np.dtype([(name, float) for name in (*COLUMNS, *SKY_PARAMETERS, "lisa_time") if name != "delay"])
+#: What is kept for each grid point: the same with the position, and the delay as a time. With the intrinsic
+#: coordinates it describes a whole source.
+OUTPUTS = np.dtype([(name, float) for name in (*COLUMNS[:-1], *SKY_PARAMETERS, "lisa_time")])
 #: Sky positions that share each waveform of a costly model.
 _SKIES_PER_COSTLY_WAVEFORM = 12
 
@@ -65,7 +66,7 @@ class MarginalLikelihood:
                 continue
             for s, seed in enumerate(seeds):
                 value_nsj[n, s] = self.marginaliser(by_sky[s], seed)
-        return with_position(value_nsj.view(EXTRINSIC_FIELDS)[..., 0], ecliptic_nsd, self.epoch)
+        return with_position(value_nsj, ecliptic_nsd, self.epoch)
 
     def point(self, source: Source) -> Real:
         """Return a source's coordinates."""
@@ -73,11 +74,10 @@ class MarginalLikelihood:
         return self.space.joined(intrinsic_d, self.sky.from_ecliptic([source[name] for name in SKY_PARAMETERS]))
 
 
-def with_position(extrinsic_n: Records, ecliptic_nd: Real, epoch: float) -> Records:
-    """Turn records of `EXTRINSIC_FIELDS` into those of `OUTPUTS`."""
-    columns = {name: extrinsic_n[name] for name in COLUMNS} | dict(zip(SKY_PARAMETERS, np.moveaxis(ecliptic_nd, -1, 0)))
-    columns["lisa_time"] = epoch + columns["delay"]
-    return np.stack([columns[name] for name in OUTPUTS.names or ()], axis=-1).view(OUTPUTS)[..., 0]
+def with_position(value_nj: Real, ecliptic_nd: Real, epoch: float) -> Records:
+    """Turn the marginaliser's `COLUMNS`, on the last axis, into records of `OUTPUTS`."""
+    value_nj = np.concatenate([value_nj[..., :-1], ecliptic_nd, epoch + value_nj[..., -1:]], axis=-1)
+    return value_nj.view(OUTPUTS)[..., 0]
 
 
 def source_columns(prior: Prior, point_nd: Real, value_n: Records) -> dict[str, Real]:

@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mpirift.data.observation import Observation
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.time_series import fast_length
+from mpirift.data.window import Window
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument, Track, channel_spectra
-from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.arrays import Complex, Range, Real
 
 
 def overhead_transfer(instrument: Instrument, f: Real, lisa_time: float) -> Complex:
@@ -67,3 +69,15 @@ class MatchedFilter:
         norm_c = self.weight_cf @ (strain_f.real**2 + strain_f.imag**2)
         inverse_c = np.divide(1, norm_c, out=np.zeros_like(norm_c), where=norm_c > 0)
         return np.fft.fftfreq(n_times, self.f[1] - self.f[0]), inverse_c @ (series_ct.real**2 + series_ct.imag**2)
+
+
+def short_spectrum(observation: Observation, times: Range, band: Range, epoch: float) -> Spectrum | None:
+    """Cut out some times with short tapers, so that a merger may lie next to any gap. None if there are no data."""
+    grid, tdi = observation.series.grid, observation.instrument.tdi
+    taper = max(600.0, 8 * grid.step)
+    pieces = [(max(first, times[0]), min(last, times[1])) for first, last in observation.observed_intervals]
+    corners = [(first, first + taper, last - taper, last) for first, last in pieces if last - first > 2 * taper]
+    if not corners:
+        return None
+    n_samples, span = int((times[1] - times[0]) / grid.step) + 2, 4 * taper if tdi == 1.5 else 1.5 / observation.f_min
+    return Spectrum.of(observation, Window(np.array(corners)), epoch, band, n_samples, [span] * 2, 1 / taper)

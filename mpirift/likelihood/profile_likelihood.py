@@ -3,7 +3,6 @@
 It comes with its gradient and Fisher matrix, for the optimiser. Axis v runs over the parameters that are varied.
 """
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,20 +12,18 @@ import numpy as np
 from mpirift.data.spectrum import Spectrum
 from mpirift.errors import WaveformError
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
-from mpirift.likelihood.marginal_likelihood import EXTRINSIC_FIELDS, source_columns, with_position
+from mpirift.likelihood.marginal_likelihood import source_columns, with_position
 from mpirift.likelihood.marginalisation.marginaliser import MAXIMISE, Marginaliser
 from mpirift.likelihood.relative_binning.binned_sum import BinnedSum
-from mpirift.likelihood.relative_binning.bins import Bins
+from mpirift.likelihood.relative_binning.bins import ORDER, Bins
 from mpirift.likelihood.relative_binning.placement import posterior_bins
 from mpirift.likelihood.segment import negligible_share
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.split_spectrum import SplitSpectrum
 from mpirift.likelihood.templates import Templates
 from mpirift.likelihood.windowing import Windowing
-from mpirift.lisa import frames
 from mpirift.lisa.response import mode_responses
-from mpirift.numerics.arrays import Boolean, Complex, Integer, Real, Records
-from mpirift.parameters.parameter import Parameter
+from mpirift.numerics.arrays import Complex, Integer, Real, Records
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.sampling.optimiser import Peak, Slopes
 from mpirift.waveforms.harmonics import polarisation_weights
@@ -36,6 +33,9 @@ from mpirift.waveforms.interface import Waveform
 Maker = Callable[[Sequence[Real]], list[Waveform | None]]
 #: The step of numerical derivatives in angles.
 _TINY = 1e-6
+#: A cubic follows a ratio to 1e-4 while its phase turns by this much (r.m.s.) over half a bin. The bins' range of
+#: frequency leaves room for this change of the total mass.
+_MAX_TURN, _MAX_LN_MASS_CHANGE = 0.3, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,8 @@ class ProfileLikelihood:
     marginaliser: Marginaliser
     sky: SkyCoordinates
     epoch: float
+    #: The fiducial waveform's total mass (s).
+    time_scale: float
 
     @classmethod
     def about(
@@ -57,6 +59,7 @@ class ProfileLikelihood:
         intrinsic_d: Real,
         fiducial: Waveform,
         ln_likelihood: float,
+        sky: SkyCoordinates,
         refinement: int | None = None,
     ) -> "ProfileLikelihood":
         """Compute summary data for the `fiducial` waveform at `intrinsic_d`, whose best ln L is about as given.
@@ -88,20 +91,19 @@ class ProfileLikelihood:
             cumulative.bandwidth(f_min),
             0.3 * ln_likelihood,
         )
-        sky = SkyCoordinates(frames.lisa_axes(instrument.orbits, epoch), prior)
         return cls(
-            templates, BinnedSum.about(fiducial, time_scale, spectrum, instrument, bins), marginaliser, sky, epoch
+            templates,
+            BinnedSum.about(fiducial, time_scale, spectrum, instrument, bins),
+            marginaliser,
+            sky,
+            epoch,
+            time_scale,
         )
 
     @cached_property
     def space(self) -> ParameterSpace:
         """The intrinsic coordinates, which are slow, and the sky's, which are fast."""
         return self.templates.prior.space + self.sky.space
-
-    @property
-    def modelled_d(self) -> Boolean:
-        """The coordinates on which the signal depends. A guide lacks its model's extra parameters."""
-        return ~self.space.mask(*set(self.templates.prior.extra_names) - set(self.templates.model.extra_names))
 
     def split(self, point_d: Real) -> tuple[Real, Real]:
         """Return a point's intrinsic coordinates and those on the sky."""
@@ -114,67 +116,35 @@ class ProfileLikelihood:
         except WaveformError:
             return None
 
+    def suits(self, intrinsic_d: Real, ratio_mf: Complex, lisa_time: float) -> bool:
+        """Return whether a waveform that merges at this time is near enough to the fiducial one for a search."""
+        time_scale = self.templates.prior.binary(intrinsic_d).time_scale
+        half_width_f = np.repeat(self.sum.bins.half_widths, ORDER)
+        turn_mf = 2 * np.pi * half_width_f * (self.sum.lags(ratio_mf) + lisa_time - self.epoch)
+        # At low frequencies the response of TDI rises as f^2.
+        power_mf = (
+            np.einsum("mmcf->mf", self.sum.template_mmcf[:, :, :2]).real * abs(ratio_mf) ** 2 * self.sum.bins.f**4
+        )
+        is_slow = np.sum(power_mf * turn_mf**2) <= _MAX_TURN**2 * power_mf.sum()
+        return bool(is_slow and abs(np.log(time_scale / self.time_scale)) < _MAX_LN_MASS_CHANGE)
+
     def over_sky(self, ratio_mf: Complex, sky_nd: Real, seed_n: Integer | None = None) -> Records:
-        """Return `EXTRINSIC_FIELDS` at each position: the maximum or, with seeds, the integral and a draw."""
+        """Return the `OUTPUTS` at each position: the maximum or, with seeds, the integral and a draw."""
         seeds = [MAXIMISE] * len(sky_nd) if seed_n is None else seed_n.tolist()
-        by_sky = self.sum.ratio_overlaps(ratio_mf, self.sky.ecliptic(sky_nd))
-        return np.array([self.marginaliser(*pair) for pair in zip(by_sky, seeds, strict=True)]).view(EXTRINSIC_FIELDS)[
-            :, 0
-        ]
+        ecliptic_nd = self.sky.ecliptic(sky_nd)
+        pairs = zip(self.sum.ratio_overlaps(ratio_mf, ecliptic_nd), seeds, strict=True)
+        return with_position(np.array([self.marginaliser(*pair) for pair in pairs]), ecliptic_nd, self.epoch)
 
     def source(self, peak: Peak) -> dict[str, float]:
         """Return the parameters at a peak, with `lisa_time` as its time."""
-        value_n = with_position(
-            np.array([peak.value]), self.sky.ecliptic(self.split(peak.point_d)[1][None]), self.epoch
-        )
-        columns = source_columns(self.templates.prior, peak.point_d[None], value_n)
+        columns = source_columns(self.templates.prior, peak.point_d[None], np.array([peak.value]))
         return {name: float(columns[name][0]) for name in columns if name not in ("ln_marginal", "log_likelihood")}
 
     @cached_property
-    def _phase_to_go(self) -> float:
+    def phase_to_go(self) -> float:
         """The largest 2 pi f |t(f)| in the data: the change of a mode's phase per unit of ln(total mass)."""
         in_data_mf = np.einsum("mmcf->mf", self.sum.template_mmcf).real > 0
         return float((2 * np.pi * self.sum.bins.f * abs(self.sum.time_mf) * in_data_mf).max())
-
-    def _step(self, parameter: Parameter, four_eta: float) -> float:
-        """Return a step for a derivative: wide enough to outgrow round-off, and turning no phase by a radian."""
-        if parameter.step is not None:
-            return parameter.step
-        # An integrator jitters, so a costly model gets wider steps.
-        widest, radians = (1e-2, 0.8) if self.templates.model.costly else (2e-3, 0.3)
-        if parameter.pn_order is None:
-            step, unit = min(1e-3, 0.3 / self._phase_to_go), np.ptp(parameter.limits)
-        elif parameter.pn_order == 0:
-            step, unit = min(widest / 5, radians / self._phase_to_go), 1.0
-        else:
-            # The phase P goes as v^-5, and a term of order n as v^(2n - 5): about 8 P^(1 - 2n/5) / (4 eta)^2.
-            step, unit = min(widest, radians / (8 * self._phase_to_go ** (1 - 0.4 * parameter.pn_order))), four_eta**2
-        return unit * 2.0 ** round(math.log2(step))  # rounded, so that like summary data ask for the same waveforms
-
-    def neighbours(self, intrinsic_d: Real, free_d: Boolean) -> list[Real]:
-        """Return the points below and above along each free intrinsic coordinate, for `derivatives`."""
-        prior = self.templates.prior
-        mass_ratio = prior.binary(intrinsic_d).values["mass_ratio"]
-        step_d = [self._step(parameter, 4 * mass_ratio / (1 + mass_ratio) ** 2) for parameter in prior.free_intrinsic]
-        steps = np.diag(step_d)[free_d]
-        return [np.clip(intrinsic_d + sign * step, *prior.space.walls_bd) for step in steps for sign in (-1, 1)]
-
-    def derivatives(
-        self, ratio_mf: Complex, neighbours: Sequence[Real], waveforms: Sequence[Waveform | None]
-    ) -> dict[int, Complex]:
-        """Return the ratio's derivative in each intrinsic coordinate where the model works on both sides.
-
-        Amplitude and phase are differenced apart, since each is nearly linear over a step.
-        """
-        size_mf, derivatives = abs(ratio_mf), {}
-        unit_mf = np.divide(ratio_mf, size_mf, out=np.zeros_like(ratio_mf), where=size_mf > 0)
-        for i in range(0, len(neighbours), 2):
-            below, above = self.ratio(waveforms[i]), self.ratio(waveforms[i + 1])
-            if below is not None and above is not None:
-                step_d = neighbours[i + 1] - neighbours[i]
-                change_mf = abs(above) - abs(below) + 1j * size_mf * np.angle(above * below.conj())
-                derivatives[int(step_d.argmax())] = unit_mf * change_mf / step_d.max()
-        return derivatives
 
     def _signal_derivatives(
         self, sky_d: Real, value: np.void, ratio_mf: Complex, derivatives: Iterable[Complex]
@@ -194,7 +164,7 @@ class ProfileLikelihood:
             plus_m, cross_m = weight_mp.T[..., None, None]
             return response_mcpf[:, :, 0] * plus_m + response_mcpf[:, :, 1] * cross_m
 
-        scale_f = np.exp(-2j * np.pi * f * value["delay"]) / value["luminosity_distance"]
+        scale_f = np.exp(-2j * np.pi * f * (value["lisa_time"] - self.epoch)) / value["luminosity_distance"]
         transfer_mcf, strain_mcf = transfer(response_mcpf, weight_mp), (ratio_mf * scale_f)[:, None]
         signal_mcf = transfer_mcf * strain_mcf
         return np.array(
@@ -217,8 +187,10 @@ class ProfileLikelihood:
         # The extrinsic parameters are eliminated by a Schur complement. One that rests on its bound cannot follow.
         axes = [*np.flatnonzero(self.space.slow_d)[list(derivatives)], *np.flatnonzero(self.space.fast_d)]
         kept, extrinsic = slice(len(axes)), slice(len(axes), None)
-        bounds = {"delay": self.marginaliser.delay_range, "luminosity_distance": self.marginaliser.distance_range}
-        on_bound = [np.isclose(value[name], ends, rtol=1e-9).any() for name, ends in bounds.items()]
+        bounds = self.templates.prior.bounds
+        on_bound = [
+            np.isclose(value[name], bounds[name], 1e-13, 1e-6).any() for name in ("lisa_time", "luminosity_distance")
+        ]
         stiffness_vv = np.diag([4.0, 1.0, 1.0, *np.where(on_bound, 1e15, 1.0)])
         follow_vv = np.linalg.solve(fisher_vv[extrinsic, extrinsic] + stiffness_vv, fisher_vv[extrinsic, kept]).T
         slopes = Slopes(np.zeros(point_d.size), np.zeros((point_d.size, point_d.size)))

@@ -1,5 +1,6 @@
 """The segment: the part of the data, in time and in frequency, that holds one signal."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,7 +63,14 @@ class Segment:
         A band that ends where the signal is loud makes the template ring, long before and after its own times.
         """
         margin = min(ln_likelihood * cumulative.edge_density / _EDGE_BIN, _LONGEST_MARGIN)
-        return replace(self, t_first=self.t_first - margin, t_last=max(self.t_last, self.t_first + margin))
+        return replace(self, t_first=self.t_first - margin, t_last=self.t_last + margin)
+
+    def rounded(self) -> "Segment":
+        """Move the ends out to round times, so that analyses from different starts see the same Fourier bins."""
+        unit = 2.0 ** math.floor(math.log2((self.t_last - self.t_first) / 4))
+        return replace(
+            self, t_first=unit * math.floor(self.t_first / unit), t_last=unit * math.ceil(self.t_last / unit)
+        )
 
     def padded(self, cumulative: CumulativeSnr, share: float, windowing: Windowing, binary: Binary) -> "Segment":
         """Make room for an `outer_window`, if more than `share` of the SNR^2 is near a gap or an end of the data."""

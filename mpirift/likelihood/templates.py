@@ -1,11 +1,14 @@
 """A model's waveforms, addressed by the intrinsic coordinates of the grid."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mpirift.errors import InputError, WaveformError
-from mpirift.numerics.arrays import Real
+from mpirift.numerics.arrays import Boolean, Complex, Real
+from mpirift.parameters.parameter import Parameter
 from mpirift.parameters.prior import Prior
 from mpirift.waveforms.interface import Model, Reach, Waveform
 
@@ -38,3 +41,52 @@ class Templates:
         except WaveformError as error:
             raise InputError(f"the waveform model fails where the signal is: {error}") from None
         return waveform
+
+    @property
+    def modelled_d(self) -> Boolean:
+        """The coordinates on which the waveform depends. A guide lacks its model's extra parameters."""
+        return ~self.prior.space.mask(*set(self.prior.extra_names) - set(self.model.extra_names))
+
+    def neighbours(self, intrinsic_d: Real, free_d: Boolean, phase_to_go: float) -> list[Real]:
+        """Return the points below and above along each free coordinate, for `mode_derivatives`.
+
+        `phase_to_go` is the largest 2 pi f |t(f)|: the change of a mode's phase per unit of ln(total mass).
+        """
+        prior = self.prior
+        mass_ratio = prior.binary(intrinsic_d).values["mass_ratio"]
+        four_eta = 4 * mass_ratio / (1 + mass_ratio) ** 2
+        steps = np.diag([self._step(parameter, phase_to_go, four_eta) for parameter in prior.free_intrinsic])[free_d]
+        return [np.clip(intrinsic_d + sign * step, *prior.space.walls_bd) for step in steps for sign in (-1, 1)]
+
+    def _step(self, parameter: Parameter, phase_to_go: float, four_eta: float) -> float:
+        """Return a step for a derivative: wide enough to outgrow round-off, and turning no phase by a radian."""
+        if parameter.step is not None:
+            return parameter.step
+        # An integrator jitters, so a costly model gets wider steps.
+        widest, radians = (1e-2, 0.8) if self.model.costly else (2e-3, 0.3)
+        if parameter.pn_order is None:
+            step, unit = min(1e-3, 0.3 / phase_to_go), np.ptp(parameter.limits)
+        elif parameter.pn_order == 0:
+            step, unit = min(widest / 5, radians / phase_to_go), 1.0
+        else:
+            # The phase P goes as v^-5, and a term of order n as v^(2n - 5): about 8 P^(1 - 2n/5) / (4 eta)^2.
+            step, unit = min(widest, radians / (8 * phase_to_go ** (1 - 0.4 * parameter.pn_order))), four_eta**2
+        return unit * 2.0 ** round(math.log2(step))  # rounded, so that like summary data ask for the same waveforms
+
+
+def mode_derivatives(
+    strain_mf: Complex, neighbours: Sequence[Real], strains: Sequence[Complex | None]
+) -> dict[int, Complex]:
+    """Return the derivative of some modes in each coordinate where the model gave `strains` at both `neighbours`.
+
+    Amplitude and phase are differenced apart, since each is nearly linear over a step.
+    """
+    size_mf, derivatives = abs(strain_mf), {}
+    unit_mf = np.divide(strain_mf, size_mf, out=np.zeros_like(strain_mf), where=size_mf > 0)
+    for i in range(0, len(neighbours), 2):
+        below, above = strains[i : i + 2]
+        if below is not None and above is not None:
+            step_d = neighbours[i + 1] - neighbours[i]
+            change_mf = abs(above) - abs(below) + 1j * size_mf * np.angle(above * below.conj())
+            derivatives[int(step_d.argmax())] = unit_mf * change_mf / step_d.max()
+    return derivatives

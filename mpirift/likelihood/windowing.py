@@ -59,6 +59,12 @@ class Windowing:
         return cls(observation, (lisa_time, time_scale))
 
     @property
+    def without_samples(self) -> "Windowing":
+        """The same with an empty series, to be sent to other ranks along with a spectrum."""
+        series = replace(self.observation.series, strain_ct=np.zeros((3, 0)))
+        return replace(self, observation=replace(self.observation, series=series))
+
+    @property
     def _shortest_taper(self) -> float:
         observation = self.observation
         shortest = _SHORTEST_TAPER[observation.instrument.tdi, "T" in observation.channels]

@@ -89,3 +89,8 @@ def spa_time(duration: Number, frequency: Number) -> Number:
     This is the time scale of the stationary-phase approximation (SPA): how long the chirp stays near one frequency.
     """
     return (8 * duration / (3 * frequency)) ** 0.5
+
+
+def frequency_of_cycles(chirp: float, n_cycles: float) -> float:
+    """Return the (2,2) frequency (Hz) from which, at leading order, `n_cycles` are left until the merger."""
+    return (32 * np.pi ** (8 / 3) * n_cycles) ** -0.6 / (chirp * SOLAR_MASS)

@@ -7,12 +7,15 @@ import time
 
 import numpy as np
 
-from mpirift.inference.approach import approach
-from mpirift.inference.locate import segment_for
+from mpirift.inference.global_search import GlobalSearch
 from mpirift.inference.prepared_likelihood import marginal_likelihood
 from mpirift.inference.problem import Problem
+from mpirift.inference.segments import segment_for
 from mpirift.likelihood.profile_likelihood import ProfileLikelihood
+from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.templates import Templates
+from mpirift.lisa import frames
+from mpirift.runtime.pool import SerialPool
 from mpirift.sampling.sampler import GRID_UNIT
 
 #: Grid points spent before the proposal is good, and a cautious efficiency after that.
@@ -22,15 +25,19 @@ _WORKER_MEMORY = 240
 
 
 def estimate(problem: Problem, n_ranks: int) -> str:
-    """Find the signal with the guide's (2,2) mode, time a few grid points there, and scale up."""
-    began, windowing, seed = time.process_time(), problem.windowing, approach(problem)
-    segment = segment_for(problem, seed)
+    """Find the signal with the guide, time a few grid points there, and scale up."""
+    began, windowing, seed = time.process_time(), problem.windowing, GlobalSearch(problem, SerialPool()).run()[0]
+    problem = problem.unbounded((seed.lisa_time - 60, seed.lisa_time + 60))
+    segment = segment_for(problem, [seed])
+    sky = SkyCoordinates(frames.lisa_axes(problem.observation.instrument.orbits, segment.epoch), problem.prior)
     templates, spectrum = (
         Templates(problem.model, problem.prior, segment.reach(windowing, problem.prior)),
         segment.spectrum(windowing),
     )
     fiducial = templates.required(seed.intrinsic_d)
-    profile = ProfileLikelihood.about(templates, windowing, spectrum, seed.intrinsic_d, fiducial, seed.ln_likelihood, 0)
+    profile = ProfileLikelihood.about(
+        templates, windowing, spectrum, seed.intrinsic_d, fiducial, seed.ln_likelihood, sky, 0
+    )
     target, setup_seconds = (
         marginal_likelihood(problem, profile, spectrum, seed.intrinsic_d),
         time.process_time() - began,
@@ -49,10 +56,10 @@ def estimate(problem: Problem, n_ranks: int) -> str:
     here = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     here += 100 + n_points * target.n_fast * 1e-3
     nodes = "" if problem.full_sum else f", summarised at {profile.sum.bins.f.size} nodes"
-    snr, wall_seconds = np.sqrt(2 * seed.ln_likelihood), grid_seconds / min(n_ranks, GRID_UNIT) + 3 * setup_seconds
+    snr, wall_seconds = np.sqrt(2 * seed.ln_likelihood), grid_seconds / min(n_ranks, GRID_UNIT) + 1.5 * setup_seconds
     return (
         f"Model: {problem.model.identity}\n"
-        f"SNR near the start: {snr:.1f} in the (2,2) mode, at lisa_time {seed.lisa_time:.1f}\n"
+        f"SNR near the start: {snr:.1f}, at lisa_time {seed.lisa_time:.1f}\n"
         f"Likelihood: {spectrum.f.size} Fourier bins{nodes}\n"
         f"Memory: about {here:.0f} MB on rank 0 and {_WORKER_MEMORY} MB on each "
         f"other rank, and {shared:.0f} MB shared on each node\n"

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from mpirift.checkpoints.schema import analysis_tree, read_analysis
+from mpirift.checkpoints.schema import analysis_tree, kind_of, progress_tree, read_analysis, read_progress
 from mpirift.config import Config
 from mpirift.constants import DAY
 from mpirift.errors import NoSignalError
 from mpirift.inference.analysis import Analysis
 from mpirift.inference.problem import Problem
-from mpirift.inputs.problem import load_problem, with_defaults
+from mpirift.inputs.problem import load_problem, with_defaults, with_settled_defaults
 from mpirift.io.bilby_result import write_result
 from mpirift.io.result import RESULT_FORMAT, read_summary, write_posterior, write_summary
 from mpirift.pipeline.estimate import estimate
@@ -67,9 +67,11 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
 
     A finished run that has enough samples is left as it is.
     """
-    config, observation = with_defaults(config, problem.prior), problem.observation
-    with open_folder(config, run_identity(config, observation.digest, problem.model)) as folder:
-        state = folder.saved and read_analysis(folder.saved)
+    observation = problem.observation
+    with open_folder(
+        config, run_identity(with_defaults(config, problem.prior), observation.digest, problem.model)
+    ) as folder:
+        state = read_analysis(folder.saved) if folder.saved and kind_of(folder.saved) == "analysis" else None
         if state and (summary := _finished(folder, problem, len(state.history.grids))):
             logger.info(
                 "%s is finished, with %.0f effective samples. Raise [run] effective_samples for more",
@@ -78,7 +80,7 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
             )
             _log_verdict(summary)
             return summary
-        write_settings(folder, config)
+        write_settings(folder, with_settled_defaults(config, problem))
         logger.info(
             "Analysing %.4g days of %s with %s on %d %s",
             (observation.end_time - observation.start_time) / DAY,
@@ -87,8 +89,14 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
             pool.size,
             "rank" if pool.size == 1 else "ranks",
         )
-        with _blaming_the_start(config):
-            analysis = Analysis.resume(problem, pool, state) if state else Analysis.begin(problem, pool)
+        if state is not None:
+            analysis = Analysis.resume(problem, pool, state)
+        else:
+            progress = read_progress(folder.saved)
+            with _blaming_the_start(config):
+                analysis = Analysis.begin(
+                    problem, pool, progress, partial(folder.checkpoint, partial(progress_tree, progress))
+                )
         analysis.state.seconds.setdefault("data", data_seconds)
         save = partial(folder.checkpoint, partial(analysis_tree, analysis.state))
         analysis.run(save)

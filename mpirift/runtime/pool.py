@@ -111,3 +111,20 @@ def _as_sent(value: Task) -> Task:
     """
     buffers: list[pickle.PickleBuffer] = []
     return pickle.loads(pickle.dumps(value, 5, buffer_callback=buffers.append), buffers=buffers)
+
+
+class WatchedPool(Pool):
+    """Another pool, which calls `after_task` on rank 0 as each result arrives. That may save, or raise to stop."""
+
+    def __init__(self, pool: Pool, after_task: Callable[[], None]) -> None:
+        self.size, self._pool, self._after_task = pool.size, pool, after_task
+
+    def map(
+        self, function: Callable[[Context, Task], Output], context: Context, tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Output]]:
+        for result in self._pool.map(function, context, tasks):
+            self._after_task()
+            yield result
+
+    def map_groups(self, *arguments: Any, **keywords: Any) -> Iterator[tuple[int, Any]]:
+        return self._pool.map_groups(*arguments, **keywords)

@@ -52,10 +52,10 @@ class Peak:
         """The ln L that is expected at the centre."""
         return self.ln_likelihood + self.rise
 
-    def holds(self, point_d: Real, space: ParameterSpace) -> bool:
-        """Return whether a point lies within a standard deviation of the centre in every coordinate."""
+    def holds(self, point_d: Real, space: ParameterSpace, n_sigma: float = 1.0) -> bool:
+        """Return whether a point lies within `n_sigma` standard deviations of the centre in every coordinate."""
         offset_d = shortest_offset(point_d - self.centre_d, space.period_d)
-        return bool((offset_d**2 <= np.diag(self.covariance_dd) + 1e-20).all())
+        return bool((offset_d**2 <= n_sigma**2 * np.diag(self.covariance_dd) + 1e-20).all())
 
 
 @dataclass(frozen=True, eq=False)

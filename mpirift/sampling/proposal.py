@@ -1,4 +1,4 @@
-"""The proposal: a normalised density, fitted to the weighted points, from which the next grid is drawn.
+"""The proposal for one cluster of peaks: a normalised density, fitted to the weighted points.
 
 It takes the place of the fit in RIFT's CIP step. It is a mixture in the fast coordinates, times a mixture in the slow
 ones given those, after a transport map. A defensive mixture takes a share of the draws of the slow coordinates, and
@@ -6,7 +6,6 @@ covers what that fit has missed. Axis s runs over the fast draws that share one 
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,13 +21,6 @@ MAX_FAST_COMPONENTS = 32
 _DEFENSIVE_PER_PUFF, _DEFENSIVE_PUFF = 0.8, 0.3
 #: No more points than this enter one fit.
 _MAX_POINTS = 8000
-
-
-class Draws(NamedTuple):
-    """Points inside the bounds. Summing a function over them, times exp(-ln_density_ns), estimates its integral."""
-
-    point_nsd: Real
-    ln_density_ns: Real
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +70,7 @@ class Proposal:
         """Return the fit to weighted points. Weights too uneven to fit are tempered, and the fit goes part way."""
         slow_nd, fast_nsd = point_nsd[:, 0, space.slow_d], point_nsd[..., space.fast_d]
         ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
-        beta = tempering(ln_weight_n, max(100, 0.03 * len(slow_nd)))
+        beta = tempering(ln_weight_n, max(min(100, len(slow_nd) / 3), 0.03 * len(slow_nd)))
         weight_n, within_ns = normalised(beta * ln_weight_n), relative_weights(beta * ln_weight_ns)
         rows, row_weight = thinned((weight_n[:, None] * within_ns).ravel(), _MAX_POINTS, rng)
         fast = self.fast.fitted(fast_nsd.reshape(within_ns.size, -1)[rows], row_weight, MAX_FAST_COMPONENTS)
@@ -110,7 +102,7 @@ class Proposal:
             anchored_k=defensive.anchored_k[index],
         )
 
-    def _candidates(
+    def candidates(
         self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator
     ) -> tuple[Real, Boolean]:
         """Return points, and which of them lie inside the space."""
@@ -124,40 +116,16 @@ class Proposal:
         inside_ns = space.contains(np.where(wraps_d, space.bounds_bd[0], point_nsd))
         return point_nsd, inside_ns & valid_n.reshape(n_points, n_fast)
 
-    def draw(self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator) -> Draws:
-        """Draw a grid. Candidates outside the bounds cost nothing, and count as points of no weight."""
-        parts, n_inside, n_tried = [], 0, 0
-        while n_inside < n_points:
-            n_wanted = n_points - n_inside
-            n_new = min(int(1.05 * n_wanted * (n_tried + 1) / (n_inside + 1)) + 16, 4 * n_points, 32768)
-            point_nsd, valid_ns = self._candidates(space, n_new, n_fast, puff, rng)
-            inside = np.flatnonzero(valid_ns[:, 0])[:n_wanted]
-            parts.append((point_nsd[inside], valid_ns[inside]))
-            n_inside += inside.size
-            n_tried += inside[-1] + 1 if inside.size == n_wanted else n_new
-            if n_tried > 1e4 * (n_inside + 100):
-                raise RuntimeError("the proposal has left the prior")
-        point_nsd, valid_ns = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        ln_density_ns = self._ln_density(space, point_nsd, valid_ns, puff) + np.log(n_tried)
-        return Draws(space.confined(point_nsd), np.where(valid_ns, ln_density_ns, np.inf))
-
-    def _ln_density(self, space: ParameterSpace, point_nsd: Real, valid_ns: Boolean, puff: float) -> Real:
-        """The slow coordinates could have been drawn for any of a point's fast draws, so those densities add up."""
-        slow_nd, fast_nsd, share = (
-            point_nsd[:, 0, space.slow_d],
-            point_nsd[..., space.fast_d],
+    def ln_densities(self, space: ParameterSpace, point_nsd: Real, puff: float) -> tuple[Real, Real]:
+        """Return ln of the density of the fast coordinates, and of the slow ones given those, for each fast draw."""
+        slow_nd, fast_nsd = point_nsd[:, 0, space.slow_d], point_nsd[..., space.fast_d]
+        mapped = (self.transport.forward(slow_nd, fast_nd) for fast_nd in fast_nsd.swapaxes(0, 1))
+        ln_fitted_ns, share = (
+            np.column_stack([self.slow.ln_density(round_nd, puff) for round_nd in mapped]),
             _DEFENSIVE_PER_PUFF * puff,
-        )
-        ln_fitted_ns = np.column_stack(
-            [
-                self.slow.ln_density(self.transport.forward(slow_nd, fast_nd), puff)
-                for fast_nd in fast_nsd.swapaxes(0, 1)
-            ]
         )
         ln_slow_ns = np.logaddexp(
             ln_fitted_ns + self.transport.ln_jacobian + np.log(1 - share),
             self.defensive.ln_density(slow_nd, _DEFENSIVE_PUFF)[:, None] + np.log(share),
         )
-        ln_slow_n = np.logaddexp.reduce(np.where(valid_ns, ln_slow_ns, -np.inf), axis=1)
-        ln_fast_ns = self.fast.ln_density(fast_nsd.reshape(valid_ns.size, -1), puff).reshape(valid_ns.shape)
-        return ln_fast_ns + ln_slow_n[:, None]
+        return self.fast.ln_density(fast_nsd.reshape(ln_slow_ns.size, -1), puff).reshape(ln_slow_ns.shape), ln_slow_ns

@@ -17,8 +17,8 @@ from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.runtime.console import progress
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.stopwatch import stopwatch
+from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.grid import Grid, first_kept, ln_shares, pooled
-from mpirift.sampling.proposal import Proposal
 from mpirift.sampling.samples import Samples
 from mpirift.sampling.target import Target
 
@@ -70,7 +70,7 @@ class History:
 
     #: The names of the points' coordinates, in order.
     names: tuple[str, ...]
-    proposal: Proposal
+    proposal: ClusteredProposal
     grids: list[Grid] = field(default_factory=list)
     iterations: list[Iteration] = field(default_factory=list)
     #: The first grid that the proposal may learn from, and the first that was evaluated with the present target.
@@ -86,7 +86,7 @@ class History:
         """Return the weighted samples as they stood after an iteration, by default the last that has ended."""
         return pooled(self.grids[self.iterations[iteration].first_kept : range(len(self.iterations))[iteration] + 1])
 
-    def discard(self, proposal: Proposal | None = None) -> None:
+    def discard(self, proposal: ClusteredProposal | None = None) -> None:
         """Keep the grids so far out of the posterior, as the target has changed. A new `proposal` forgets them too."""
         self.first_valid = len(self.grids)
         if proposal is not None:

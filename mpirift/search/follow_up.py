@@ -1,7 +1,6 @@
 """Best fits, by the likelihood that the posteriors use, and how well each explains its data."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -11,21 +10,17 @@ from mpirift.config import Config
 from mpirift.data.observation import Observation
 from mpirift.data.simulate import describe
 from mpirift.data.spectrum import Spectrum
-from mpirift.errors import NoSignalError
-from mpirift.inference.approach import Seed, approach
-from mpirift.inference.locate import locate
+from mpirift.inference.global_search import GlobalSearch
+from mpirift.inference.locate import Locator
 from mpirift.inference.problem import Problem
+from mpirift.inference.seed import Seed
 from mpirift.inputs.problem import build_problem
 from mpirift.numerics.arrays import Complex
-from mpirift.parameters.parameter import BINARY_PARAMETERS, SOURCE_PARAMETERS, Source
+from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
 from mpirift.runtime.pool import Pool
 from mpirift.waveforms.interface import Model
 
 _N_BANDS = 16
-#: A light binary has half of its SNR^2 below about this frequency (Hz), and the factor by which it is approached.
-_LOUDEST_FREQUENCY, _STEP = 4e-3, 1.5
-#: A fit that moves this far in ln(chirp mass) starts again from there, at most so often.
-_FAR, _MAX_MOVES = 0.4, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,49 +64,31 @@ class FollowUp:
         return bool(chi_squared < noise_level * (n_free + 5 * np.sqrt(2 * n_free)) + mismatch * self.snr**2)
 
 
-def _located(problem: Problem, seed: Seed, pool: Pool) -> FollowUp:
-    found = locate(problem, pool, seed, np.random.default_rng(problem.seed))
-    source = {
-        name: found.recipe.best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra_names, "lisa_time")
-    }
-    return FollowUp(source, problem, found.likelihood.spectrum, found.likelihood.best_fit_cf)
+def _located(problem: Problem, seeds: Sequence[Seed], pool: Pool) -> FollowUp:
+    locator = Locator(problem, pool, seeds, np.random.default_rng(problem.seed))
+    recipe, likelihood, _ = locator.best_cluster()
+    source = {name: recipe.best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra_names, "lisa_time")}
+    return FollowUp(source, locator.problem, likelihood.spectrum, likelihood.best_fit_cf)
 
 
-def _posed(config: Config, observation: Observation, model: Model, values: Source) -> Problem:
-    """Return the problem for a best fit, whose window suits a rough time, whatever the posterior's will be."""
-    config = replace(config, prior=replace(config.prior, time_window=None))
-    return replace(build_problem(config, observation, model, dict(values)), full_sum=False)
+def _problem(config: Config, observation: Observation, model: Model, values: Source) -> Problem:
+    """Return the problem for a best fit. Its time window suits a rough time, and stays clear of other triggers."""
+    problem = build_problem(replace(config, prior=replace(config.prior, time_window=None)), observation, model, values)
+    return replace(problem, full_sum=False, movable=tuple(name for name in problem.movable if name != "lisa_time"))
 
 
-def _moved_to(values: Source, problem: Problem, seed: Seed) -> Source:
-    binary = problem.prior.binary(seed.intrinsic_d)
-    return {**values, **{name: getattr(binary, name) for name in BINARY_PARAMETERS}, "lisa_time": seed.lisa_time}
-
-
-def fit_from_afar(
-    config: Config, observation: Observation, model: Model, values: Source, f_min: float, pool: Pool
-) -> FollowUp:
-    """Return the best fit from masses and a `lisa_time` that match above `f_min`, or raise NoSignalError."""
-    # A light binary has thousands of cycles below its template's band, which must be taken in by steps.
-    while f_min > _LOUDEST_FREQUENCY:
-        problem, f_min = _posed(config, replace(observation, f_min=f_min), model, values), f_min / _STEP
-        with suppress(NoSignalError):
-            values = _moved_to(values, problem, approach(problem))
-    # The default prior lies about the start, and a template tells the total mass far better than the chirp mass.
-    for _ in range(_MAX_MOVES):
-        problem = _posed(config, observation, model, values)
-        seed = approach(problem)
-        if abs(np.log(problem.prior.binary(seed.intrinsic_d).chirp_mass / problem.start.binary.chirp_mass)) < _FAR:
-            break
-        values = _moved_to(values, problem, seed)
-    return _located(problem, seed, pool)
+def fit_from_afar(config: Config, observation: Observation, model: Model, values: Source, pool: Pool) -> FollowUp:
+    """Return the best fit near rough masses and a `lisa_time`, or raise NoSignalError."""
+    problem = _problem(config, observation, model, values)
+    return _located(problem, GlobalSearch(problem, pool).run(), pool)
 
 
 def refit(config: Config, observation: Observation, model: Model, source: Source, snr: float, pool: Pool) -> FollowUp:
     """Return the best fit near a `source` that was fitted to slightly different data, or with another model."""
-    problem = _posed(config, observation, model, source)
-    intrinsic_d = problem.prior.space.confined(problem.prior.point(problem.start.binary))
-    return _located(problem, Seed(intrinsic_d, problem.start.sky, source["lisa_time"], snr**2 / 2), pool)
+    problem = _problem(config, observation, model, source)
+    return _located(
+        problem, GlobalSearch(problem, pool).refined([Seed.of(problem.prior, problem.start, snr**2 / 2)]), pool
+    )
 
 
 def negated(source: Source) -> Source:

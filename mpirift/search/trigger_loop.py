@@ -191,7 +191,7 @@ class TriggerLoop:
         scope, values = self._scope, {name: getattr(template.binary, name) for name in BINARY_PARAMETERS}
         values |= scope.given | {"lisa_time": max(time, residual.start_time + 1)}
         try:
-            return fit_from_afar(scope.guide_config, residual, scope.guide, values, template.f_k[0], self._pool)
+            return fit_from_afar(scope.guide_config, residual, scope.guide, values, self._pool)
         except NoSignalError:
             return None
 

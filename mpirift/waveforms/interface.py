@@ -66,10 +66,10 @@ class Model(ABC):
         """The parameters that the model has beyond the masses and spins."""
         return own_names(self.parameters)
 
-    @property
-    def dominant_mode(self) -> "Model":
-        """The same model with its (2,2) mode alone."""
-        return replace(self, modes=self.modes[:1], unused_modes=self.modes[1:] + self.unused_modes)
+    def with_modes(self, modes: Iterable[Mode] = ()) -> "Model":
+        """Return the same model with its (2,2) mode and some of its others."""
+        chosen, known = tuple(dict.fromkeys(((2, 2), *modes))), self.modes + self.unused_modes
+        return replace(self, modes=chosen, unused_modes=tuple(mode for mode in known if mode not in chosen))
 
     def binary(self, source: Source) -> Binary:
         """Pick the intrinsic parameters out of `source`."""

@@ -114,8 +114,7 @@ def load_model(name: str, modes: tuple[Mode, ...] | None = None, folder: Path = 
         raise InputError(f"{model.name} has no mode {write_modes(unknown)}; it has {write_modes(model.modes)}")
     if modes and (2, 2) not in modes:
         raise InputError("the modes must include 22, which sets the origin of time and phase")
-    chosen = tuple(dict.fromkeys(((2, 2), *(modes or default))))
-    return replace(model, modes=chosen, unused_modes=tuple(mode for mode in model.modes if mode not in chosen))
+    return model.with_modes(modes or default)
 
 
 def guide_model(model: Model) -> Model:

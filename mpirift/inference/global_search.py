@@ -1,0 +1,176 @@
+"""The global search for the posterior's peaks, with a cheap model.
+
+It is one multi-start optimisation (`explore`), run on a sequence of ever sharper likelihoods, each of which starts from
+the peaks of the one before: first the F-statistic of the last cycles, and then ln L on a ladder of ever lower
+starting frequencies.
+"""
+
+import itertools
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from mpirift.constants import DAY
+from mpirift.errors import NoSignalError
+from mpirift.inference.binned_landscape import BinnedLandscape
+from mpirift.inference.problem import Problem
+from mpirift.inference.screen import filter_for, first_frequency, screen
+from mpirift.inference.seed import Seed
+from mpirift.inference.segments import segment_for
+from mpirift.likelihood.cumulative_snr import CumulativeSnr
+from mpirift.lisa.signal import barycentre_time
+from mpirift.numerics.arrays import Range
+from mpirift.parameters.binary import Binary
+from mpirift.runtime.pool import Pool
+from mpirift.sampling.multi_start import explore
+
+logger = logging.getLogger("mpirift")
+
+#: Noise reaches about 7 over a prior of the usual size. Below this SNR there is no signal to analyse.
+MIN_SNR = 9.0
+#: The ladder's rungs lie this factor apart in frequency, while more than this share of SNR^2 is left below them.
+_RUNG_RATIO, _RUNG_SHARE = 2.5, 0.1
+#: The share of SNR^2 that the last rung leaves out. It is what makes a long signal costly.
+_LAST_SHARE = 0.002
+#: A louder signal is sought this far (s) beyond a time window that may move, and beyond one that may not.
+_FAR, _NEAR = 2 * DAY, 8 * 3600.0
+
+
+@dataclass
+class SearchProgress:
+    """The seeds with which each finished stage ended, by its name, and the waveforms made. A checkpoint holds this."""
+
+    stages: dict[str, list[Seed]] = field(default_factory=dict)
+    n_waveforms: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class GlobalSearch:
+    """The search of one problem, on rank 0. It adds to `progress`, and repeats no stage that this holds."""
+
+    problem: Problem
+    pool: Pool
+    progress: SearchProgress = field(default_factory=SearchProgress)
+
+    def run(self) -> list[Seed]:
+        """Return the peaks that matter, highest first, or raise NoSignalError."""
+        problem, (earliest, latest) = self.problem, self.problem.prior.bounds["lisa_time"]
+        if "lisa_time" not in problem.movable:
+            return self._within_window()
+        times = 2 * earliest - latest, 2 * latest - earliest
+        seeds = self._screened("near the start", times)
+        if louder := self._louder_elsewhere(seeds, times, _FAR):
+            times = louder.lisa_time - (latest - earliest), louder.lisa_time + (latest - earliest)
+            seeds = self._screened("elsewhere", times)
+        seeds = self._refined("in any window", seeds, times)
+        if earliest <= seeds[0].lisa_time <= latest or not self._is_another_in_window(seeds[0]):
+            return seeds
+        return self._within_window()
+
+    def _within_window(self) -> list[Seed]:
+        times = self.problem.prior.bounds["lisa_time"]
+        seeds = self._screened("in the window", times)
+        if louder := self._louder_elsewhere(seeds, times, _NEAR):
+            raise NoSignalError(
+                f"the signal lies outside the time window, {times[0]:.0f} to {times[1]:.0f} s: it matches far "
+                f"better near lisa_time = {louder.lisa_time:.0f}"
+            )
+        return self._refined("in the window", seeds, times)
+
+    def refined(self, seeds: Sequence[Seed]) -> list[Seed]:
+        """Return the peaks that the last rung has near some `seeds`."""
+        return self._rung("again", self.problem.unbounded(), list(seeds), 0.0)
+
+    def _stage(self, name: str, work: Callable[[np.random.Generator], tuple[list[Seed], int]]) -> list[Seed]:
+        if name not in self.progress.stages:
+            self.progress.stages[name], cost = work(np.random.default_rng([self.problem.seed, *name.encode()]))
+            self.progress.n_waveforms += cost
+        return self.progress.stages[name]
+
+    def _screened(self, name: str, times: Range) -> list[Seed]:
+        return self._stage(f"screen {name}", partial(screen, self.problem.unbounded(times), self.pool, times))
+
+    def _louder_elsewhere(self, seeds: Sequence[Seed], times: Range, reach: float) -> Seed | None:
+        """Return where the start or the best seed matches far better, if that is outside `times` and within `reach`.
+
+        A heavy binary's template matches a part of a loud signal's inspiral, and may pass for a signal of its own.
+        """
+        problem, observation = self.problem.unbounded(), self.problem.observation
+        wider = (
+            max(times[0] - reach, observation.start_time),
+            max(min(times[1] + reach, observation.end_time), times[1]),
+        )
+        loudest, least = None, max(1.3 * seeds[0].ln_likelihood + 50 if seeds else 0.0, MIN_SNR**2 / 2)
+        for seed in (Seed.of(problem.prior, problem.start), *seeds[:1]):
+            made = filter_for(problem, seed.intrinsic_d, wider)
+            value = None if made is None else made[0].value(seed.intrinsic_d)
+            if value is not None and value["log_likelihood"] > least and not times[0] <= value["lisa_time"] <= times[1]:
+                least = value["log_likelihood"]
+                loudest = replace(seed, lisa_time=float(value["lisa_time"]), ln_likelihood=least)
+        return loudest
+
+    def _is_another_in_window(self, seed: Seed) -> bool:
+        """Return whether the time window still holds a merger once a signal outside it is subtracted."""
+        problem = self.problem.unbounded((seed.lisa_time - _NEAR, seed.lisa_time + _NEAR))
+        landscape = self._landscape(problem, [seed], 0.0)
+        peak = landscape.climb(seed.trial(landscape.shared.sky), -np.inf)[0]
+        assert peak is not None
+        source = landscape.shared.source(peak)
+        source["coalescence_time"] = barycentre_time(problem.observation.instrument, source)
+        residual = problem.observation.subtract(problem.guide.model, [source])
+        without = replace(self.problem, windowing=replace(problem.windowing, observation=residual))
+        others = replace(self, problem=without)._screened("of the residual", self.problem.prior.bounds["lisa_time"])
+        # What an imperfect model leaves of a loud merger lies at that merger's own time.
+        zone = merger_zone(problem.prior.binary(seed.intrinsic_d))
+        return bool(others) and others[0].snr > MIN_SNR + 1 and abs(others[0].lisa_time - seed.lisa_time) > zone
+
+    def _refined(self, name: str, seeds: list[Seed], times: Range) -> list[Seed]:
+        """Take the seeds down the ladder, together with the start."""
+        problem = self.problem.unbounded(times)
+        seeds = [
+            *seeds[:1],
+            Seed.of(problem.prior, problem.start, seeds[0].ln_likelihood if seeds else 0.0),
+            *seeds[1:],
+        ]
+        cumulative = CumulativeSnr.of(
+            problem.guide.required(seeds[0].intrinsic_d), problem.windowing, seeds[0].lisa_time
+        )
+        f_min = first_frequency(cumulative, problem.prior.binary(seeds[0].intrinsic_d).chirp_mass)
+        for number in itertools.count(1):
+            f_min /= _RUNG_RATIO
+            is_last = cumulative.share_below(f_min) < _RUNG_SHARE / _RUNG_RATIO**2
+            seeds = self._rung(f"{number} {name}", problem, seeds, 0.0 if is_last else f_min)
+            if is_last:
+                break
+        if not seeds[0].snr > MIN_SNR:
+            raise NoSignalError(
+                f"no signal found near the start: the best match has SNR {seeds[0].snr:.1f}, and {MIN_SNR:.0f} is needed"
+            )
+        return seeds
+
+    def _rung(self, name: str, problem: Problem, seeds: list[Seed], f_min: float) -> list[Seed]:
+        def work(rng: np.random.Generator) -> tuple[list[Seed], int]:
+            landscape = self._landscape(problem, seeds, f_min)
+            sky, widths = landscape.shared.sky, [seed for seed in seeds if seed.covariance_dd.any()] or seeds
+            trials = itertools.chain(
+                (seed.trial(sky) for seed in seeds), (seed.draw(sky, rng) for seed in itertools.cycle(widths))
+            )
+            peaks, cost = explore(landscape, self.pool, trials, rng)
+            return [Seed.at(landscape.space, peak) for peak in peaks], cost
+
+        if not (found := self._stage(f"rung {name}", work)):
+            raise NoSignalError("no signal found near the start: the likelihood has no peak there")
+        return found
+
+    def _landscape(self, problem: Problem, seeds: Sequence[Seed], f_min: float) -> BinnedLandscape:
+        """Return the likelihood above `f_min` or, if that is zero, of all but the last share."""
+        segment = segment_for(problem, seeds, f_min, _LAST_SHARE)
+        return BinnedLandscape.about(problem.guide, problem.windowing, segment.spectrum(problem.windowing), seeds[0])
+
+
+def merger_zone(binary: Binary) -> float:
+    """Return the time (s) within which two mergers are not told apart."""
+    return max(1800.0, 100 * binary.time_scale)

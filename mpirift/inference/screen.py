@@ -1,0 +1,153 @@
+"""The first stage of the global search: the peaks of the F-statistic, from quasi-random points all over the prior.
+
+The range of chirp mass is cut into bands. Each has a filter of its own, which holds only the last cycles of a long signal,
+where the peaks are broad. Bands are added until they reach a factor of three to either side of the best peak.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpirift.errors import NoSignalError, WaveformError
+from mpirift.inference.problem import Problem
+from mpirift.inference.seed import Seed
+from mpirift.likelihood.cumulative_snr import CumulativeSnr
+from mpirift.likelihood.f_statistic_filter import FStatisticFilter
+from mpirift.likelihood.matched_filter import MatchedFilter, short_spectrum
+from mpirift.numerics.arrays import Range, Real, blocks
+from mpirift.parameters.binary import frequency_of_cycles
+from mpirift.parameters.parameter_space import ParameterSpace
+from mpirift.parameters.prior import Prior
+from mpirift.runtime.pool import Pool
+from mpirift.sampling.multi_start import Trial, explore
+from mpirift.sampling.optimiser import Optimiser, Peak
+
+#: The width of a band in ln(chirp mass), and how many are screened to either side of the start and of the best peak.
+_BAND, _N_SIDE = 0.4, 3
+#: A filter holds at least this many cycles before the merger, and this share of SNR^2.
+_CYCLES, _LEAST_SHARE = 30, 0.5
+#: It leaves out modes that have less than this share of SNR^2, and as much at the ends of the signal.
+_FAINT = 0.01
+#: A band's points: this many, and as many more for each radian that its width changes the phase by, up to a limit.
+_POINTS, _POINTS_PER_RADIAN, _MAX_POINTS = 32, 10, 2000
+#: A point is worth a climb if its F is this share of the best point's.
+_WORTH_CLIMBING = 0.5
+#: The share of F by which the filter's simple response, and its band, can misjudge a peak.
+_SLACK = 0.02
+
+
+def first_frequency(cumulative: CumulativeSnr, chirp_mass: float) -> float:
+    """Return the frequency at which a filter begins."""
+    return max(min(cumulative.frequency(1 - _LEAST_SHARE), frequency_of_cycles(chirp_mass, _CYCLES)), cumulative.f[0])
+
+
+def filter_for(problem: Problem, intrinsic_d: Real, times: Range) -> tuple[FStatisticFilter, float] | None:
+    """Return a filter for signals like the one at a point, and its `dephasing`; None if the data hold no such signal."""
+    guide, observation, binary = problem.guide, problem.observation, problem.prior.binary(intrinsic_d)
+    try:
+        merger = float(np.clip(problem.start.lisa_time, *times))
+        cumulative = CumulativeSnr.of(guide.waveform(intrinsic_d), problem.windowing, merger)
+    except (NoSignalError, WaveformError):
+        return None
+    f_low = first_frequency(cumulative, binary.chirp_mass)
+    # Lighter binaries of the band reach higher, unless the data end before any of them does.
+    f_high = cumulative.frequency(1 - _FAINT) * (2.0 if problem.windowing.missed_merger is None else 1.1)
+    duration = -1.5 * cumulative.time(cumulative.share_below(f_low) + _FAINT) + 200 * binary.time_scale + 3 / f_low
+    span, ringing = (times[0] - duration, times[1]), 100 * binary.time_scale + 3 / f_low + 1200
+    spectrum = short_spectrum(observation, (span[0] - ringing, span[1] + ringing), (f_low, f_high), times[0])
+    if spectrum is None or not spectrum.weight_cf[:2].any():
+        return None
+    is_heard_m = cumulative.share_mf[:, cumulative.f >= f_low].sum(axis=1) > _FAINT
+    templates = replace(guide, model=guide.model.with_modes(itertools.compress(guide.model.modes, is_heard_m)))
+    matched_filter = MatchedFilter.of(spectrum, observation.instrument)
+    return FStatisticFilter(templates, matched_filter, times, 2 * np.pi * f_low * duration), cumulative.dephasing(f_low)
+
+
+@dataclass(frozen=True, eq=False)
+class _Bands:
+    """A landscape that climbs each trial with the filter of its own band."""
+
+    prior: Prior
+    filters: dict[int, FStatisticFilter]
+
+    @property
+    def space(self) -> ParameterSpace:
+        return self.prior.space
+
+    def images(self, point_d: Real) -> Real:
+        return np.zeros((0, point_d.size))
+
+    def _nearest(self, point_d: Real) -> FStatisticFilter:
+        return self.filters[min(self.filters, key=lambda band: abs(band - _band_of(self.prior, point_d)))]
+
+    def climb(self, trial: Trial, floor: float) -> tuple[Peak | None, int]:
+        point_d, peak, used = trial.point_sd[0], None, list[FStatisticFilter]()
+        while (objective := self._nearest(point_d)) not in used:
+            used.append(objective)
+            peak = Optimiser(objective, objective.templates.modelled_d).climb(point_d, 0.5, 20, floor)
+            point_d = point_d if peak is None else peak.point_d
+        return peak, sum(objective.take_count() for objective in used)
+
+    def values(self, task: tuple[int, Real]) -> list[np.void | None]:
+        objective = self.filters[task[0]]
+        values = [objective.value(point_d) for point_d in task[1]]
+        objective.take_count()
+        return values
+
+
+def _band_of(prior: Prior, intrinsic_d: Real) -> int:
+    return math.floor(math.log(prior.binary(intrinsic_d).chirp_mass) / _BAND)
+
+
+def _band_bounds(problem: Problem, band: int, guess_d: Real) -> Real | None:
+    """Return the bounds of a band's points, or None if the prior has none. A guide's unknown parameters keep a guess."""
+    prior, (low, high) = problem.prior, np.exp(_BAND * np.array([band, band + 1]))
+    if not (prior.bounds["chirp_mass"][0] < high and low <= prior.bounds["chirp_mass"][1]):
+        return None
+    bounds_bd = np.where(prior.space.mask("ln_chirp_mass"), np.log([[low], [high]]), prior.space.bounds_bd)
+    return np.where(problem.guide.modelled_d, np.clip(bounds_bd, *prior.space.bounds_bd), guess_d)
+
+
+def _quasi_random(n_points: int, n_dimensions: int, rng: np.random.Generator) -> Real:
+    """Return points spread evenly over the unit cube: a randomly shifted additive recurrence."""
+    root = 2.0
+    for _ in range(30):  # x^(d + 1) = x + 1, whose root is the golden ratio in one dimension
+        root = (1 + root) ** (1 / (n_dimensions + 1))
+    return (rng.random(n_dimensions) + np.outer(np.arange(n_points), root ** -np.arange(1.0, n_dimensions + 1))) % 1
+
+
+def screen(problem: Problem, pool: Pool, times: Range, rng: np.random.Generator) -> tuple[list[Seed], int]:
+    """Return the peaks of F for mergers within `times`, highest first, and the number of waveforms that they took."""
+    prior, best = problem.prior, Seed.of(problem.prior, problem.start)
+    filters, seen, seeds, n_waveforms = dict[int, FStatisticFilter](), set[int](), [best], 0
+    while bands := sorted({_band_of(prior, best.intrinsic_d) + i for i in range(-_N_SIDE, _N_SIDE + 1)} - seen):
+        seen.update(bands)
+        tasks = []
+        for band in bands:
+            bounds_bd = _band_bounds(problem, band, best.intrinsic_d)
+            if bounds_bd is not None and (made := filter_for(problem, bounds_bd.mean(axis=0), times)):
+                filters[band], n_points = made[0], min(int(_POINTS + _POINTS_PER_RADIAN * _BAND * made[1]), _MAX_POINTS)
+                point_nd = bounds_bd[0] + np.ptp(bounds_bd, axis=0) * _quasi_random(n_points, len(prior.space), rng)
+                tasks += [(band, point_nd[part]) for part in blocks(n_points if len(prior.space) else 1, size=16)]
+        if not filters:
+            return [], 0
+        landscape = _Bands(prior, dict(filters))
+        values = itertools.chain(*pool.gather(_Bands.values, landscape, tasks))
+        points = itertools.chain(*(point_nd for _, point_nd in tasks))
+        trials = [
+            Trial(point_d[None], value) for point_d, value in zip(points, values, strict=True) if value is not None
+        ]
+        trials.sort(key=lambda trial: -trial.nearby["log_likelihood"])
+        least = _WORTH_CLIMBING * max([best.ln_likelihood, *(trial.nearby["log_likelihood"] for trial in trials[:1])])
+        worthy = [trial for trial in trials if trial.nearby["log_likelihood"] > least]
+        n_waveforms += sum(len(point_nd) for _, point_nd in tasks)
+        if worthy or not best.ln_likelihood:
+            known = [Trial(seed.intrinsic_d[None], seed.nearby) for seed in seeds[:3]]
+            peaks, cost = explore(landscape, pool, iter(known + worthy), rng, _SLACK)
+            if not peaks:
+                return [], n_waveforms + cost
+            seeds, n_waveforms = [Seed.at(prior.space, peak) for peak in peaks], n_waveforms + cost
+            best = seeds[0]
+    return seeds, n_waveforms

@@ -1,0 +1,66 @@
+"""A peak in a form that any stage of the search can start from, and that a checkpoint can hold."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpirift.inference.problem import Start
+from mpirift.likelihood.sky_coordinates import SkyCoordinates
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.parameter import SKY_PARAMETERS
+from mpirift.parameters.parameter_space import ParameterSpace
+from mpirift.parameters.prior import Prior
+from mpirift.sampling.multi_start import Trial, tempered_draw
+from mpirift.sampling.optimiser import Peak
+
+#: Trials about a seed are drawn at this temperature, since the next stage's peak lies elsewhere within its width.
+_TEMPERATURE = 4.0
+#: Sky positions that are tried for a seed that has none.
+_N_SKIES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Seed:
+    """Intrinsic coordinates and their covariance, the time and ln L, and an ecliptic position if one is known."""
+
+    intrinsic_d: Real
+    covariance_dd: Real
+    lisa_time: float
+    ln_likelihood: float
+    sky: Sequence[float] | None = None
+
+    @classmethod
+    def at(cls, space: ParameterSpace, peak: Peak) -> "Seed":
+        """Describe a peak."""
+        slow_d, value = space.slow_d, peak.value
+        sky = [float(value[name]) for name in SKY_PARAMETERS if name in (value.dtype.names or ())]
+        covariance_dd = peak.covariance_dd[np.ix_(slow_d, slow_d)]
+        return cls(peak.point_d[slow_d], covariance_dd, float(value["lisa_time"]), peak.ln_likelihood, sky or None)
+
+    @classmethod
+    def of(cls, prior: Prior, start: Start, ln_likelihood: float = 0.0) -> "Seed":
+        """Describe a start, whose uncertainty is not known."""
+        intrinsic_d = prior.space.confined(prior.point(start.binary))
+        return cls(intrinsic_d, np.zeros((intrinsic_d.size,) * 2), start.lisa_time, ln_likelihood, start.sky)
+
+    @property
+    def snr(self) -> float:
+        """The root of 2 ln L."""
+        return math.sqrt(2 * max(self.ln_likelihood, 0.0))
+
+    @property
+    def nearby(self) -> np.void:
+        """The record that a `Trial` needs."""
+        return np.array((self.ln_likelihood, self.lisa_time), [("log_likelihood", float), ("lisa_time", float)])[()]
+
+    def trial(self, sky: SkyCoordinates) -> Trial:
+        """Return the trial at this seed."""
+        sky_sd = sky.spread(_N_SKIES) if self.sky is None else sky.from_ecliptic(self.sky)[None]
+        return Trial((sky.prior.space + sky.space).joined(self.intrinsic_d, sky_sd), self.nearby)
+
+    def draw(self, sky: SkyCoordinates, rng: np.random.Generator) -> Trial:
+        """Return a trial near this seed, anywhere on the sky."""
+        intrinsic_d = tempered_draw(sky.prior.space, self.intrinsic_d, _TEMPERATURE * self.covariance_dd, rng)
+        return replace(self, intrinsic_d=intrinsic_d, sky=None).trial(sky)

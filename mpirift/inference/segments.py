@@ -1,0 +1,39 @@
+"""Choose the segment that holds the signal of every seed that matters."""
+
+from collections.abc import Sequence
+
+from mpirift.inference.default_bounds import default_window
+from mpirift.inference.problem import Problem
+from mpirift.inference.seed import Seed
+from mpirift.likelihood.cumulative_snr import CumulativeSnr
+from mpirift.likelihood.segment import Segment, negligible_share
+
+#: Below this SNR a posterior can reach much lower masses than its peaks, by this much in ln(chirp mass).
+_FAINT_SNR, _FAINT_REACH = 60.0, 0.5
+
+
+def segment_for(problem: Problem, seeds: Sequence[Seed], f_min: float = 0.0, share: float | None = None) -> Segment:
+    """Return the segment of the posterior or, for a search, one that leaves out `share` of SNR^2 and all below `f_min`.
+
+    The first seed is the best. The posterior's segment depends on the start as little as it can, so that evidences do not.
+    """
+    windowing, prior, best = problem.windowing, problem.prior, seeds[0]
+    binary, seeds = prior.binary(best.intrinsic_d), [seed for seed in seeds if seed.covariance_dd.any()] or seeds
+    lightest_d = min((seed.intrinsic_d for seed in seeds), key=lambda point_d: prior.binary(point_d).time_scale)
+    if best.snr < _FAINT_SNR and share is None:
+        lightest_d = prior.space.confined(lightest_d - _FAINT_REACH * prior.space.mask("ln_chirp_mass"))
+    cumulative, lightest = (
+        CumulativeSnr.of(problem.guide.required(point_d), windowing, best.lisa_time)
+        for point_d in (best.intrinsic_d, lightest_d)
+    )
+    times = prior.bounds["lisa_time"]
+    if "lisa_time" in problem.movable:
+        half_window = default_window(binary) / 2
+        times = min(seed.lisa_time for seed in seeds) - half_window, max(seed.lisa_time for seed in seeds) + half_window
+    if share is not None:
+        f_min = max(f_min, min(cumulative.frequency(share), lightest.frequency(share)) * 0.8)
+        share = max(share, lightest.share_below(f_min)) / 2
+        return Segment.holding(lightest, share, windowing, times, best.lisa_time, binary.time_scale, f_min)
+    share = negligible_share(best.ln_likelihood)
+    segment = Segment.holding(lightest, share, windowing, times, best.lisa_time, binary.time_scale)
+    return segment.resolving(cumulative, best.ln_likelihood).rounded().padded(cumulative, share, windowing, binary)

@@ -1,0 +1,83 @@
+"""The density from which a grid is drawn: a proposal for each cluster of peaks (axis k), each with its own map.
+
+Axis s runs over the fast draws that share one point's slow coordinates.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.parameter_space import ParameterSpace
+from mpirift.sampling.proposal import Proposal
+from mpirift.sampling.weights import normalised
+
+#: The share of the draws that is split evenly among the clusters, so that a light one's weight is measured well.
+_EVEN_SHARE = 0.15
+#: A cluster with fewer points than this keeps its proposal.
+_FEWEST_POINTS = 30
+
+
+class Draws(NamedTuple):
+    """Points inside the bounds. Summing a function over them, times exp(-ln_density_ns), estimates its integral."""
+
+    point_nsd: Real
+    ln_density_ns: Real
+
+
+@dataclass(frozen=True, eq=False)
+class ClusteredProposal:
+    """The clusters' proposals, and their shares of the posterior as far as those are known."""
+
+    parts: list[Proposal]
+    weight_k: Real
+
+    @property
+    def _share_k(self) -> Real:
+        return (1 - _EVEN_SHARE) * self.weight_k + _EVEN_SHARE / self.weight_k.size
+
+    def draw(self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator) -> Draws:
+        """Draw a grid. Candidates outside the bounds cost nothing, and count as points of no weight."""
+        batches, n_inside, n_tried = [], 0, 0
+        while n_inside < n_points:
+            n_wanted = n_points - n_inside
+            n_new = min(int(1.05 * n_wanted * (n_tried + 1) / (n_inside + 1)) + 16, 4 * n_points, 32768)
+            cluster_n = rng.choice(len(self.parts), n_new, p=self._share_k)
+            point_nsd, valid_ns = np.empty((n_new, n_fast, len(space))), np.empty((n_new, n_fast), bool)
+            for k in np.unique(cluster_n):
+                own_n = cluster_n == k
+                point_nsd[own_n], valid_ns[own_n] = self.parts[k].candidates(space, own_n.sum(), n_fast, puff, rng)
+            inside = np.flatnonzero(valid_ns[:, 0])[:n_wanted]
+            batches.append((point_nsd[inside], valid_ns[inside], cluster_n[inside]))
+            n_inside += inside.size
+            n_tried += inside[-1] + 1 if inside.size == n_wanted else n_new
+            if n_tried > 1e4 * (n_inside + 100):
+                raise RuntimeError("the proposal has left the prior")
+        point_nsd, valid_ns, cluster_n = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
+        ln_joint_kns, ln_slow_kns = self._ln_densities(space, point_nsd, puff)
+        # The slow coordinates could have been drawn for any of the point's fast draws, so those densities add up.
+        ln_slow_ns = ln_slow_kns[cluster_n, np.arange(n_points)]
+        ln_any_n = np.logaddexp.reduce(np.where(valid_ns, ln_slow_ns, -np.inf), axis=1)
+        ln_density_ns = np.logaddexp.reduce(ln_joint_kns) + ln_any_n[:, None] - ln_slow_ns + np.log(n_tried)
+        return Draws(space.confined(point_nsd), np.where(valid_ns, ln_density_ns, np.inf))
+
+    def _ln_densities(self, space: ParameterSpace, point_nsd: Real, puff: float) -> tuple[Real, Real]:
+        """Return ln of each cluster's part of the density, and of its density in the slow coordinates given the fast."""
+        ln_fast_kns, ln_slow_kns = np.array(
+            [part.ln_densities(space, point_nsd, puff) for part in self.parts]
+        ).swapaxes(0, 1)
+        return np.log(self._share_k)[:, None, None] + ln_fast_kns + ln_slow_kns, ln_slow_kns
+
+    def refitted(
+        self, space: ParameterSpace, point_nsd: Real, ln_weight_ns: Real, rng: np.random.Generator
+    ) -> "ClusteredProposal":
+        """Fit each cluster's proposal to the weighted points that it explains best."""
+        cluster_n = np.zeros(len(point_nsd), int)
+        if len(self.parts) > 1:
+            cluster_n = np.logaddexp.reduce(self._ln_densities(space, point_nsd, 0.1)[0], axis=2).argmax(axis=0)
+        ln_weight_n, parts = np.logaddexp.reduce(ln_weight_ns, axis=1), list(self.parts)
+        for k, part in enumerate(self.parts):
+            if (own_n := (cluster_n == k) & np.isfinite(ln_weight_n)).sum() >= _FEWEST_POINTS:
+                parts[k] = part.refitted(space, point_nsd[own_n], ln_weight_ns[own_n], rng)
+        return ClusteredProposal(parts, np.bincount(cluster_n, normalised(ln_weight_n), len(parts)))

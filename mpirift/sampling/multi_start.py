@@ -1,0 +1,137 @@
+"""Find the peaks of a likelihood in any parameter space, by climbing from many places until nothing new appears.
+
+Each round climbs from two kinds of trial. Fresh ones come from the caller, and are taken for as long as they keep ending
+in different places. The others come from each new high peak: its images under the likelihood's symmetries, and draws
+from its Gaussian at high temperatures (basin hopping). So a likelihood with one peak costs two rounds, and a rugged one
+costs more.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.parameter_space import ParameterSpace
+from mpirift.runtime.pool import Pool
+from mpirift.sampling.optimiser import Peak
+
+#: A peak this far below the best in ln L holds no weight, however wide it is.
+NEGLIGIBLE = 25.0
+#: Peaks within this of the best are explored further, and this many of them in one round.
+_PROMISING, _EXPLORED_AT_ONCE = 12.0, 3
+#: Fresh trials come in batches, until there have been this many for each place in which they ended.
+_BATCH, _TRIALS_PER_PLACE = 6, 3
+#: The temperatures of the hops from a peak.
+_TEMPERATURES = (1.0, 1.0, 10.0, 10.0, 100.0, 100.0, 1000.0, 1000.0)
+#: Random values of the fast coordinates among which each hop chooses.
+_N_FAST = 16
+_MAX_ROUNDS = 8
+
+
+class Trial(NamedTuple):
+    """Points that share their slow coordinates, of which the best is to be climbed from."""
+
+    point_sd: Real
+    #: The likelihood's value nearby. It may tell the landscape where to look in parameters that it maximises over.
+    nearby: np.void
+
+
+class Landscape(Protocol):
+    """A likelihood that can be climbed from anywhere in its space. It is sent to every rank."""
+
+    @property
+    def space(self) -> ParameterSpace:
+        """Its coordinates."""
+
+    def climb(self, trial: Trial, floor: float) -> tuple[Peak | None, int]:
+        """Return the peak, if any, and the cost. A climb that is sure to end below `floor` may stop early."""
+
+    def images(self, point_d: Real) -> Real:
+        """Return the other points that approximate symmetries give nearly the same likelihood."""
+
+
+def distinct(space: ParameterSpace, peaks: Iterable[Peak | None], depth: float = NEGLIGIBLE) -> list[Peak]:
+    """Return the peaks within `depth` of the best, each once, highest first."""
+    found = sorted(filter(None, peaks), key=lambda peak: -peak.ln_likelihood)
+    kept = found[:1]
+    for peak in found[1:]:
+        if peak.top > found[0].ln_likelihood - depth and not any(other.holds(peak.centre_d, space) for other in kept):
+            kept.append(peak)
+    return kept
+
+
+def same_place(space: ParameterSpace, peak: Peak, other: Peak) -> bool:
+    """Return whether the `other` peak lies within two standard deviations of `peak` in every slow coordinate."""
+    return peak.holds(np.where(space.slow_d, other.centre_d, peak.centre_d), space, 2.0)
+
+
+def climb_all(landscape: Landscape, pool: Pool, trials: Sequence[Trial], floor: float = -np.inf) -> tuple[list, int]:
+    """Return the peak or None for each trial, and their total cost."""
+    results = pool.gather(_climb, landscape, [(trial, floor) for trial in trials])
+    return [peak for peak, _ in results], sum(cost for _, cost in results)
+
+
+def _climb(landscape: Landscape, task: tuple[Trial, float]) -> tuple[Peak | None, int]:
+    return landscape.climb(*task)
+
+
+def explore(
+    landscape: Landscape, pool: Pool, fresh: Iterator[Trial], rng: np.random.Generator, slack: float = 0.0
+) -> tuple[list[Peak], int]:
+    """Return the peaks that matter, highest first, and the cost of finding them.
+
+    If the landscape only approximates another, peaks are also kept that fall short by the share `slack` of ln L.
+    """
+    space, peaks, total_cost = landscape.space, list[Peak](), 0
+    places, explored, offspring, n_fresh = list[Peak](), list[Peak](), list[Trial](), 0
+    for _ in range(_MAX_ROUNDS):
+        batch = list(itertools.islice(fresh, _BATCH if n_fresh < _TRIALS_PER_PLACE * max(len(places), 1) else 0))
+        if not (trials := batch + offspring):
+            break
+        floor = (1 - slack) * peaks[0].ln_likelihood - NEGLIGIBLE if peaks else -np.inf
+        found, cost = climb_all(landscape, pool, trials, floor)
+        n_fresh, total_cost = n_fresh + len(batch), total_cost + cost
+        for peak in filter(None, found[: len(batch)]):
+            if not any(same_place(space, place, peak) for place in places):
+                places.append(peak)
+        highest = max((peak.ln_likelihood for peak in filter(None, found + peaks)), default=0.0)
+        peaks, offspring, n_explored = distinct(space, found + peaks, NEGLIGIBLE + slack * highest), [], len(explored)
+        for peak in peaks:
+            is_new = not any(peak.top < other.top + 1 and same_place(space, other, peak) for other in explored)
+            if is_new and peak.top > highest - _PROMISING and len(explored) < n_explored + _EXPLORED_AT_ONCE:
+                explored.append(peak)
+                offspring += _offspring(landscape, peak, rng)
+    return peaks, total_cost
+
+
+def _offspring(landscape: Landscape, peak: Peak, rng: np.random.Generator) -> list[Trial]:
+    space = landscape.space
+    trials = [Trial(image_d[None], peak.value) for image_d in landscape.images(peak.point_d)]
+    for temperature in _TEMPERATURES:
+        hop_d = tempered_draw(space, peak.point_d, temperature * peak.covariance_dd, rng)
+        point_sd = np.where(space.fast_d, rng.uniform(*space.bounds_bd, (_N_FAST, len(space))), hop_d)
+        # A cold hop stays on this peak's slow coordinates, and serves to look for others in the fast ones.
+        if temperature > 1:
+            point_sd[0, space.fast_d] = peak.point_d[space.fast_d]
+        trials.append(Trial(point_sd, peak.value))
+    return trials
+
+
+def tempered_draw(space: ParameterSpace, point_d: Real, covariance_dd: Real, rng: np.random.Generator) -> Real:
+    """Return a draw from a Gaussian about a point, within the bounds.
+
+    It is shortened along its own direction, so that it stays on a thin ridge: no coordinate moves by more than
+    twice its scale, and one that would cross a bound makes the whole step turn back if that leaves more room.
+    """
+    variance_d, axes_dd = np.linalg.eigh(covariance_dd)
+    step_d = axes_dd @ (np.sqrt(abs(variance_d)) * rng.standard_normal(point_d.size)) * (np.diag(covariance_dd) > 0)
+    room_bd = np.clip(space.walls_bd - point_d, -2 * space.scale_d, 2 * space.scale_d)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # The largest multiple of the step, forwards and backwards, that stays within the room.
+        forwards, backwards = (
+            np.fmin.reduce(np.fmax.reduce(room_bd / (sign * step_d)), initial=1.0) for sign in (1, -1)
+        )
+    length = forwards if forwards >= backwards else -backwards
+    return space.confined(point_d + (length if abs(length) > 0.1 else 0.1) * step_d)
