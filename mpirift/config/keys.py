@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from mpirift.config.values import as_text
+from mpirift.config.values import as_setting
 from mpirift.parameters.parameter import PARAMETERS, Parameter
 from mpirift.spelling import suggestion
 
@@ -34,7 +34,7 @@ def key(
     parse: Callable[..., Any],
     default: Any = None,
     *,
-    write: Callable[[Any], str] = as_text,
+    write: Callable[[Any], str] = as_setting,
     identity: bool = True,
     in_folder: bool = False,
 ) -> Any:
@@ -102,7 +102,7 @@ def section_texts(section: Any, identity: bool = False) -> Iterator[tuple[str, s
         value = getattr(section, item.name)
         if known := item.metadata.get("known"):
             names = [*(name for name in known if name in value), *sorted(value.keys() - known)]
-            yield from ((name, as_text(value[name])) for name in names)
+            yield from ((name, as_setting(value[name])) for name in names)
         elif (spec := item.metadata.get("key")) and (spec.identity or not identity):
             if value is None or value == ():
                 yield item.name, None

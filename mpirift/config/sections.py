@@ -73,7 +73,7 @@ def _gap(text: str) -> Range:
 
 
 def _write_gaps(gaps: tuple[Range, ...]) -> str:
-    return ", ".join(f"{values.as_text(first)} to {values.as_text(last)}" for first, last in gaps)
+    return ", ".join(f"{values.as_setting(first)} to {values.as_setting(last)}" for first, last in gaps)
 
 
 def _step(text: str) -> float:

@@ -133,10 +133,10 @@ def output_path(text: str) -> Path:
     return Path(text).expanduser().absolute()
 
 
-def as_text(value: object) -> str:
+def as_setting(value: object) -> str:
     """Return the text that parses back to `value`."""
     if isinstance(value, tuple):
-        return ", ".join(map(as_text, value))
+        return ", ".join(map(as_setting, value))
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
