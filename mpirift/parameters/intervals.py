@@ -68,11 +68,16 @@ def unwrapped(columns: Mapping[str, Any], posterior: Mapping[str, Real], prior: 
 
 
 def _branch_cut(parameter: Parameter, sample_n: Real) -> float:
-    """Return the middle of the longest empty arc, or the usual cut if that lies in one nearly as long."""
+    """Return the middle of the longest empty arc. Keep the usual cut if no arc is empty, or its own nearly as long."""
     low, high = parameter.limits
     start_n = np.sort(parameter.wrapped(sample_n))
-    end_n = np.append(start_n, start_n + high - low)[int(_EMPTY * start_n.size) + 1 :][: start_n.size]
+    n_spacings, ln_size = int(_EMPTY * start_n.size) + 1, np.log(start_n.size)
+    end_n = np.append(start_n, start_n + high - low)[n_spacings:][: start_n.size]
     length_n = end_n - start_n
+    # Uniform samples leave arcs of up to this many mean spacings by chance (a tail bound of the gamma distribution).
+    by_chance = n_spacings + 2 * np.sqrt(n_spacings * ln_size) + 2 * ln_size
+    if length_n.max() < (high - low) * min(by_chance / start_n.size, 0.5):
+        return low
     # An arc may reach a little way into the modes on either side, so the usual cut must lie well inside it.
     holds_usual_n = abs((start_n + end_n) / 2 - high) < 0.4 * length_n
     if (holds_usual_n & (length_n > 0.6 * length_n.max())).any():
