@@ -38,6 +38,10 @@ _Function = TypeVar("_Function", bound=Callable)
 _MARK = "mpirift_model"
 #: Keys of the settings that are no parameters, and stand beside them. A test compares them with the sections.
 _OTHER_KEYS = {"model", "modes", "catalogue", "row", "run", "time_window", "fixed", *SHAPES}
+#: The usual names of spins in the orbital plane: spin_1x, S2y, chi_p, tilt_1, phi_12 and the like.
+_IN_PLANE_SPIN = re.compile(
+    r"(spin|chi|s)_?[12]?_?(x|y|perp|in_plane)_?[12]?|chi_?[12]?_?p|(cos_)?tilt_?[12]|phi_?(12|jl)", re.IGNORECASE
+)
 
 
 def frequency_domain(
@@ -103,6 +107,11 @@ def _declared(
 
     extra, steps, periodic = extra or {}, steps or {}, (periodic,) if isinstance(periodic, str) else tuple(periodic)
     for name in extra:
+        if _IN_PLANE_SPIN.fullmatch(name):
+            raise ValueError(
+                f"{name!r} is a spin in the orbital plane, and precession is not supported: the modes of negative m "
+                "are made by mirroring those of positive m, which holds only for aligned spins"
+            )
         if name in PARAMETERS or name in _OTHER_KEYS or not re.fullmatch(r"[a-zA-Z]\w*", name, re.ASCII):
             raise ValueError(f"{name!r} cannot name an extra parameter: it must be a new name of letters, digits and _")
     if not set(periodic) <= set(extra):
