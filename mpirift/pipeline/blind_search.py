@@ -40,20 +40,20 @@ class BlindSearch:
 
     def __init__(self, config: Config, pool: Pool) -> None:
         began = time.perf_counter()
-        self._config, self._pool, self._findings = config, pool, SearchState()
+        self._config, self._pool, self._state = config, pool, SearchState()
         self._model: Model = choose_model(config)
         self._observation: Observation = load_observation(config, self._model)
-        self._scope = SearchSpace.of(config, self._observation, self._model)
+        self._space = SearchSpace.of(config, self._observation, self._model)
         self._data_seconds = time.perf_counter() - began
 
     def run(self) -> bool:
         """Run or resume the search and its analyses, and return whether they have converged."""
-        return self._all() if self._scope.settings.sources == "all" else self._loudest()
+        return self._all() if self._space.settings.sources == "all" else self._loudest()
 
     def estimate(self, n_ranks: int) -> str:
         """Build the bank, time it on one block, and scale up."""
-        n_templates, seconds = TriggerLoop(self._scope, self._observation, self._pool, SearchState()).cost()
-        first, last = self._scope.times
+        n_templates, seconds = TriggerLoop(self._space, self._observation, self._pool, SearchState()).cost()
+        first, last = self._space.times
         return (
             f"Model: {self._model.identity}\n"
             f"Search: {n_templates} templates, for mergers from {first:.10g} to {last:.10g} s\n"
@@ -62,36 +62,36 @@ class BlindSearch:
         )
 
     @contextmanager
-    def _sifted(self, path: Path) -> Iterator[RunFolder]:
+    def _vetted(self, path: Path) -> Iterator[RunFolder]:
         """Find the mergers, unless the folder at `path` has them, and yield that folder."""
         config = self._config
         with open_folder(config, run_identity(config, self._observation.digest, self._model), path) as folder:
-            findings = self._findings = read_search(folder.saved)
-            if self._scope.settings.sources == "all":  # By this file a report knows the folder, even while it searches.
+            state = self._state = read_search(folder.saved)
+            if self._space.settings.sources == "all":  # By this file a report knows the folder, even while it searches.
                 write_settings(folder, config)
-            if not findings.sifted:
+            if not state.sifted:
                 TriggerLoop(
-                    self._scope,
+                    self._space,
                     self._observation,
                     self._pool,
-                    findings,
-                    lambda: folder.checkpoint(partial(search_tree, findings)),
+                    state,
+                    lambda: folder.checkpoint(partial(search_tree, state)),
                 ).run()
                 with folder.write("candidates.csv") as table:
-                    findings.write_table(table)
+                    state.write_table(table)
                 self._mergers(folder)
-                folder.checkpoint(partial(search_tree, findings), True)
+                folder.checkpoint(partial(search_tree, state), True)
             self._cut_glitches()
             yield folder
 
     def _mergers(self, folder: RunFolder) -> list[Candidate]:
         """Return the mergers within the range that is searched, or raise NoSignalError."""
-        if not (mergers := mergers_within(self._findings, self._scope.wanted_times)):
-            first, last = self._scope.times
-            others = [item for item in self._findings.candidates if item.snr >= self._scope.settings.min_snr]
+        if not (mergers := mergers_within(self._state, self._space.wanted_times)):
+            first, last = self._space.times
+            others = [item for item in self._state.candidates if item.snr >= self._space.settings.min_snr]
             raise NoSignalError(
                 f"{self._config.path}: no signal found: no merger from {first:.10g} to {last:.10g} s reaches SNR "
-                f"{self._scope.settings.min_snr:g}"
+                f"{self._space.settings.min_snr:g}"
                 + (
                     f". {folder.path / 'candidates.csv'} lists {len(others)} "
                     "that were rejected, merge where there are no data, or lie outside that range"
@@ -104,13 +104,13 @@ class BlindSearch:
     def _cut_glitches(self) -> None:
         """Make the glitches gaps of the configuration, so that each folder's config.ini describes the data analysed."""
         if glitches := [
-            (float(np.floor(item.t_first)), float(np.ceil(item.t_last))) for item in self._findings.having(GLITCH)
+            (float(np.floor(item.t_first)), float(np.ceil(item.t_last))) for item in self._state.having(GLITCH)
         ]:
             data = self._config.data
             self._config = replace(self._config, data=replace(data, gaps=tuple(sorted((*data.gaps, *glitches)))))
             logger.info("Cutting out %d %s", len(glitches), "glitch" if len(glitches) == 1 else "glitches")
             self._observation = load_observation(self._config, self._model)
-        if poor := self._findings.having(POOR_FIT):
+        if poor := self._state.having(POOR_FIT):
             logger.warning(
                 "Warning: neither a merger nor a glitch explains %d of the candidates, the loudest at %.0f s with SNR "
                 "%.0f. They stay in the data",
@@ -120,7 +120,7 @@ class BlindSearch:
             )
 
     def _solve(self, config: Config, merger: Candidate, observation: Observation) -> bool:
-        config = replace(config, start=self._scope.start_section(merger.source, self._model))
+        config = replace(config, start=self._space.start_section(merger.source, self._model))
         problem = build_problem(config, observation, self._model, start_values(config, observation, self._model))
         return solve(config, problem, self._pool, self._data_seconds)["converged"]
 
@@ -133,9 +133,9 @@ class BlindSearch:
                 f"{output} holds a run with other settings, which began with no search "
                 "for the loudest merger. Nothing was changed; choose another output",
             )
-        with self._sifted(output / "search") as folder:
+        with self._vetted(output / "search") as folder:
             mergers = self._mergers(folder)
-            if n_others := len(mergers) - 1 + len(self._findings.having(UNEXAMINED)):
+            if n_others := len(mergers) - 1 + len(self._state.having(UNEXAMINED)):
                 logger.info(
                     "Analysing only the loudest merger; %s lists %d more %s. [search] sources = all fits them all",
                     folder.path / "candidates.csv",
@@ -147,21 +147,21 @@ class BlindSearch:
         )
 
     def _all(self) -> bool:
-        with self._sifted(self._config.run.output) as folder:
-            config, model, findings = self._config, self._model, self._findings
+        with self._vetted(self._config.run.output) as folder:
+            config, model, state = self._config, self._model, self._state
             subtraction.settle(
                 config,
-                self._scope,
+                self._space,
                 self._observation,
                 model,
                 self._pool,
-                findings,
-                lambda: folder.checkpoint(partial(search_tree, findings)),
+                state,
+                lambda: folder.checkpoint(partial(search_tree, state)),
             )
-            folder.checkpoint(partial(search_tree, findings), True)
+            folder.checkpoint(partial(search_tree, state), True)
             with folder.write("candidates.csv") as path:
-                findings.write_table(path)
-            mergers, fits = self._mergers(folder), [item.source for item in mergers_within(findings, (-np.inf, np.inf))]
+                state.write_table(path)
+            mergers, fits = self._mergers(folder), [item.source for item in mergers_within(state, (-np.inf, np.inf))]
             with folder.write(catalogue.BEST_FITS) as path:
                 write_rows(path, fits)
             residual = self._observation.subtract(model, fits)
@@ -196,7 +196,7 @@ class BlindSearch:
             ),
         )
         faults = [f"{row['folder']} has not converged" for row in rows if not row["converged"]]
-        if not self._findings.settled:
+        if not self._state.settled:
             faults.append(f"the fits still move after {subtraction.MAX_ROUNDS} rounds")
         for fault in faults:
             logger.warning("NOT CONVERGED: %s", fault)

@@ -1,1 +1,1 @@
-"""Find mergers with no start, tell them from glitches and echoes, and fit them all."""
+"""Find mergers with no start, tell them from glitches and subtraction artefacts, and fit them all."""

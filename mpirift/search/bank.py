@@ -1,4 +1,4 @@
-"""A bank of short (2,2) templates, placed at random until hardly any source in the range lacks a good match.
+"""A bank of short (2,2) templates, placed stochastically until nearly every source in the range has a good match.
 
 A template holds only the band with most of its SNR, and at most the last hours. That is enough to raise a trigger,
 and the fit that follows does the rest.
@@ -24,9 +24,9 @@ LONGEST, _MOST_CYCLES, F_TOP = 4e4, 60, 0.04
 #: The share of SNR^2 that is left out below and above a template's band.
 _LOW_SHARE, _HIGH_SHARE = 0.12, 0.03
 _MIN_MATCH = 0.88
-#: A mass band is full when this many proposals in a row have found a match.
+#: A mass band is full when this many trial binaries in a row have found a match.
 _PATIENCE = 30
-_N_KNOTS, _N_RIVALS = 192, 24
+_N_KNOTS, _N_NEIGHBOURS = 192, 24
 MODEL = "IMRPhenomD"
 
 
@@ -111,14 +111,14 @@ def matches(f_k: Real, unit_k: Real, phase_k: Real, unit_nk: Real, phase_nk: Rea
 
 def _fill(context: tuple[BankRanges, Sensitivity], chirp_mass: Range) -> list[BankTemplate]:
     """Return the templates for a narrow range of chirp mass, which all begin at one frequency."""
-    (space, sensitivity), model, rng = context, load_model(MODEL), np.random.default_rng(0)
+    (ranges, sensitivity), model, rng = context, load_model(MODEL), np.random.default_rng(0)
     centre = float(np.sqrt(np.prod(chirp_mass)))
     reach = Reach(sensitivity.f[0], np.inf)
     # The most unequal binary merges at the lowest frequency.
-    typical = model.generate(Binary(*component_masses(centre, space.mass_ratio[0] ** 0.5), 0.0, 0.0), reach)
+    typical = model.generate(Binary(*component_masses(centre, ranges.mass_ratio[0] ** 0.5), 0.0, 0.0), reach)
     power_f = np.cumsum(abs(typical.spectra(sensitivity.f)[0]) ** 2 * sensitivity.weight_f)
     f_low = max(float(np.interp(_LOW_SHARE * power_f[-1], power_f, sensitivity.f)), _lowest_frequency(centre))
-    f_high = min(sensitivity.f[-1], 0.2 / (SOLAR_MASS * sum(component_masses(chirp_mass[0], space.mass_ratio[1]))))
+    f_high = min(sensitivity.f[-1], 0.2 / (SOLAR_MASS * sum(component_masses(chirp_mass[0], ranges.mass_ratio[1]))))
     if not (power_f[-1] > 0 and f_high > 1.25 * f_low):
         return []
     f_k = np.geomspace(f_low, f_high, _N_KNOTS)
@@ -127,7 +127,7 @@ def _fill(context: tuple[BankRanges, Sensitivity], chirp_mass: Range) -> list[Ba
     kept: list[_Trial] = []
     n_matched = 0.0
     while n_matched < _PATIENCE:
-        binary = space.draw(chirp_mass, rng)
+        binary = ranges.draw(chirp_mass, rng)
         waveform = None if binary is None else model.generate(binary, reach)
         if binary is None or waveform is None or waveform.f_max < 1.25 * f_low:
             n_matched += 0.05
@@ -135,26 +135,29 @@ def _fill(context: tuple[BankRanges, Sensitivity], chirp_mass: Range) -> list[Ba
         amplitude_k, time_k = abs(waveform.spectra(f_k)[0]), waveform.times(f_k)[0]
         phase_k = -np.pi * np.append(0.0, np.cumsum((time_k[1:] + time_k[:-1]) * np.diff(f_k)))
         unit_k = amplitude_k * root_weight_k / np.linalg.norm(amplitude_k * root_weight_k)
-        rivals = [kept[i] for i in np.argsort([abs(other.duration + time_k[0]) for other in kept])[:_N_RIVALS]]
-        unit_nk, phase_nk = np.array([rival.unit_k for rival in rivals]), np.array([rival.phase_k for rival in rivals])
-        if rivals and matches(f_k, unit_k, phase_k, unit_nk, phase_nk).max() >= _MIN_MATCH:
+        nearest = [kept[i] for i in np.argsort([abs(other.duration + time_k[0]) for other in kept])[:_N_NEIGHBOURS]]
+        unit_nk, phase_nk = (
+            np.array([other.unit_k for other in nearest]),
+            np.array([other.phase_k for other in nearest]),
+        )
+        if nearest and matches(f_k, unit_k, phase_k, unit_nk, phase_nk).max() >= _MIN_MATCH:
             n_matched += 1
         else:
             kept.append(_Trial(binary, amplitude_k / amplitude_k.max(), phase_k, unit_k, -time_k[0]))
             n_matched = 0
-    return [_trimmed(proposal, f_k) for proposal in kept]
+    return [_trimmed(trial, f_k) for trial in kept]
 
 
-def _trimmed(proposal: _Trial, f_k: Real) -> BankTemplate:
-    band = slice(int(np.searchsorted(np.cumsum(proposal.unit_k**2), 1 - _HIGH_SHARE)) + 3)
-    return BankTemplate(proposal.binary, f_k[band], proposal.amplitude_k[band], proposal.phase_k[band])
+def _trimmed(trial: _Trial, f_k: Real) -> BankTemplate:
+    band = slice(int(np.searchsorted(np.cumsum(trial.unit_k**2), 1 - _HIGH_SHARE)) + 3)
+    return BankTemplate(trial.binary, f_k[band], trial.amplitude_k[band], trial.phase_k[band])
 
 
-def build_bank(space: BankRanges, observation: Observation, pool: Pool) -> list[BankTemplate]:
+def build_bank(ranges: BankRanges, observation: Observation, pool: Pool) -> list[BankTemplate]:
     """Return the templates, light ones first. Masses that merge outside the band get none."""
-    low, high = space.chirp_masses
+    low, high = ranges.chirp_masses
     if low > high:
         return []
     edges = np.geomspace(low, high, 2 + int(np.log(high / low) / np.log(1.7))).tolist()
-    bands = pool.gather(_fill, (space, Sensitivity.of(observation)), list(pairwise(edges)))
+    bands = pool.gather(_fill, (ranges, Sensitivity.of(observation)), list(pairwise(edges)))
     return [template for band in bands for template in band]

@@ -1,4 +1,4 @@
-"""The rival explanation of a trigger: a burst that does not chirp.
+"""An alternative explanation of a trigger: a burst that does not chirp.
 
 Two families are tried. Pulses, f^k / (1 + 2 pi i f decay)^2, include spikes and steps in any readout and the
 test-mass kicks that LISA Pathfinder saw. Sine-Gaussians stand for anything that rings.
@@ -19,7 +19,7 @@ _POWERS = np.arange(-3, 1.1, 0.5)
 _QUALITIES = (2, 4, 8, 16, 32)
 #: A piece of an inspiral rings, and may be a sine-Gaussian of any higher quality.
 _BRIEF_QUALITY = 4
-#: Seconds added to each end of a burst, for the echoes of TDI.
+#: Seconds added to each end of a burst, for the delayed copies of it that TDI makes.
 _MARGIN = 150.0
 
 
@@ -54,11 +54,11 @@ def _shapes(whole: MatchedFilter) -> Iterator[tuple[MatchedFilter, Complex, Rang
 
 def loudest_burst(observation: Observation, times: Range) -> Burst:
     """Return the burst that best matches the data within `times`."""
-    excerpt, best = FilterSegment.of(observation, times, F_TOP), Burst(0.0, times, False)
-    if excerpt is None:
+    segment, best = FilterSegment.of(observation, times, F_TOP), Burst(0.0, times, False)
+    if segment is None:
         return best
-    for band, strain_f, (before, after), brief in _shapes(excerpt.filter):
-        time_t, snr_squared_t = excerpt.series(band, (strain_f / abs(strain_f).max()).astype(np.complex64))
+    for band, strain_f, (before, after), brief in _shapes(segment.filter):
+        time_t, snr_squared_t = segment.series(band, (strain_f / abs(strain_f).max()).astype(np.complex64))
         if (snr := float(np.sqrt(snr_squared_t.max()))) > best.snr:
             time = float(time_t[snr_squared_t.argmax()])
             best = Burst(snr, (time + before - _MARGIN, time + after + _MARGIN), brief)

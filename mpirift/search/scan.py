@@ -18,7 +18,7 @@ from mpirift.search.bank import LONGEST, BankTemplate
 #: The columns of an array of triggers. The noise level is the filter's variance over what the PSD predicts, or 1.
 SNR, TIME, NOISE_LEVEL, TEMPLATE = range(4)
 
-#: Only the loudest trigger in each stretch of this many seconds is kept.
+#: Only the loudest trigger in each interval of this many seconds is kept.
 _CLUSTER = 1800.0
 _TEMPLATES_PER_TASK = 48
 #: The median of SNR^2 in noise, for one channel and for two.
@@ -68,17 +68,17 @@ def _clustered(trigger_nd: Real) -> Real:
 
 
 def _filter(context: tuple[Sequence[BankTemplate], float], task: tuple[FilterSegment | None, range]) -> Real:
-    (bank, threshold), (excerpt, indices), found = context, task, [np.zeros((0, 4))]
-    if excerpt is None:
+    (bank, threshold), (segment, indices), found = context, task, [np.zeros((0, 4))]
+    if segment is None:
         return found[0]
     for index in indices:
         template = bank[index]
-        band = excerpt.filter.within(template.f_k[0], template.f_k[-1])
+        band = segment.filter.within(template.f_k[0], template.f_k[-1])
         if band.f.size < 4:
             continue
-        time_t, snr_squared_t = excerpt.series(band, template.strain(band.f))
+        time_t, snr_squared_t = segment.series(band, template.strain(band.f))
         if snr_squared_t.max() > threshold**2:
-            # The Galaxy's seasons, or a PSD that is too low, must not pass for signals.
+            # The Galaxy's seasons, or a PSD that is too low, would raise triggers, so the threshold follows the noise.
             level = max(float(np.median(snr_squared_t[:: 1 + time_t.size // 2000])) / _MEDIANS[len(band.data_cf)], 1.0)
             middle_t = snr_squared_t[1:-1]
             peaks = 1 + np.flatnonzero(
@@ -99,16 +99,16 @@ class _Tasks(Sequence):
             range(len(bank))[first : first + _TEMPLATES_PER_TASK] for first in range(0, len(bank), _TEMPLATES_PER_TASK)
         ]
         f_max = max(template.f_k[-1] for template in bank)
-        self._excerpt = lru_cache(4)(lambda block: FilterSegment.of(observation, times[block], f_max))
+        self._segment = lru_cache(4)(lambda block: FilterSegment.of(observation, times[block], f_max))
 
     def __len__(self) -> int:
         return self._n_blocks * len(self.parts)
 
     def __getitem__(self, index):  # type: ignore[no-untyped-def]
         block, part = divmod(index, len(self.parts))
-        excerpt, templates = self._excerpt(block), [self._bank[i] for i in self.parts[part]]
+        segment, templates = self._segment(block), [self._bank[i] for i in self.parts[part]]
         band = min(template.f_k[0] for template in templates), max(template.f_k[-1] for template in templates)
-        return excerpt and FilterSegment(excerpt.filter.within(*band), excerpt.times), self.parts[part]
+        return segment and FilterSegment(segment.filter.within(*band), segment.times), self.parts[part]
 
 
 def scan(

@@ -29,7 +29,7 @@ class SearchSpace:
     times: Range
     #: The same, but open where the data end: a merger just beyond them is found by its inspiral.
     wanted_times: Range
-    space: BankRanges
+    bank_ranges: BankRanges
     #: What [start] gives and the search does not find: the parameters that are held fixed, and the model's extra ones.
     given: dict[str, float]
     #: A cheap model, and the configuration with a prior that suits both it and the run's model.
@@ -57,7 +57,7 @@ class SearchSpace:
         if chirp_masses is None and "mass_1" in values:
             near = chirp_mass(values["mass_1"], values["mass_2"])
             chirp_masses = near / _NEAR_MASS, near * _NEAR_MASS
-        space = BankRanges(
+        bank_ranges = BankRanges(
             chirp_masses or _ANY_MASS, settings.total_mass or (_ANY_MASS if chirp_masses else _TOTAL_MASS), **ranges
         )
         known = {name: ends for name, ends in given.items() if name in PARAMETERS or name in guide.parameters}
@@ -66,7 +66,7 @@ class SearchSpace:
             settings,
             (first, last),
             (first, last if last < observation.end_time else np.inf),
-            space,
+            bank_ranges,
             {name: values[name] for name in (*held, *model.extra_names) if name in values},
             guide,
             with_ranges(config, known | ranges, config.prior.time_window),

@@ -6,14 +6,14 @@ from pathlib import Path
 from mpirift.io.tables import write_rows
 from mpirift.numerics.arrays import Real
 
-#: A candidate's verdicts.
+#: A candidate's verdicts, as candidates.csv gives them. "echo" is an artefact of a louder source or its subtraction.
 MERGER, INSPIRAL, GLITCH, ECHO = "merger", "inspiral only", "glitch", "echo"
 POOR_FIT, QUIET, UNEXAMINED = "poor fit", "too quiet", "not examined"
 
 
 @dataclass
 class Candidate:
-    """A trigger that has been judged. The times from `t_first` to `t_last` are dealt with; a glitch's are cut out."""
+    """A trigger that has been judged. It accounts for all triggers from `t_first` to `t_last`, a glitch's gate."""
 
     verdict: str
     lisa_time: float
@@ -34,7 +34,9 @@ class SearchState:
     triggers: dict[int, Real] = field(default_factory=dict)
     stale: set[int] = field(default_factory=set)
     candidates: list[Candidate] = field(default_factory=list)
+    #: Whether every trigger that matters has been judged.
     sifted: bool = False
+    #: The rounds of iterative subtraction that have ended.
     n_rounds: int = 0
 
     def having(self, verdict: str) -> list[Candidate]:

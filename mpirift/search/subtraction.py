@@ -1,4 +1,4 @@
-"""Fit each merger with all the others subtracted, round after round, until the fits stop moving."""
+"""Iterative subtraction: fit each merger with all the others subtracted, in rounds, until the fits stop moving."""
 
 import logging
 from collections.abc import Callable
@@ -21,31 +21,31 @@ MAX_ROUNDS = 10
 
 def settle(
     config: Config,
-    scope: SearchSpace,
+    space: SearchSpace,
     observation: Observation,
     model: Model,
     pool: Pool,
-    findings: SearchState,
+    state: SearchState,
     checkpoint: Callable[[], None],
 ) -> None:
-    """Refit the mergers in `findings` with the run's own model, for at most `MAX_ROUNDS`."""
+    """Refit the mergers in `state` with the run's own model, for at most `MAX_ROUNDS`."""
 
     def made_by(merger: Candidate) -> Model:
-        return model if merger.n_refits else scope.guide
+        return model if merger.n_refits else space.guide
 
-    if findings.settled or findings.n_rounds >= MAX_ROUNDS:
+    if state.settled or state.n_rounds >= MAX_ROUNDS:
         return
     residual = observation
-    for merger in findings.having(MERGER):
+    for merger in state.having(MERGER):
         residual = residual.subtract(made_by(merger), [merger.source])
-    while not findings.settled and findings.n_rounds < MAX_ROUNDS:
+    while not state.settled and state.n_rounds < MAX_ROUNDS:
         n_moved = 0
-        for merger in findings.having(MERGER):
+        for merger in state.having(MERGER):
             if merger.settled:
                 continue
             alone = residual.subtract(made_by(merger), [negated(merger.source)])
-            fit = refit(config, alone, model, scope.start_values(merger.source, model), merger.snr, pool)
-            vanished = fit.snr < scope.settings.min_snr
+            fit = refit(config, alone, model, space.start_values(merger.source, model), merger.snr, pool)
+            vanished = fit.snr < space.settings.min_snr
             moved = made_by(merger) is not model or fit.gain_over(merger.source) > _MOVED
             if vanished:
                 logger.info("Rejected at %.0f s: SNR %.1f once the others are fitted", merger.lisa_time, fit.snr)
@@ -55,9 +55,9 @@ def settle(
                 residual = alone.subtract(model, [fit.source])
             if vanished or moved:
                 n_moved += 1
-                for other in findings.candidates:
+                for other in state.candidates:
                     other.settled = False
             merger.snr, merger.settled, merger.n_refits = fit.snr, True, merger.n_refits + 1
             checkpoint()
-        findings.n_rounds += 1
-        logger.info("Round %d: %d of %d fits moved", findings.n_rounds, n_moved, len(findings.having(MERGER)))
+        state.n_rounds += 1
+        logger.info("Round %d: %d of %d fits moved", state.n_rounds, n_moved, len(state.having(MERGER)))

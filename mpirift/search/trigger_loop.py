@@ -1,7 +1,7 @@
 """Judge the triggers, loudest first.
 
-A merger is fitted and subtracted and a glitch is cut out, and their blocks are scanned again. So their echoes in
-the bank's other templates vanish, and whatever those hid comes to light.
+A merger is fitted and subtracted and a glitch is cut out, and their blocks are scanned again. That removes the
+triggers that they raised in the bank's other templates, and uncovers quieter sources.
 """
 
 import logging
@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from time import process_time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from mpirift.runtime.pool import Pool
 from mpirift.search.bank import LONGEST, BankTemplate, build_bank
 from mpirift.search.bursts import Burst, loudest_burst
 from mpirift.search.follow_up import FollowUp, fit_from_afar
-from mpirift.search.inspirals import loudest_inspiral
+from mpirift.search.inspirals import Inspiral, loudest_inspiral
 from mpirift.search.scan import NOISE_LEVEL, SNR, TEMPLATE, TIME, scan, time_blocks
 from mpirift.search.search_space import SearchSpace
 from mpirift.search.search_state import (
@@ -41,42 +42,60 @@ from mpirift.search.search_state import (
 
 logger = logging.getLogger("mpirift")
 
-#: A trigger has the first share of its source's SNR or more, and the lightest binaries' have the second.
+#: The share of a source's SNR that its trigger recovers at least: usually, and for the lightest binaries.
 _USUAL_SHARE, _LEAST_SHARE = 0.7, 0.3
-#: A merger this near (s) to the range that is searched could echo within it.
-_ECHO_REACH = 2 * DAY
+#: A merger this near (s) to the range that is searched could raise triggers within it.
+_ARTEFACT_REACH = 2 * DAY
 #: Two mergers are not told apart within this time, in seconds or in units of the total mass.
 _MERGER_ZONE, _MERGER_ZONE_IN_MASSES = 1800.0, 100.0
 #: The share of SNR^2 that an imperfect model may leave in the chi-squared test.
 _MISMATCH = 0.1
-#: No fit is tried against a rival that beats the trigger's SNR by this factor.
+#: No merger is fitted if another hypothesis beats the trigger's SNR by this factor.
 _CLEAR_LEAD = 1.5
 _MAX_REJECTIONS_PER_DAY = 20
 
 
+class _Alternatives(NamedTuple):
+    """The best matches to a trigger that are no merger."""
+
+    burst: Burst
+    inspiral: Inspiral | None
+    #: Whether a louder source could have left the burst: a merger that was subtracted, or an inspiral that was not.
+    is_artefact: bool
+
+    @property
+    def snr(self) -> float:
+        """The higher SNR of the two."""
+        return max(self.burst.snr, self.inspiral.snr if self.inspiral else 0.0)
+
+    def rule_out(self, snr: float) -> bool:
+        """Return whether a trigger of this SNR is not worth fitting as a merger."""
+        return self.snr > (1.0 if self.is_artefact and not self.burst.brief else _CLEAR_LEAD) * snr
+
+
 class TriggerLoop:
-    """One search, on rank 0. It adds to `findings`, and calls `checkpoint` whenever they could be saved."""
+    """One search, on rank 0. It adds to `state`, and calls `checkpoint` whenever that could be saved."""
 
     def __init__(
         self,
-        scope: SearchSpace,
+        space: SearchSpace,
         observation: Observation,
         pool: Pool,
-        findings: SearchState,
+        state: SearchState,
         checkpoint: Callable[[], None] = lambda: None,
     ) -> None:
-        self._scope, self._pool, self._findings, self._checkpoint = scope, pool, findings, checkpoint
+        self._space, self._pool, self._state, self._checkpoint = space, pool, state, checkpoint
         self._less_mergers, self._n_subtracted = observation, 0
-        first, last = scope.times
+        first, last = space.times
         self._blocks = time_blocks(
-            (max(first - _ECHO_REACH, observation.start_time), min(last + _ECHO_REACH, observation.end_time)),
+            (max(first - _ARTEFACT_REACH, observation.start_time), min(last + _ARTEFACT_REACH, observation.end_time)),
             observation.f_min,
         )
 
     @cached_property
     def _bank(self) -> list[BankTemplate]:
-        if not (bank := build_bank(self._scope.space, self._less_mergers, self._pool)):
-            raise self._scope.guide_config.error(
+        if not (bank := build_bank(self._space.bank_ranges, self._less_mergers, self._pool)):
+            raise self._space.guide_config.error(
                 "search", "total_mass", "no binary within this range and [prior] merges in the band of the data"
             )
         return bank
@@ -84,14 +103,14 @@ class TriggerLoop:
     @property
     def _residual(self) -> Observation:
         """The data less the mergers and glitches found so far. Subtraction waits until it is needed."""
-        mergers = self._findings.having(MERGER)
+        mergers = self._state.having(MERGER)
         if new := mergers[self._n_subtracted :]:
-            self._less_mergers = self._less_mergers.subtract(self._scope.guide, [merger.source for merger in new])
+            self._less_mergers = self._less_mergers.subtract(self._space.guide, [merger.source for merger in new])
             self._n_subtracted = len(mergers)
         series = self._less_mergers.series
         gaps = [
             (series.grid.index(glitch.t_first), series.grid.index(glitch.t_last))
-            for glitch in self._findings.having(GLITCH)
+            for glitch in self._state.having(GLITCH)
         ]
         return replace(self._less_mergers, series=series.with_gaps(gaps))
 
@@ -103,7 +122,7 @@ class TriggerLoop:
 
     def run(self) -> None:
         """Scan the data, and judge triggers until none is left that could matter."""
-        findings, (first, last) = self._findings, self._scope.times
+        state, (first, last) = self._state, self._space.times
         masses = [template.binary.mass_1 + template.binary.mass_2 for template in self._bank]
         logger.info(
             "Searching %.4g days with %d templates, of total mass %.2g to %.2g",
@@ -112,101 +131,106 @@ class TriggerLoop:
             min(masses),
             max(masses),
         )
-        self._scan([block for block in range(len(self._blocks)) if block not in findings.triggers])
+        self._scan([block for block in range(len(self._blocks)) if block not in state.triggers])
         while (top := self._next_trigger()) is not None:
             block, trigger_d = top
-            if block in findings.stale:
+            if block in state.stale:
                 self._scan([block])
                 continue
             self._add(self._judge(trigger_d))
             self._checkpoint()
         self._list_the_rest()
-        findings.sifted = True
+        state.sifted = True
 
     def _scan(self, indices: Sequence[int]) -> None:
-        threshold, times = _USUAL_SHARE * self._scope.settings.min_snr, [self._blocks[block] for block in indices]
+        threshold, times = _USUAL_SHARE * self._space.settings.min_snr, [self._blocks[block] for block in indices]
         with progress("Searching", len(indices)) as advance:
             for i, trigger_nd in scan(self._residual, self._bank, times, threshold, self._pool):
-                self._findings.triggers[indices[i]] = trigger_nd
-                self._findings.stale.discard(indices[i])
+                self._state.triggers[indices[i]] = trigger_nd
+                self._state.stale.discard(indices[i])
                 advance(1)
                 self._checkpoint()
 
     def _open_triggers(self) -> tuple[np.ndarray, Real]:
         """Return the blocks and the triggers that no candidate accounts for, loudest first."""
-        triggers = self._findings.triggers
+        triggers = self._state.triggers
         block_n = np.concatenate([np.full(len(triggers[block]), block) for block in sorted(triggers)])
         trigger_nd = np.vstack([triggers[block] for block in sorted(triggers)])
         order = np.argsort(-trigger_nd[:, SNR], kind="stable")
-        for candidate in self._findings.candidates:
+        for candidate in self._state.candidates:
             order = order[~_within(trigger_nd[order, TIME], (candidate.t_first, candidate.t_last))]
         return block_n[order], trigger_nd[order]
 
     def _next_trigger(self) -> tuple[int, Real] | None:
         block_n, trigger_nd = self._open_triggers()
-        first, last = self._scope.times
+        first, last = self._space.times
         wanted_n = _within(trigger_nd[:, TIME], (first - _MERGER_ZONE, last + _MERGER_ZONE))
-        if self._scope.settings.sources == "loudest":
-            loudest = max(
-                (merger.snr for merger in mergers_within(self._findings, self._scope.wanted_times)), default=0.0
-            )
+        if self._space.settings.sources == "loudest":
+            loudest = max((merger.snr for merger in mergers_within(self._state, self._space.wanted_times)), default=0.0)
             wanted_n &= trigger_nd[:, SNR] > _LEAST_SHARE * loudest
         return (int(block_n[0]), trigger_nd[0]) if wanted_n.any() else None
 
     def _judge(self, trigger_d: Real) -> Candidate:
-        """Set a merger against its rivals: a burst, an inspiral that is cut off, and what a louder source leaves."""
-        snr, time, level = trigger_d[[SNR, TIME, NOISE_LEVEL]].tolist()
-        residual, mergers = self._residual, self._findings.having(MERGER)
-        least, around = self._scope.settings.min_snr * np.sqrt(level), _about(time, _MERGER_ZONE / 2)
-        burst = loudest_burst(residual, (time - LONGEST, time + _MERGER_ZONE))
-        shadowed = any(
-            rough_snr(residual, self._scope.guide, other.source, burst.times) > burst.snr for other in mergers
-        )
-        shadowed |= not burst.brief and any(
-            other.lisa_time > time and other.snr > burst.snr for other in self._findings.having(INSPIRAL)
-        )
-        inspiral = None if shadowed else loudest_inspiral(residual, self._scope.space, time)
-        rival_snr = max(burst.snr, inspiral.snr if inspiral else 0.0)
-        hopeless = rival_snr > (1.0 if shadowed and not burst.brief else _CLEAR_LEAD) * snr
-        fit = None if hopeless else self._fit(residual, self._bank[int(trigger_d[TEMPLATE])], time)
-        snr = max(snr, fit.snr if fit else 0.0)
-        if max(snr, rival_snr) < least:
+        """Compare the hypotheses: a merger, a burst, an inspiral that is cut off, and a subtraction artefact."""
+        snr, time, noise_level = trigger_d[[SNR, TIME, NOISE_LEVEL]].tolist()
+        residual, template = self._residual, self._bank[int(trigger_d[TEMPLATE])]
+        others = self._alternatives(residual, time)
+        fit = None if others.rule_out(snr) else self._fit(residual, template, time)
+        snr, min_snr = max(snr, fit.snr if fit else 0.0), self._space.settings.min_snr * np.sqrt(noise_level)
+        around = _about(time, _MERGER_ZONE / 2)
+        if max(snr, others.snr) < min_snr:
             return Candidate(QUIET, time, snr, *around)
-        if fit is not None and fit.snr >= max(least, rival_snr) and fit.is_consistent(level, _MISMATCH):
-            arrival = fit.source["lisa_time"]
-            if not any(other.t_first <= arrival <= other.t_last for other in mergers):
-                return Candidate(MERGER, arrival, fit.snr, *_zone(fit), fit.source)
-            shadowed = True
-        if shadowed:
+        if fit is not None and fit.snr >= max(min_snr, others.snr) and fit.is_consistent(noise_level, _MISMATCH):
+            return self._as_new_merger(fit) or Candidate(ECHO, time, snr, *around)
+        if others.is_artefact:
             return Candidate(ECHO, time, snr, *around)
-        if inspiral is not None and inspiral.snr >= max(snr, burst.snr):
-            masses = {"mass_1": inspiral.binary.mass_1, "mass_2": inspiral.binary.mass_2}
-            return Candidate(INSPIRAL, inspiral.lisa_time, inspiral.snr, *inspiral.times, masses)
-        if burst.brief and burst.snr >= snr and (gate := self._gate(burst)):
+        return _as_inspiral(others, snr) or self._as_glitch(others.burst, snr) or _as_poor_fit(fit, time, snr)
+
+    def _alternatives(self, residual: Observation, time: float) -> _Alternatives:
+        burst = loudest_burst(residual, (time - LONGEST, time + _MERGER_ZONE))
+        if self._is_artefact(residual, burst, time):
+            return _Alternatives(burst, None, True)
+        return _Alternatives(burst, loudest_inspiral(residual, self._space.bank_ranges, time), False)
+
+    def _is_artefact(self, residual: Observation, burst: Burst, time: float) -> bool:
+        """Return whether a source that is already known is louder than the burst, at the burst's times."""
+        mergers, inspirals = self._state.having(MERGER), self._state.having(INSPIRAL)
+        if any(rough_snr(residual, self._space.guide, other.source, burst.times) > burst.snr for other in mergers):
+            return True
+        return not burst.brief and any(other.lisa_time > time and other.snr > burst.snr for other in inspirals)
+
+    def _as_new_merger(self, fit: FollowUp) -> Candidate | None:
+        """Return None if the fit has landed on a merger that is already subtracted."""
+        arrival = fit.source["lisa_time"]
+        if any(other.t_first <= arrival <= other.t_last for other in self._state.having(MERGER)):
+            return None
+        return Candidate(MERGER, arrival, fit.snr, *_zone(fit), fit.source)
+
+    def _as_glitch(self, burst: Burst, merger_snr: float) -> Candidate | None:
+        if burst.brief and burst.snr >= merger_snr and (gate := self._gate(burst)):
             return Candidate(GLITCH, sum(burst.times) / 2, burst.snr, *gate)
-        ends = (*around, *(_zone(fit) if fit else ()))
-        return Candidate(POOR_FIT, time, snr, min(ends), max(ends))
+        return None
 
     def _fit(self, residual: Observation, template: BankTemplate, time: float) -> FollowUp | None:
-        scope, values = self._scope, {name: getattr(template.binary, name) for name in BINARY_PARAMETERS}
-        values |= scope.given | {"lisa_time": max(time, residual.start_time + 1)}
+        space, values = self._space, {name: getattr(template.binary, name) for name in BINARY_PARAMETERS}
+        values |= space.given | {"lisa_time": max(time, residual.start_time + 1)}
         try:
-            return fit_from_afar(scope.guide_config, residual, scope.guide, values, template.f_k[0], self._pool)
+            return fit_from_afar(space.guide_config, residual, space.guide, values, template.f_k[0], self._pool)
         except NoSignalError:
             return None
 
     def _gate(self, burst: Burst) -> Range | None:
         """Return the times to cut out. A burst at the edge of an earlier cut shows that cut to be too short."""
         first, last = burst.times
-        for glitch in self._findings.having(GLITCH):
+        for glitch in self._state.having(GLITCH):
             if glitch.t_first <= last + _MERGER_ZONE / 2 and first - _MERGER_ZONE / 2 <= glitch.t_last:
                 length = glitch.t_last - glitch.t_first
                 first, last = min(first, glitch.t_first - length / 4), max(last, glitch.t_last + length / 2)
         return (first, last) if last - first < DAY else None
 
     def _add(self, candidate: Candidate) -> None:
-        findings = self._findings
-        findings.candidates.append(candidate)
+        state = self._state
+        state.candidates.append(candidate)
         if candidate.verdict == MERGER:
             logger.info(
                 "Merger at %.0f s: SNR %.1f, masses %.4g and %.4g",
@@ -228,14 +252,14 @@ class TriggerLoop:
             logger.info("Rejected at %.0f s: SNR %.1f, %s", candidate.lisa_time, candidate.snr, candidate.verdict)
         if candidate.verdict in (MERGER, GLITCH):
             earliest = -np.inf if candidate.verdict == MERGER else candidate.t_first - LONGEST
-            findings.stale |= {
+            state.stale |= {
                 block
                 for block, (first, last) in enumerate(self._blocks)
-                if earliest < last and first < candidate.t_last + _ECHO_REACH
+                if earliest < last and first < candidate.t_last + _ARTEFACT_REACH
             }
         limit = _MAX_REJECTIONS_PER_DAY * (self._blocks[-1][1] - self._blocks[0][0] + 5 * DAY) / DAY
-        if len(findings.candidates) - len(findings.having(MERGER)) > limit:
-            raise self._scope.guide_config.error(
+        if len(state.candidates) - len(state.having(MERGER)) > limit:
+            raise self._space.guide_config.error(
                 "noise",
                 "psd",
                 f"the search has rejected {limit:.0f} triggers, and more "
@@ -243,23 +267,35 @@ class TriggerLoop:
             )
 
     def _list_the_rest(self) -> None:
-        """Note the triggers that were too quiet to matter, but for those that may be echoes."""
+        """Note the triggers that were too quiet to matter, but for those that may be artefacts of a louder one."""
         trigger_nd = self._open_triggers()[1]
-        louder = [merger.lisa_time for merger in self._findings.having(MERGER)]
-        for snr, time in trigger_nd[_within(trigger_nd[:, TIME], self._scope.times)][:, [SNR, TIME]].tolist():
-            if snr >= self._scope.settings.min_snr and not any(
-                -2 * _ECHO_REACH < time - other < _ECHO_REACH / 2 for other in louder
+        louder = [merger.lisa_time for merger in self._state.having(MERGER)]
+        for snr, time in trigger_nd[_within(trigger_nd[:, TIME], self._space.times)][:, [SNR, TIME]].tolist():
+            if snr >= self._space.settings.min_snr and not any(
+                -2 * _ARTEFACT_REACH < time - other < _ARTEFACT_REACH / 2 for other in louder
             ):
-                self._findings.candidates.append(Candidate(UNEXAMINED, time, snr, time, time))
+                self._state.candidates.append(Candidate(UNEXAMINED, time, snr, time, time))
             louder.append(time)
 
 
-def mergers_within(findings: SearchState, times: Range) -> list[Candidate]:
+def mergers_within(state: SearchState, times: Range) -> list[Candidate]:
     """Return the mergers that arrive within `times`, in order of time."""
     return sorted(
-        (merger for merger in findings.having(MERGER) if times[0] <= merger.lisa_time <= times[1]),
+        (merger for merger in state.having(MERGER) if times[0] <= merger.lisa_time <= times[1]),
         key=lambda merger: merger.lisa_time,
     )
+
+
+def _as_inspiral(others: _Alternatives, merger_snr: float) -> Candidate | None:
+    if (inspiral := others.inspiral) is None or inspiral.snr < max(merger_snr, others.burst.snr):
+        return None
+    masses = {"mass_1": inspiral.binary.mass_1, "mass_2": inspiral.binary.mass_2}
+    return Candidate(INSPIRAL, inspiral.lisa_time, inspiral.snr, *inspiral.times, masses)
+
+
+def _as_poor_fit(fit: FollowUp | None, time: float, snr: float) -> Candidate:
+    ends = (*_about(time, _MERGER_ZONE / 2), *(_zone(fit) if fit else ()))
+    return Candidate(POOR_FIT, time, snr, min(ends), max(ends))
 
 
 def _about(time: float, reach: float) -> Range:

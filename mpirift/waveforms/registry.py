@@ -119,7 +119,7 @@ def load_model(name: str, modes: tuple[Mode, ...] | None = None, folder: Path = 
 
 
 def guide_model(model: Model) -> Model:
-    """Return `model` if it is cheap, or else the cheap model nearest to it, with which to find the peak."""
+    """Return `model` if it is cheap, or else a cheap proxy with the same modes, with which to find the peak."""
     if not model.costly:
         return model
     guide = MODELS["IMRPhenomXHM"]
