@@ -25,9 +25,11 @@ QUICKSTART = Path(__file__).resolve().parents[1] / "configs" / "quickstart.ini"
 def record_rank(config):
     """Be one rank of mpirift, and write down what it used."""
     from mpirift import cli
-    from mpirift.runtime import environment, mpi_pool
+    from mpirift.runtime import environment
 
     environment.prepare_libraries()
+    from mpirift.likelihood.marginal_likelihood import MarginalLikelihood
+
     record, rank = {"points": 0, "seconds": 0.0}, environment.launched()[1]
     if rank == 0:
         from mpirift.runtime.run_folder import RunFolder
@@ -38,14 +40,13 @@ def record_rank(config):
 
         RunFolder.checkpoint = checkpoint
 
-    def evaluate(worker, order, run=mpi_pool.Worker._evaluate):
-        before, outcome = time.process_time(), run(worker, order)
-        if hasattr(order.task, "seed_ns"):
-            record["points"] += order.task.seed_ns.size
-            record["seconds"] += time.process_time() - before
-        return outcome
+    def evaluate(target, point_nsd, seed_ns, run=MarginalLikelihood.evaluate):
+        before, value_ns = time.process_time(), run(target, point_nsd, seed_ns)
+        record["points"] += seed_ns.size
+        record["seconds"] += time.process_time() - before
+        return value_ns
 
-    mpi_pool.Worker._evaluate = evaluate
+    MarginalLikelihood.evaluate = evaluate
     status = cli.main([str(config)])
     record["MB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     (config.parent / f"rank{rank}.json").write_text(json.dumps(record))

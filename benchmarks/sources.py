@@ -9,7 +9,8 @@ from mpirift.constants import DAY, YEAR
 from mpirift.lisa.noise import NoiseModel
 from mpirift.lisa.response import Instrument
 from mpirift.lisa.signal import arrival_time, signal_spectra
-from mpirift.parameters.binary import SOURCE_PARAMETERS, Binary
+from mpirift.parameters.binary import Binary
+from mpirift.parameters.parameter import SOURCE_PARAMETERS
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import guide_model, load_model
 
@@ -92,7 +93,9 @@ PAPER = [
 
 def short(model):
     """Six days of a source that every model covers, without noise. Extra parameters lie a quarter up their ranges."""
-    extra = {name: low + (high - low) / 4 for name, (low, high) in load_model(model).validity.extra.items()}
+    loaded = load_model(model)
+    limits = {name: loaded.parameters[name].limits for name in loaded.extra_names}
+    extra = {name: low + (high - low) / 4 for name, (low, high) in limits.items()}
     parameters = 6e6, 2e6, 0.4, 0.2, 1e5, 0.9, 2.1, 0.3, 4.0, -0.4, 400000
     return Case("8e6, 6 days", model, 491520, 10, parameters, extra=extra, f_min=3e-4)
 

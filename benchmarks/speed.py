@@ -23,17 +23,14 @@ from lisabeta.lisa.lisa import LikelihoodLISASMBH_LinearResiduals
 from sources import PAPER, assorted, short
 from timing import best_times, command, library_seconds, table
 
+from mpirift.checkpoints.schema import read_analysis
 from mpirift.config import read_config
 from mpirift.errors import InputError
-from mpirift.inference.analysis import skies_per_point
-from mpirift.inference.setup import Setup
-from mpirift.inference.state import State
+from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.io.result import load_result
-from mpirift.likelihood.marginal_likelihood import Points, evaluate
-from mpirift.parameters.binary import BINARY_PARAMETERS
+from mpirift.parameters.parameter import BINARY_PARAMETERS
 from mpirift.pipeline.dispatch import prepare
 from mpirift.runtime.checkpoint import read_checkpoint
-from mpirift.sampling.grid import pooled
 from mpirift.waveforms.registry import MODELS, load_model
 
 STAGES = ("data", "locate", "grids", "fit", "audit")
@@ -72,14 +69,13 @@ class Run:
     def grid(self, n_points, **changes):
         """Return a function that evaluates `n_points` of the posterior, for the problem with some `changes`."""
         problem = replace(prepare(read_config(self.config))[1], **changes)
-        state, rng = State.from_tree(read_checkpoint(self.folder / "run")[1]), np.random.default_rng(0)
-        samples, n_skies = pooled(state.grids[state.records[-1].first_kept :]), skies_per_point(problem)
-        rows = rng.choice(samples.weight_n.size, (n_points, n_skies), p=samples.weight_n)
-        points = Points(
-            samples.intrinsic_nd[rows[:, 0]], samples.ecliptic_nd[rows], rng.integers(2**32, size=rows.shape)
-        )
-        likelihood = Setup.of(problem, state.reference).likelihood
-        return lambda: evaluate(likelihood, points)
+        state, rng = read_analysis(read_checkpoint(self.folder / "run")), np.random.default_rng(0)
+        samples, target = state.history.posterior(), PreparedLikelihood.of(problem, state.recipe).target
+        rows = rng.choice(samples.weight_n.size, (n_points, target.n_fast), p=samples.weight_n)
+        space, drawn_nsd = target.space, samples.point_nd[rows]
+        point_nsd = space.joined(drawn_nsd[:, :1, space.slow_d], drawn_nsd[..., space.fast_d])
+        seed_ns = rng.integers(2**32, size=rows.shape)
+        return lambda: target.evaluate(point_nsd, seed_ns)
 
     @cached_property
     def alone(self):
