@@ -1,11 +1,13 @@
 """What the tests of the data share: a source, and short ways from text to an observation and its overlaps."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from mpirift.config import read_config
 from mpirift.inputs.data import load_observation
+from mpirift.likelihood.windowing import Windowing
 from mpirift.lisa.signal import arrival_time, signal_spectra
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.registry import load_model
@@ -41,19 +43,20 @@ def observe(folder, text, model="IMRPhenomD"):
 
 
 def signal_of(observation, source, model="IMRPhenomD"):
-    """Return a source's signal, as `Observation.spectrum` takes a best fit."""
+    """Return a source's signal, as `Windowing.corrected` takes a best fit."""
     model = load_model(model)
-    reach = observation.reach(observation.start_time, arrival_time(observation.instrument, source))
+    reach = Windowing(observation).reach(observation.start_time, arrival_time(observation.instrument, source))
     waveform = model.generate(Binary.of(source), reach)
-    return lambda f, gain, epoch: signal_spectra(waveform, model.modes, source, observation.instrument, f, gain, epoch)
+    return partial(signal_spectra, waveform, model.modes, source, observation.instrument)
 
 
-def fit(observation, source=SOURCE, model="IMRPhenomD", corrected=True):
+def fit(observation, source=SOURCE, model="IMRPhenomD", corrected=True, windowing=None):
     """Return the spectrum of all the data, and the source's template for it."""
     signal, merger = signal_of(observation, source, model), arrival_time(observation.instrument, source)
-    spectrum = observation.spectrum(observation.start_time, observation.end_time, merger)
-    spectrum = observation.corrected(spectrum, signal) if corrected else spectrum
-    return spectrum, signal(spectrum.f, spectrum.gain, merger)
+    windowing = windowing or Windowing(observation)
+    spectrum = windowing.spectrum(observation.start_time, observation.end_time, merger)
+    spectrum = windowing.corrected(spectrum, signal) if corrected else spectrum
+    return spectrum, signal(spectrum.f, spectrum.window, merger)
 
 
 def snr(spectrum, strain_cf):

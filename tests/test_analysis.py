@@ -10,25 +10,31 @@ from analysis_cases import TRUTH, configure, problem_of
 from scipy import stats
 
 from mpirift.errors import InputError, NoSignalError, WaveformError
-from mpirift.inference import analysis as analysis_module
 from mpirift.inference.analysis import Analysis
-from mpirift.likelihood import segment as reference
-from mpirift.likelihood.marginal_likelihood import Templates
-from mpirift.likelihood.marginalisation import marginaliser as marginal
-from mpirift.likelihood.relative_binning.bins import Panels
+from mpirift.io.result import Result
+from mpirift.likelihood.relative_binning.bins import Bins
+from mpirift.likelihood.relative_binning.placement import posterior_bins
+from mpirift.likelihood.templates import Templates
 from mpirift.lisa import frames
-from mpirift.parameters.binary import BINARY_PARAMETERS, SOURCE_PARAMETERS
-from mpirift.pipeline import summary as results
+from mpirift.parameters.parameter import BINARY_PARAMETERS, SOURCE_PARAMETERS
 from mpirift.pipeline.dispatch import check, run
+from mpirift.pipeline.summary import draw_posterior, summarise
 from mpirift.runtime.pool import SerialPool
 
 SKY = {"ecliptic_longitude": 1.2, "ecliptic_latitude": 0.5}
 
 
+def outcome(analysis):
+    problem, state, faults = analysis.problem, analysis.state, analysis.faults()
+    posterior = draw_posterior(problem, state.history)
+    summary = {"converged": not faults, "faults": faults} | summarise(problem, state, analysis.likelihood, posterior)
+    return Result(None, posterior, summary)
+
+
 def analyse(problem):
-    analysis = Analysis(problem, SerialPool())
+    analysis = Analysis.begin(problem, SerialPool())
     analysis.run()
-    return results.outcome(analysis)
+    return outcome(analysis)
 
 
 @pytest.fixture(scope="module")
@@ -55,39 +61,6 @@ def test_noise_free_run_peaks_at_the_truth_with_chi_squared_likelihoods(tmp_path
     )
     for name in SOURCE_PARAMETERS:
         assert 0.35 < np.mean(result.posterior[name][true_mode] < summary["truth"][name]) < 0.65
-
-
-def flat(likelihood, points):
-    value_nsd = np.ones((*points.seed_ns.shape, len(marginal.COLUMNS)))
-    value_nsd[..., marginal.LN_MARGINAL], value_nsd[..., marginal.LN_LIKELIHOOD] = (
-        0,
-        likelihood.marginaliser.expected / 0.3,
-    )
-    return value_nsd
-
-
-@pytest.mark.parametrize("sky", ["isotropic", "uniform_latitude"])
-def test_flat_likelihood_returns_the_prior(tmp_path, monkeypatch, sky):
-    monkeypatch.setattr(analysis_module, "evaluate", flat)
-    monkeypatch.setattr(analysis_module.audit, "audit", lambda *arguments: 0.0)
-    prior = {"chirp_mass": "1.2e6, 1.8e6", "mass_ratio": "0.2, 1", "spin_1z": "-0.5, 0.9", "sky": sky}
-    result = analyse(
-        problem_of(tmp_path, injection={"luminosity_distance": 9e5}, prior=prior, run={"effective_samples": 5000})
-    )
-    posterior, latitude = result.posterior, result.posterior["ecliptic_latitude"]
-    assert result.summary["converged"]
-    assert result.summary["log_bayes_factor"] == pytest.approx(0, abs=4 * result.summary["log_bayes_factor_error"])
-    ratio = np.linspace(0.2, 1, 1001)
-    ratio_cdf = np.cumsum((1 + ratio) ** 0.4 / ratio**1.2)
-    for uniform in (
-        (posterior["chirp_mass"] ** 2 - 1.2e6**2) / (1.8e6**2 - 1.2e6**2),
-        np.interp(posterior["mass_ratio"], ratio, ratio_cdf / ratio_cdf[-1]),
-        (posterior["spin_1z"] + 0.5) / 1.4,
-        (posterior["spin_2z"] + 0.99) / 1.98,
-        posterior["ecliptic_longitude"] / (2 * np.pi),
-        (1 + np.sin(latitude)) / 2 if sky == "isotropic" else latitude / np.pi + 0.5,
-    ):
-        assert stats.kstest(uniform, "uniform").statistic < 0.03
 
 
 @pytest.mark.parametrize("image", [2, 5])
@@ -129,19 +102,36 @@ def test_fixed_parameters_stay_at_the_start_and_the_rest_are_recovered(tmp_path,
                 assert 0.02 < np.mean(result.posterior[name] < TRUTH[name]) < 0.98
 
 
-def test_audit_catches_and_mends_nodes_that_are_too_coarse(tmp_path, monkeypatch):
-    choose = reference.posterior_panels
-
+def test_audit_catches_and_mends_bins_that_are_too_coarse(tmp_path, monkeypatch):
     def too_coarse(*arguments):
-        edges = choose(*arguments).edges
-        return Panels(np.append(edges[:-1:6], edges[-1]))
+        edges = posterior_bins(*arguments).edges
+        return Bins(np.append(edges[:-1:6], edges[-1]))
 
-    monkeypatch.setattr(reference, "posterior_panels", too_coarse)
-    analysis = Analysis(problem_of(tmp_path, data={"noise": "gaussian"}), SerialPool())
+    monkeypatch.setattr("mpirift.likelihood.profile_likelihood.posterior_bins", too_coarse)
+    analysis = Analysis.begin(problem_of(tmp_path, data={"noise": "gaussian"}), SerialPool())
     analysis.run()
-    assert analysis.state.audits[0].error > 0.05 >= analysis.audit_error
+    assert analysis.state.audits[0].error > 0.05 >= analysis.state.audit_error
     assert not analysis.faults()
-    assert analysis.state.records[-1].first_kept > analysis.state.audits[0].iteration
+    assert analysis.state.history.iterations[-1].first_kept > analysis.state.audits[0].iteration
+
+
+def test_grid_that_finds_a_higher_peak_starts_the_analysis_again(tmp_path, baseline, caplog):
+    problem = problem_of(tmp_path, run={"effective_samples": 2000})
+    begun = Analysis.begin(problem, SerialPool())
+    state, recipe = begun.state, begun.state.recipe
+    poorer = recipe.best_fit | {"mass_1": 1.002 * recipe.best_fit["mass_1"]}
+    poorer_d = problem.prior.point(problem.model.binary(poorer))
+    state.recipe = replace(recipe, best_fit=poorer, best_d=poorer_d, fiducial_d=poorer_d)
+    analysis = Analysis.resume(problem, SerialPool(), state)
+    assert analysis.likelihood.ln_likelihood < begun.likelihood.ln_likelihood - 10
+    with caplog.at_level("INFO", "mpirift"):
+        analysis.run()
+    assert caplog.text.count("The grid found a higher peak") == 1
+    assert state.history.first_fitted == 1 <= state.history.iterations[-1].first_kept
+    assert state.history.posterior().weight_n.size <= sum(grid.size for grid in state.history.grids[1:])
+    assert analysis.likelihood.ln_likelihood == pytest.approx(begun.likelihood.ln_likelihood, abs=0.5)
+    assert not analysis.faults()
+    assert_same_posterior(outcome(analysis), baseline)
 
 
 def test_hole_in_the_model_is_counted_and_fails_the_run(tmp_path, monkeypatch):

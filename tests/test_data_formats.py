@@ -21,7 +21,7 @@ LASER = 2.8e14
 def columns(observation):
     """Return t, X, Y and Z, from LDC's definitions of A, E and T."""
     a, e, t = observation.series.strain_ct / np.sqrt([[2], [6], [3]])
-    times = observation.start_time + observation.sample_interval * np.arange(a.size)
+    times = observation.start_time + observation.series.grid.step * np.arange(a.size)
     return np.column_stack([times, t - a + e, t - 2 * e, t + a + e])
 
 
@@ -39,7 +39,7 @@ def write_mojito(path, observation, flags=None):
             file[f"tdis/{letter}2"] = values * LASER
         file["tdis/tdi_flags"] = np.zeros(values.size, int) if flags is None else flags
         file.create_group("tdis/sampling").attrs.update(
-            t0=observation.start_time, dt=observation.sample_interval, size=values.size
+            t0=observation.start_time, dt=observation.series.grid.step, size=values.size
         )
         file.create_group("orbits/sampling").attrs.update(t0=0.0, dt=orbits.step, size=40)
         for s in range(3):
@@ -167,7 +167,7 @@ def test_dense_samples_are_decimated_without_loss_delay_or_aliasing(tmp_path):
 
 
 def write_frames(folder, observation, kind):
-    n, step = observation.series.grid.size, observation.sample_interval
+    n, step = observation.series.grid.size, observation.series.grid.step
     for channel, strain_t in zip("AET", observation.series.strain_ct):
         if "reversed" in kind:
             strain_t = np.roll(strain_t[::-1], 1)

@@ -51,8 +51,8 @@ def injected_data(config):
     return time_t, np.array([(z - x) / 2**0.5, (x - 2 * y + z) / 6**0.5, (x + y + z) / 3**0.5])
 
 
-def taper(time_t, stretch):
-    """Return a gain that opens as the data begin, and closes after the stretch or else as the data end.
+def taper(time_t, segment):
+    """Return a window that opens as the data begin, and closes after the segment or else as the data end.
 
     A notch or an end of the band makes a loud template ring, so even a taper after the ringdown matters.
     """
@@ -62,18 +62,20 @@ def taper(time_t, stretch):
         return x - np.sin(2 * np.pi * x) / (2 * np.pi)
 
     def length_at(edge):
-        clear = abs(edge - stretch["epoch"])
+        clear = abs(edge - segment["epoch"])
         return min(clear / 4, 30 * clear**0.5)
 
-    (first, last), leisure = time_t[[0, -1]], 2 / stretch["f_min"]
-    closed = stretch["t_last"] + leisure
-    return ramp(first, length_at(first)) * (ramp(closed, -leisure) if closed < last else ramp(last, -length_at(last)))
+    (first, last), taper_length = time_t[[0, -1]], 2 / segment["f_min"]
+    closed = segment["t_last"] + taper_length
+    return ramp(first, length_at(first)) * (
+        ramp(closed, -taper_length) if closed < last else ramp(last, -length_at(last))
+    )
 
 
-def weights(f, summary, tdi, whole, stretch):
+def weights(f, summary, tdi, whole, segment):
     """Return 4 df / PSD over the whole band, and zero outside it and within 0.2% of a null of TDI."""
-    above = whole.frequencies > stretch.frequencies[-1]
-    known_f, known_cf = np.r_[stretch.frequencies, whole.frequencies[above]], np.c_[stretch.psd, whole.psd[:, above]]
+    above = whole.frequencies > segment.frequencies[-1]
+    known_f, known_cf = np.r_[segment.frequencies, whole.frequencies[above]], np.c_[segment.psd, whole.psd[:, above]]
     spacing = 1 / (ARM_SECONDS * (4 if tdi == 2 else 2))
     null_f = spacing * np.maximum(np.round(f / spacing), 1)
     used_f = (summary["band"]["f_min"] <= f) & (f < summary["band"]["f_max"]) & (abs(f / null_f - 1) > 0.002)
@@ -85,17 +87,17 @@ def test_samples_have_the_whittle_likelihood_of_their_time_series(tmp_path, name
     data = {"noise": "gaussian", **CASES[name].get("data", {})}
     config = configure(tmp_path, **CASES[name] | {"data": data, "run": {"max_iterations": 1}})
     result = mpirift.analyse(config.path, quiet=True)
-    whole, stretch = mpirift.Likelihood(config.path), mpirift.Likelihood(result.folder)
+    whole, segment = mpirift.Likelihood(config.path), mpirift.Likelihood(result.folder)
     time_t, data_ct = injected_data(config)
-    step, gain_t = time_t[1] - time_t[0], taper(time_t, result.summary["stretch"])
+    step, window_t = time_t[1] - time_t[0], taper(time_t, result.summary["stretch"])
     # Where an end of the band cuts the signal, the sum depends on where the bins fall.
-    n_fft = round(1 / (step * np.diff(stretch.frequencies).mean()))
+    n_fft = round(1 / (step * np.diff(segment.frequencies).mean()))
     assert n_fft >= time_t.size
-    weight_cf = weights(np.fft.rfftfreq(n_fft, step), result.summary, data.get("tdi"), whole, stretch)
-    data_cf = step * np.fft.rfft(gain_t * data_ct, n_fft)
+    weight_cf = weights(np.fft.rfftfreq(n_fft, step), result.summary, data.get("tdi"), whole, segment)
+    data_cf = step * np.fft.rfft(window_t * data_ct, n_fft)
 
     def ln_likelihood(sample):
-        signal_cf = step * np.fft.rfft(gain_t * whole.time_series(sample)[1], n_fft)
+        signal_cf = step * np.fft.rfft(window_t * whole.time_series(sample)[1], n_fft)
         return np.sum(weight_cf * ((data_cf - signal_cf / 2) * signal_cf.conj()).real)
 
     samples = [result.sample(row) for row in np.linspace(0, result.posterior["mass_1"].size - 1, 10, dtype=int)]

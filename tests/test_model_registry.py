@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -11,9 +12,10 @@ import h5py
 import pytest
 from waveform_cases import binary_of
 
-from mpirift.config.waveform import parse_model
+from mpirift.config.sections import parse_model
 from mpirift.errors import InputError
-from mpirift.waveforms.interface import Validity, write_modes
+from mpirift.parameters.parameter import Parameter, intrinsic_parameters
+from mpirift.waveforms.interface import write_modes
 from mpirift.waveforms.registry import MODELS, guide_model, load_model
 
 DATA_FILES = {
@@ -49,7 +51,11 @@ def test_the_manual_lists_every_built_in_model_as_it_is():
     manual = (Path(__file__).parents[1] / "docs/models.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \| (22[ \d]*) \| (1/\d+) \| ([\d.]+) \|", manual, re.MULTILINE)
     assert {name: (modes.replace(" ", ", "), float(Fraction(q)), float(spin)) for name, modes, q, spin in rows} == {
-        name: (write_modes(model.modes), model.validity.mass_ratio[0], model.validity.spin_1z[1])
+        name: (
+            write_modes(model.modes),
+            model.parameters["mass_ratio"].limits[0],
+            model.parameters["spin_1z"].limits[1],
+        )
         for name, model in MODELS.items()
     }
 
@@ -87,12 +93,13 @@ def test_lal_takes_the_call_of_a_model_as_far_as_its_file(name):
         assert f"WaveformError: {name} failed" in ended.stderr.splitlines()[-1]
 
 
-def test_validity_names_the_parameter_that_is_out():
-    validity = Validity((0.5, 0.5), extra={"angle": (0, 1), "size": (0, 1)}, periodic=("angle",))
-    assert validity.violation(binary_of(1e6, 0.5004, 0.99, 0, angle=7, size=1)) is None
-    assert "mass_ratio is 0.51" in validity.violation(binary_of(1e6, 0.51, 0, 0, angle=0, size=0))
-    assert "spin_2z is -1" in validity.violation(binary_of(1e6, 0.5, 0, -1, angle=0, size=0))
-    assert "size is 2" in validity.violation(binary_of(1e6, 0.5, 0, 0, angle=0, size=2))
+def test_violation_names_the_parameter_that_is_out():
+    own = Parameter("angle", (0, 1), periodic=True), Parameter("size", (0, 1))
+    model = replace(MODELS["IMRPhenomXAS"], parameters=intrinsic_parameters(*own, mass_ratio=(0.5, 0.5)))
+    assert model.violation(binary_of(1e6, 0.5004, 0.99, 0, angle=7, size=1)) is None
+    assert "mass_ratio is 0.51" in model.violation(binary_of(1e6, 0.51, 0, 0, angle=0, size=0))
+    assert "spin_2z is -1" in model.violation(binary_of(1e6, 0.5, 0, -1, angle=0, size=0))
+    assert "size is 2" in model.violation(binary_of(1e6, 0.5, 0, 0, angle=0, size=2))
 
 
 def test_setting_makes_a_file_absolute_and_reads_back_the_same(tmp_path):

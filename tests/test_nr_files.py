@@ -41,7 +41,7 @@ def test_simulation_with_its_early_inspiral_is_the_model_it_was_made_from(tmp_pa
         pickle.loads(pickle.dumps(load_model("nr.H5", folder=path.parent))),
         binary_of(total_mass, ratio, *spins),
     )
-    assert model.validity.violation(binary) is None
+    assert model.violation(binary) is None
     # The file ends at 150 M, and its splines smooth the model's kinks.
     assert (
         waveform_mismatch(load_model("IMRPhenomTHM").generate(binary, MONTH), model.generate(binary, MONTH), MONTH)
@@ -68,7 +68,7 @@ def test_other_spins_and_a_long_eccentric_signal_are_refused(tmp_path):
 
 def test_lighter_body_first_swaps_the_spins(tmp_path):
     path = write_simulation(tmp_path / "nr.h5", TABLE_1, mass1=0.25, mass2=0.75)
-    assert load_model(str(path)).validity.spin_1z == (0.25, 0.25)
+    assert load_model(str(path)).parameters["spin_1z"].limits == (0.25, 0.25)
 
 
 @pytest.mark.parametrize(

@@ -12,22 +12,23 @@ from hypothesis import strategies as st
 from mpirift.constants import SOLAR_MASS
 from mpirift.data.residual import check_residual
 from mpirift.data.time_series import fast_length
-from mpirift.data.window import Window, brief_taper
+from mpirift.data.window import Window
 from mpirift.errors import InputError
+from mpirift.likelihood.windowing import Windowing, _short_taper
 from mpirift.lisa.signal import arrival_time
 from mpirift.waveforms.registry import load_model
 
 MERGER = 599788.0  # SOURCE's arrival at LISA, to the second
 
 
-def stretch(end, gaps=""):
+def ending(end, gaps=""):
     return f"[data]\nend_time = {end}\nsample_interval = 10\n" + (gaps and f"gaps = {gaps}\n")
 
 
 @pytest.mark.parametrize("end", [655360, MERGER - 3000, 100000], ids=["after", "just before", "long before"])
 def test_an_injection_is_a_cut_of_the_same_signal_in_longer_data(tmp_path, end):
     long = observe(tmp_path, "[data]\nstart_time = -4e6\nend_time = 2e6\nsample_interval = 10\n" + injection())
-    short = observe(tmp_path, stretch(end) + injection()).series.strain_ct
+    short = observe(tmp_path, ending(end) + injection()).series.strain_ct
     expected = long.series.strain_ct[:, 400000 : 400000 + short.shape[1]]
     assert abs(short - expected)[0, :5000].max() < 1e-3 * abs(expected[0, :5000]).max()
     assert abs(short - expected).max() < 1e-3 * abs(expected).max()
@@ -41,24 +42,24 @@ def test_the_merger_arrives_with_the_light_delay(tmp_path, longitude):
     assert -200 < loudest - (6e5 + delay) < 0  # the strain peaks within 10 M before; the delay is 205 s either way
 
 
-def test_a_stretch_keeps_the_whole_snr(tmp_path):
+def test_a_segment_keeps_the_whole_snr(tmp_path):
     observation = observe(tmp_path, "[data]\nstart_time = -4e6\nend_time = 1e6\nsample_interval = 20\n" + injection())
     signal, f = signal_of(observation, SOURCE), np.arange(1e-4, 0.025, 1e-6) + 5e-7
     optimal = np.sqrt(np.sum(4e-6 * abs(signal(f, np.ones_like, 0.0)) ** 2 / observation.psd(f)))
-    spectrum = observation.spectrum(MERGER - 2.5e6, MERGER + 5000, MERGER)
-    overlap = np.sum(spectrum.weight_cf * spectrum.strain_cf * signal(spectrum.f, spectrum.gain, MERGER).conj())
+    spectrum = Windowing(observation).spectrum(MERGER - 2.5e6, MERGER + 5000, MERGER)
+    overlap = np.sum(spectrum.weight_cf * spectrum.strain_cf * signal(spectrum.f, spectrum.window, MERGER).conj())
     assert overlap == pytest.approx(optimal**2, rel=1e-5)
-    assert pickle.loads(pickle.dumps(spectrum)).gain([[MERGER - 1e7, MERGER]]).tolist() == [[0, 1]]
+    assert pickle.loads(pickle.dumps(spectrum)).window([[MERGER - 1e7, MERGER]]).tolist() == [[0, 1]]
 
 
 @pytest.mark.parametrize("model", ["IMRPhenomD", "IMRPhenomXHM"])
 @pytest.mark.parametrize(
     "data",
     [
-        stretch(655360, f"1e5 to 125200, 4e5 to 425200, {MERGER - 32400} to {MERGER - 7200}"),
-        stretch(655360, f"{MERGER - 500} to {MERGER + 500}"),
-        stretch(MERGER - 3600),
-        stretch(MERGER + 100),
+        ending(655360, f"1e5 to 125200, 4e5 to 425200, {MERGER - 32400} to {MERGER - 7200}"),
+        ending(655360, f"{MERGER - 500} to {MERGER + 500}"),
+        ending(MERGER - 3600),
+        ending(MERGER + 100),
     ],
     ids=["three gaps", "merger in a gap", "ends before", "ends just after"],
 )
@@ -71,27 +72,27 @@ def test_the_truth_leaves_no_residual_whatever_the_window(tmp_path, data, model)
 @pytest.mark.parametrize(
     ("data", "missed", "channels"),
     [
-        (stretch(MERGER + 2000), False, "AET"),
-        (stretch(MERGER + 500), False, "AE"),
-        (stretch(MERGER + 100), True, "AET"),
-        (stretch(MERGER - 3600), True, "AET"),
-        (stretch(655360, f"{MERGER - 3e4} to {MERGER - 300}"), True, "AET"),
+        (ending(MERGER + 2000), False, "AET"),
+        (ending(MERGER + 500), False, "AE"),
+        (ending(MERGER + 100), True, "AET"),
+        (ending(MERGER - 3600), True, "AET"),
+        (ending(655360, f"{MERGER - 3e4} to {MERGER - 300}"), True, "AET"),
     ],
 )
 def test_the_window_for_a_merger_is_one_that_templates_can_follow(tmp_path, data, missed, channels):
-    observation = observe(tmp_path, data + injection()).for_merger(MERGER, 4e6 * SOLAR_MASS)
-    assert (observation.missed_merger is not None, "".join(observation.channels)) == (missed, channels)
-    spectrum, template_cf = fit(observation, corrected=False)
+    windowing = Windowing.for_merger(observe(tmp_path, data + injection()), MERGER, 4e6 * SOLAR_MASS)
+    assert (windowing.missed_merger is not None, "".join(windowing.observation.channels)) == (missed, channels)
+    spectrum, template_cf = fit(windowing.observation, corrected=False, windowing=windowing)
     # With short tapers on a merger that is missed, the error is 25% to 50% of the signal.
     assert snr(spectrum, spectrum.strain_cf - template_cf) < 0.1 * snr(spectrum, template_cf)
 
 
 def test_a_gap_hides_what_lies_in_it(tmp_path):
-    observation = observe(tmp_path, stretch(655360, "3e5 to 3.1e5") + injection())
+    observation = observe(tmp_path, ending(655360, "3e5 to 3.1e5") + injection())
     observation.series.strain_ct[:, 30000:31000] = 1e-15
     assert residual_snr(observation) < 0.05
     with pytest.raises(InputError, match="no data between"):
-        observation.spectrum(3.01e5, 3.09e5, 3.05e5)
+        Windowing(observation).spectrum(3.01e5, 3.09e5, 3.05e5)
 
 
 @settings(max_examples=200, deadline=None, derandomize=True)
@@ -102,11 +103,11 @@ def test_a_gap_hides_what_lies_in_it(tmp_path):
 )
 def test_any_window_is_smooth_and_closed_over_the_gaps(edges, times, order):
     edges, merger = sorted(edges), times.pop(order)
-    segments = list(zip(edges[::2], edges[1::2]))
-    window = Window.over(segments, min(times), max(times), merger, partial(brief_taper, merger), 100, 2e4)
+    intervals = list(zip(edges[::2], edges[1::2]))
+    window = Window.over(intervals, min(times), max(times), merger, partial(_short_taper, merger), 100, 2e4)
     assert (np.diff(window.corners.ravel()) >= 0).all()
     assert (window.taper_lengths > 50).all()
-    assert all(any(first <= start and end <= last for first, last in segments) for start, _, _, end in window.corners)
+    assert all(any(first <= start and end <= last for first, last in intervals) for start, _, _, end in window.corners)
 
 
 @given(st.integers(100, 10**9))
@@ -198,7 +199,7 @@ def test_simulated_noise_whitens_in_every_band_of_every_channel(tmp_path, tdi, g
 
 
 def test_an_offset_and_a_drift_do_not_reach_the_band(tmp_path):
-    observation = observe(tmp_path, stretch(MERGER + 3000, "3e5 to 3.1e5") + injection())
+    observation = observe(tmp_path, ending(MERGER + 3000, "3e5 to 3.1e5") + injection())
     observation.series.strain_ct[:] += 1e-17 * np.linspace(1, 3, observation.series.grid.size)
     assert residual_snr(observation) < 0.05
 
@@ -211,7 +212,7 @@ def test_short_tapers_add_no_burst_of_low_frequency_noise(tmp_path):
             f"""[data]\nduration = 2e6\nsample_interval = 50\nchannels = A, E
             noise = gaussian\nnoise_seed = {seed}\ngaps = 0 to 1e6, 1.1e6 to 2e6""",
         )
-        spectrum = observation.spectrum(0, 2e6, 1.1e6, f_max=5e-4)
+        spectrum = Windowing(observation).spectrum(0, 2e6, 1.1e6, band=(0, 5e-4))
         variances += check_residual(spectrum, 0 * spectrum.strain_cf)["variance"].values()
     assert np.mean(variances) == pytest.approx(1, abs=0.1)
 

@@ -88,7 +88,7 @@ def test_time_plugin_is_brought_to_the_common_convention(tmp_path, change, optio
 
 def test_example_dephases_the_inspiral_as_it_says():
     model = load_model("model_dephasing.py", folder=CONFIGS)
-    assert model.validity.extra == {"dephasing": (-0.05, 0.05)}
+    assert {name: model.parameters[name].limits for name in model.extra_names} == {"dephasing": (-0.05, 0.05)}
     f = np.geomspace(2e-4, 3e-3, 100)
     plain, changed = (
         model.generate(replace(TABLE_1, extra={"dephasing": value}), MONTH).spectra(f) for value in (0, 0.002)
@@ -143,6 +143,10 @@ def test_module_beside_the_configuration_and_choice_among_functions(tmp_path):
         ("extra={'mass_1': (0, 1)}", "cannot name an extra"),
         ("extra={'redshift': (0, 1)}", "cannot name an extra"),
         ("extra={'a b': (0, 1)}", "cannot name an extra"),
+        ("extra={'spin_1x': (-1, 1)}", "spin_1x.*precession is not supported"),
+        ("extra={'S2y': (-1, 1)}", "precession is not supported"),
+        ("extra={'chi_p': (0, 1)}", "precession is not supported"),
+        ("extra={'tilt_2': (0, 3)}", "precession is not supported"),
         ("extra={'a': (1, 0)}", "a needs a finite range"),
         ("mass_ratio=(1, 8)", "mass_ratio needs"),
         ("periodic=['a']", "periodic names"),

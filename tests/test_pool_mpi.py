@@ -2,12 +2,10 @@
 
 import os
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from mpirift.config.run import RunSection
 from mpirift.errors import InputError, NoSignalError
 from mpirift.runtime import communicator
 from mpirift.runtime.checkpoint import read_checkpoint
@@ -194,8 +192,7 @@ def test_groups_run_whole_analyses(on_ranks, group_size):
 def endless_analysis(path, task, pool):
     """Runs until it is stopped, unless it is the one that ends early."""
     index, ending = task
-    run = replace(RunSection(), wall_time=1e-9 if ending == "time" else None)
-    with RunFolder(path / str(index), {}, run) as folder:
+    with RunFolder(path / str(index), {}, 300.0, 1e-9 if ending == "time" else None) as folder:
         if ending == "error":
             raise InputError("bad source")
         for _ in pool.map(who, None, [0.01] * 3000):
@@ -211,7 +208,7 @@ def test_when_one_group_ends_early_the_others_save_and_stop(on_ranks, tmp_path, 
             list(pool.map_groups(endless_analysis, tmp_path, tasks, 1))
         for folder in tmp_path.iterdir():
             if folder.name != str(which):
-                assert read_checkpoint(folder)[1] == {"index": int(folder.name)}
+                assert read_checkpoint(folder).state == {"index": int(folder.name)}
         assert len(list(pool.map_groups(analysis, {"factor": 1}, range(4), 1))) == 4
 
     on_ranks(program)

@@ -1,6 +1,6 @@
 """The prior's densities, against direct draws."""
 
-from dataclasses import replace
+import json
 
 import numpy as np
 import pytest
@@ -8,30 +8,48 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.parameters.binary import Binary, chirp_mass
-from mpirift.parameters.prior import SPIN_1, Prior
+from mpirift.parameters.parameter import Parameter, intrinsic_parameters
+from mpirift.parameters.prior import Prior
 
-PRIOR = Prior((5e5, 2e6), (0.1, 0.9), (-0.5, 0.9), (-0.99, 0.99), (1e3, 2e5), (0.0, 600.0))
+BOUNDS = {
+    "chirp_mass": (5e5, 2e6),
+    "mass_ratio": (0.1, 0.9),
+    "spin_1z": (-0.5, 0.9),
+    "spin_2z": (-0.99, 0.99),
+    "luminosity_distance": (1e3, 2e5),
+    "lisa_time": (0.0, 600.0),
+}
+
+
+def prior_with(*own, **changes):
+    """Return a prior with a model's `own` parameters, and some other bounds or shapes."""
+    return Prior.of(intrinsic_parameters(*own), BOUNDS | changes, changes)
+
+
+PRIOR = prior_with()
 
 
 def weighted_box(prior, seed):
-    point_nd = np.random.default_rng(seed).uniform(*prior.bounds_bd, (400000, prior.free_d.size))
-    return point_nd, np.exp(prior.ln_intrinsic_density(point_nd)) * np.ptp(prior.bounds_bd, axis=0)[prior.free_d].prod()
+    space = prior.space
+    point_nd = np.random.default_rng(seed).uniform(*space.bounds_bd, (400000, len(space)))
+    return point_nd, np.exp(space.ln_prior(point_nd)) * np.ptp(space.bounds_bd, axis=0).prod()
 
 
 @pytest.mark.parametrize(
-    "changes",
+    "prior",
     [
-        {},
-        {"spins": "isotropic"},
-        {"chirp_mass": (1e6, 1e6)},
-        {"mass_ratio": (1.0, 1.0)},
-        {"spin_2z": (0.2, 0.2), "extra": {"e": (0.0, 0.3)}},
+        PRIOR,
+        prior_with(spins="isotropic"),
+        prior_with(chirp_mass=(1e6, 1e6)),
+        prior_with(mass_ratio=(1.0, 1.0)),
+        prior_with(Parameter("e", (0.0, 0.3)), spin_2z=(0.2, 0.2)),
     ],
-    ids=str,
+    ids=["default", "isotropic spins", "fixed chirp mass", "fixed mass ratio", "fixed spin and an extra"],
 )
-def test_density_integrates_to_one(changes):
-    assert weighted_box(replace(PRIOR, **changes), 0)[1].mean() == pytest.approx(1, abs=0.01)
+def test_density_integrates_to_one(prior):
+    assert weighted_box(prior, 0)[1].mean() == pytest.approx(1, abs=0.01)
 
 
 def test_masses_are_uniform_in_their_components():
@@ -39,27 +57,30 @@ def test_masses_are_uniform_in_their_components():
     inside = (abs(chirp_mass(mass_1, mass_2) - 1.25e6) < 7.5e5) & (abs(mass_2 / mass_1 - 0.5) < 0.4)
     point_nd, weight_n = weighted_box(PRIOR, 2)
     for name, direct in (("mass_1", mass_1[inside]), ("mass_2", mass_2[inside])):
-        assert np.average(PRIOR.parameters(point_nd)[name], weights=weight_n) == pytest.approx(direct.mean(), rel=0.005)
+        assert np.average(PRIOR.columns(point_nd)[name], weights=weight_n) == pytest.approx(direct.mean(), rel=0.005)
 
 
 def test_isotropic_spins_are_the_projection_of_uniform_magnitudes():
     size, cosine = np.random.default_rng(3).uniform([[0], [-1]], 1, (2, 200000))
     direct = (size * cosine)[abs(size * cosine - 0.2) < 0.7]
-    point_nd, weight_n = weighted_box(replace(PRIOR, spins="isotropic"), 4)
-    assert stats.wasserstein_distance(point_nd[:, SPIN_1], direct, weight_n) < 0.004
+    point_nd, weight_n = weighted_box(prior_with(spins="isotropic"), 4)
+    assert stats.wasserstein_distance(PRIOR.columns(point_nd)["spin_1z"], direct, weight_n) < 0.004
 
 
 @pytest.mark.parametrize(("kind", "power"), [("uniform", 0), ("volume", 2)])
 def test_distance_density_is_a_normalised_power_law(kind, power):
-    distances = np.geomspace(1e3, 2e5, PRIOR.ln_distance_density.size)
+    distances = np.geomspace(1e3, 2e5, 2049)
     expected = (power + 1) * distances**power / (2e5 ** (power + 1) - 1e3 ** (power + 1))
-    assert np.exp(replace(PRIOR, distance=kind).ln_distance_density) == pytest.approx(expected, rel=1e-4)
+    assert np.exp(prior_with(distance=kind).ln_density("luminosity_distance", distances)) == pytest.approx(
+        expected, rel=1e-4
+    )
 
 
 @pytest.mark.parametrize("kind", ["isotropic", "uniform_latitude"])
 def test_sky_density_integrates_to_one(kind):
     latitude = (np.arange(1000) - 499.5) * np.pi / 1000
-    density = np.exp(replace(PRIOR, sky=kind).ln_sky_density(latitude)) * np.cos(latitude)
+    space = SkyCoordinates(np.eye(3), prior_with(sky=kind)).space
+    density = np.exp(space.ln_prior(np.column_stack([np.ones(1000), latitude])))
     assert density.mean() * 2 * np.pi**2 == pytest.approx(1, rel=1e-5)
     assert (np.ptp(density) < 1e-12) == (kind == "uniform_latitude")
 
@@ -73,12 +94,16 @@ def test_sky_density_integrates_to_one(kind):
     st.floats(0, 6.28),
 )
 def test_coordinates_lead_back_to_the_binary(mass_1, ratio, spin_1z, spin_2z, anomaly, seam):
-    prior = replace(PRIOR, extra={"anomaly": (0.0, 2 * np.pi)}, periodic=("anomaly",))
-    prior = prior.centred_on(np.array([0, 0, seam, 0, 0]))
-    back = prior.binary(
-        prior.coordinates(Binary(mass_1, mass_1 * ratio, spin_1z, spin_2z, {"anomaly": anomaly - 2 * np.pi}))
-    )
+    prior = prior_with(Parameter("anomaly", (0.0, 2 * np.pi), periodic=True))
+    space = prior.space.centred_on(seam * prior.space.mask("anomaly"))
+    back = prior.binary(prior.point(Binary(mass_1, mass_1 * ratio, spin_1z, spin_2z, {"anomaly": anomaly - 2 * np.pi})))
     assert (back.mass_1, back.mass_2, back.spin_1z, back.spin_2z, back.extra["anomaly"]) == pytest.approx(
         (mass_1, mass_1 * ratio, spin_1z, spin_2z, anomaly)
     )
-    assert prior.bounds_bd[:, 2] == pytest.approx([seam - np.pi, seam + np.pi])
+    assert space.columns(space.bounds_bd)["anomaly"] == pytest.approx([seam - np.pi, seam + np.pi])
+
+
+def test_summary_leads_back_to_the_prior():
+    prior = prior_with(Parameter("anomaly", (0.0, 6.0), periodic=True), distance="volume", spin_2z=(0.2, 0.2))
+    back = Prior.from_summary(json.loads(json.dumps(prior.to_summary())))
+    assert (back.bounds, back.shapes, back.space.coordinates) == (prior.bounds, prior.shapes, prior.space.coordinates)

@@ -5,10 +5,12 @@ import json
 import h5py
 import numpy as np
 import pytest
+from analysis_cases import configure
 from report_cases import LABEL, finished
 
 import mpirift
 from mpirift.io.bilby_result import write_result
+from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.parameters.binary import Binary, component_masses
 from mpirift.parameters.prior import Prior
 
@@ -57,17 +59,52 @@ def test_bilby_reads_the_priors_that_the_run_used(run, tmp_path, changes):
     bilby, (result, _, columns) = pytest.importorskip("bilby"), run
     settings = result.summary["prior"] | changes
     write_result(tmp_path / "result.hdf5", columns, result.summary | {"prior": settings})
-    theirs, ours = bilby.core.result.read_in_result(str(tmp_path / "result.hdf5")).priors, Prior(**settings)
-    point = {"chirp_mass": 1.3e6, "mass_ratio": 0.4, "spin_1z": -0.3, "spin_2z": 0.2, **dict.fromkeys(ours.extra, 0.1)}
+    theirs, ours = bilby.core.result.read_in_result(str(tmp_path / "result.hdf5")).priors, Prior.from_summary(settings)
+    point = {
+        "chirp_mass": 1.3e6,
+        "mass_ratio": 0.4,
+        "spin_1z": -0.3,
+        "spin_2z": 0.2,
+        **dict.fromkeys(ours.extra_names, 0.1),
+    }
     binary = Binary(*component_masses(1.3e6, 0.4), -0.3, 0.2, {"e": 0.1})
     # Ours is a density in ln(chirp mass) and (1 - q) / (1 + q).
-    density = np.exp(ours.ln_intrinsic_density(ours.coordinates(binary)[None])[0]) / 1.3e6 * 2 / 1.4**2
+    density = np.exp(ours.space.ln_prior(ours.point(binary))) / 1.3e6 * 2 / 1.4**2
     free = [name for name in point if not theirs[name].is_fixed]
     assert np.prod([theirs[name].prob(point[name]) for name in free]) == pytest.approx(density, rel=5e-3)
-    distance = np.sqrt(np.prod(ours.luminosity_distance))
+    distance = np.sqrt(np.prod(ours.bounds["luminosity_distance"]))
     assert theirs["luminosity_distance"].prob(distance) == pytest.approx(
-        np.exp(ours.ln_distance_density[1024]), rel=1e-3
+        np.exp(ours.ln_density("luminosity_distance", distance)), rel=1e-3
     )
     assert theirs["ecliptic_latitude"].prob(0.7) * theirs["ecliptic_longitude"].prob(1.0) == pytest.approx(
-        np.exp(ours.ln_sky_density(np.array(0.7))) * np.cos(0.7)
+        np.exp(SkyCoordinates(np.eye(3), ours).space.ln_prior(np.array([1.0, 0.7])))
     )
+
+
+@pytest.fixture(scope="module", params=[0.3, 1 / 3])
+def fixed_ratio(request, tmp_path_factory):
+    """A mass ratio, and a run that holds it fixed. Component masses lose its last digits."""
+    ratio = request.param
+    masses = {"mass_1": 3e6, "mass_2": 3e6 * ratio}
+    config = configure(
+        tmp_path_factory.mktemp("fixed"),
+        injection=masses,
+        start=masses,
+        prior={"mass_ratio": repr(ratio)},
+        run={"effective_samples": 300},
+    )
+    return ratio, mpirift.analyse(config.path, quiet=True)
+
+
+def test_every_sample_of_a_fixed_mass_ratio_equals_the_priors_value_exactly(fixed_ratio):
+    ratio, result = fixed_ratio
+    with h5py.File(result.folder / "result.hdf5") as file:
+        prior, ratio_n = json.loads(file["priors"][()])["mass_ratio"], file["posterior/mass_ratio"][()]
+    assert (prior["__name__"], prior["kwargs"]["peak"]) == ("DeltaFunction", ratio)
+    assert set(ratio_n) == {ratio}
+
+
+def test_bilby_finds_every_sample_of_a_fixed_mass_ratio_within_its_prior(fixed_ratio):
+    read = pytest.importorskip("bilby").core.result.read_in_result(str(fixed_ratio[1].folder / "result.hdf5"))
+    assert read.priors["mass_ratio"].is_fixed
+    assert (read.priors["mass_ratio"].prob(read.posterior["mass_ratio"].to_numpy()) > 0).all()

@@ -19,7 +19,6 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from mpirift.config.run import RunSection
 from mpirift.errors import InputError
 from mpirift.runtime import checkpoint, folder_lock, stopping
 from mpirift.runtime.checkpoint import NEWEST, PREVIOUS, read_checkpoint
@@ -29,8 +28,8 @@ from mpirift.runtime.status import Stopped, WriteError
 IDENTITY = {"prior.mass_ratio": "0.1, 1", "waveform.model": "IMRPhenomD"}
 
 
-def opened(path, identity=IDENTITY, **settings):
-    return RunFolder(path, identity, RunSection(**settings))
+def opened(path, identity=IDENTITY, checkpoint_interval=300.0, wall_time=None):
+    return RunFolder(path, identity, checkpoint_interval, wall_time)
 
 
 def save(path, *steps):
@@ -41,7 +40,7 @@ def save(path, *steps):
 
 def resumed_step(path):
     with opened(path) as folder:
-        return (folder.resume() or {}).get("step")
+        return folder.saved and folder.saved.state["step"]
 
 
 def files(path):
@@ -69,7 +68,7 @@ KEYS = st.one_of(st.text(), st.sampled_from(["", ".", "a/b", "values", "order"])
 def test_any_tree_reads_back_exactly(tmp_path_factory, tree):
     path = tmp_path_factory.mktemp("tree")
     (path / NEWEST).write_bytes(checkpoint.encode(IDENTITY, tree))
-    identity, read = read_checkpoint(path)
+    _, identity, read = read_checkpoint(path)
     assert (identity, spelt_out(read)) == (IDENTITY, spelt_out(tree))
 
 
@@ -77,7 +76,7 @@ def test_h5py_opens_a_checkpoint_and_may_hold_it_open(tmp_path):
     save(tmp_path, 1)
     with h5py.File(tmp_path / NEWEST, locking=True) as file:
         save(tmp_path, 2, 3, 4)
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == 2
         assert file["state/values"][7] == 7
     assert resumed_step(tmp_path) == 4
 
@@ -116,10 +115,9 @@ def test_with_no_good_checkpoint_a_run_starts_afresh_and_keeps_the_file(tmp_path
 
 KILLED_WHILE_SAVING = """
 import os, sys
-from mpirift.config.run import RunSection
-from mpirift.runtime.folder import RunFolder
+from mpirift.runtime.run_folder import RunFolder
 calls = iter(range(int(sys.argv[2]), -1, -1))
-with RunFolder(sys.argv[1], {identity}, RunSection()) as folder:
+with RunFolder(sys.argv[1], {identity}, 300.0, None) as folder:
     sys.addaudithook(lambda event, _: event in ("open", "os.rename", "os.remove") and not next(calls) and os._exit(9))
     folder.checkpoint(lambda: dict(step=3), force=True)
     os._exit(0)
@@ -140,11 +138,11 @@ def test_a_kill_at_any_step_of_saving_loses_nothing_saved(tmp_path):
     assert status == 0 and steps == sorted(steps) and set(steps) == {2, 3}
 
 
-def test_another_format_is_refused(tmp_path, monkeypatch):
+def test_a_newer_format_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "FORMAT_VERSION", 2)
+        patch.setattr(checkpoint, "CHECKPOINT_FORMAT", 3)
         save(tmp_path, 1)
-    with pytest.raises(InputError, match="format 2, but this mpirift reads format 1"):
+    with pytest.raises(InputError, match="format 3, but this mpirift reads formats up to 2"):
         resumed_step(tmp_path)
 
 
@@ -153,7 +151,7 @@ def test_looking_at_a_run_or_being_refused_changes_no_file(tmp_path):
     before = files(tmp_path)
     with opened(tmp_path, dict(reversed(IDENTITY.items()))) as folder:
         logging.getLogger("mpirift").info("already finished")
-        assert folder.resume()["step"] == 2
+        assert folder.saved.state["step"] == 2
     with pytest.raises(InputError, match=r"\[waveform\] model was IMRPhenomD and is now IMRPhenomXAS") as refusal:
         opened(tmp_path, IDENTITY | {"waveform.model": "IMRPhenomXAS"}).__enter__()
     assert "mass_ratio" not in str(refusal.value)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mpirift.checkpoints.schema import read_search, search_tree
 from mpirift.config import read_config
 from mpirift.constants import ARM_LENGTH
 from mpirift.errors import InputError, NoSignalError
@@ -15,12 +16,16 @@ from mpirift.inputs.data import load_observation
 from mpirift.inputs.problem import choose_model
 from mpirift.io.result import Result, load_result
 from mpirift.io.writer import write_data
+from mpirift.likelihood.windowing import Windowing
 from mpirift.lisa.response import AET_FROM_XYZ
 from mpirift.parameters.binary import Binary, component_masses
+from mpirift.parameters.intervals import HEADLINE
+from mpirift.parameters.parameter import intrinsic_parameters
+from mpirift.parameters.prior import Prior
 from mpirift.pipeline import dispatch as program
 from mpirift.pipeline.catalogue import catalogue_row
-from mpirift.pipeline.summary import HEADLINE
 from mpirift.report.command import report
+from mpirift.runtime.checkpoint import CHECKPOINT_FORMAT, Checkpoint
 from mpirift.runtime.pool import SerialPool
 from mpirift.runtime.status import Stopped
 from mpirift.search.bank import BankRanges, Sensitivity, build_bank
@@ -57,12 +62,12 @@ def observe(config):
     return load_observation(config, choose_model(config))
 
 
-def sift(config, observation, findings=None, checkpoint=lambda: None):
-    findings = findings or SearchState()
+def judge_triggers(config, observation, state=None, checkpoint=lambda: None):
+    state = state or SearchState()
     TriggerLoop(
-        SearchSpace.of(config, observation, choose_model(config)), observation, SerialPool(), findings, checkpoint
+        SearchSpace.of(config, observation, choose_model(config)), observation, SerialPool(), state, checkpoint
     ).run()
-    return findings
+    return state
 
 
 def add_kick(observation, time, decay, size):
@@ -107,9 +112,9 @@ def test_some_template_has_most_of_any_binarys_snr(noise, bank, log_chirp_mass, 
 
 
 def test_noise_gives_chi_squared_with_four_degrees_of_freedom(noise, bank):
-    excerpt, template = FilterSegment.of(noise, (noise.start_time + 1e5, noise.end_time - 3e4), 0.04), bank[0]
-    band = excerpt.filter.within(template.f_k[0], template.f_k[-1])
-    snr_squared_t = excerpt.series(band, template.strain(band.f))[1]
+    segment, template = FilterSegment.of(noise, (noise.start_time + 1e5, noise.end_time - 3e4), 0.04), bank[0]
+    band = segment.filter.within(template.f_k[0], template.f_k[-1])
+    snr_squared_t = segment.series(band, template.strain(band.f))[1]
     assert (snr_squared_t.mean(), snr_squared_t.var()) == pytest.approx((4, 8), rel=0.12)
 
 
@@ -142,7 +147,7 @@ def test_glitches_are_not_mergers(tmp_path):
     add_kick(observation, 5e4, 30, 1e-19)
     add_kick(observation, 1.5e5, 1000, 3e-18)
     observation.series.strain_ct[0, 14_000] += 1e-19
-    glitches = sorted(sift(config, observation).candidates, key=lambda candidate: candidate.lisa_time)
+    glitches = sorted(judge_triggers(config, observation).candidates, key=lambda candidate: candidate.lisa_time)
     assert [glitch.verdict for glitch in glitches] == ["glitch"] * 3
     assert all(glitch.t_first < time < glitch.t_last for glitch, time in zip(glitches, (5e4, 1.5e5, 2.8e5)))
 
@@ -156,23 +161,26 @@ def test_a_blind_run_cuts_out_a_louder_glitch_and_resumes_from_either_config(tmp
     posterior, saved = load_result(tmp_path / "run").posterior, read_config(tmp_path / "run/config.ini")
     assert abs(posterior["mass_1"].mean() - 3e6) < 4 * posterior["mass_1"].std() < 1e6
     [(first, last)] = saved.data.gaps
-    assert first < 2.5e5 < last < 2.6e5 and saved.start.lisa_time == pytest.approx(3e5, abs=60)
+    assert first < 2.5e5 < last < 2.6e5 and saved.start.parameters["lisa_time"] == pytest.approx(3e5, abs=60)
     written = {path: path.stat().st_mtime_ns for path in (tmp_path / "run").rglob("*.h5")}
     assert program.run(config, SerialPool()) and program.run(saved, SerialPool())
     assert written == {path: path.stat().st_mtime_ns for path in written}
 
 
-def test_a_time_picks_the_quiet_merger_from_the_echoes_of_a_loud_one(tmp_path):
+def test_a_time_picks_the_quiet_merger_from_the_subtraction_artefacts_of_a_loud_one(tmp_path):
     config = configure(
         tmp_path,
         rest=merger("loud", 3e5, 2e4) + merger("quiet", 2.6e5, 8e5, 2e6, 1.5e6) + "[start]\nlisa_time = 2.55e5\n",
     )
-    observation, findings, saved = observe(config), SearchState(), []
-    sift(config, observation, findings, lambda: saved.append(findings.to_tree()))
-    assert [round(found.lisa_time, -3) for found in findings.having("merger")] == [3e5, 2.6e5]
+    observation, state, saved = observe(config), SearchState(), []
+    judge_triggers(config, observation, state, lambda: saved.append(search_tree(state)))
+    assert [round(found.lisa_time, -3) for found in state.having("merger")] == [3e5, 2.6e5]
     assert SearchSpace.of(config, observation, choose_model(config)).times == (2.55e5 - 21600, 2.55e5 + 21600)
-    halfway = next(tree for tree in saved if tree["candidates"])
-    assert sift(config, observation, SearchState.from_tree(halfway)).candidates == findings.candidates
+    halfway = next(tree for tree in saved if tree["search"]["candidates"])
+    assert (
+        judge_triggers(config, observation, read_search(Checkpoint(CHECKPOINT_FORMAT, {}, halfway))).candidates
+        == state.candidates
+    )
 
 
 def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
@@ -181,7 +189,7 @@ def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
     with open(tmp_path / "run/catalogue.csv") as file:
         rows = list(csv.DictReader(file))
     assert [float(row["lisa_time"]) for row in rows] == pytest.approx([2.8e5, 3e5], abs=5)
-    residual = observe(configure(tmp_path, "file = run/residual.h5")).spectrum(0, 3.4e5, 3e5)
+    residual = Windowing(observe(configure(tmp_path, "file = run/residual.h5"))).spectrum(0, 3.4e5, 3e5)
     assert np.sum(residual.weight_cf * abs(residual.strain_cf) ** 2) < 1 < 1e-4 * float(rows[0]["snr"]) ** 2
     assert "source_01" in report(tmp_path / "run")
     table = tmp_path / "run/catalogue.csv"
@@ -209,7 +217,8 @@ def test_a_search_that_is_still_scanning_has_a_report(tmp_path):
 
 def test_the_catalogue_follows_a_longitude_across_zero(tmp_path, monkeypatch):
     posterior = dict.fromkeys(HEADLINE, np.linspace(-0.1, 0.12, 221) % (2 * np.pi))
-    summary = {"snr": 20, "log_bayes_factor": 150, "converged": True, "prior": {"extra": {}, "periodic": []}}
+    prior = Prior.of(intrinsic_parameters(), {}).to_summary()
+    summary = {"snr": 20, "log_bayes_factor": 150, "converged": True, "prior": prior}
     monkeypatch.setattr("mpirift.pipeline.catalogue.load_result", lambda folder: Result(folder, posterior, summary))
     row = catalogue_row(Candidate("merger", 0, 20, 0, 0), tmp_path)
     assert [row[f"ecliptic_longitude_{end}"] for end in ("05", "median", "95")] == pytest.approx([-0.089, 0.01, 0.109])
@@ -233,7 +242,7 @@ def test_settings_that_a_search_cannot_use(tmp_path, search, rest, message):
 
 def test_an_inspiral_that_a_gap_cuts_off_is_not_taken_for_a_heavier_merger(tmp_path):
     config = configure(tmp_path, f"{NOISY}\ngaps = 292000 to 320000", merger("a", 3e5, 6e4))
-    findings = sift(config, observe(config))
-    [inspiral] = findings.having("inspiral only")
-    assert not findings.having("merger") and inspiral.lisa_time == pytest.approx(3e5, abs=4000)
+    state = judge_triggers(config, observe(config))
+    [inspiral] = state.having("inspiral only")
+    assert not state.having("merger") and inspiral.lisa_time == pytest.approx(3e5, abs=4000)
     assert Binary(**inspiral.source, spin_1z=0, spin_2z=0).chirp_mass == pytest.approx(1.465e6, rel=0.1)

@@ -5,7 +5,7 @@ import re
 import lalsimulation
 import pytest
 
-from mpirift.parameters.binary import SOURCE_PARAMETERS
+from mpirift.parameters.parameter import SOURCE_PARAMETERS
 from mpirift.spelling import suggestion
 from mpirift.waveforms.registry import MODELS
 

@@ -37,7 +37,7 @@ COMPARED = (
 
 
 def analysed(folder, model="IMRPhenomD", seed=1, **sections):
-    """Analyse a short stretch without noise, so that the posterior is centred on the truth."""
+    """Analyse a short segment without noise, so that the posterior is centred on the truth."""
     (folder / "models.py").write_text(PLUGIN)
     config = configure(
         folder,
@@ -84,7 +84,7 @@ def test_costly_model_with_a_parameter_that_its_guide_lacks_gives_the_cheap_ones
     assert_finds(costly, TRUTH | RIPPLE)
 
 
-def test_full_sum_gives_the_posterior_of_the_compressed_one(tmp_path_factory):
+def test_full_sum_gives_the_posterior_of_relative_binning(tmp_path_factory):
     full = analysed(tmp_path_factory.mktemp("full"), seed=2, likelihood={"sum": "full"})
-    assert_agree(full, analysed(tmp_path_factory.mktemp("compressed")))
+    assert_agree(full, analysed(tmp_path_factory.mktemp("binned")))
     assert_finds(full, TRUTH)

@@ -1,38 +1,34 @@
-"""The fitted density: its draws and its values agree, and it learns shapes like those of real posteriors."""
+"""The proposal: its draws and its values agree, and it learns shapes like those of real posteriors."""
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sampling_cases import mixture
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
+from mpirift.likelihood.sky_coordinates import SkyCoordinates
+from mpirift.lisa import frames
+from mpirift.parameters.parameter import intrinsic_parameters
 from mpirift.parameters.prior import Prior
-from mpirift.sampling.mixture import Mixture
-from mpirift.sampling.proposal import Fit
-from mpirift.sampling.transport_map import Straightening
+from mpirift.sampling.proposal import Proposal
+from mpirift.sampling.transport_map import Anchors, TransportMap
 from mpirift.sampling.weights import effective_size, jensen_shannon, normalised, resample, thinned
 
-PRIOR = Prior((1e6, 3e6), (0.2, 1.0), (-0.9, 0.9), (-0.9, 0.9), (1e3, 1e5), (0.0, 600.0))
+BOUNDS = {"chirp_mass": (1e6, 3e6), "mass_ratio": (0.2, 1.0), "spin_1z": (-0.9, 0.9), "spin_2z": (-0.9, 0.9)}
+PRIOR = Prior.of(intrinsic_parameters(), BOUNDS)
+SPACE = PRIOR.space + SkyCoordinates(np.eye(3), PRIOR).space
 WIDTHS = np.array([0.15, 0.02, 0.003, 0.001, 0.05, 0.02])
 
 
-def mixture(mean_kd, width_d, period_d):
-    n = len(mean_kd)
-    return Mixture(
-        np.full(n, 1 / n),
-        np.array(mean_kd, float),
-        np.tile(np.diag(np.square(width_d)), (n, 1, 1)),
-        np.array(period_d, float),
-        np.zeros(n),
-        np.zeros(n, bool),
-    )
+def sky_anchors(sky_d):
+    return Anchors(frames.sky_images(*sky_d), SPACE.period_d[SPACE.fast_d])
 
 
-def ln_banana(intrinsic_nd, sky_nsd):
+def ln_banana(point_nsd):
     """A normalised, thin, curved ridge in two sky modes, of weights 0.8 and 0.2. The second has shifted masses."""
-    spin_2z, difference, spin_1z, ln_chirp_mass = intrinsic_nd.T[:, :, None]
-    longitude, latitude = np.moveaxis(sky_nsd, -1, 0)
+    spin_2z, difference, spin_1z, ln_chirp_mass, longitude, latitude = np.moveaxis(point_nsd, -1, 0)
     south = latitude < 0
     offsets = [
         spin_2z,
@@ -47,21 +43,21 @@ def ln_banana(intrinsic_nd, sky_nsd):
 
 
 @pytest.mark.parametrize("n_skies", [1, 4])
-def test_fit_learns_a_curved_ridge_and_its_weights_give_the_integral(n_skies):
-    rng, best_sky = np.random.default_rng(0), np.array([0.0, 0.5])
-    fit = Fit.first(
+def test_proposal_learns_a_curved_ridge_and_its_weights_give_the_integral(n_skies):
+    rng = np.random.default_rng(0)
+    proposal = Proposal.first(
         mixture([[0, 0.3, 0.09, 14.3]] * 2, [0.1, 0.03, 0.07, 0.007], [np.inf] * 4),
         mixture([[0, 0.5], [0, -0.5]], [0.08, 0.04], [2 * np.pi, np.inf]),
-        best_sky,
+        sky_anchors([0.0, 0.5]),
         rng,
     )
     for puff in (0.3, 0.3, 0.3, 0.3, 0.3, 0.1, 0.1):
-        draws = fit.draw(PRIOR, 4000, n_skies, puff, rng)
-        ln_weight_ns = ln_banana(draws.intrinsic_nd, draws.sky_nsd) - draws.ln_density_ns
-        fit = fit.refitted(PRIOR, draws.intrinsic_nd, draws.sky_nsd, ln_weight_ns, rng)
+        draws = proposal.draw(SPACE, 4000, n_skies, puff, rng)
+        ln_weight_ns = ln_banana(draws.point_nsd) - draws.ln_density_ns
+        proposal = proposal.refitted(SPACE, draws.point_nsd, ln_weight_ns, rng)
     weight_ns = np.exp(ln_weight_ns)
     assert weight_ns.sum() == pytest.approx(1, abs=0.035)
-    assert weight_ns[draws.sky_nsd[..., 1] < 0].sum() == pytest.approx(0.2, abs=0.02)
+    assert weight_ns[SPACE.columns(draws.point_nsd)["lisa_latitude"] < 0].sum() == pytest.approx(0.2, abs=0.02)
     assert effective_size(weight_ns.sum(axis=1)) > 0.6 * 4000
 
 
@@ -81,15 +77,15 @@ def test_mixture_density_is_that_of_its_draws(n_dimensions, puff, seed):
 
 
 @given(st.integers(1, 6), st.integers(0, 2**31))
-def test_straightening_is_invertible_with_the_stated_jacobian(n_dimensions, seed):
+def test_transport_map_is_invertible_with_the_stated_jacobian(n_dimensions, seed):
     rng = np.random.default_rng(seed)
     point_nd, sky_nd = np.cumsum(rng.normal(size=(300, n_dimensions)) ** 2, axis=1), rng.uniform(-1.5, 1.5, (300, 2))
-    straightening = Straightening.fitted(point_nd, sky_nd, rng.random(300), sky_nd[0])
-    assert straightening.bend(straightening.straighten(point_nd, sky_nd), sky_nd) == pytest.approx(point_nd, abs=1e-8)
-    moved = straightening.straighten(
+    transport = TransportMap.fitted(point_nd, sky_nd, rng.random(300), sky_anchors(sky_nd[0]))
+    assert transport.inverse(transport.forward(point_nd, sky_nd), sky_nd) == pytest.approx(point_nd, abs=1e-8)
+    moved = transport.forward(
         point_nd[0] + 1e-6 * np.eye(n_dimensions + 1, n_dimensions, -1), np.tile(sky_nd[0], (n_dimensions + 1, 1))
     )
-    assert np.linalg.slogdet((moved[1:] - moved[0]) / 1e-6)[1] == pytest.approx(straightening.ln_jacobian, abs=1e-4)
+    assert np.linalg.slogdet((moved[1:] - moved[0]) / 1e-6)[1] == pytest.approx(transport.ln_jacobian, abs=1e-4)
 
 
 @given(st.integers(0, 2**31))
