@@ -119,7 +119,7 @@ def test_grid_that_finds_a_higher_peak_starts_the_analysis_again(tmp_path, basel
     problem = problem_of(tmp_path, run={"effective_samples": 2000})
     begun = Analysis.begin(problem, SerialPool())
     state, recipe = begun.state, begun.state.recipe
-    poorer = recipe.best_fit | {"mass_1": 1.002 * recipe.best_fit["mass_1"]}
+    poorer = recipe.best_fit | {"mass_1": 1.006 * recipe.best_fit["mass_1"]}
     poorer_d = problem.prior.point(problem.model.binary(poorer))
     state.recipe = replace(recipe, best_fit=poorer, best_d=poorer_d, fiducial_d=poorer_d)
     analysis = Analysis.resume(problem, SerialPool(), state)

@@ -150,7 +150,7 @@ def test_module_beside_the_configuration_and_choice_among_functions(tmp_path):
         ("extra={'a': (1, 0)}", "a needs a finite range"),
         ("mass_ratio=(1, 8)", "mass_ratio needs"),
         ("periodic=['a']", "periodic names"),
-        ("spin=(0, 1)", "unexpected keyword argument 'spin'"),
+        ("spin=(0, 1)", "spin is none of .*spin_1z"),
         ("cutoff=0.02", "ringdown"),
         ("undefined", "SyntaxError"),
     ],
