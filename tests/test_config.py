@@ -41,7 +41,11 @@ def test_values_paths_and_defaults(tmp_path):
     assert (config.run.output, config.run.label, config.run.seed) == (Path.cwd() / "runs/case", "case", 7)
     assert config.data.gaps == ((100, 200), (86400, 111600))
     assert config.waveform.modes == ((2, 2), (2, 1), (3, 3))
-    assert (config.prior.spin_1z, config.prior.spin_2z, config.start) == ((-0.5, 0.9), None, None)
+    assert (config.prior.parameters["spin_1z"], config.prior.parameters.get("spin_2z"), config.start) == (
+        (-0.5, 0.9),
+        None,
+        None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -128,10 +132,10 @@ def test_gaps_whose_start_can_be_read_in_only_one_way(tmp_path, text, gap):
 
 def test_extra_keys_pass_only_if_the_model_declares_them(tmp_path):
     config = read(tmp_path, "[prior]\nBeta_ppE = 0, 0.1")
-    assert config.check_extra("prior", ["beta_ppE"]) == {"beta_ppE": (0, 0.1)}
-    assert config.check_extra("start", []) == {}
+    assert config.parameters("prior", ["beta_ppE"]) == {"beta_ppE": (0, 0.1)}
+    assert config.parameters("start", []) == {}
     with pytest.raises(InputError, match="did you mean beta_pp\\?"):
-        config.check_extra("prior", ["beta_pp"])
+        config.parameters("prior", ["beta_pp"])
 
 
 def test_identity_holds_only_what_changes_the_samples(tmp_path):
@@ -157,7 +161,7 @@ def test_any_settings_read_back_equal_from_another_folder(tmp_path_factory, labe
         config,
         run=replace(config.run, label=label),
         data=replace(config.data, f_min=f_min),
-        prior=replace(config.prior, spin_2z=tuple(sorted(spins))),
+        prior=replace(config.prior, parameters=config.prior.parameters | {"spin_2z": tuple(sorted(spins))}),
     )
     assert read(tmp_path_factory.mktemp("second"), config.to_ini(), "copy.ini") == config
 
