@@ -4,14 +4,13 @@ import faulthandler
 import socket
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
 from mpirift.runtime import communicator, environment
 from mpirift.runtime.mpi_pool import EXPECTED, MpiPool, Worker
 from mpirift.runtime.pool import Pool, SerialPool
-from mpirift.runtime.status import Status, Stopped, WorkerError, WriteError
+from mpirift.runtime.status import Status, Stopped, WorkerError, WriteError, failure_report
 
 _NO_LIBRARY = "load your cluster's MPI module, or install mpirift with the extra [mpich]"
 
@@ -48,7 +47,11 @@ def run_job(program: Callable[[Pool], Status], warm_up: Callable[[], None] = lam
 
 def run_alone(program: Callable[[Pool], Status]) -> Status:
     """Call `program` in this process alone."""
-    return _report(program, SerialPool())
+    try:
+        return _report(program, SerialPool())
+    except MemoryError as error:
+        _say(failure_report("the process", error))
+        return Status.CRASHED
 
 
 def describe_mpi() -> str:
@@ -74,7 +77,7 @@ def _run_together(
         return Status.DONE
     except BaseException as error:
         # The other ranks may be in a long task or a collective call, so they are aborted, not asked to stop.
-        _say(str(error) if isinstance(error, WorkerError) else f"{name} failed:\n{traceback.format_exc().rstrip()}")
+        _say(str(error) if isinstance(error, WorkerError) else failure_report(name, error))
         time.sleep(0.2)  # A launcher drops output that it has not yet passed on.
         world.abort(Status.CRASHED)
 

@@ -4,7 +4,6 @@ Workers do not compile. One whose task needs a kernel that is not cached says so
 its cache, and sends the task again. `jit` is imported late, because the command line must start without numba.
 """
 
-import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from mpirift.runtime import stopping
 from mpirift.runtime.communicator import Communicator, wait_until
 from mpirift.runtime.pool import Context, GroupTask, Output, Pool, SerialPool, Task
 from mpirift.runtime.scheduler import Scheduler
-from mpirift.runtime.status import Stopped, WorkerError, WriteError
+from mpirift.runtime.status import Stopped, WorkerError, WriteError, failure_report
 
 if TYPE_CHECKING:
     from mpirift.numerics.jit import KernelSignature
@@ -312,9 +311,8 @@ class Worker:
             return Reply(order.map_number, order.position, None, missing=not_cached.signature)
         except (*EXPECTED, WorkerError) as error:
             return Reply(order.map_number, order.position, None, error)
-        except Exception:
-            report = f"{self._name} failed:\n{traceback.format_exc().rstrip()}"
-            return Reply(order.map_number, order.position, None, WorkerError(report))
+        except Exception as error:
+            return Reply(order.map_number, order.position, None, WorkerError(failure_report(self._name, error)))
 
     def _call(self, order: Evaluate) -> Any:
         from mpirift.numerics import jit

@@ -1,5 +1,6 @@
 """The ways in which a job ends, and the exit status of each."""
 
+import traceback
 from enum import IntEnum
 
 
@@ -24,3 +25,13 @@ class WriteError(Exception):
 
 class WorkerError(Exception):
     """A task raised an unexpected exception on another rank. The message holds the rank and its traceback."""
+
+
+def failure_report(name: str, error: BaseException) -> str:
+    """Return what to print when the process called `name` meets an unexpected error."""
+    if not isinstance(error, MemoryError):
+        return f"{name} failed:\n{''.join(traceback.format_exception(error)).rstrip()}"
+    return (
+        f"{name} ran out of memory{f' ({error})' if str(error) else ''}. Give the job more, or use shorter [data] or "
+        "fewer [run] effective_samples. With more memory, the same command resumes from the last checkpoint"
+    )
