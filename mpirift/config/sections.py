@@ -25,8 +25,8 @@ class RunSection:
     seed: int = key(values.whole(0), 1)
     effective_samples: int = key(values.whole(1), 20000, identity=False)
     max_iterations: int = key(values.whole(1), 40, identity=False)
-    wall_time: float | None = key(values.duration, identity=False)
-    checkpoint_interval: float = key(values.duration, 60.0, identity=False)
+    wall_time: float | None = key(values.clock_duration, identity=False)
+    checkpoint_interval: float = key(values.clock_duration, 60.0, identity=False)
 
 
 ORBIT_KINDS = ("equal_arm", "keplerian", "lisa_rift")
@@ -65,7 +65,7 @@ def _gap(text: str) -> Range:
     ends = re.split(r"\s+to\s+", text.lower())
     if len(ends) != 2 or (gap := (values.seconds(ends[0]), values.seconds(ends[1])))[0] >= gap[1]:
         raise ValueError(f"expected 'START to END, START to END, ...' in rising time, got {text!r}")
-    # `20 to 20.3 d` would begin at 20 s.
+    # A unit applies to one end only, so `20 to 20.3 d` would begin at 20 s, which is unlikely to be meant.
     end = re.fullmatch(r"(.*[\d.])\s*(?!s)([a-z]+)", ends[1])
     if end and not ends[0][-1].isalpha() and 0 < gap[0] < values.number(end[1]):
         raise ValueError(f"{text!r} is ambiguous: write its start as '{ends[0]} {end[2]}' or '{ends[0]} s'")
@@ -87,7 +87,7 @@ _frequency = values.between(1e-5, 5, "Hz")
 
 @dataclass(frozen=True)
 class DataSection:
-    """[data]. Times are in seconds of mission time. With a file, they select a stretch of it."""
+    """[data]. Times are in seconds of mission time. With a file, they select a part of it."""
 
     file: Path | None = key(values.input_path, in_folder=True)
     series: tuple[str, ...] = key(series_names, ())
@@ -145,7 +145,7 @@ def _years(text: str) -> float:
 
 @dataclass(frozen=True)
 class NoiseSection:
-    """[noise]. `psd` is a model's name, "welch", or tables. Without it, the data decide."""
+    """[noise]. `psd` is a model's name, "welch", or tables. Its default depends on the data."""
 
     psd: str | tuple[Path, ...] | None = key(_psd, in_folder=True)
     confusion_years: float = key(_years, 0.0)
@@ -192,7 +192,7 @@ def parse_modes(text: str) -> Modes:
 
 @dataclass(frozen=True)
 class WaveformSection:
-    """[waveform]. Without `modes`, the model's default ones. A run knows its model by `Model.identity`."""
+    """[waveform]. Without `modes`, the model's default ones. Resuming compares `Model.identity`."""
 
     model: str = key(parse_model, "IMRPhenomXHM", in_folder=True, identity=False)
     modes: Modes | None = key(parse_modes, write=write_modes)
@@ -259,13 +259,13 @@ class TruthSection(_SourceSection):
 class InjectionSection(TruthSection):
     """[injection]: sources to add to the data. Without a `model`, they take the template's model and modes."""
 
-    model: str | None = key(parse_model, in_folder=True, identity=False)  # the data's digest covers it
+    model: str | None = key(parse_model, in_folder=True, identity=False)  # part of the data's digest
     modes: Modes | None = key(parse_modes, write=write_modes)
 
 
 @dataclass(frozen=True)
 class PriorSection:
-    """[prior]. A range that is not given suits the start and the model. Equal ends hold a parameter fixed."""
+    """[prior]. Ranges not given follow from the start and the model. Equal ends hold a parameter fixed."""
 
     parameters: dict[str, Range] = parameter_keys(keyed_in("prior"), values.parameter_range)
     time_window: float | None = key(values.duration)

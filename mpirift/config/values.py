@@ -10,6 +10,9 @@ from mpirift.numerics.arrays import Range
 from mpirift.parameters.parameter import Parameter
 from mpirift.spelling import lookup, suggestion
 
+#: No mission time or length of data is greater. A double still resolves 4 microseconds there.
+_MAX_YEARS = 1000
+
 _SECONDS = {
     "s": 1.0,
     "min": 60.0,
@@ -68,20 +71,35 @@ def whole(least: int) -> Callable[[str], int]:
 
 
 def seconds(text: str) -> float:
-    """A time in seconds, or with a unit: s, min, h, d or yr."""
+    """A mission time in seconds, or with a unit: s, min, h, d or yr."""
+    return _within_mission(_any_seconds(text), text)
+
+
+def _within_mission(value: float, text: str) -> float:
+    if abs(value) > _MAX_YEARS * YEAR:
+        raise ValueError(f"must be at most {_MAX_YEARS} years, got {text}")
+    return value
+
+
+def _any_seconds(text: str) -> float:
     if match := re.fullmatch(rf"(.*[\d.])\s*({'|'.join(_SECONDS)})", text.lower()):
         return number(match[1]) * _SECONDS[match[2]]
     return number(text)
 
 
 def duration(text: str) -> float:
-    """A time above zero: as `seconds`, or as HH:MM:SS or D-HH:MM:SS."""
+    """A length of mission time, written as a `clock_duration`."""
+    return _within_mission(clock_duration(text), text)
+
+
+def clock_duration(text: str) -> float:
+    """A time above zero, however long: in seconds, with a unit, or as HH:MM:SS or D-HH:MM:SS."""
     if match := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d)", text):
         value = sum(int(part or 0) * unit for part, unit in zip(match.groups(), (DAY, 3600, 60, 1), strict=True))
     elif ":" in text:
         raise ValueError(f"expected seconds, HH:MM:SS or D-HH:MM:SS, got {text!r}")
     else:
-        value = seconds(text)
+        value = _any_seconds(text)
     if value <= 0:
         raise ValueError(f"must be above zero, got {text}")
     return value

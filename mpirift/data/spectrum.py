@@ -10,10 +10,14 @@ from mpirift.data.observation import Observation
 from mpirift.data.time_series import TimeGrid, fast_length
 from mpirift.data.window import Window
 from mpirift.errors import InputError
+from mpirift.limits import require_memory
 from mpirift.lisa.noise import near_null
 from mpirift.lisa.orbits import arm_spread
 from mpirift.lisa.response import CHANNELS
 from mpirift.numerics.arrays import BLOCK, Complex, Range, Real, blocks
+
+#: Measured bytes for each sample of a transform's work space, and for each Fourier bin of all a likelihood's arrays.
+_TRANSFORM_BYTES, _BIN_BYTES = 32, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,12 @@ class Spectrum:
         bins = slice(int(np.ceil(f_low * duration)), min(int(f_high * duration) + 1, padded.size // 2))
         if bins.stop - bins.start < 2:
             raise InputError(f"{duration:.6g} s of data resolve no frequencies between {f_low:g} and {f_high:g} Hz")
+        require_memory(
+            _TRANSFORM_BYTES * padded.size + _BIN_BYTES * (bins.stop - bins.start),
+            "[data]",
+            f"analysing a segment of {padded.size:.3g} samples up to {f_high:.3g} Hz",
+            "shorten the data, lower f_max, raise f_min",
+        )
         f = np.arange(bins.start, bins.stop) / duration
         strain_cf = windowed_transform(observation.series.strain_ct[:, first:last], padded, window, spans, bins, epoch)
         instrument, used_c = observation.instrument, np.isin(CHANNELS, observation.channels)

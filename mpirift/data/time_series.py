@@ -7,10 +7,7 @@ import numpy as np
 
 from mpirift.numerics.arrays import Boolean, Real
 
-#: The most samples per channel that a run holds: 20 years at 2.5 s, in 6 GB.
-MAX_SAMPLES = 260_000_000
-
-#: The index of a run's first sample, and of the one after its last.
+#: A range of samples: the index of its first, and of the one after its last.
 Rows = tuple[int, int]
 
 
@@ -56,7 +53,7 @@ class TimeGrid:
 
 @dataclass(frozen=True, eq=False)
 class TimeSeries:
-    """TDI in fractional frequency. The samples in `gaps`, which are sorted and apart, are finite and mean nothing."""
+    """TDI in fractional frequency. The `gaps` are sorted and disjoint; their samples are finite but unused."""
 
     grid: TimeGrid
     strain_ct: Real
@@ -64,7 +61,7 @@ class TimeSeries:
 
     @property
     def observed_rows(self) -> list[Rows]:
-        """The runs of samples between the gaps."""
+        """The ranges of samples between the gaps."""
         edges = [0, *(edge for gap in self.gaps for edge in gap), self.grid.size]
         return [(first, last) for first, last in zip(edges[::2], edges[1::2], strict=True) if last > first]
 
@@ -79,12 +76,12 @@ class TimeSeries:
         return replace(self, gaps=tuple(merged))
 
     def with_zeros_as_gaps(self) -> "TimeSeries":
-        """Take each run of zeros as a filled gap or padding, as it must be if the samples hold noise."""
+        """Mark three or more successive zeros as a gap. In noisy data they can only be a filled gap or padding."""
         return self.with_gaps((first, last) for first, last in rows_where(self.strain_ct[0] == 0) if last - first > 2)
 
 
 def rows_where(mask_t: Boolean, offset: int = 0) -> list[Rows]:
-    """Return the runs where `mask_t` holds, counted from `offset`."""
+    """Return the ranges in which `mask_t` holds, counted from `offset`."""
     if not mask_t.any():
         return []
     edges = (np.flatnonzero(np.diff(mask_t, prepend=False, append=False)) + offset).tolist()
@@ -94,7 +91,7 @@ def rows_where(mask_t: Boolean, offset: int = 0) -> list[Rows]:
 def fast_length(n: int) -> int:
     """Return an even length, at most 7% above `n`, whose Fourier transform is quick.
 
-    scipy.fft has such a function, but takes longer to import than a run spends on transforms.
+    scipy.fft has such a function, but importing it takes longer than all of a run's transforms.
     """
     odd_parts = (1, 3, 5, 9, 15, 25, 27, 45, 75, 81, 125, 135, 225)
     return min(odd << max((-(-n // odd) - 1).bit_length(), 1) for odd in odd_parts)

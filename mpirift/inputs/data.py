@@ -1,4 +1,4 @@
-"""The samples that a configuration describes: a file or an empty stretch, plus simulated noise and injections."""
+"""The samples that a configuration describes: a file's or zeros, plus simulated noise and injections."""
 
 import logging
 from hashlib import sha256
@@ -10,17 +10,19 @@ from mpirift.config import Config
 from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.data.simulate import add_noise, describe
-from mpirift.data.time_series import MAX_SAMPLES, Rows, TimeGrid, TimeSeries
+from mpirift.data.time_series import Rows, TimeGrid, TimeSeries
 from mpirift.data.welch import holds_noise
 from mpirift.errors import InputError
-from mpirift.inputs import sources
+from mpirift.inputs import limits, sources
 from mpirift.inputs.loaded_data import LoadedData
 from mpirift.inputs.noise import choose_noise, simulated_psd
 from mpirift.io.formats.layout import Metadata
 from mpirift.io.formats.orbit_files import read_orbits
 from mpirift.io.recording import Recording, read_recording
+from mpirift.limits import LimitError
 from mpirift.lisa.orbits import Orbits, equal_arm_orbits, has_equal_arm_form, keplerian_orbits, without_orbital_delay
 from mpirift.lisa.response import Instrument
+from mpirift.lisa.signal import arrival_time
 from mpirift.waveforms.interface import Model
 
 logger = logging.getLogger("mpirift")
@@ -30,12 +32,19 @@ _FEWEST_SAMPLES = 64
 
 def acquire(config: Config, model: Model) -> LoadedData:
     """Read or simulate the data. `model` makes the injections that name none of their own."""
+    with limits.naming_the_file(config):
+        return _acquire(config, model)[0]
+
+
+def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Injection]]:
     settings = config.data
     recording = _empty(config) if settings.file is None else _read(config, settings.file)
     series, metadata, grid = recording.series, recording.metadata, recording.series.grid
     instrument, f_max = choose_instrument(config, metadata, grid), _band(config, metadata, grid)
     truths = sources.truths(config, model, instrument)
     injections = list(sources.injections(config, model, instrument))
+    mergers = ((injection.section, arrival_time(instrument, injection.source)) for injection in injections)
+    limits.check_injection_size(config, grid, mergers)
 
     noisy = False
     if settings.file is not None:
@@ -78,7 +87,8 @@ def acquire(config: Config, model: Model) -> LoadedData:
         "with noise" if noisy else "noise-free",
         f", {len(series.gaps)} gaps" if series.gaps else "",
     )
-    return LoadedData(series, metadata, instrument, f_max, noisy, truths, sha256("\n".join(parts).encode()).hexdigest())
+    identity = sha256("\n".join(parts).encode()).hexdigest()
+    return LoadedData(series, metadata, instrument, f_max, noisy, truths, identity), injections
 
 
 def _empty(config: Config) -> Recording:
@@ -89,13 +99,10 @@ def _empty(config: Config) -> Recording:
     if (duration := settings.duration if settings.end_time is None else settings.end_time - start) is None:
         raise config.error("data", "duration", "is missing; simulated data need it, or end_time")
     grid = TimeGrid(start, step, round(duration / step))
-    if not _FEWEST_SAMPLES <= grid.size <= MAX_SAMPLES:
-        raise config.error(
-            "data",
-            "duration",
-            f"{duration:g} s at {step:g} s is {grid.size} samples; there must be "
-            f"from {_FEWEST_SAMPLES} to {MAX_SAMPLES}",
-        )
+    if grid.size < _FEWEST_SAMPLES:
+        cause = f"{duration:g} s at {step:g} s is {grid.size} samples; {_FEWEST_SAMPLES} are needed"
+        raise config.error("data", "duration", cause)
+    limits.check_data_size(config, grid)
     return Recording(TimeSeries(grid, np.zeros((3, grid.size))), Metadata("simulated", ideal_t=True), grid.identity)
 
 
@@ -111,10 +118,14 @@ def _read(config: Config, path: Path) -> Recording:
                 f"{path} runs from {grid.start:.10g} to {grid.end:.10g} s, and has {max(last - first, 0)} "
                 f"samples in the range of start_time, end_time and duration; {_FEWEST_SAMPLES} are needed"
             )
+        limits.check_data_size(config, grid.part(first, last))
         return first, last
 
     try:
+        limits.check_text_size(path, "[data] file")
         return read_recording(path, settings.f_max or 0.0, settings.series, settings.subtract, choose_rows)
+    except LimitError:
+        raise
     except InputError as error:
         raise config.error("data", "file", str(error)) from None
 
@@ -122,7 +133,7 @@ def _read(config: Config, path: Path) -> Recording:
 def _band(config: Config, metadata: Metadata, grid: TimeGrid) -> float:
     """Check the band against the data, and return its top."""
     settings, nyquist = config.data, 0.5 / grid.step
-    # The filter before a file's decimation bends signals above 80% of the Nyquist frequency.
+    # Other simulators filter their data before decimating, which distorts signals above 80% of the Nyquist frequency.
     f_max = settings.f_max or min(0.1, nyquist if metadata.ideal_t else 0.8 * nyquist)
     for key, frequency in (("f_max", f_max * (1 - 1e-9)), ("f_min", settings.f_min / 0.8)):
         if frequency > nyquist:
@@ -146,14 +157,14 @@ def choose_instrument(config: Config, metadata: Metadata, grid: TimeGrid) -> Ins
         raise config.error("data", "tdi", f"the {metadata.format} file holds TDI {metadata.tdi:g}")
     orbits = _orbits(config, metadata)
     end = orbits.start_time + orbits.step * (len(orbits.position_tsx) - 1)
-    # Beyond its ends a table is held still, which a few samples at the edge of the data can bear.
+    # Beyond the table's ends the spacecraft keep their last positions, which is accurate enough for 1000 s.
     if not orbits.periodic and not (orbits.start_time - 1000 <= grid.start and grid.end <= end + 1000):
         raise config.error(
             "data",
             "orbits",
             f"the orbits run from {orbits.start_time:.10g} to {end:.10g} s, and do "
             f"not cover the data, from {grid.start:.10g} to {grid.end:.10g} s; "
-            "select a stretch with start_time and end_time",
+            "select a range with start_time and end_time",
         )
     return Instrument(orbits, tdi)
 
@@ -182,9 +193,13 @@ def load_observation(config: Config, model: Model) -> Observation:
 
     `model` makes the injections that name none of their own.
     """
-    data = acquire(config, model)
-    psd, channels = choose_noise(config, data)
-    digest = sha256(f"{data.identity} {psd.identity}".encode()).hexdigest()
-    return Observation(
-        data.series, data.instrument, psd, config.data.f_min, data.f_max, channels, data.truths, digest, data.noisy
-    )
+    with limits.naming_the_file(config):
+        data, injections = _acquire(config, model)
+        psd, channels = choose_noise(config, data)
+        digest = sha256(f"{data.identity} {psd.identity}".encode()).hexdigest()
+        observation = Observation(
+            data.series, data.instrument, psd, config.data.f_min, data.f_max, channels, data.truths, digest, data.noisy
+        )
+        for injection in injections:
+            limits.check_injection_snr(observation, injection.section, injection.model, injection.source)
+    return observation

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mpirift.config import Config
+from mpirift.data.time_series import Rows, TimeGrid
 from mpirift.data.welch import holds_noise, welch_psd
 from mpirift.errors import InputError
+from mpirift.inputs.limits import check_noise_file_size, check_text_size
 from mpirift.inputs.loaded_data import LoadedData
 from mpirift.io.formats.layout import Metadata
 from mpirift.io.psd_tables import read_psd
 from mpirift.io.recording import Recording, read_recording
+from mpirift.limits import LimitError
 from mpirift.lisa.noise import NoiseModel, Psd
 from mpirift.lisa.orbits import arm_spread
 from mpirift.lisa.response import CHANNELS, Instrument
@@ -20,7 +23,7 @@ logger = logging.getLogger("mpirift")
 
 @dataclass(frozen=True)
 class _Choice:
-    """A PSD, its name for the log, and whether it says anything of T."""
+    """A PSD, its name for the log, and whether it covers the channel T."""
 
     psd: Psd
     name: str
@@ -32,7 +35,7 @@ def choose_noise(config: Config, data: LoadedData) -> tuple[Psd, tuple[str, ...]
     noise = _noise(config, data)
     equal_arms = arm_spread(data.instrument.orbits) == 0
     # At low frequencies T is a small difference of large terms. Arms that differ by a part in 1e4 swamp its signal
-    # and its noise, so by default it counts only where it was made by our own equal-arm response.
+    # and its noise, so by default T is used only in data that mpirift's own equal-arm response made.
     channels = config.data.channels or (
         CHANNELS if data.metadata.ideal_t and equal_arms and noise.has_t else CHANNELS[:2]
     )
@@ -77,6 +80,8 @@ def _welch(config: Config, data: LoadedData) -> _Choice:
             raise config.error("noise", "file", "is missing; series and subtract name the series of a file")
         try:
             recording, noisy = _read_noise_file(config, data, path)
+        except LimitError:
+            raise
         except InputError as error:
             raise config.error("noise", "file", str(error)) from None
         series, identity, origin = recording.series, recording.digest, path.name
@@ -103,8 +108,15 @@ def _welch(config: Config, data: LoadedData) -> _Choice:
 
 
 def _read_noise_file(config: Config, data: LoadedData, path: Path) -> tuple[Recording, bool]:
-    """Return the samples that the noise is to be measured in, and whether they hold any. Refuse what cannot serve."""
-    recording, tdi = read_recording(path, data.f_max, config.noise.series, config.noise.subtract), data.instrument.tdi
+    """Return the samples for the Welch estimate, and whether they hold noise. Refuse a file that misfits the data."""
+
+    def all_rows(grid: TimeGrid) -> Rows:
+        check_noise_file_size(grid)
+        return 0, grid.size
+
+    check_text_size(path, "[noise] file")
+    recording = read_recording(path, data.f_max, config.noise.series, config.noise.subtract, all_rows)
+    tdi = data.instrument.tdi
     if recording.metadata.tdi not in (None, tdi):
         raise InputError(f"it holds TDI {recording.metadata.tdi:g}, and the data TDI {tdi:g}")
     if data.f_max > (nyquist := 0.5 / recording.series.grid.step) * (1 + 1e-9):
@@ -129,6 +141,10 @@ def configured_table(config: Config, instrument: Instrument, f_max: float) -> tu
     if config.noise.confusion_years and config.noise.simulate is None:
         raise config.error("noise", "confusion_years", "applies to a model; a table is taken as the whole noise")
     try:
+        for path in config.noise.psd:
+            check_text_size(path, "[noise] psd")
         return read_psd(config.noise.psd, instrument, config.data.f_min, f_max)
+    except LimitError:
+        raise
     except InputError as error:
         raise config.error("noise", "psd", str(error)) from None

@@ -1,7 +1,8 @@
 """The sources that a configuration names, and their signals in the data."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from mpirift.config import Config
 from mpirift.config.keys import key_names
@@ -9,15 +10,45 @@ from mpirift.config.sections import InjectionSection, TruthSection
 from mpirift.data.simulate import add_signal
 from mpirift.data.time_series import TimeSeries
 from mpirift.errors import InputError, WaveformError
+from mpirift.inputs.limits import MAX_SOURCES
 from mpirift.io.catalogues import listed_sources, read_sources, with_principal_angles
 from mpirift.lisa.response import Instrument
 from mpirift.lisa.signal import arrival_time, barycentre_time
 from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source, own_names
-from mpirift.spelling import suggestion
+from mpirift.spelling import lookup, suggestion
 from mpirift.waveforms.interface import Model
-from mpirift.waveforms.registry import load_model
+from mpirift.waveforms.registry import MODELS, load_model
 
 logger = logging.getLogger("mpirift")
+
+
+class Injection(NamedTuple):
+    """A signal to add to the data, the section that asks for it, and its name among the known sources."""
+
+    section: str
+    name: str
+    model: Model
+    source: Source
+
+
+def _warn_of_unused_columns(name: str, listed: Mapping[str, Source], extra_names: tuple[str, ...]) -> None:
+    """Name the catalogue's non-zero columns that are parameters of a built-in model, but not of the section's."""
+    declared = {key for model in MODELS.values() for key in model.extra_names}
+    largest: dict[str, float] = {}
+    for row in listed.values():
+        for key, value in row.items():
+            if value and lookup(key, declared) and key not in extra_names:
+                largest[key] = max(largest.get(key, 0.0), value, key=abs)
+    for key, value in largest.items():
+        users = [model.name for model in MODELS.values() if lookup(key, model.extra_names)]
+        logger.warning(
+            "[%s] catalogue: %s (%s%g) is not used, since the model has no such parameter; %s has it",
+            name,
+            key,
+            "up to " if len(listed) > 1 else "",
+            value,
+            " or ".join(users),
+        )
 
 
 def _section_sources(
@@ -31,6 +62,9 @@ def _section_sources(
             listed = read_sources(section.catalogue, section.row, approximate=name == "truth", extra=extra_names)
         except InputError as error:
             raise config.error(name, "catalogue", str(error)) from None
+        if name != "truth" and len(listed) > MAX_SOURCES:
+            raise config.error(name, "row", f"selects {len(listed)} sources; at most {MAX_SOURCES} can be injected")
+        _warn_of_unused_columns(name, listed, extra_names)
         listed = {label if len(listed) == 1 else f"{label}.{row}": source for row, source in listed.items()}
     given = config.parameters(name, extra_names)
     sources: dict[str, Source] = {}
@@ -49,7 +83,7 @@ def _section_sources(
 def truths(config: Config, template: Model, instrument: Instrument) -> dict[str, Source]:
     """Return the sources of [truth], or else those that the data file lists."""
     if config.truth is not None:
-        # They may be another model's parameters, so they are no error.
+        # The true signal may be another model's, so parameters that the template lacks get only a warning.
         unused = [key for key in own_names(config.truth.parameters) if key not in map(str.lower, template.extra_names)]
         for key in unused:
             hint = suggestion(key, [*key_names(config.truth), *template.extra_names])
@@ -60,8 +94,8 @@ def truths(config: Config, template: Model, instrument: Instrument) -> dict[str,
     return listed_sources(config.data.file)
 
 
-def injections(config: Config, template: Model, instrument: Instrument) -> Iterator[tuple[str, str, Model, Source]]:
-    """Yield each injection's section, name, model and parameters, checked against the model's range."""
+def injections(config: Config, template: Model, instrument: Instrument) -> Iterator[Injection]:
+    """Yield each injection, checked against its model's range."""
     for name, section in config.injections.items():
         model = _injection_model(config, name, section, template)
         for label, source in _section_sources(config, name, section, instrument, model.extra_names).items():
@@ -69,7 +103,7 @@ def injections(config: Config, template: Model, instrument: Instrument) -> Itera
                 raise config.error(name, missing[0], f"is missing; {model.name} needs it")
             if violation := model.violation(model.binary(source)):
                 raise config.error(name, "", f"{model.name} cannot make this source: {violation}")
-            yield name, label, model, source
+            yield Injection(name, label, model, source)
 
 
 def add_injection(

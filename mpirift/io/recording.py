@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mpirift.data.time_series import MAX_SAMPLES, Rows, TimeGrid, TimeSeries, rows_where
+from mpirift.data.time_series import Rows, TimeGrid, TimeSeries, rows_where
 from mpirift.errors import InputError
 from mpirift.io.formats import open_layout
 from mpirift.io.formats.layout import Layout, Metadata, StoredSeries
@@ -17,13 +17,13 @@ from mpirift.spelling import suggestion
 
 #: Rows read at once, so that they stay in the processor's cache.
 _BLOCK = 1 << 15
-#: No signal or glitch in fractional frequency comes near this.
+#: A larger sample shows a file in other units: no signal or glitch in fractional frequency comes near this.
 _LARGEST = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A file's samples, what it says of them, and a hash of those that were read."""
+    """The samples read from a file, the file's metadata, and a hash of the samples."""
 
     series: TimeSeries
     metadata: Metadata
@@ -39,7 +39,8 @@ def read_recording(
 ) -> Recording:
     """Read the sum of the series `added`, or the file's main one, less those `subtracted`.
 
-    Samples far denser than `f_max` needs are decimated on the way.
+    Samples far denser than `f_max` needs are decimated on the way. `choose_rows` is called before any are held, and
+    may refuse them.
     """
     with open_layout(path) as layout:
         terms = [(1.0, samples) for samples in _named(path, layout, added)]
@@ -49,11 +50,6 @@ def read_recording(
         if any(samples.grid != whole for _, samples in terms):
             raise InputError(f"{path}: the series to be combined do not share their times")
         first, last = choose_rows(whole)
-        if last - first > MAX_SAMPLES:
-            raise InputError(
-                f"{path}: {last - first} samples exceed the limit of {MAX_SAMPLES}; select a time range "
-                "with start_time and end_time"
-            )
         grid = whole.part(first, last)
         strain_ct = np.empty((3, last - first))
         gaps = []
@@ -114,5 +110,5 @@ def _check_times(path: Path, times: Real, grid: TimeGrid, rows: slice) -> None:
 
 
 def _fingerprint(values: Real) -> bytes:
-    """Return few bytes that change when any value does. Hashing all would take as long as reading them."""
+    """Return a checksum and every 61st row, for the digest. Hashing all values would double the time to read."""
     return values.view(np.uint64).sum().tobytes() + values[::61].tobytes()

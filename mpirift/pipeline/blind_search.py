@@ -17,6 +17,7 @@ from mpirift.config.sections import SearchSection
 from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
 from mpirift.inputs.data import load_observation
+from mpirift.inputs.limits import check_subtraction_size
 from mpirift.inputs.problem import build_problem, choose_model, start_values
 from mpirift.io.tables import write_rows
 from mpirift.io.writer import write_data
@@ -44,6 +45,7 @@ class BlindSearch:
         self._model: Model = choose_model(config)
         self._observation: Observation = load_observation(config, self._model)
         self._scope = SearchSpace.of(config, self._observation, self._model)
+        check_subtraction_size(self._observation, n_copies=3 if self._scope.settings.sources == "all" else 1)
         self._data_seconds = time.perf_counter() - began
 
     def run(self) -> bool:

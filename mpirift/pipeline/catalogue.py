@@ -11,6 +11,7 @@ import numpy as np
 from mpirift.config import Config
 from mpirift.errors import InputError, WaveformError
 from mpirift.inference.problem import Problem
+from mpirift.inputs.limits import check_subtraction_size
 from mpirift.io.catalogues import read_sources
 from mpirift.io.result import load_result
 from mpirift.lisa.signal import arrival_time
@@ -84,6 +85,7 @@ def without_neighbours(config: Config, problem: Problem) -> Problem:
     """Return the problem in data from which [search] neighbours are subtracted, but for the one at the start."""
     assert config.search is not None and config.search.neighbours is not None
     observation, model, (first, last) = problem.observation, problem.model, problem.prior.bounds["lisa_time"]
+    check_subtraction_size(observation, n_copies=1)
     try:
         sources = list(read_sources(config.search.neighbours, "all", extra=model.extra_names).values())
         for source in sources:

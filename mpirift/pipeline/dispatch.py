@@ -8,6 +8,7 @@ from mpirift.config import Config, read_config
 from mpirift.config.sections import SearchSection
 from mpirift.errors import InputError
 from mpirift.inference.problem import Problem
+from mpirift.inputs.limits import within_limits
 from mpirift.inputs.problem import load_problem, with_defaults
 from mpirift.pipeline.single import check_single, run_identity, solve
 from mpirift.runtime.pool import Pool, SerialPool
@@ -42,6 +43,11 @@ def prepare(config: Config) -> tuple[Config, Problem]:
 
 def run(config: Config, pool: Pool) -> bool:
     """Run or resume it, and return whether everything has converged."""
+    with within_limits(config):
+        return _run(config, pool)
+
+
+def _run(config: Config, pool: Pool) -> bool:
     if config.campaign is not None:
         from mpirift.pipeline.campaign import run_campaign
 
@@ -57,6 +63,11 @@ def run(config: Config, pool: Pool) -> bool:
 
 def check(config: Config, n_ranks: int) -> str:
     """Validate the settings, and describe what a run would do."""
+    with within_limits(config):
+        return _check(config, n_ranks)
+
+
+def _check(config: Config, n_ranks: int) -> str:
     if config.campaign is not None:
         from mpirift.pipeline.campaign import check_campaign
 
