@@ -188,7 +188,7 @@ class Analysis:
             return prior
         rows = resample(samples.weight_n, 500, np.random.default_rng(0))
         columns = source_columns(prior, samples.point_nd[rows], samples.value_n[rows])
-        return covering(prior, self.problem.movable, columns | mass_and_spin_combinations(columns))
+        return covering(prior, self.problem.movable, {**columns, **mass_and_spin_combinations(columns)})
 
     def _relocate(self, problem: Problem, save: Save) -> None:
         """Search again from the best point of the last grid and from the clusters, and begin anew with `problem`."""

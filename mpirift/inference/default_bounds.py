@@ -1,9 +1,10 @@
-"""The default ranges of the prior. They come from a rough start and not from a belief, so they must never cut a posterior."""
+"""The prior's default ranges. They come from a rough start, not from a belief, so they must never cut a posterior."""
 
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from mpirift.numerics.arrays import Real
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import declared
 from mpirift.parameters.prior import Prior
@@ -19,7 +20,7 @@ def default_window(binary: Binary) -> float:
     return float(np.ceil(max(3600.0, 400 * binary.time_scale)))
 
 
-def covering(prior: Prior, movable: Collection[str], spans: Mapping[str, Sequence[float]]) -> Prior:
+def covering(prior: Prior, movable: Collection[str], spans: Mapping[str, Sequence[float] | Real]) -> Prior:
     """Return the prior with each `movable` range widened, where it must be, to leave room about some values.
 
     Masses and distances are measured in their logarithm, and stay within what the settings accept.

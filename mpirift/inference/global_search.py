@@ -21,6 +21,7 @@ from mpirift.inference.screen import filter_for, first_frequency, screen
 from mpirift.inference.seed import Seed
 from mpirift.inference.segments import segment_for
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
+from mpirift.limits import check_snr
 from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary
@@ -37,6 +38,8 @@ _RUNG_RATIO, _RUNG_SHARE = 2.5, 0.1
 _LAST_SHARE = 0.002
 #: A louder signal is sought this far (s) beyond a time window that may move, and beyond one that may not.
 _FAR, _NEAR = 2 * DAY, 8 * 3600.0
+#: No two mergers are told apart within this time (s).
+MERGER_ZONE = 1800.0
 
 
 @dataclass
@@ -91,7 +94,9 @@ class GlobalSearch:
         return self.progress.stages[name]
 
     def _screened(self, name: str, times: Range) -> list[Seed]:
-        return self._stage(f"screen {name}", partial(screen, self.problem.unbounded(times), self.pool, times))
+        seeds = self._stage(f"screen {name}", partial(screen, self.problem.unbounded(times), self.pool, times))
+        check_snr(seeds[0].snr if seeds else 0.0)
+        return seeds
 
     def _louder_elsewhere(self, seeds: Sequence[Seed], times: Range, reach: float) -> Seed | None:
         """Return where the start or the best seed matches far better, if that is outside `times` and within `reach`.
@@ -147,7 +152,8 @@ class GlobalSearch:
                 break
         if not seeds[0].snr > MIN_SNR:
             raise NoSignalError(
-                f"no signal found near the start: the best match has SNR {seeds[0].snr:.1f}, and {MIN_SNR:.0f} is needed"
+                f"no signal found near the start: the best match has SNR {seeds[0].snr:.1f}, "
+                f"and {MIN_SNR:.0f} is needed"
             )
         return seeds
 
@@ -173,4 +179,4 @@ class GlobalSearch:
 
 def merger_zone(binary: Binary) -> float:
     """Return the time (s) within which two mergers are not told apart."""
-    return max(1800.0, 100 * binary.time_scale)
+    return max(MERGER_ZONE, 100 * binary.time_scale)

@@ -133,7 +133,7 @@ class Locator:
     def _recipe(self, peak: Peak) -> Recipe:
         source, seed = self._guide_profile.source(peak), Seed.at(self._space, peak)
         source["coalescence_time"] = barycentre_time(self.problem.observation.instrument, source)
-        precision_dd = np.linalg.pinv(seed.covariance_dd, hermitian=True, rtol=1e-15)
+        precision_dd = np.linalg.pinv(seed.covariance_dd, hermitian=True, rtol=1e-15).astype(float)
         return Recipe(
             self._segment,
             seed.intrinsic_d,

@@ -1,7 +1,7 @@
 """The first stage of the global search: the peaks of the F-statistic, from quasi-random points all over the prior.
 
-The range of chirp mass is cut into bands. Each has a filter of its own, which holds only the last cycles of a long signal,
-where the peaks are broad. Bands are added until they reach a factor of three to either side of the best peak.
+The range of chirp mass is cut into bands. Each has a filter of its own, which holds only the last cycles of a long
+signal, where the peaks are broad. Bands are added until they reach a factor of three to either side of the best peak.
 """
 
 import itertools
@@ -44,7 +44,7 @@ def first_frequency(cumulative: CumulativeSnr, chirp_mass: float) -> float:
 
 
 def filter_for(problem: Problem, intrinsic_d: Real, times: Range) -> tuple[FStatisticFilter, float] | None:
-    """Return a filter for signals like the one at a point, and its `dephasing`; None if the data hold no such signal."""
+    """Return a filter for signals like the one at a point, and its `dephasing`; None if the data can hold none."""
     guide, observation, binary = problem.guide, problem.observation, problem.prior.binary(intrinsic_d)
     try:
         merger = float(np.clip(problem.start.lisa_time, *times))
@@ -102,7 +102,7 @@ def _band_of(prior: Prior, intrinsic_d: Real) -> int:
 
 
 def _band_bounds(problem: Problem, band: int, guess_d: Real) -> Real | None:
-    """Return the bounds of a band's points, or None if the prior has none. A guide's unknown parameters keep a guess."""
+    """Return the bounds of a band's points, or None if the prior has none. What a guide lacks keeps its guess."""
     prior, (low, high) = problem.prior, np.exp(_BAND * np.array([band, band + 1]))
     if not (prior.bounds["chirp_mass"][0] < high and low <= prior.bounds["chirp_mass"][1]):
         return None

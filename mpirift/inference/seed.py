@@ -53,7 +53,7 @@ class Seed:
     @property
     def nearby(self) -> np.void:
         """The record that a `Trial` needs."""
-        return np.array((self.ln_likelihood, self.lisa_time), [("log_likelihood", float), ("lisa_time", float)])[()]
+        return np.void((self.ln_likelihood, self.lisa_time), [("log_likelihood", float), ("lisa_time", float)])
 
     def trial(self, sky: SkyCoordinates) -> Trial:
         """Return the trial at this seed."""

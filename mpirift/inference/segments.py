@@ -15,7 +15,7 @@ _FAINT_SNR, _FAINT_REACH = 60.0, 0.5
 def segment_for(problem: Problem, seeds: Sequence[Seed], f_min: float = 0.0, share: float | None = None) -> Segment:
     """Return the segment of the posterior or, for a search, one that leaves out `share` of SNR^2 and all below `f_min`.
 
-    The first seed is the best. The posterior's segment depends on the start as little as it can, so that evidences do not.
+    The first seed is the best. The posterior's segment hardly depends on the start, so that evidences do not.
     """
     windowing, prior, best = problem.windowing, problem.prior, seeds[0]
     binary, seeds = prior.binary(best.intrinsic_d), [seed for seed in seeds if seed.covariance_dd.any()] or seeds

@@ -42,7 +42,7 @@ class CachedProfile:
     @property
     def modelled_d(self) -> Boolean:
         """The coordinates on which the signal depends."""
-        return self.space.joined(self.profile.templates.modelled_d, np.ones(1)) > 0
+        return self.space.joined(self.profile.templates.modelled_d.astype(float), np.ones(1)) > 0
 
     def climb(self, point_sd: Real, tolerance: float, floor: float = -np.inf) -> Peak | None:
         """Climb from the best of some points that share a waveform: first on the sky alone, and then in all."""

@@ -90,7 +90,7 @@ class FStatisticFilter:
             slope, curvature = np.vdot(value_k, rate_k).real, -(np.vdot(rate_k, rate_k) + np.vdot(value_k, bend_k)).real
             delay = min(max(delay + slope / max(curvature, abs(slope) / step, 1e-300), 0.0), span)
         value_cm = (overlap_kf @ np.exp(angular_f * delay)).reshape(len(weight_cf), -1)
-        value = np.array((np.vdot(value_cm, value_cm).real / 2, self.times[0] + delay), _VALUE)[()]
+        value = np.void((np.vdot(value_cm, value_cm).real / 2, self.times[0] + delay), _VALUE)
         return _Fit(strain_mf, unit_cmf, np.einsum("ck,ckm->cm", value_cm, inverse_cmm), value)
 
     def slopes(self, point_d: Real, value: np.void, free_d: Boolean) -> Slopes:

@@ -63,7 +63,7 @@ class ClusteredProposal:
         return Draws(space.confined(point_nsd), np.where(valid_ns, ln_density_ns, np.inf))
 
     def _ln_densities(self, space: ParameterSpace, point_nsd: Real, puff: float) -> tuple[Real, Real]:
-        """Return ln of each cluster's part of the density, and of its density in the slow coordinates given the fast."""
+        """Return ln of each cluster's part of the density, and of its slow coordinates' density given the fast."""
         ln_fast_kns, ln_slow_kns = np.array(
             [part.ln_densities(space, point_nsd, puff) for part in self.parts]
         ).swapaxes(0, 1)
@@ -80,4 +80,4 @@ class ClusteredProposal:
         for k, part in enumerate(self.parts):
             if (own_n := (cluster_n == k) & np.isfinite(ln_weight_n)).sum() >= _FEWEST_POINTS:
                 parts[k] = part.refitted(space, point_nsd[own_n], ln_weight_ns[own_n], rng)
-        return ClusteredProposal(parts, np.bincount(cluster_n, normalised(ln_weight_n), len(parts)))
+        return ClusteredProposal(parts, np.bincount(cluster_n, normalised(ln_weight_n), len(parts)).astype(float))

@@ -1,9 +1,8 @@
 """Find the peaks of a likelihood in any parameter space, by climbing from many places until nothing new appears.
 
-Each round climbs from two kinds of trial. Fresh ones come from the caller, and are taken for as long as they keep ending
-in different places. The others come from each new high peak: its images under the likelihood's symmetries, and draws
-from its Gaussian at high temperatures (basin hopping). So a likelihood with one peak costs two rounds, and a rugged one
-costs more.
+Each round climbs from two kinds of trial. Fresh ones come from the caller, and are taken while they keep ending in
+different places. The others come from each new high peak: its images under the likelihood's symmetries, and draws from
+its Gaussian at high temperatures (basin hopping). So a likelihood with one peak costs two rounds, a rugged one more.
 """
 
 import itertools
@@ -107,11 +106,11 @@ def explore(
 
 
 def _offspring(landscape: Landscape, peak: Peak, rng: np.random.Generator) -> list[Trial]:
-    space = landscape.space
+    space, (low_d, high_d) = landscape.space, landscape.space.bounds_bd
     trials = [Trial(image_d[None], peak.value) for image_d in landscape.images(peak.point_d)]
     for temperature in _TEMPERATURES:
         hop_d = tempered_draw(space, peak.point_d, temperature * peak.covariance_dd, rng)
-        point_sd = np.where(space.fast_d, rng.uniform(*space.bounds_bd, (_N_FAST, len(space))), hop_d)
+        point_sd = np.where(space.fast_d, rng.uniform(low_d, high_d, (_N_FAST, len(space))), hop_d)
         # A cold hop stays on this peak's slow coordinates, and serves to look for others in the fast ones.
         if temperature > 1:
             point_sd[0, space.fast_d] = peak.point_d[space.fast_d]

@@ -16,6 +16,7 @@ import numpy as np
 from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
+from mpirift.inference.global_search import MERGER_ZONE, merger_zone
 from mpirift.likelihood.cumulative_snr import rough_snr
 from mpirift.numerics.arrays import Range, Real
 from mpirift.parameters.binary import Binary
@@ -46,8 +47,6 @@ logger = logging.getLogger("mpirift")
 _USUAL_SHARE, _LEAST_SHARE = 0.7, 0.3
 #: A merger this near (s) to the range that is searched could raise triggers within it.
 _ARTEFACT_REACH = 2 * DAY
-#: Two mergers are not told apart within this time, in seconds or in units of the total mass.
-_MERGER_ZONE, _MERGER_ZONE_IN_MASSES = 1800.0, 100.0
 #: The share of SNR^2 that an imperfect model may leave in the chi-squared test.
 _MISMATCH = 0.1
 #: No merger is fitted if another hypothesis beats the trigger's SNR by this factor.
@@ -164,7 +163,7 @@ class TriggerLoop:
     def _next_trigger(self) -> tuple[int, Real] | None:
         block_n, trigger_nd = self._open_triggers()
         first, last = self._space.times
-        wanted_n = _within(trigger_nd[:, TIME], (first - _MERGER_ZONE, last + _MERGER_ZONE))
+        wanted_n = _within(trigger_nd[:, TIME], (first - MERGER_ZONE, last + MERGER_ZONE))
         if self._space.settings.sources == "loudest":
             loudest = max((merger.snr for merger in mergers_within(self._state, self._space.wanted_times)), default=0.0)
             wanted_n &= trigger_nd[:, SNR] > _LEAST_SHARE * loudest
@@ -177,7 +176,7 @@ class TriggerLoop:
         others = self._alternatives(residual, time)
         fit = None if others.rule_out(snr) else self._fit(residual, template, time)
         snr, min_snr = max(snr, fit.snr if fit else 0.0), self._space.settings.min_snr * np.sqrt(noise_level)
-        around = _about(time, _MERGER_ZONE / 2)
+        around = _about(time, MERGER_ZONE / 2)
         if max(snr, others.snr) < min_snr:
             return Candidate(QUIET, time, snr, *around)
         if fit is not None and fit.snr >= max(min_snr, others.snr) and fit.is_consistent(noise_level, _MISMATCH):
@@ -187,7 +186,7 @@ class TriggerLoop:
         return _as_inspiral(others, snr) or self._as_glitch(others.burst, snr) or _as_poor_fit(fit, time, snr)
 
     def _alternatives(self, residual: Observation, time: float) -> _Alternatives:
-        burst = loudest_burst(residual, (time - LONGEST, time + _MERGER_ZONE))
+        burst = loudest_burst(residual, (time - LONGEST, time + MERGER_ZONE))
         if self._is_artefact(residual, burst, time):
             return _Alternatives(burst, None, True)
         return _Alternatives(burst, loudest_inspiral(residual, self._space.bank_ranges, time), False)
@@ -223,7 +222,7 @@ class TriggerLoop:
         """Return the times to cut out. A burst at the edge of an earlier cut shows that cut to be too short."""
         first, last = burst.times
         for glitch in self._state.having(GLITCH):
-            if glitch.t_first <= last + _MERGER_ZONE / 2 and first - _MERGER_ZONE / 2 <= glitch.t_last:
+            if glitch.t_first <= last + MERGER_ZONE / 2 and first - MERGER_ZONE / 2 <= glitch.t_last:
                 length = glitch.t_last - glitch.t_first
                 first, last = min(first, glitch.t_first - length / 4), max(last, glitch.t_last + length / 2)
         return (first, last) if last - first < DAY else None
@@ -294,7 +293,7 @@ def _as_inspiral(others: _Alternatives, merger_snr: float) -> Candidate | None:
 
 
 def _as_poor_fit(fit: FollowUp | None, time: float, snr: float) -> Candidate:
-    ends = (*_about(time, _MERGER_ZONE / 2), *(_zone(fit) if fit else ()))
+    ends = (*_about(time, MERGER_ZONE / 2), *(_zone(fit) if fit else ()))
     return Candidate(POOR_FIT, time, snr, min(ends), max(ends))
 
 
@@ -303,7 +302,7 @@ def _about(time: float, reach: float) -> Range:
 
 
 def _zone(fit: FollowUp) -> Range:
-    return _about(fit.source["lisa_time"], max(_MERGER_ZONE, _MERGER_ZONE_IN_MASSES * Binary.of(fit.source).time_scale))
+    return _about(fit.source["lisa_time"], merger_zone(Binary.of(fit.source)))
 
 
 def _within(time_n: Real, times: Range) -> np.ndarray:
