@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.fft
 
 from mpirift.data.spectrum import Spectrum
 from mpirift.lisa.response import CHANNELS
@@ -13,6 +14,13 @@ from mpirift.numerics.arrays import Complex, Real, blocks
 _TOLERANCE, _SIGMAS = 1.2, 4.5
 #: Independent values that a band should hold.
 _FEWEST_VALUES = 200
+#: The share of a signal by which other simulators differ from ours.
+SIMULATORS_DIFFER = 0.002
+
+
+def allowed_residual(snr: float) -> float:
+    """Return the SNR that a good fit may leave of noise-free data. A posterior sample misses the peak by about 3."""
+    return 6 + SIMULATORS_DIFFER * snr
 
 
 def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
@@ -22,7 +30,7 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
     residual_snr   the SNR of the residual; in noisy data, of its excess over the expected noise
     variance       the whitened variance of each channel, 1 if the PSD fits
     bands          the same by band: channel, f_min, f_max, variance, its standard error, and whether it fits
-    messages       a sentence for each fault; none if all is well
+    messages       a sentence for each fault. Only stationary noise is blamed on the PSD, by one that begins "The PSD"
     """
     f, window = spectrum.f, spectrum.window
     # A window lowers the power in a bin, and correlates neighbouring bins.
@@ -34,7 +42,7 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
         if not (used := weight_f > 0).any():
             continue
         parts_f = (
-            (abs(strain_f[part] - fit_f[part]) ** 2 * weight_f[part])[used[part]] / expected for part in blocks(f.size)
+            (_power(strain_f[part] - fit_f[part]) * weight_f[part])[used[part]] / expected for part in blocks(f.size)
         )
         whitened_f = np.concatenate(list(parts_f))
         used_f, excess = f[used], excess + expected * (whitened_f.sum() - spectrum.noisy * whitened_f.size)
@@ -45,14 +53,18 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
         bands += parts
         variance[channel] = whole["variance"]
         if misfits := [band for band in parts if not band["fits"]] or [whole] * (not whole["fits"]):
-            messages.append(_psd_message(channel, misfits))
+            lasting = [band for band in misfits if band["variance"] < 1]
+            if (worst := max(misfits, key=lambda band: band["variance"]))["variance"] > 1:
+                bins = slice(*np.searchsorted(f, [worst["f_min"], worst["f_max"]]))
+                if _is_stationary(spectrum, (strain_f[bins] - fit_f[bins]) * np.sqrt(weight_f[bins]), worst):
+                    lasting = misfits
+                else:
+                    messages.append(f"For part of the time, channel {channel} holds more than noise: {_span(worst)}.")
+            if lasting:
+                messages.append(_psd_message(channel, lasting))
     residual_snr = float(np.sqrt(max(excess, 0.0)))
-    # A posterior sample misses the peak by an SNR of about 3, and other simulators differ from ours by 0.1%.
-    if not spectrum.noisy and residual_snr > 6 + 0.002 * np.sqrt(spectrum.snr_squared(best_fit_cf)):
-        messages.append(
-            f"The data are noise-free, yet the best fit leaves a residual of SNR {residual_snr:.1f}. They "
-            "hold another signal, or one that [waveform] model, or [data] orbits and tdi, do not describe."
-        )
+    if not spectrum.noisy and residual_snr > allowed_residual(np.sqrt(spectrum.snr_squared(best_fit_cf))):
+        messages.append(f"The data are noise-free, yet the best fit leaves a residual of SNR {residual_snr:.1f}.")
     return {
         "noise_free": not spectrum.noisy,
         "residual_snr": residual_snr,
@@ -60,6 +72,24 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
         "bands": bands,
         "messages": messages,
     }
+
+
+def _power(value_f: Complex) -> Real:
+    return value_f.real**2 + value_f.imag**2
+
+
+def _is_stationary(spectrum: Spectrum, whitened_f: Complex, band: dict[str, Any]) -> bool:
+    """Return whether most of a band's excess power is there at all times, and not only during a signal or a glitch.
+
+    The power of stationary noise is exponentially distributed, so its median over time is ln 2 times its mean.
+    """
+    power_t, window = _power(scipy.fft.ifft(whitened_f, scipy.fft.next_fast_len(whitened_f.size))), spectrum.window
+    period = 1 / (spectrum.f[1] - spectrum.f[0])
+    time_t = window.start + (np.arange(power_t.size) * period / power_t.size + spectrum.epoch - window.start) % period
+    gain_t = window(time_t) ** 2
+    open_t = gain_t >= 0.5 * gain_t.max()
+    share = np.median(power_t[open_t] / gain_t[open_t]) / np.log(2) * gain_t.sum() / power_t.sum()
+    return bool(share * band["variance"] - 1 > 0.5 * (band["variance"] - 1))
 
 
 def _octaves(f: Real, fewest_bins: int) -> list[slice]:
@@ -85,13 +115,15 @@ def _band(f: Real, whitened_f: Real, values_per_bin: float, noisy: bool) -> dict
 def _psd_message(channel: str, misfits: list[dict[str, Any]]) -> str:
     worst = max(misfits, key=lambda band: max(band["variance"], 1 / (band["variance"] + 1e-300)))
     others = f" ({len(misfits) - 1} more of its bands are off too)" if len(misfits) > 1 else ""
-    cause = (
-        "The error bars are too narrow, unless this is another signal or a glitch"
-        if worst["variance"] > 1
-        else "The error bars are too wide"
-    )
     return (
-        f"The PSD does not fit channel {channel}: from {1e3 * worst['f_min']:.3g} to {1e3 * worst['f_max']:.3g} "
-        f"mHz the residual has {worst['variance']:.3g} times its power{others}. {cause}; "
+        f"The PSD does not fit channel {channel}: {_span(worst)}{others}. The error bars are too "
+        f"{'narrow' if worst['variance'] > 1 else 'wide'}; "
         "check [noise] psd and confusion_years, or measure the noise with psd = welch."
+    )
+
+
+def _span(band: dict[str, Any]) -> str:
+    return (
+        f"from {1e3 * band['f_min']:.3g} to {1e3 * band['f_max']:.3g} mHz the residual has "
+        f"{band['variance']:.3g} times the PSD's power"
     )

@@ -13,12 +13,19 @@ import numpy as np
 from mpirift.checkpoints.schema import analysis_tree, read_analysis
 from mpirift.config import Config
 from mpirift.constants import DAY
+from mpirift.data.residual import check_residual
+from mpirift.diagnosis.best_fit import BestFit
+from mpirift.diagnosis.diagnosis import Diagnosis
+from mpirift.diagnosis.warning import check_name, distrust, reservations
 from mpirift.errors import NoSignalError
 from mpirift.inference.analysis import Analysis
+from mpirift.inference.analysis_state import AnalysisState
+from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inference.problem import Problem
 from mpirift.inputs.problem import load_problem, with_defaults
 from mpirift.io.bilby_result import write_result
-from mpirift.io.result import RESULT_FORMAT, read_summary, write_posterior, write_summary
+from mpirift.io.result import RESULT_FORMAT, load_result, read_summary, write_posterior, write_summary
+from mpirift.numerics.arrays import Real
 from mpirift.pipeline.estimate import estimate
 from mpirift.pipeline.summary import draw_posterior, headline_table, summarise
 from mpirift.runtime.pool import Pool
@@ -67,10 +74,10 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
 
     A finished run that has enough samples is left as it is.
     """
-    config, observation = with_defaults(config, problem.prior), problem.observation
+    given, config, observation = config, with_defaults(config, problem.prior), problem.observation
     with open_folder(config, run_identity(config, observation.digest, problem.model)) as folder:
         state = folder.saved and read_analysis(folder.saved)
-        if state and (summary := _finished(folder, problem, len(state.history.grids))):
+        if state and (summary := _finished(given, folder, problem, state)):
             logger.info(
                 "%s is finished, with %.0f effective samples. Raise [run] effective_samples for more",
                 folder.path,
@@ -93,16 +100,19 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
         save = partial(folder.checkpoint, partial(analysis_tree, analysis.state))
         analysis.run(save)
         save(True)
-        return _conclude(config, analysis, folder, pool)
+        return _conclude(given, analysis, folder, pool)
 
 
 def _conclude(config: Config, analysis: Analysis, folder: RunFolder, pool: Pool) -> dict[str, Any]:
-    """Write and log the results, and return the summary."""
+    """Check, write and log the results, and return the summary. `config` has only the bounds that the user gave."""
     problem, faults = analysis.problem, analysis.faults()
     posterior = draw_posterior(problem, analysis.state.history)
     summary: dict[str, Any] = {"format_version": RESULT_FORMAT, "converged": not faults, "faults": faults}
     summary |= summarise(problem, analysis.state, analysis.likelihood, posterior)
     summary.update(label=config.run.label, ranks=pool.size, **_against_start_run(config, summary))
+    summary |= _checked(
+        BestFit(config, problem, analysis.likelihood, analysis.state.recipe.best_fit), summary, posterior
+    )
     with folder.write("posterior.dat") as path:
         write_posterior(path, posterior, pool)
     with folder.write("result.hdf5") as path:
@@ -111,19 +121,36 @@ def _conclude(config: Config, analysis: Analysis, folder: RunFolder, pool: Pool)
     with folder.write("summary.json") as path:
         write_summary(path, summary)
     logger.info("\n%s\n", headline_table(posterior, summary["truth"], problem.prior))
-    _log_verdict(summary)
     logger.info("For plots and a diagnosis: mpirift report %s", shlex.quote(str(folder.path)))
+    _log_verdict(summary)
     return summary
 
 
-def _finished(folder: RunFolder, problem: Problem, n_grids: int) -> dict[str, Any] | None:
-    """Return the folder's summary, if it is that of the checkpoint and more iterations would not change it."""
+def _checked(fit: BestFit, summary: dict[str, Any], posterior: dict[str, Real]) -> dict[str, Any]:
+    """Return the summary's `warnings` and `checks`."""
+    prior, given = fit.problem.prior, fit.config.prior
+    chosen = {*fit.config.parameters("prior", prior.extra_names), *prior.fixed}
+    defaults = prior.factors.keys() - chosen - ({"lisa_time"} if given.time_window else set())
+    return Diagnosis(summary, posterior, prior, fit.problem.model.parameters, fit, defaults).entries()
+
+
+def _finished(config: Config, folder: RunFolder, problem: Problem, state: AnalysisState) -> dict[str, Any] | None:
+    """Return the folder's summary, if it is that of the checkpoint and more iterations would not change it.
+
+    One that has no `warnings` is given them, though not on disk.
+    """
     if not all((folder.path / name).exists() for name in ("summary.json", "posterior.dat", "result.hdf5")):
         return None
-    summary = read_summary(folder.path)
+    summary, n_grids = read_summary(folder.path), len(state.history.grids)
     enough = summary["converged"] and summary["effective_samples"] >= problem.effective_samples
     spent = not summary["converged"] and n_grids >= problem.max_iterations
-    return summary if len(summary["iterations"]) == n_grids and (enough or spent) else None
+    if len(summary["iterations"]) != n_grids or not (enough or spent):
+        return None
+    if "warnings" not in summary:
+        fit = BestFit(config, problem, PreparedLikelihood.of(problem, state.recipe), state.recipe.best_fit)
+        summary["residual"] = check_residual(fit.spectrum, fit.strain_cf)
+        summary |= _checked(fit, summary, load_result(folder.path).posterior)
+    return summary
 
 
 def _against_start_run(config: Config, summary: dict[str, Any]) -> dict[str, Any]:
@@ -161,9 +188,16 @@ def _log_verdict(summary: dict[str, Any]) -> None:
             other["log_bayes_factor"],
             other["log_bayes_factor_error"],
         )
-    for message in summary["residual"]["messages"]:
-        logger.warning("Warning: %s", message)
-    if summary["converged"]:
-        logger.info("Converged, with %.0f effective samples", summary["effective_samples"])
-    for fault in summary["faults"]:
-        logger.warning("NOT CONVERGED: %s", fault)
+    # The faults come first among the warnings, and last in the log.
+    warnings, size = summary["warnings"][len(summary["faults"]) :], summary["effective_samples"]
+    for warning in warnings:
+        logger.warning("Warning (%s): %s", check_name(warning["kind"]), warning["message"])
+    if not summary["converged"]:
+        for fault in summary["faults"]:
+            logger.warning("NOT CONVERGED: %s", fault)
+    elif failed := [warning["kind"] for warning in warnings if warning["serious"]]:
+        logger.warning("DO NOT TRUST this result, although it has %.0f effective samples. %s", size, distrust(failed))
+    elif warnings:
+        logger.warning("Converged, with %.0f effective samples. %s", size, reservations(warnings))
+    else:
+        logger.info("Converged, with %.0f effective samples", size)

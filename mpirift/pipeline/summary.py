@@ -9,6 +9,7 @@ import numpy as np
 
 from mpirift import __version__
 from mpirift.data.residual import check_residual
+from mpirift.diagnosis.known_sources import KnownSources
 from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inference.problem import Problem
@@ -51,15 +52,9 @@ def _described(problem: Problem, source: Source) -> dict[str, float]:
 
 
 def _truth(problem: Problem, lisa_time: float) -> dict[str, float] | None:
-    """Return the known source that merges nearest to `lisa_time`, if that is within the time window or an hour."""
-
-    def distance(source: Source) -> float:
-        return abs(arrival_time(problem.observation.instrument, source) - lisa_time)
-
-    nearest = min(problem.observation.truths.values(), key=distance, default=None)
-    if nearest is None or distance(nearest) > max(np.ptp(problem.prior.bounds["lisa_time"]), 3600):
-        return None
-    return _described(problem, nearest)
+    """Return the known source that merges nearest to `lisa_time`. If it is not near, the diagnosis says so."""
+    name = KnownSources.of(problem, lisa_time).nearest
+    return None if name is None else _described(problem, problem.observation.truths[name])
 
 
 def draw_posterior(problem: Problem, history: History) -> dict[str, Real]:

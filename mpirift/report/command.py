@@ -12,7 +12,7 @@ def report(run: Path | str, lisa_rift: bool = False) -> str:
     """Write RUN/report.html, its figures and the diagnosis and, on request, LISA-RIFT's files."""
     settings = Path(run) / "config.ini"
     if settings.exists() and (config := read_config(settings)).holds_many:
-        from mpirift.report.campaign import report_many
+        from mpirift.report.overview import report_many
 
         if lisa_rift:
             raise InputError(f"{run}: holds many runs, and LISA-RIFT's files describe one; name a sub-folder")

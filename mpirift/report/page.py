@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from mpirift.runtime.status import WriteError
 
 #: How a page shows each verdict, and the verdict's class in page.css.
-PASS, FAIL, OPEN = "ok", "FAILED", "not checked"
-_CLASSES = {PASS: "pass", FAIL: "fail", OPEN: "open"}
+PASS, WARN, FAIL, OPEN = "ok", "warning", "FAILED", "not checked"
+_CLASSES = {PASS: "pass", WARN: "open", FAIL: "fail", OPEN: "open"}
 
 _PIXELS_PER_INCH = 125
 _TEXT_WIDTH = 110

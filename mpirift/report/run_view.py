@@ -13,6 +13,8 @@ import numpy as np
 from mpirift.checkpoints.schema import kind_of, read_analysis
 from mpirift.config import Config, read_config
 from mpirift.data.residual import check_residual
+from mpirift.diagnosis.best_fit import BestFit
+from mpirift.diagnosis.diagnosis import FEWEST_SAMPLES, Diagnosis
 from mpirift.errors import InputError
 from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.prepared_likelihood import PreparedLikelihood
@@ -26,13 +28,10 @@ from mpirift.parameters.parameter import SKY_PARAMETERS, Parameter, intrinsic_pa
 from mpirift.parameters.prior import Prior
 from mpirift.pipeline.dispatch import reopen
 from mpirift.pipeline.summary import draw_posterior, state_summary, summarise
-from mpirift.report.best_fit import BestFit
 from mpirift.runtime.checkpoint import read_newest
 from mpirift.sampling.samples import Samples
 from mpirift.sampling.weights import resample
 
-#: The effective samples that contours and checks of the posterior's shape need.
-FEWEST_SAMPLES = 50
 #: The equal-weight samples that are drawn from an unfinished run, unless it has more effective ones.
 _FEWEST_ROWS = 2000
 
@@ -43,7 +42,7 @@ class RunView:
 
     folder: Path
     finished: bool
-    #: As in summary.json. An unfinished run may have only some of the keys.
+    #: As in summary.json. An unfinished run may have only some of the keys, but `warnings` and `checks` are there.
     summary: dict[str, Any]
     prior: Prior
     #: Equal-weight samples; there are none before the first iteration ends.
@@ -124,6 +123,10 @@ def read_run(folder: Path) -> RunView:
                 _add_data(view, *reopen(folder, saved.identity))
         except InputError as error:
             view.notes.append(f"What needs the data is left out: {error}")
+        if "warnings" not in view.summary:
+            view.summary |= Diagnosis(
+                view.summary, view.posterior, view.prior, view.parameters, view.best_fit
+            ).entries()
     return view
 
 
@@ -159,7 +162,7 @@ def _add_data(view: RunView, config: Config, problem: Problem) -> None:
         view.posterior = draw_posterior(replace(problem, effective_samples=_FEWEST_ROWS), view.state.history)
         view.summary |= summarise(problem, view.state, likelihood, view.posterior)
     view.best_fit = BestFit(config, problem, likelihood, view.state.recipe.best_fit)
-    if "residual" not in view.summary:
+    if "residual" not in view.summary or (view.finished and "warnings" not in view.summary):
         view.summary["residual"] = check_residual(likelihood.spectrum, view.best_fit.strain_cf)
 
 

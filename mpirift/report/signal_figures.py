@@ -5,9 +5,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from mpirift.constants import DAY
+from mpirift.diagnosis.best_fit import BestFit
 from mpirift.lisa.response import CHANNELS
 from mpirift.numerics.arrays import Real
-from mpirift.report.best_fit import BestFit
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH
 
 #: The best fit's zero crossings that are shown before its loudest moment.
