@@ -5,7 +5,7 @@ from pathlib import Path
 
 from analysis_cases import TRUTH, configure
 
-from mpirift.parameters.binary import SKY_PARAMETERS
+from mpirift.parameters.parameter import SKY_PARAMETERS
 from mpirift.pipeline import dispatch as program
 from mpirift.runtime.pool import SerialPool
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -12,16 +13,18 @@ from scipy import stats
 from mpirift.campaign.calibration import calibration
 from mpirift.campaign.injection import draw_injection
 from mpirift.campaign.injection_record import InjectionRecord
-from mpirift.campaign.population import draw_source
+from mpirift.checkpoints.schema import campaign_tree
 from mpirift.config import read_config
 from mpirift.errors import InputError
 from mpirift.inputs.problem import choose_model
 from mpirift.io.result import load_result
-from mpirift.parameters.binary import SKY_PARAMETERS, SOURCE_PARAMETERS, chirp_mass
+from mpirift.parameters.binary import chirp_mass
+from mpirift.parameters.parameter import SKY_PARAMETERS, SOURCE_PARAMETERS, intrinsic_parameters
 from mpirift.parameters.prior import Prior
 from mpirift.pipeline import campaign as conduct
 from mpirift.pipeline import dispatch as program
-from mpirift.report.campaign import report_many
+from mpirift.report.overview import report_many
+from mpirift.runtime.checkpoint import encode, read_checkpoint
 from mpirift.runtime.pool import SerialPool
 
 SETTINGS = """
@@ -51,8 +54,10 @@ def campaign(folder, old="", new=""):
 
 def test_draws_match_those_made_by_rejection():
     rng = np.random.default_rng(1)
-    prior = Prior((1e6, 3e6), (0.1, 0.8), (-0.5, 0.9), (0.2, 0.2), (1e3, 1e5), (10, 20), "volume", "isotropic")
-    drawn = [draw_source(prior, rng) for _ in range(1500)]
+    bounds = {"chirp_mass": (1e6, 3e6), "mass_ratio": (0.1, 0.8), "spin_1z": (-0.5, 0.9), "spin_2z": (0.2, 0.2)}
+    bounds |= {"luminosity_distance": (1e3, 1e5), "lisa_time": (10, 20)}
+    prior = Prior.of(intrinsic_parameters(), bounds, {"distance": "volume", "spins": "isotropic"})
+    drawn = [prior.draw(rng) for _ in range(1500)]
     heavy, light = rng.uniform(1e5, 1.5e7, (2, 400_000))
     inside = (abs(chirp_mass(heavy, light) - 2e6) < 1e6) & (0.1 < light / heavy) & (light / heavy < 0.8)
     pole = rng.normal(size=(3, 20_000))
@@ -72,15 +77,13 @@ def test_draws_match_those_made_by_rejection():
 
 
 def test_an_injection_is_analysed_with_the_prior_that_it_was_drawn_from(tmp_path, monkeypatch):
-    config, priors = campaign(tmp_path), []
-    monkeypatch.setattr(
-        "mpirift.campaign.injection.draw_source", lambda prior, rng: priors.append(prior) or draw_source(prior, rng)
-    )
+    config, priors, draw = campaign(tmp_path), [], Prior.draw
+    monkeypatch.setattr(Prior, "draw", lambda prior, rng: priors.append(prior) or draw(prior, rng))
     drawn = draw_injection(config, choose_model(config), 7)
     (tmp_path / "one.ini").write_text(drawn.to_ini())
     posed = program.prepare(read_config(tmp_path / "one.ini"))[1].prior
     assert posed == priors[-1]
-    assert posed.chirp_mass[1] / posed.chirp_mass[0] == pytest.approx(2)
+    assert posed.bounds["chirp_mass"][1] / posed.bounds["chirp_mass"][0] == pytest.approx(2)
     assert drawn.run.seed != draw_injection(config, choose_model(config), 8).run.seed
 
 
@@ -147,7 +150,7 @@ def test_a_failure_is_recorded_and_alone_is_tried_again(tmp_path, monkeypatch):
     assert read_config(tmp_path / "run/injection_0000/config.ini") == draw_injection(config, choose_model(config), 0)
     result = load_result(tmp_path / "run/injection_0001")
     single = read_config(tmp_path / "run/injection_0001/config.ini")
-    truth = single.injections["injection"].mass_1
+    truth = single.injections["injection"].parameters["mass_1"]
     assert float(good["quantile_mass_1"]) == pytest.approx(np.mean(result.posterior["mass_1"] < truth))
     assert "injection_0000  ZeroDivisionError" in report_many(tmp_path / "run", config)
     assert "&lt;b&gt;oops" in (tmp_path / "run/report.html").read_text()
@@ -157,6 +160,124 @@ def test_a_failure_is_recorded_and_alone_is_tried_again(tmp_path, monkeypatch):
     assert json.loads((tmp_path / "run/campaign.json").read_text())["calibration"]["n_injections"] == 2
     assert program.run(replace(single, run=replace(single.run, output=tmp_path / "alone")), SerialPool())
     assert np.array_equal(load_result(tmp_path / "alone").posterior["mass_1"], result.posterior["mass_1"])
+
+
+@pytest.fixture(scope="module")
+def finished_campaign(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("campaign")
+    assert program.run(campaign(folder), SerialPool())
+    return folder / "run"
+
+
+@pytest.fixture
+def earlier_rows(finished_campaign, tmp_path):
+    """Copy the finished campaign to the test's folder, and return its table."""
+    shutil.copytree(finished_campaign, tmp_path / "run")
+    return rows(tmp_path)
+
+
+def rows(folder):
+    with open(folder / "run/campaign.csv") as file:
+        return list(csv.DictReader(file))
+
+
+def figures_of(table):
+    return [{key: cell for key, cell in row.items() if key != "warnings"} for row in table]
+
+
+def refuse_to_solve(monkeypatch):
+    def refusing(*arguments):
+        raise InputError("refused")
+
+    monkeypatch.setattr(conduct, "solve", refusing)
+
+
+def rewrite_checkpoint(folder, identity=None, state=None):
+    saved = read_checkpoint(folder / "run")
+    (folder / "run/checkpoint.h5").write_bytes(encode(saved.identity | (identity or {}), state or saved.state))
+
+
+MORE = "effective_samples = 300", "effective_samples = 100000"
+
+
+@pytest.mark.parametrize("lost", ["nothing", "folders", "records"])
+def test_a_failed_extension_keeps_the_earlier_rows(tmp_path, earlier_rows, monkeypatch, caplog, lost):
+    refuse_to_solve(monkeypatch)
+    if lost == "folders":
+        for folder in tmp_path.glob("run/injection_*"):
+            shutil.rmtree(folder)
+    if lost == "records":  # as after an extension that turned the rows to nan
+        rewrite_checkpoint(tmp_path, state=campaign_tree({i: InjectionRecord(i, "refused", 1.0, 1) for i in (0, 1)}))
+    assert not program.run(campaign(tmp_path, *MORE), SerialPool())
+    assert figures_of(rows(tmp_path)) == figures_of(earlier_rows)
+    assert all(row["warnings"].endswith("the extension failed: refused") for row in rows(tmp_path))
+    summary = json.loads((tmp_path / "run/campaign.json").read_text())
+    assert list(summary["failed_extensions"].values()) == ["refused"] * 2 and not summary["failures"]
+    assert "the extension failed for 2 of 2" in caplog.messages[-1]
+    assert program.run(campaign(tmp_path), SerialPool())
+
+
+@pytest.mark.parametrize("has_checkpoint", [True, False])
+def test_results_that_the_checkpoint_lacks_are_read_back(tmp_path, earlier_rows, monkeypatch, has_checkpoint):
+    refuse_to_solve(monkeypatch)
+    rewrite_checkpoint(tmp_path, state=campaign_tree({}))
+    for path in () if has_checkpoint else tmp_path.glob("run/checkpoint*"):
+        path.unlink()
+    assert program.run(campaign(tmp_path), SerialPool())
+    assert rows(tmp_path) == earlier_rows
+
+
+def test_another_campaigns_injections_are_not_adopted(tmp_path, earlier_rows):
+    for path in tmp_path.glob("run/checkpoint*"):
+        path.unlink()
+    with pytest.raises(InputError, match="other settings: campaign.snr"):
+        program.run(campaign(tmp_path, "snr = 100, 300", "snr = 100, 200"), SerialPool())
+    assert rows(tmp_path) == earlier_rows
+
+
+def test_a_digest_that_differs_by_rounding_does_not_refuse_the_campaign(tmp_path, earlier_rows):
+    [name] = [name for name in read_checkpoint(tmp_path / "run").identity if "content of the data" in name]
+    rewrite_checkpoint(tmp_path, identity={name: "from another CPU"})
+    assert program.run(campaign(tmp_path), SerialPool()) and rows(tmp_path) == earlier_rows
+    with pytest.raises(InputError, match="psd was .* and is now sangria"):
+        program.run(campaign(tmp_path, "[waveform]", "[noise]\npsd = sangria\n[waveform]"), SerialPool())
+
+
+def test_a_changed_psd_file_refuses_the_campaign(tmp_path, monkeypatch):
+    refuse_to_solve(monkeypatch)
+    f = np.geomspace(1e-5, 1, 100)
+    np.savetxt(tmp_path / "psd.txt", np.column_stack([f, 1e-41 + 0 * f, 1e-41 + 0 * f]), header="f A E")
+    config = campaign(tmp_path, "[waveform]", "[noise]\npsd = psd.txt\nsimulate = SciRDv1\n[waveform]")
+    assert not program.run(config, SerialPool())
+    np.savetxt(tmp_path / "psd.txt", np.column_stack([f, 2e-41 + 0 * f, 2e-41 + 0 * f]), header="f A E")
+    with pytest.raises(InputError, match="content of the data and noise"):
+        program.run(config, SerialPool())
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:50], lambda text: text.replace("iota = ", "iota = 0.5 ; ")])
+def test_the_settings_that_a_failure_left_bind_nothing(tmp_path, monkeypatch, damage):
+    refuse_to_solve(monkeypatch)
+    config, path = campaign(tmp_path, "injections = 2", "injections = 1"), tmp_path / "run/injection_0000/config.ini"
+    assert not program.run(config, SerialPool())
+    drawn = path.read_text()
+    path.write_text(damage(drawn))
+    assert path.read_text() != drawn and not program.run(config, SerialPool())
+    assert path.read_text() == drawn and rows(tmp_path)[0]["failure"] == "refused"
+
+
+def test_a_failure_in_a_folder_without_settings_does_not_end_the_campaign(tmp_path, earlier_rows, monkeypatch):
+    refuse_to_solve(monkeypatch)
+    (tmp_path / "run/injection_0000/config.ini").unlink()
+    assert not program.run(campaign(tmp_path, *MORE), SerialPool())
+    assert [row["warnings"].endswith("refused") for row in rows(tmp_path)] == [True, True]
+
+
+def test_an_injections_warnings_reach_the_table_the_log_and_the_report(tmp_path, earlier_rows, caplog):
+    path, warning = tmp_path / "run/injection_0001/summary.json", {"kind": "truth", "key": "[start]", "serious": True}
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"warnings": [warning]}))
+    assert program.run(campaign(tmp_path), SerialPool())
+    assert rows(tmp_path)[1]["warnings"] == "TRUTH [start]" and "DO NOT TRUST 1 of 2" in caplog.messages[-1]
+    assert "injection_0001  TRUTH [start]" in report_many(tmp_path / "run", campaign(tmp_path))
 
 
 @pytest.mark.parametrize(

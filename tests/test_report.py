@@ -14,20 +14,23 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from report_cases import LABEL, copied, finished
 
 import mpirift
+from mpirift.checkpoints.schema import analysis_tree
 from mpirift.errors import InputError
 from mpirift.lisa import frames
 from mpirift.parameters.intervals import unwrapped
+from mpirift.parameters.parameter import Parameter, intrinsic_parameters
+from mpirift.parameters.prior import Prior
 from mpirift.report import sky
+from mpirift.report.check import list_checks, verdict
 from mpirift.report.command import compare, report
-from mpirift.report.comparison import normalised_bias
+from mpirift.report.comparison import normalised_bias, write_comparison
 from mpirift.report.corner import Layer, corner
-from mpirift.report.diagnosis import diagnose, verdict
-from mpirift.report.intervals import interval_table
 from mpirift.report.lisa_rift import write_lisa_rift
-from mpirift.report.page import OPEN, Page
+from mpirift.report.page import OPEN, WARN, Page
 from mpirift.report.run_view import read_run
 from mpirift.report.scale import Scale
 from mpirift.report.style import paper_style
+from mpirift.report.tables import interval_table
 from mpirift.runtime.checkpoint import encode, read_checkpoint
 from mpirift.runtime.status import WriteError
 
@@ -70,10 +73,11 @@ def interrupted(factory, n_iterations):
     """Return the healthy run as a kill in the middle of the next iteration would have left it."""
     folder = copied(factory, "healthy")
     state = read_run(folder).state
-    grid = state.grids[n_iterations]
-    grid.done_n[grid.size // 2 :], grid.value_nsd[grid.size // 2 :] = False, np.nan
-    state = replace(state, grids=state.grids[: n_iterations + 1], records=state.records[:n_iterations], audits=[])
-    (folder / "checkpoint.h5").write_bytes(encode(read_checkpoint(folder)[0], state.to_tree()))
+    history, grid = state.history, state.history.grids[n_iterations]
+    grid.done_n[grid.size // 2 :], grid.value_ns[grid.size // 2 :] = False, np.nan
+    history = replace(history, grids=history.grids[: n_iterations + 1], iterations=history.iterations[:n_iterations])
+    tree = analysis_tree(replace(state, history=history, audits=[]))
+    (folder / "checkpoint.h5").write_bytes(encode(read_checkpoint(folder).identity, tree))
     for name in ("summary.json", "posterior.dat", "result.hdf5"):
         (folder / name).unlink()
     return folder
@@ -112,7 +116,7 @@ def test_a_killed_run_gives_a_preliminary_report(tmp_path_factory, figures):
     folder = interrupted(tmp_path_factory, 1)
     assert "Not finished" in report(folder) and figures.keys() == FIGURES
     view, whole = read_run(folder), mpirift.load_result(finished(tmp_path_factory, "healthy"))
-    assert verdict(view, diagnose(view))[0] == OPEN
+    assert verdict(view, list_checks(view))[0] == OPEN
     assert normalised_bias(whole.posterior["chirp_mass"], view.posterior["chirp_mass"]) < 0.4
 
 
@@ -165,8 +169,10 @@ def test_a_prior_widened_after_the_run_does_not_hide_its_railing(tmp_path_factor
     folder = copied(tmp_path_factory, "narrow_prior")
     (folder / "config.ini").write_text((folder / "config.ini").read_text().replace("1470000", "1000000"))
     view = read_run(folder)
-    assert view.prior.chirp_mass[0] == 1.47e6 and "prior.chirp_mass" in view.notes[0]
-    assert "railing" in verdict(view, diagnose(view))[1]
+    assert view.prior.bounds["chirp_mass"][0] == 1.47e6 and "prior.chirp_mass" in view.notes[0]
+    [railing] = [check for check in list_checks(view) if check.name == "railing"]
+    assert railing.verdict == WARN and "1470000" in railing.finding
+    assert re.search(r"railing|\[prior] chirp_mass", verdict(view, list_checks(view))[1])
 
 
 @pytest.mark.parametrize("content", ["[]", '{"snr": 5}'])
@@ -209,6 +215,7 @@ def test_comparison(tmp_path, tmp_path_factory, figures):
     chirp_masses = first.posterior["chirp_mass"], second.posterior["chirp_mass"]
     assert 0.9 < jsd <= 1  # the narrow prior begins where the healthy posterior ends
     assert bias == pytest.approx(np.diff([*map(np.median, chirp_masses)])[0] / chirp_masses[0].std(), abs=0.01)
+    assert "Run B has a warning: The posterior is cut off" in text and "Do not trust run C: About the merger" in text
     assert len(figures) == 3 and "script" not in Parsed(tmp_path / "out/comparison.html").tags
 
 
@@ -271,9 +278,45 @@ def test_a_scale_magnifies_separated_modes_and_keeps_their_order(centres, log_wi
     assert np.isfinite(scale.position(ticks)).all() and ticks.size >= len(scale.ends_pb)
 
 
+@pytest.mark.parametrize(
+    "name, centre, width",
+    [
+        ("coupling", 3e-11, 1e-12),
+        ("coupling", 0.0, 1e-20),
+        ("coupling", -4e15, 1e13),
+        ("coupling", 1.234567e-11, 1e-19),
+        ("coupling", 1234567.891, 1e-4),
+        ("echo_time", 2e-7, 1e-8),
+        ("chirp_mass", 20000.123, 1e-3),
+        ("luminosity_distance", 6791.0, 1e-4),
+        ("lisa_time", 9.7e7 + 0.37, 1e-4),
+    ],
+)
+def test_tiny_huge_and_narrow_values_can_be_read_off_axes_and_tables(name, centre, width):
+    values = np.random.default_rng(0).normal(centre, width, 5000)
+    scale = Scale.showing(name, [values])
+    ticks, texts, title = scale._ticks
+    shift = re.search(r" \$([-+][\d.]+)(?:\\times 10\^\{(-?\d+)})?\$", title)
+    power = re.search(r"\[\$10\^\{(-?\d+)}", title)
+    offset, factor = -float(f"{shift[1]}e{shift[2] or 0}") if shift else 0, 10.0 ** int(power[1]) if power else 1
+    read = [float(text.replace("−", "-")) * factor + offset for text in texts]
+    assert read == pytest.approx(ticks, abs=0.01 * width, rel=0) and len(texts) > 1 and scale.n_characters <= 8
+    own = [Parameter(name, (-1e20, 1e20))] * (name in ("coupling", "echo_time"))
+    [row] = interval_table({name: values}, None, Prior.of(intrinsic_parameters(*own), {})).rows
+    assert [float(cell) for cell in row[2:]] == pytest.approx(np.quantile(values, [0.5, 0.05, 0.95]), abs=0.02 * width)
+
+
+def test_disjoint_posteriors_differ_by_one_bit(tmp_path, tmp_path_factory, figures):
+    first = mpirift.load_result(finished(tmp_path_factory, "healthy"))
+    for size in (999, 997, 911):
+        moved = {name: column[:size] for name, column in first.posterior.items()}
+        other = replace(first, posterior=moved | {"mass_1": 2 * moved["mass_1"]})
+        assert re.search(r"^mass_1 +1\.00000 ", write_comparison([first, other], tmp_path / "c.html"), re.MULTILINE)
+
+
 def test_intervals_and_biases_follow_an_angle_across_its_seam():
     longitudes = np.random.default_rng(2).normal(0.01, 0.1, 100000)
-    prior = {"extra": {"anomaly": [-1, 3]}, "periodic": ["anomaly"]}
+    prior = Prior.of(intrinsic_parameters(Parameter("anomaly", (-1, 3), True)), {})
     posterior = {
         "spin_2z": np.full(9, 0.2),
         "anomaly": (longitudes + 3.9) % 4 - 1,

@@ -1,10 +1,11 @@
 """Make the configuration of one injection: first its prior and its data's extent, then its source and its noise.
 
-Nothing but the start depends on the source, and quiet injections are told by their data alone. So the true
-parameters are a draw from the posterior, which is what a P-P test assumes.
+Only the start depends on the source, and the cut in SNR is made on the data, not on the source. So the true parameters
+are a draw from the posterior, which is what a P-P test assumes.
 """
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary, component_masses
 from mpirift.parameters.parameter import BINARY_PARAMETERS, GROUPS, Source
 from mpirift.parameters.prior import Prior
+from mpirift.runtime.checkpoint import NEWEST, PREVIOUS
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import guide_model
 
@@ -77,7 +79,7 @@ def _dominant_snr(observation: Observation, model: Model, source: Source) -> flo
 
 
 def draw_prior(config: Config, model: Model, rng: np.random.Generator) -> tuple[Config, Prior, Observation]:
-    """Return an injection's configuration without its source, its prior, and other noise in the same instrument."""
+    """Return an injection's configuration without its source, its prior, and noise-only data to measure SNRs in."""
     assert config.campaign is not None
     prior = given_prior(config, model, luminosity_distance=(1.0, 1.0 + 1e-9)).within(chirp_mass=_mass_band(config, rng))
     data, lisa_time = _extent(config, prior.bounds["chirp_mass"], prior.bounds["mass_ratio"], rng)
@@ -109,15 +111,21 @@ def _best_snr(config: Config) -> float:
         return 0.0
 
 
+def holds_work(folder: Path) -> bool:
+    """Return whether an injection's folder has a checkpoint or a result."""
+    return any((folder / name).exists() for name in (NEWEST, PREVIOUS, "summary.json"))
+
+
 def draw_injection(config: Config, model: Model, index: int) -> Config:
     """Return the configuration of the campaign's injection number `index`, which can be run alone.
 
-    One that was begun before is read back. Drawn again on another kind of CPU, it would differ in its last digits.
+    One that has a checkpoint or a result is read back: drawn again on another kind of CPU, it would differ in its last
+    digits. A config.ini that lies alone in its folder was left by a failure, and binds nothing.
     """
     assert config.campaign is not None
     output = config.run.output / injection_folder(index)
     run = replace(config.run, output=output, label=output.name)
-    if (output / "config.ini").exists():
+    if holds_work(output) and (output / "config.ini").exists():
         stored = read_config(output / "config.ini")
         # Files may have moved since. The campaign's own checkpoint has shown that their content is the same.
         data = replace(stored.data, orbits=config.data.orbits)
@@ -138,7 +146,7 @@ def draw_injection(config: Config, model: Model, index: int) -> Config:
             start=_start_near(source, prior, config.prior.fixed, rng),
             run=replace(run, seed=int(rng.integers(2**31))),
         )
-        # Only where the answer is in doubt are the data looked at. So a loud signal that is missed counts as a failure.
+        # The data are searched only near the cut, so a loud signal that the analysis misses counts as a failure.
         if snr > min_snr + _SNR_SCATTER or _best_snr(drawn) >= min_snr:
             return drawn
     raise config.error(

@@ -1,6 +1,6 @@
 """What a campaign keeps of each injection, in its checkpoint and in its table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
@@ -40,6 +40,11 @@ class InjectionRecord:
     #: The same for some posterior samples (axis s) in place of the truth.
     stand_in_sp: Real = field(default_factory=lambda: np.zeros((0, 0)))
 
+    @property
+    def has_result(self) -> bool:
+        """Whether there is a posterior, converged or not."""
+        return bool(self.truth)
+
     @classmethod
     def of(cls, index: int, result: Result) -> "InjectionRecord":
         """Describe a finished run."""
@@ -48,7 +53,7 @@ class InjectionRecord:
         names, held = (*SOURCE_PARAMETERS, *prior.extra_names), set(prior.fixed)
         if {"chirp_mass", "mass_ratio"} <= held:
             held |= set(GROUPS["masses"])
-        # The samples cannot tell what is fixed: a poor run's may all be one point.
+        # What is fixed is read from the prior, since a poor run's samples may all be one point.
         free = [name for name in names if name not in held]
         n_samples = posterior[names[0]].size
         rows = np.random.default_rng(index).choice(n_samples, min(_N_STAND_INS, n_samples), replace=False)
@@ -76,8 +81,8 @@ def _quantiles(sample_n: Real, value_s: Real) -> Real:
     return np.mean([np.searchsorted(sorted_n, value_s, side) for side in ("left", "right")], axis=0) / sorted_n.size
 
 
-def write_table(path: Path, records: Sequence[InjectionRecord]) -> None:
-    """Write one row for each injection, failures included."""
+def write_table(path: Path, records: Sequence[InjectionRecord], warnings: Mapping[int, str]) -> None:
+    """Write one row for each injection, failures included. Without any `warnings` there is no such column."""
     scalars = [item.name for item in fields(InjectionRecord) if item.type in (int, float)]
     rows = [
         {
@@ -85,6 +90,7 @@ def write_table(path: Path, records: Sequence[InjectionRecord]) -> None:
             **record.truth,
             **{f"quantile_{name}": value for name, value in record.quantiles.items()},
             "failure": record.failure,
+            **({"warnings": warnings.get(record.index, "")} if warnings else {}),
         }
         for record in records
     ]

@@ -17,7 +17,7 @@ from mpirift.diagnosis.best_fit import BestFit
 from mpirift.diagnosis.known_sources import KnownSources
 from mpirift.diagnosis.warning import RunWarning, fault_warning
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.parameter import Parameter, Source
+from mpirift.parameters.parameter import Parameter, Role, Source
 from mpirift.parameters.prior import Prior
 
 #: The effective samples that contours and checks of the posterior's shape need.
@@ -43,6 +43,8 @@ class _Outcome(NamedTuple):
 class _Cause(NamedTuple):
     key: str
     text: str
+    #: The parameter whose true value the prior excludes, if that is the cause.
+    excluded: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,16 +137,19 @@ class Diagnosis:
     def _psd_messages(self) -> list[str]:
         return [message for message in self.summary["residual"]["messages"] if message.startswith("The PSD")]
 
-    def _bound(self, name: str) -> _Cause:
+    def _bound(self, name: str) -> tuple[str, str]:
         """Return the setting that bounds a parameter, and how to move it."""
-        return _Cause(*railing.widening(name, self.prior, self.parameters, (self._truth or {}).get(name)))
+        return railing.widening(name, self.prior, self.parameters, (self._truth or {}).get(name))
 
     @cached_property
     def _cause(self) -> _Cause:
         """The likeliest reason why the best fit does not describe the data or the truth."""
-        if self._excluded:
-            key, remedy = self._bound(self._excluded[0])
-            return _Cause(key, f"the prior excludes the true {self._excluded[0]}; {remedy}")
+        # The truth's ln L is maximised within the bounds of distance and time, and knows of no others.
+        fits_badly = self._fall is not None and self._fall > self._largest_fall
+        for name in self._excluded:
+            if not fits_badly or self.prior.factors[name].role is Role.EXTRINSIC:
+                key, remedy = self._bound(name)
+                return _Cause(key, f"the prior excludes the true {name}; {remedy}", name)
         if self._fall is not None and self._fall < -_RISE:
             return _Cause("[start]", "the run is on a wrong peak, since the truth fits better; move [start] nearer")
         if self._psd_messages and not self._excess_snr:
@@ -256,5 +261,5 @@ class Diagnosis:
         if self._agrees_with_truth:
             return _Outcome(finding, warnings)
         # A prior that excludes the truth is meant to give another answer.
-        is_meant = bool(self._excluded) and self._is_chosen(self._excluded[0], self._cause.key)
+        is_meant = bool(self._cause.excluded) and self._is_chosen(self._cause.excluded, self._cause.key)
         return _Outcome("", (*warnings, self._misfit("truth", finding, serious=not is_meant)))

@@ -92,7 +92,7 @@ def contacts(posterior: Mapping[str, Real], prior: Prior, model: Mapping[str, Pa
             reached = name, side, bound, bool(min(shares) >= _TOUCHES)
             if _is_natural(name, bound, limit, width):
                 yield Contact(*reached)
-            elif not abs(bound - limit) < 1e-9 * np.ptp(limits):
+            elif not abs(bound - limit) < 1e-9 * np.ptp(parameter.limits):
                 yield Contact(*reached, *widening(name, prior, model))
             elif share > _PRESSES and width < 0.25 * np.ptp(limits):
                 yield Contact(*reached, *_other_model(name))

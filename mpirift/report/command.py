@@ -18,8 +18,8 @@ def report(run: Path | str, lisa_rift: bool = False) -> str:
             raise InputError(f"{run}: holds many runs, and LISA-RIFT's files describe one; name a sub-folder")
         return report_many(Path(run), config)
     from mpirift.report.lisa_rift import write_lisa_rift
+    from mpirift.report.run_report import write_report
     from mpirift.report.run_view import read_run
-    from mpirift.report.single import write_report
 
     view = read_run(Path(run))
     text = write_report(view)

@@ -15,7 +15,7 @@ from mpirift.parameters.parameter import BINARY_PARAMETERS, SKY_PARAMETERS
 from mpirift.parameters.prior import Prior
 from mpirift.report import sky
 from mpirift.report.corner import CUTS, Layer, corner
-from mpirift.report.page import FAIL, Page, Table, write_file
+from mpirift.report.page import FAIL, WARN, Page, Table, write_file
 from mpirift.report.style import COLOURS, paper_style
 from mpirift.report.tables import COMBINED, EXTRINSIC, varying
 from mpirift.sampling.weights import jensen_shannon
@@ -39,6 +39,9 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
     for letter, run in zip(_LETTERS, runs):
         if not run.summary["converged"]:
             page.paragraph(f"Run {letter} has not converged, so its figures cannot be trusted.", FAIL, printed=True)
+        for warning in run.summary.get("warnings", [])[len(run.summary["faults"]) :]:
+            lead = f"Do not trust run {letter}" if warning["serious"] else f"Run {letter} has a warning"
+            page.paragraph(f"{lead}: {warning['message']}", FAIL if warning["serious"] else WARN, printed=True)
     sections = (
         ("Evidence", *_evidences(runs, labels)),
         ("Differences", *_differences(runs, [*BINARY_PARAMETERS, *extra, *COMBINED, *EXTRINSIC])),
@@ -115,7 +118,10 @@ def _difference(name: str, first: dict[str, Real], other: dict[str, Real]) -> tu
     if not varying([name], other):
         return "", ""
     a, b = first[name], other[name]
-    return f"{jensen_shannon(a, np.ones(a.size), b, np.ones(b.size), _N_BINS):.5f}", f"{normalised_bias(a, b):.2f}"
+    # Round-off can put the middle bin's edge one sample beyond the gap between two disjoint posteriors.
+    is_disjoint = a.max() < b.min() or b.max() < a.min()
+    jsd = 1.0 if is_disjoint else jensen_shannon(a, np.ones(a.size), b, np.ones(b.size), _N_BINS)
+    return f"{jsd:.5f}", f"{normalised_bias(a, b):.2f}"
 
 
 def _differences(runs: Sequence[Result], names: Sequence[str]) -> tuple[Table, str]:
@@ -126,7 +132,7 @@ def _differences(runs: Sequence[Result], names: Sequence[str]) -> tuple[Table, s
         [name, *(cell for other in others for cell in _difference(name, first, other))]
         for name in varying(names, first)
     ]
-    # 8 ln 2 JSD, over the sum of the inverse sizes, is chi-squared between two samples of one distribution.
+    # For two samples of one distribution, 8 ln 2 JSD / (1 / n_a + 1 / n_b) is chi-squared with _N_BINS - 1 degrees.
     scatter = [1 / run.summary["effective_samples"] for run in runs]
     floors = [(_N_BINS - 1) / (8 * np.log(2)) * (scatter[0] + theirs) for theirs in scatter[1:]]
     rows.append(["from sampling alone", *(cell for floor in floors for cell in (f"{min(floor, 1):.5f}", ""))])

@@ -1,7 +1,7 @@
 """Corner plots of one posterior or several, with the evaluated grid points beneath if they are given."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,36 @@ class _Places(NamedTuple):
     piece_n: np.ndarray
 
 
+class _Layout(NamedTuple):
+    """The number of rows and, in inches, the side of a panel and the margin that holds the labels."""
+
+    n_rows: int
+    panel: float
+    margin: float
+
+    @classmethod
+    def of(cls, scales: Sequence[Scale]) -> "_Layout":
+        panel = float(np.clip(7.6 / len(scales) - _SPACE, 1.05, 1.45))
+        return cls(len(scales), panel, 0.36 + 0.056 * max(scale.n_characters for scale in scales))
+
+    @property
+    def size(self) -> float:
+        """The figure's side. The legend needs the room of three rows."""
+        return self.margin + _EDGE + max(self.n_rows, 3) * (self.panel + _SPACE) - _SPACE
+
+    def add_panel(self, figure: Figure, row: int, column: int) -> Axes:
+        left, bottom = (self.margin + index * (self.panel + _SPACE) for index in (column, self.n_rows - 1 - row))
+        side = self.panel / self.size
+        return figure.add_axes((left / self.size, bottom / self.size, side, side), facecolor="none")
+
+    def place_labels(self, axes: Axes) -> None:
+        axes.yaxis.set_label_coords(-(self.margin - 0.25) / self.panel, 0.5)
+        axes.xaxis.set_label_coords(0.5, -(self.margin - 0.24) / self.panel)
+        for text in axes.get_xticklabels():
+            text.set(rotation=45, horizontalalignment="right", verticalalignment="center", rotation_mode="anchor")
+        axes.tick_params(direction="in", pad=4, labelsize=8)
+
+
 def corner(
     names: Sequence[str],
     layers: Sequence[Layer],
@@ -54,47 +84,57 @@ def corner(
     """
     truth, n = truth or {}, len(names)
     points = None if points is None else _highest(points)
-    framed = [layer.columns for layer in layers] or [points or {}]
-    room = 0.2 if points and layers else 0.06
-    scales = [
-        Scale.showing(
-            name, [columns[name] for columns in framed if name in columns], [truth[name]] if name in truth else [], room
-        )
-        for name in names
-    ]
-    panel = float(np.clip(7.6 / n - _SPACE, 1.05, 1.45))
-    margin = 0.36 + 0.056 * max(scale.n_characters for scale in scales)
-    size = margin + _EDGE + max(n, 3) * (panel + _SPACE) - _SPACE
-    figure = Figure(figsize=(size, size))
-    colours = ScalarMappable(Normalize(-DEPTH, 0), "viridis")
+    scales = _scales(names, layers, truth, points)
+    layout = _Layout.of(scales)
+    figure, colours = Figure(figsize=(layout.size, layout.size)), ScalarMappable(Normalize(-DEPTH, 0), "viridis")
     colour_nd = colours.to_rgba(points["depth"] if points else np.zeros(0))
     placed = [_placed(layer, scales) for layer in layers]
     for row, column in zip(*np.tril_indices(n), strict=True):
-        left, bottom = (margin + index * (panel + _SPACE) for index in (column, n - 1 - row))
-        axes = figure.add_axes((left / size, bottom / size, panel / size, panel / size), facecolor="none")
-        across, up = scales[column], scales[row]
+        axes, across, up = layout.add_panel(figure, row, column), scales[column], scales[row]
         if row == column:
             _histograms(axes, across, layers, "black" if points else None)
         else:
             if points:
                 _dots(figure, axes, across.position(points[across.name]), up.position(points[up.name]), colour_nd)
-            for layer, places in zip(layers, placed, strict=True):
-                if {across.name, up.name} <= places.keys():
-                    density = _density(places[across.name], places[up.name])
-                    colour, filled = ("black", False) if points else (layer.colour, len(layers) == 1)
-                    draw_density(axes, _CENTRES_TO_EDGES, _CENTRES_TO_EDGES, density, colour, filled)
+            _contours(axes, across.name, up.name, layers, placed, over_points=bool(points))
             up.decorate(axes.yaxis, column == 0)
-            axes.yaxis.set_label_coords(-(margin - 0.25) / panel, 0.5)
+            _mark_truth(axes.axhline, up, truth)
         across.decorate(axes.xaxis, row == n - 1)
-        axes.xaxis.set_label_coords(0.5, -(margin - 0.24) / panel)
-        for text in axes.get_xticklabels() if row == n - 1 else ():
-            text.set(rotation=45, horizontalalignment="right", verticalalignment="center", rotation_mode="anchor")
-        axes.tick_params(direction="in", pad=4, labelsize=8)
-        for scale, draw in ((across, axes.axvline), (up, axes.axhline))[: 1 + (row != column)]:
-            if scale.name in truth:
-                draw(float(scale.position(truth[scale.name])), color=TRUTH_COLOUR, linewidth=0.7, zorder=4)
-    _key(figure, layers, not truth.keys().isdisjoint(names), colours if points else None)
+        _mark_truth(axes.axvline, across, truth)
+        layout.place_labels(axes)
+    _legend(figure, layers, not truth.keys().isdisjoint(names), colours if points else None)
     return figure
+
+
+def _scales(
+    names: Sequence[str], layers: Sequence[Layer], truth: Mapping[str, float], points: Mapping[str, Real] | None
+) -> list[Scale]:
+    """Return axes that show the posteriors, or else the points, and the truth. Points need room around contours."""
+    shown, margin = [layer.columns for layer in layers] or [points or {}], 0.2 if points and layers else 0.06
+    return [
+        Scale.showing(
+            name,
+            [columns[name] for columns in shown if name in columns],
+            [truth[name]] if name in truth else [],
+            margin,
+        )
+        for name in names
+    ]
+
+
+def _contours(
+    axes: Axes, across: str, up: str, layers: Sequence[Layer], placed: Sequence[dict[str, _Places]], over_points: bool
+) -> None:
+    for layer, places in zip(layers, placed, strict=True):
+        if {across, up} <= places.keys():
+            colour, filled = ("black", False) if over_points else (layer.colour, len(layers) == 1)
+            density = _density(places[across], places[up])
+            draw_density(axes, _CENTRES_TO_EDGES, _CENTRES_TO_EDGES, density, colour, filled)
+
+
+def _mark_truth(draw_line: Callable[..., Line2D], scale: Scale, truth: Mapping[str, float]) -> None:
+    if scale.name in truth:
+        draw_line(float(scale.position(truth[scale.name])), color=TRUTH_COLOUR, linewidth=0.7, zorder=4)
 
 
 def _highest(points: Mapping[str, Real]) -> dict[str, Real]:
@@ -108,7 +148,7 @@ def _highest(points: Mapping[str, Real]) -> dict[str, Real]:
 
 def _dots(figure: Figure, axes: Axes, x_n: Real, y_n: Real, colour_nd: Real) -> None:
     dots = axes.scatter(x_n, y_n, s=2.5, linewidths=0, c=colour_nd, rasterized=True, zorder=-1)
-    # Beneath all panels, their dots become one image in a PDF. Otherwise each would draw on a whole page of its own.
+    # As artists of the figure, the dots of all panels are rasterised together. Otherwise each makes a page-sized image.
     dots.remove()
     figure.add_artist(dots)
 
@@ -150,7 +190,7 @@ def draw_density(axes: Axes, x: Real, y: Real, density: KernelDensity, colour: s
         axes.contour(x, y, density.value_xy.T, [outer], colors=[colour], linewidths=0.9, zorder=3)
 
 
-def _key(figure: Figure, layers: Sequence[Layer], with_truth: bool, colours: ScalarMappable | None) -> None:
+def _legend(figure: Figure, layers: Sequence[Layer], with_truth: bool, colours: ScalarMappable | None) -> None:
     """Put the legend, and the points' colour bar, in the empty corner."""
     entries: list[tuple[Artist, str]] = [
         (Line2D([], [], color=layer.colour if colours is None else "black"), layer.label) for layer in layers

@@ -1,7 +1,7 @@
 """The density of samples on the unit square, for credible contours and areas.
 
-The kernel has the samples' own shape, which keeps thin ridges thin. Its size is the one with which half the samples
-best predict the other half, and grows where samples are sparse, so that a cusp stays sharp and its tail smooth.
+The Gaussian kernel has the samples' covariance, which keeps thin ridges thin. Its bandwidth is chosen by
+cross-validation, and grows where samples are sparse, so that a cusp stays sharp and its tail smooth.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ N_BINS = 128
 #: The bins' centres.
 CENTRES = (np.arange(N_BINS) + 0.5) / N_BINS
 _PADDED = (192, 192)
-#: The sizes that are tried, in units of Scott's rule.
+#: The bandwidths that are tried, in units of Scott's rule.
 _FACTORS = (1.2, 0.85, 0.6, 0.42, 0.3, 0.2)
 #: A contour needs a smoother density than a prediction does.
 _EXTRA_SMOOTHING = 1.1
@@ -28,7 +28,7 @@ class KernelDensity:
     """Probability per unit area."""
 
     value_xy: Real
-    #: What the other samples give at each sample; zero outside the square.
+    #: The leave-one-out density at each sample; zero outside the square.
     at_sample_n: Real
 
     @classmethod
@@ -40,7 +40,7 @@ class KernelDensity:
             return cls(np.zeros((N_BINS, N_BINS)), at_sample_n)
         place_dn = np.array([x_n[inside], y_n[inside]]) * N_BINS
         bin_n = np.ravel_multi_index(tuple(np.minimum(place_dn.astype(int), N_BINS - 1)), (N_BINS, N_BINS))
-        # One number tells samples apart as well as two do, and sorts much faster.
+        # Repeated samples are found by x + pi y, which sorts much faster than pairs do.
         _, distinct_n, repeats = np.unique(place_dn[0] + np.pi * place_dn[1], return_inverse=True, return_counts=True)
         cluster_n = np.zeros(bin_n.size, int) if cluster_n is None else cluster_n[inside]
         mean_dc = np.array([np.bincount(cluster_n, x) for x in place_dn]) / np.maximum(np.bincount(cluster_n), 1)

@@ -12,8 +12,9 @@ from mpirift.campaign.injection_record import InjectionRecord, injection_folder
 from mpirift.checkpoints.schema import read_campaign, read_search
 from mpirift.config import Config
 from mpirift.constants import DAY
+from mpirift.diagnosis.warning import in_brief, stored_warnings
 from mpirift.pipeline import catalogue
-from mpirift.report.page import FAIL, OPEN, PASS, Page, Table
+from mpirift.report.page import FAIL, OPEN, PASS, WARN, Page, Table
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH, TRUTH_COLOUR, label, paper_style
 from mpirift.runtime.checkpoint import read_checkpoint, read_newest
 from mpirift.search.search_state import MERGER, QUIET, Candidate, SearchState
@@ -29,7 +30,9 @@ def report_many(folder: Path, config: Config) -> str:
     with paper_style():
         if config.campaign is not None:
             records, n_wanted = read_campaign(read_checkpoint(folder)), config.campaign.injections
-            _campaign(page, config, [record for record in records.values() if record.index < n_wanted], n_wanted)
+            _campaign(
+                page, folder, config, [record for record in records.values() if record.index < n_wanted], n_wanted
+            )
         else:
             saved = read_newest(folder)[0]  # A search has none in its first minute.
             _search(page, folder, read_search(saved))
@@ -37,7 +40,7 @@ def report_many(folder: Path, config: Config) -> str:
     return f"{page.text}\n\nWrote {folder / 'report.html'}"
 
 
-def _campaign(page: Page, config: Config, records: Sequence[InjectionRecord], n_wanted: int) -> None:
+def _campaign(page: Page, folder: Path, config: Config, records: Sequence[InjectionRecord], n_wanted: int) -> None:
     failed = [record for record in records if record.failure]
     page.paragraph(
         f"{len(records)} of {n_wanted} injections are finished, and {len(failed)} of those failed.",
@@ -49,8 +52,26 @@ def _campaign(page: Page, config: Config, records: Sequence[InjectionRecord], n_
         page.heading("Failures")
         rows = [(injection_folder(record.index), record.failure) for record in failed[:_MOST_ROWS]]
         page.table(Table(("folder", "cause"), rows, 2), printed=True)
-    if analysed := [record for record in records if record.truth]:
+    _warnings(page, folder, [injection_folder(record.index) for record in records if not record.failure])
+    if analysed := [record for record in records if record.has_result]:
         _costs(page, analysed)
+
+
+def _warnings(page: Page, folder: Path, names: Sequence[str]) -> None:
+    """List the warnings of the runs in some sub-folders, the serious ones first."""
+    found = {name: warnings for name in names if (warnings := stored_warnings(folder / name))}
+    if not found:
+        return
+    serious = [name for name, warnings in found.items() if any(warning["serious"] for warning in warnings)]
+    page.heading("Warnings")
+    page.paragraph(
+        f"{len(found)} of {len(names)} runs have warnings. In {len(serious)} of them a check, given in capitals, "
+        "speaks against the result. Each folder's own report has the details.",
+        FAIL if serious else WARN,
+        printed=True,
+    )
+    rows = [(name, in_brief(found[name])) for name in dict.fromkeys([*serious, *found])]
+    page.table(Table(("folder", "kind and key"), rows[:_MOST_ROWS], 2), printed=True)
 
 
 def _calibration(page: Page, records: Sequence[InjectionRecord]) -> None:
@@ -150,6 +171,7 @@ def _search(page: Page, folder: Path, findings: SearchState) -> None:
         )
         page.heading("Catalogue")
         page.table(Table(*catalogue.overview(rows)), printed=True)
+        _warnings(page, folder, [row["folder"] for row in rows])
     else:
         n_found = len(findings.having(MERGER))
         page.paragraph(f"There is no catalogue yet. {n_found} mergers have been found so far.", OPEN, printed=True)

@@ -17,6 +17,8 @@ _WORTH_CUTTING = 0.45
 #: The share of an axis that marks a cut.
 _CUT = 0.035
 _MOST_PIECES = 5
+#: An axis counts from an offset if its values are this many times its range.
+_NARROW = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ class Scale:
         ticks, texts, title = self._ticks
         axis.set_ticks(self.position(ticks), texts if labelled else [""] * len(texts))
         if labelled:
-            axis.set_label_text(title, fontsize=8.5 if self.name.endswith("_time") else 10)
+            axis.set_label_text(title, fontsize=8.5 if title.count("$") > 4 or len(title) > 50 else 10)
 
     @property
     def n_characters(self) -> int:
@@ -89,19 +91,31 @@ class Scale:
         ticks = np.concatenate(
             [_round_values(low, high, span) for (low, high), span in zip(self.ends_pb, np.ptp(self.places_pb, axis=1))]
         )
-        symbol, unit = declared(self.name).symbol, UNITS[declared(self.name).unit]
-        offset, power, title = 0.0, 0, label(self.name)
-        if self.name.endswith("_time"):
-            offset = float(np.round(np.median(ticks), -max(int(np.log10(np.ptp(self.ends_pb))), 0)))
-            title = f"${symbol}{-offset:+.0f}$"
-        elif (largest := abs(self.ends_pb).max()) >= 1e3:
-            power = 3 if "Mpc" in unit else int(np.log10(largest))
-            unit = r"\mathrm{Gpc}" if "Mpc" in unit else rf"10^{{{power}}}\,{unit}"
-        shown = (ticks - offset) / 10**power
-        tolerance = 1e-3 * np.ptp(self.ends_pb, axis=1).min() / 10**power
-        digits = next((n for n in range(12) if abs(shown.round(n) - shown).max() < tolerance), 12)
+        unit, title, extent = UNITS[declared(self.name).unit], label(self.name), np.ptp(self.ends_pb)
+        offset, power, is_time = 0.0, 0, declared(self.name).unit == "s"
+        if is_time or abs(self.ends_pb).max() > _NARROW * extent:
+            decimals = -int(np.floor(np.log10(extent)))
+            offset = round(float(np.median(ticks)), min(decimals, 0) if is_time else decimals)
+            title += f" ${_signed(-offset)}$" if offset else ""
+        largest = abs(self.ends_pb - offset).max()
+        if "Mpc" in unit and not offset and largest >= 1e3:
+            power, unit = 3, r"\mathrm{Gpc}"
+        elif not 1e-3 <= largest < (np.inf if is_time else 1e3):
+            power = int(np.floor(np.log10(largest)))
+            unit = rf"10^{{{power}}}\,{unit}".removesuffix(r"\,")
+        shown = (ticks - offset) / 10.0**power
+        tolerance = 1e-3 * np.ptp(self.ends_pb, axis=1).min() / 10.0**power
+        digits = next((n for n in range(15) if abs(shown.round(n) - shown).max() < tolerance), 15)
         texts = [f"{value:z.{digits}f}".replace("-", "\N{MINUS SIGN}") for value in shown]
         return ticks, texts, title + (f" [${unit}$]" if unit else "")
+
+
+def _signed(value: float) -> str:
+    """Return a number with its sign and all its digits, in mathtext."""
+    if 1e-4 <= abs(value) < 1e11:
+        return np.format_float_positional(value, trim="-", sign=True)
+    mantissa, exponent = np.format_float_scientific(value, trim="-", sign=True).split("e")
+    return rf"{mantissa}\times 10^{{{int(exponent)}}}"
 
 
 def _round_values(low: float, high: float, span: float) -> Real:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.intervals import Interval, unwrapped
-from mpirift.parameters.parameter import BINARY_PARAMETERS, SKY_PARAMETERS, declared
+from mpirift.parameters.parameter import BINARY_PARAMETERS, PARAMETERS, SKY_PARAMETERS, declared
 from mpirift.parameters.prior import Prior
 from mpirift.report.page import Table
 
@@ -17,8 +17,8 @@ _DERIVED = ("coalescence_time", "redshift", "mass_1_source", "mass_2_source")
 
 def varying(names: Iterable[str], columns: Mapping[str, Real]) -> list[str]:
     """Return those of `names` that are among the columns, and are not held fixed."""
-    # Rounding moves the tenth digit of a fixed parameter. A free time may vary by less than that.
-    rounding = {name: 0.0 if name.endswith("_time") else 2e-9 for name in names if name in columns}
+    # A fixed mass scatters in its tenth digit, since it is computed from others. A time or a model's own does not.
+    rounding = {name: 2e-9 * (name in PARAMETERS and not name.endswith("_time")) for name in names if name in columns}
     return [name for name, share in rounding.items() if np.ptp(columns[name]) > share * abs(columns[name]).max()]
 
 
