@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
-from analysis_cases import TRUTH, configure
+from analysis_cases import TRUTH, configure, problem_of
 from hypothesis import given
 from hypothesis import strategies as st
 from report_cases import CASES, NOISY, copied, finished
@@ -90,6 +90,17 @@ def rechecked(view, defaults=(), **changes):
 def test_a_bound_that_the_user_did_not_choose_is_serious(tmp_path_factory):
     view = read_run(finished(tmp_path_factory, "narrow_prior"))
     assert {item["serious"] for item in rechecked(view, ["chirp_mass"]).entries()["warnings"]} == {True}
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+def test_the_models_limit_is_serious_unless_the_truth_lies_within_it(tmp_path_factory, is_known):
+    view = read_run(finished(tmp_path_factory, "healthy"))
+    pressed = 0.8 - abs(np.random.default_rng(0).normal(0, 0.01, 1000))
+    view.prior = view.prior.within(spin_1z=(-0.8, 0.8))
+    view.parameters = {**view.parameters, "spin_1z": view.prior.factors["spin_1z"]}
+    view.posterior["spin_1z"] = pressed
+    [warning] = rechecked(view, truth=view.truth if is_known else None).entries()["warnings"]
+    assert (warning["key"], warning["serious"]) == ("[waveform] model", not is_known)
 
 
 def test_a_wrong_peak_is_not_blamed_on_the_psd(tmp_path_factory):
@@ -211,6 +222,15 @@ def test_a_psd_that_is_wrong_by_two(tmp_path, tmp_path_factory, factor, words):
     )
     assert words in failed["residual"] and "[noise] psd" in failed["residual"]
     assert "no excess about the merger" in failed["residual"]
+
+
+def test_a_foreground_that_the_psd_lacks_is_not_blamed_on_the_model(tmp_path):
+    noise = {"psd": tmp_path / "psd.txt", "simulate": "SciRDv1"}
+    f = np.geomspace(1e-5, 0.03, 2000)
+    psd_cf = problem_of(tmp_path).observation.psd(f) / (1 + 9 * np.exp(-((f / 5e-4 - 4) ** 2)))
+    np.savetxt(noise["psd"], np.column_stack([f, psd_cf.T]), header=" ".join(("f", *CHANNELS)))
+    folder = analysed(tmp_path, data=NOISY, noise=noise, run={"effective_samples": 100})
+    assert {key for _, key, _ in warned(folder)} == {"[noise] psd"}
 
 
 def test_a_model_that_fails_inside_the_posterior(tmp_path):

@@ -296,7 +296,7 @@ def test_tiny_huge_and_narrow_values_can_be_read_off_axes_and_tables(name, centr
     values = np.random.default_rng(0).normal(centre, width, 5000)
     scale = Scale.showing(name, [values])
     ticks, texts, title = scale._ticks
-    shift = re.search(r" \$([-+][\d.]+)(?:\\times 10\^\{(-?\d+)})?\$", title)
+    shift = re.search(r"\s\$([-+][\d.]+)(?:\\times 10\^\{(-?\d+)})?\$", title)
     power = re.search(r"\[\$10\^\{(-?\d+)}", title)
     offset, factor = -float(f"{shift[1]}e{shift[2] or 0}") if shift else 0, 10.0 ** int(power[1]) if power else 1
     read = [float(text.replace("−", "-")) * factor + offset for text in texts]

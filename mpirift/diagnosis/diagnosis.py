@@ -79,7 +79,7 @@ class Diagnosis:
 
     @cached_property
     def _known(self) -> KnownSources | None:
-        return self.fit and KnownSources.of(self.fit.problem, self.fit.lisa_time)
+        return None if self.fit is None else KnownSources.of(self.fit.problem, self.fit.lisa_time)
 
     @property
     def _truth(self) -> Source | None:
@@ -192,7 +192,9 @@ class Diagnosis:
             if name in self._excluded:
                 true_value = self.summary["truth"][name]
                 sentences.append(f"The true {name}, {true_value:.10g}, is outside the prior{remedy and '; '}{remedy}.")
-            serious = not self._is_chosen(name, key)
+            # The model's limit does no harm to a source that is known to lie within it.
+            is_within_model = key == "[waveform] model" and self._truth is not None and name not in self._excluded
+            serious = not (is_within_model or self._is_chosen(name, key))
             warnings.append(RunWarning(kind="railing", key=key, serious=serious, message=" ".join(sentences)))
         if warnings:
             return _Outcome("", tuple(warnings))

@@ -54,7 +54,7 @@ def verdict(view: RunView, checks: Sequence[Check]) -> tuple[str, str]:
     return PASS, f"Healthy: the run converged and no check fails.{unchecked}"
 
 
-def as_text(checks: Sequence[Check]) -> str:
+def checks_text(checks: Sequence[Check]) -> str:
     """Return the checks for a terminal."""
     return "\n".join(wrapped(check.finding, f"{check.verdict:13}{check.name:13}") for check in checks)
 

@@ -48,11 +48,15 @@ class _Layout(NamedTuple):
     n_rows: int
     panel: float
     margin: float
+    #: The part of the margin that a label's second line takes.
+    second_line: float
 
     @classmethod
     def of(cls, scales: Sequence[Scale]) -> "_Layout":
         panel = float(np.clip(7.6 / len(scales) - _SPACE, 1.05, 1.45))
-        return cls(len(scales), panel, 0.36 + 0.056 * max(scale.n_characters for scale in scales))
+        second_line = 0.14 * (max(scale.n_lines for scale in scales) - 1)
+        margin = 0.36 + second_line + 0.056 * max(scale.n_characters for scale in scales)
+        return cls(len(scales), panel, margin, second_line)
 
     @property
     def size(self) -> float:
@@ -65,8 +69,8 @@ class _Layout(NamedTuple):
         return figure.add_axes((left / self.size, bottom / self.size, side, side), facecolor="none")
 
     def place_labels(self, axes: Axes) -> None:
-        axes.yaxis.set_label_coords(-(self.margin - 0.25) / self.panel, 0.5)
-        axes.xaxis.set_label_coords(0.5, -(self.margin - 0.24) / self.panel)
+        axes.yaxis.set_label_coords(-(self.margin - self.second_line - 0.25) / self.panel, 0.5)
+        axes.xaxis.set_label_coords(0.5, -(self.margin - self.second_line - 0.24) / self.panel)
         for text in axes.get_xticklabels():
             text.set(rotation=45, horizontalalignment="right", verticalalignment="center", rotation_mode="anchor")
         axes.tick_params(direction="in", pad=4, labelsize=8)
@@ -89,7 +93,7 @@ def corner(
     figure, colours = Figure(figsize=(layout.size, layout.size)), ScalarMappable(Normalize(-DEPTH, 0), "viridis")
     colour_nd = colours.to_rgba(points["depth"] if points else np.zeros(0))
     placed = [_placed(layer, scales) for layer in layers]
-    for row, column in zip(*np.tril_indices(n), strict=True):
+    for row, column in np.transpose(np.tril_indices(n)).tolist():
         axes, across, up = layout.add_panel(figure, row, column), scales[column], scales[row]
         if row == column:
             _histograms(axes, across, layers, "black" if points else None)

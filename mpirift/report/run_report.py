@@ -6,7 +6,7 @@ from mpirift.diagnosis.best_fit import BestFit
 from mpirift.lisa.response import CHANNELS
 from mpirift.parameters.parameter import BINARY_PARAMETERS, SKY_PARAMETERS
 from mpirift.report import iteration_figures, signal_figures, sky
-from mpirift.report.check import as_text, list_checks, verdict
+from mpirift.report.check import checks_text, list_checks, verdict
 from mpirift.report.corner import CUTS, DEPTH, Layer, corner
 from mpirift.report.page import Page, Table, wrapped, write_file
 from mpirift.report.run_view import RunView
@@ -18,7 +18,7 @@ def write_report(view: RunView) -> str:
     """Write report.html, its figures and diagnosis.txt in the run's folder. Return the diagnosis."""
     checks, title = list_checks(view), view.summary["label"]
     kind, sentence = verdict(view, checks)
-    page, text = Page(title), [title, wrapped(sentence), as_text(checks), *map(wrapped, view.notes)]
+    page, text = Page(title), [title, wrapped(sentence), checks_text(checks), *map(wrapped, view.notes)]
     page.paragraph(sentence, kind)
     page.paragraph(_facts(view))
     for note in view.notes:

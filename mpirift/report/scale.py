@@ -78,12 +78,17 @@ class Scale:
         ticks, texts, title = self._ticks
         axis.set_ticks(self.position(ticks), texts if labelled else [""] * len(texts))
         if labelled:
-            axis.set_label_text(title, fontsize=8.5 if title.count("$") > 4 or len(title) > 50 else 10)
+            axis.set_label_text(title, fontsize=7.5 if "\n" in title else 8.5 if self.name.endswith("_time") else 10)
 
     @property
     def n_characters(self) -> int:
         """The length of the longest number on the axis."""
         return max(map(len, self._ticks[1]))
+
+    @property
+    def n_lines(self) -> int:
+        """The number of lines in the axis's title."""
+        return self._ticks[2].count("\n") + 1
 
     @cached_property
     def _ticks(self) -> tuple[Real, list[str], str]:
@@ -107,7 +112,9 @@ class Scale:
         tolerance = 1e-3 * np.ptp(self.ends_pb, axis=1).min() / 10.0**power
         digits = next((n for n in range(15) if abs(shown.round(n) - shown).max() < tolerance), 15)
         texts = [f"{value:z.{digits}f}".replace("-", "\N{MINUS SIGN}") for value in shown]
-        return ticks, texts, title + (f" [${unit}$]" if unit else "")
+        title += f" [${unit}$]" if unit else ""
+        # With an offset, a label is too long for one line of a panel, unless it is a time's.
+        return ticks, texts, title.replace(" $", "\n$", 1) if offset and not is_time else title
 
 
 def _signed(value: float) -> str:
