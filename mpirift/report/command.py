@@ -12,14 +12,14 @@ def report(run: Path | str, lisa_rift: bool = False) -> str:
     """Write RUN/report.html, its figures and the diagnosis and, on request, LISA-RIFT's files."""
     settings = Path(run) / "config.ini"
     if settings.exists() and (config := read_config(settings)).holds_many:
-        from mpirift.report.campaign import report_many
+        from mpirift.report.overview import report_many
 
         if lisa_rift:
             raise InputError(f"{run}: holds many runs, and LISA-RIFT's files describe one; name a sub-folder")
         return report_many(Path(run), config)
     from mpirift.report.lisa_rift import write_lisa_rift
+    from mpirift.report.run_report import write_report
     from mpirift.report.run_view import read_run
-    from mpirift.report.single import write_report
 
     view = read_run(Path(run))
     text = write_report(view)
