@@ -17,7 +17,7 @@ from mpirift.constants import DAY
 from mpirift.errors import NoSignalError
 from mpirift.inference.binned_landscape import BinnedLandscape
 from mpirift.inference.problem import Problem
-from mpirift.inference.screen import filter_for, first_frequency, screen
+from mpirift.inference.screen import MIN_SNR, filter_for, first_frequency, screen
 from mpirift.inference.seed import Seed
 from mpirift.inference.segments import segment_for
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
@@ -30,8 +30,6 @@ from mpirift.sampling.multi_start import explore
 
 logger = logging.getLogger("mpirift")
 
-#: Noise reaches about 7 over a prior of the usual size. Below this SNR there is no signal to analyse.
-MIN_SNR = 9.0
 #: The ladder's rungs lie this factor apart in frequency, while more than this share of SNR^2 is left below them.
 _RUNG_RATIO, _RUNG_SHARE = 2.5, 0.1
 #: The share of SNR^2 that the last rung leaves out. It is what makes a long signal costly.
@@ -161,10 +159,9 @@ class GlobalSearch:
         def work(rng: np.random.Generator) -> tuple[list[Seed], int]:
             landscape = self._landscape(problem, seeds, f_min)
             sky, widths = landscape.shared.sky, [seed for seed in seeds if seed.covariance_dd.any()] or seeds
-            trials = itertools.chain(
-                (seed.trial(sky) for seed in seeds), (seed.draw(sky, rng) for seed in itertools.cycle(widths))
-            )
-            peaks, cost = explore(landscape, self.pool, trials, rng)
+            fresh = (seed.draw(sky, rng) for seed in itertools.cycle(widths))
+            known, least = [seed.trial(sky) for seed in seeds], MIN_SNR**2 / 4
+            peaks, cost = explore(landscape, self.pool, known, fresh, rng, least)
             return [Seed.at(landscape.space, peak) for peak in peaks], cost
 
         if not (found := self._stage(f"rung {name}", work)):

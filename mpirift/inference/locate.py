@@ -81,7 +81,7 @@ class Locator:
     def _climbed(self, landscape: BinnedLandscape, trials: Sequence[Trial], thorough: bool = False) -> list[Peak]:
         """Return the peaks that the trials lead to, with the best one polished."""
         if thorough:
-            peaks, cost = explore(landscape, self._pool, iter(trials), self._rng)
+            peaks, cost = explore(landscape, self._pool, trials, iter(()), self._rng)
         else:
             peaks, cost = climb_all(landscape, self._pool, trials)
         if not (peaks := distinct(self._space, peaks)):

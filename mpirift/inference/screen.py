@@ -21,7 +21,7 @@ from mpirift.parameters.binary import frequency_of_cycles
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.parameters.prior import Prior
 from mpirift.runtime.pool import Pool
-from mpirift.sampling.multi_start import Trial, explore
+from mpirift.sampling.multi_start import NEGLIGIBLE, Trial, explore
 from mpirift.sampling.optimiser import Optimiser, Peak
 
 #: The width of a band in ln(chirp mass), and how many are screened to either side of the start and of the best peak.
@@ -34,8 +34,10 @@ _FAINT = 0.01
 _POINTS, _POINTS_PER_RADIAN, _MAX_POINTS = 32, 10, 2000
 #: A point is worth a climb if its F is this share of the best point's.
 _WORTH_CLIMBING = 0.5
-#: The share of F by which the filter's simple response, and its band, can misjudge a peak.
-_SLACK = 0.02
+#: The filter's simple response and its band can misjudge a peak by 2% of F. So F is tempered to at most this height.
+_HEIGHT = NEGLIGIBLE / 0.02
+#: Noise reaches about 7 over a prior of the usual size. Below this SNR there is no signal to analyse.
+MIN_SNR = 9.0
 
 
 def first_frequency(cumulative: CumulativeSnr, chirp_mass: float) -> float:
@@ -71,6 +73,7 @@ class _Bands:
 
     prior: Prior
     filters: dict[int, FStatisticFilter]
+    temperature: float = 1.0
 
     @property
     def space(self) -> ParameterSpace:
@@ -86,7 +89,7 @@ class _Bands:
         point_d, peak, used = trial.point_sd[0], None, list[FStatisticFilter]()
         while (objective := self._nearest(point_d)) not in used:
             used.append(objective)
-            peak = Optimiser(objective, objective.templates.modelled_d).climb(point_d, 0.5, 20, floor)
+            peak = Optimiser(objective, objective.templates.modelled_d, self.temperature).climb(point_d, 0.5, 20, floor)
             point_d = point_d if peak is None else peak.point_d
         return peak, sum(objective.take_count() for objective in used)
 
@@ -120,7 +123,7 @@ def _quasi_random(n_points: int, n_dimensions: int, rng: np.random.Generator) ->
 
 def screen(problem: Problem, pool: Pool, times: Range, rng: np.random.Generator) -> tuple[list[Seed], int]:
     """Return the peaks of F for mergers within `times`, highest first, and the number of waveforms that they took."""
-    prior, best = problem.prior, Seed.of(problem.prior, problem.start)
+    prior, best, least = problem.prior, Seed.of(problem.prior, problem.start), MIN_SNR**2 / 2
     filters, seen, seeds, n_waveforms = dict[int, FStatisticFilter](), set[int](), [best], 0
     while bands := sorted({_band_of(prior, best.intrinsic_d) + i for i in range(-_N_SIDE, _N_SIDE + 1)} - seen):
         seen.update(bands)
@@ -140,14 +143,14 @@ def screen(problem: Problem, pool: Pool, times: Range, rng: np.random.Generator)
             Trial(point_d[None], value) for point_d, value in zip(points, values, strict=True) if value is not None
         ]
         trials.sort(key=lambda trial: -trial.nearby["log_likelihood"])
-        least = _WORTH_CLIMBING * max([best.ln_likelihood, *(trial.nearby["log_likelihood"] for trial in trials[:1])])
-        worthy = [trial for trial in trials if trial.nearby["log_likelihood"] > least]
+        highest = max([best.ln_likelihood, least, *(trial.nearby["log_likelihood"] for trial in trials[:1])])
+        worthy = [trial for trial in trials if trial.nearby["log_likelihood"] > _WORTH_CLIMBING * highest]
         n_waveforms += sum(len(point_nd) for _, point_nd in tasks)
         if worthy or not best.ln_likelihood:
-            known = [Trial(seed.intrinsic_d[None], seed.nearby) for seed in seeds[:3]]
-            peaks, cost = explore(landscape, pool, iter(known + worthy), rng, _SLACK)
-            if not peaks:
-                return [], n_waveforms + cost
+            known = [Trial(seed.intrinsic_d[None], seed.nearby) for seed in seeds]
+            landscape = replace(landscape, temperature=max(highest / _HEIGHT, 1.0))
+            peaks, cost = explore(landscape, pool, known, iter(worthy), rng, least)
             seeds, n_waveforms = [Seed.at(prior.space, peak) for peak in peaks], n_waveforms + cost
-            best = seeds[0]
+            if not seeds or not (best := seeds[0]).snr > MIN_SNR:
+                break
     return seeds, n_waveforms

@@ -37,7 +37,8 @@ class Seed:
         slow_d, value = space.slow_d, peak.value
         sky = [float(value[name]) for name in SKY_PARAMETERS if name in (value.dtype.names or ())]
         covariance_dd = peak.covariance_dd[np.ix_(slow_d, slow_d)]
-        return cls(peak.point_d[slow_d], covariance_dd, float(value["lisa_time"]), peak.ln_likelihood, sky or None)
+        lisa_time, ln_likelihood = float(value["lisa_time"]), float(value["log_likelihood"])
+        return cls(peak.point_d[slow_d], covariance_dd, lisa_time, ln_likelihood, sky or None)
 
     @classmethod
     def of(cls, prior: Prior, start: Start, ln_likelihood: float = 0.0) -> "Seed":

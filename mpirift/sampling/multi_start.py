@@ -19,14 +19,16 @@ from mpirift.sampling.optimiser import Peak
 #: A peak this far below the best in ln L holds no weight, however wide it is.
 NEGLIGIBLE = 25.0
 #: Peaks within this of the best are explored further, and this many of them in one round.
-_PROMISING, _EXPLORED_AT_ONCE = 12.0, 3
+_PROMISING, _EXPLORED_AT_ONCE = 12.0, 2
 #: Fresh trials come in batches, until there have been this many for each place in which they ended.
 _BATCH, _TRIALS_PER_PLACE = 6, 3
 #: The temperatures of the hops from a peak.
-_TEMPERATURES = (1.0, 1.0, 10.0, 10.0, 100.0, 100.0, 1000.0, 1000.0)
+_TEMPERATURES = (1.0, 4.0, 16.0, 64.0, 256.0, 1024.0)
 #: Random values of the fast coordinates among which each hop chooses.
 _N_FAST = 16
-_MAX_ROUNDS = 8
+#: The search ends after this many rounds in a row that found nothing higher.
+_PATIENCE = 2
+_MAX_PEAKS = 32
 
 
 class Trial(NamedTuple):
@@ -52,18 +54,25 @@ class Landscape(Protocol):
 
 
 def distinct(space: ParameterSpace, peaks: Iterable[Peak | None], depth: float = NEGLIGIBLE) -> list[Peak]:
-    """Return the peaks within `depth` of the best, each once, highest first."""
-    found = sorted(filter(None, peaks), key=lambda peak: -peak.ln_likelihood)
-    kept = found[:1]
-    for peak in found[1:]:
-        if peak.top > found[0].ln_likelihood - depth and not any(other.holds(peak.centre_d, space) for other in kept):
-            kept.append(peak)
-    return kept
+    """Return the peaks within `depth` of the best, each once, highest first.
+
+    Climbs end all over a plateau. If there are too many, those that lie nearest to a higher one give way.
+    """
+    kept, n_sigma = sorted(filter(None, peaks), key=lambda peak: -peak.ln_likelihood), 1.0
+    while True:
+        found, kept = kept, kept[:1]
+        for peak in found[1:]:
+            is_high = peak.top > found[0].ln_likelihood - depth
+            if is_high and not any(other.holds(peak.centre_d, space, n_sigma) for other in kept):
+                kept.append(peak)
+        if len(kept) <= _MAX_PEAKS:
+            return kept
+        n_sigma *= 1.3
 
 
 def same_place(space: ParameterSpace, peak: Peak, other: Peak) -> bool:
-    """Return whether the `other` peak lies within two standard deviations of `peak` in every slow coordinate."""
-    return peak.holds(np.where(space.slow_d, other.centre_d, peak.centre_d), space, 2.0)
+    """Return whether the `other` peak lies within three standard deviations of `peak` in every slow coordinate."""
+    return peak.holds(np.where(space.slow_d, other.centre_d, peak.centre_d), space, 3.0)
 
 
 def climb_all(landscape: Landscape, pool: Pool, trials: Sequence[Trial], floor: float = -np.inf) -> tuple[list, int]:
@@ -77,31 +86,37 @@ def _climb(landscape: Landscape, task: tuple[Trial, float]) -> tuple[Peak | None
 
 
 def explore(
-    landscape: Landscape, pool: Pool, fresh: Iterator[Trial], rng: np.random.Generator, slack: float = 0.0
+    landscape: Landscape,
+    pool: Pool,
+    known: Sequence[Trial],
+    fresh: Iterator[Trial],
+    rng: np.random.Generator,
+    least: float = -np.inf,
 ) -> tuple[list[Peak], int]:
     """Return the peaks that matter, highest first, and the cost of finding them.
 
-    If the landscape only approximates another, peaks are also kept that fall short by the share `slack` of ln L.
+    Every `known` trial is climbed, and as many `fresh` ones as are needed. Peaks below `least` are not explored.
     """
-    space, peaks, total_cost = landscape.space, list[Peak](), 0
-    places, explored, offspring, n_fresh = list[Peak](), list[Peak](), list[Trial](), 0
-    for _ in range(_MAX_ROUNDS):
+    space, peaks, total_cost, n_idle = landscape.space, list[Peak](), 0, 0
+    places, explored, trials, n_fresh = list[Peak](), list[Peak](), list(known), 0
+    while n_idle < _PATIENCE:
         batch = list(itertools.islice(fresh, _BATCH if n_fresh < _TRIALS_PER_PLACE * max(len(places), 1) else 0))
-        if not (trials := batch + offspring):
+        if not batch + trials:
             break
-        floor = (1 - slack) * peaks[0].ln_likelihood - NEGLIGIBLE if peaks else -np.inf
-        found, cost = climb_all(landscape, pool, trials, floor)
+        before = peaks[0].top if peaks else -np.inf
+        found, cost = climb_all(landscape, pool, batch + trials, max(before, least) - NEGLIGIBLE)
+        peaks, trials, n_explored = distinct(space, found + peaks), [], len(explored)
         n_fresh, total_cost = n_fresh + len(batch), total_cost + cost
+        n_idle = 0 if peaks and peaks[0].top > max(before, least) + 1 else n_idle + 1
         for peak in filter(None, found[: len(batch)]):
-            if not any(same_place(space, place, peak) for place in places):
+            if peak.top > least and not any(same_place(space, place, peak) for place in places):
                 places.append(peak)
-        highest = max((peak.ln_likelihood for peak in filter(None, found + peaks)), default=0.0)
-        peaks, offspring, n_explored = distinct(space, found + peaks, NEGLIGIBLE + slack * highest), [], len(explored)
         for peak in peaks:
             is_new = not any(peak.top < other.top + 1 and same_place(space, other, peak) for other in explored)
-            if is_new and peak.top > highest - _PROMISING and len(explored) < n_explored + _EXPLORED_AT_ONCE:
+            is_high = peak.top > max(peaks[0].top - _PROMISING, least)
+            if is_new and is_high and len(explored) < n_explored + _EXPLORED_AT_ONCE:
                 explored.append(peak)
-                offspring += _offspring(landscape, peak, rng)
+                trials += _offspring(landscape, peak, rng)
     return peaks, total_cost
 
 

@@ -41,11 +41,13 @@ class Peak:
     rise: float
     #: Zero in coordinates that were not free.
     covariance_dd: Real
+    #: All but `value` describe ln L divided by this.
+    temperature: float = 1.0
 
     @property
     def ln_likelihood(self) -> float:
         """ln L at the point."""
-        return float(self.value["log_likelihood"])
+        return float(self.value["log_likelihood"]) / self.temperature
 
     @property
     def top(self) -> float:
@@ -60,22 +62,23 @@ class Peak:
 
 @dataclass(frozen=True, eq=False)
 class Optimiser:
-    """Climbs an objective in the coordinates `free_d`."""
+    """Climbs an objective in the coordinates `free_d`, with ln L divided by a `temperature`."""
 
     objective: Objective
     free_d: Boolean
+    temperature: float = 1.0
 
     def climb(self, point_d: Real, tolerance: float = 0.1, max_steps: int = 30, floor: float = -np.inf) -> Peak | None:
         """Climb until a step would raise ln L by less than `tolerance`.
 
         Give up once the peak looks sure to lie below `floor`. Return None if the start has no likelihood.
         """
-        objective, free_d, space = self.objective, self.free_d, self.objective.space
+        space = self.objective.space
         point_d = space.confined(point_d)
         ln_l, value = self._evaluate(point_d)
         if value is None or not np.isfinite(ln_l):
             return None
-        slopes, damping = objective.slopes(point_d, value, free_d), 0.3
+        slopes, damping = self._slopes(point_d, value), 0.3
         for n_steps in range(max_steps):
             step_d, rise, damping = self._step(point_d, slopes, damping)
             if rise < tolerance or (n_steps >= 3 and ln_l + 5 * rise + 10 < floor):
@@ -84,19 +87,22 @@ class Optimiser:
             trial_ln_l, trial = self._evaluate(trial_d)
             if trial is not None and -np.inf < trial_ln_l < ln_l:
                 # A long step leaves a curved ridge. A heavily damped one from there falls back on to it.
-                back_d = self._step(trial_d, objective.slopes(trial_d, trial, free_d), 30 * max(damping, 10))[0]
+                back_d = self._step(trial_d, self._slopes(trial_d, trial), 30 * max(damping, 10))[0]
                 trial_d = self._moved(trial_d, back_d)
                 trial_ln_l, trial = self._evaluate(trial_d)
             if trial is not None and trial_ln_l > ln_l:
                 point_d, value, ln_l = trial_d, trial, trial_ln_l
-                slopes, damping = objective.slopes(point_d, value, free_d), max(damping / 4, 0.1)
+                slopes, damping = self._slopes(point_d, value), max(damping / 4, 0.1)
             else:
                 damping = 6 * max(damping, 0.3 * rise / ((step_d / space.scale_d) ** 2).sum())
         return self._peak(point_d, value, slopes)
 
     def _evaluate(self, point_d: Real) -> tuple[float, np.void | None]:
         value = self.objective.value(point_d, self.free_d)
-        return -np.inf if value is None else float(value["log_likelihood"]), value
+        return -np.inf if value is None else float(value["log_likelihood"]) / self.temperature, value
+
+    def _slopes(self, point_d: Real, value: np.void) -> Slopes:
+        return Slopes(*(part / self.temperature for part in self.objective.slopes(point_d, value, self.free_d)))
 
     def _moved(self, point_d: Real, step_d: Real) -> Real:
         return np.where(self.free_d, self.objective.space.confined(point_d + step_d), point_d)
@@ -128,4 +134,4 @@ class Optimiser:
         precision_dd = slopes.fisher_dd + np.diag(self.objective.space.scale_d**-2 + remaining_d**2)
         covariance_dd, free = np.zeros_like(precision_dd), np.ix_(self.free_d, self.free_d)
         covariance_dd[free] = np.linalg.inv(precision_dd[free])
-        return Peak(point_d, value, self._moved(point_d, step_d), rise, covariance_dd)
+        return Peak(point_d, value, self._moved(point_d, step_d), rise, covariance_dd, self.temperature)
