@@ -3,8 +3,7 @@
     python benchmarks/hunt.py --seed 1 --sources 200 --work runs/hunt --jobs 2
 
 Each source is run with the default prior from the truth, from a rough start (each mass 20% off, an hour off, no spins
-or sky) and blind. It passes if all runs that detect it converge and agree in ln Z and in their marginals. The blind
-run of a source above 1e8 solar masses, where the default bank ends, has `[search] total_mass = 1e5, 1e9`.
+or sky) and blind. It passes if all runs that detect it converge and agree in ln Z and in their marginals.
 
 WORK/seed_1/007/ keeps source 7's configurations and run folders: `mpirift WORK/seed_1/007/rough.ini` repeats one.
 The same command resumes a hunt. Delete a source's folder to run it again.
@@ -55,8 +54,6 @@ N_BINS = 10
 CLEAR_SNR = 12
 #: The light sources' highest modes end near 0.3 / M. Little SNR lies above the Nyquist frequency of the shortest.
 SAMPLE_INTERVALS = (10, 20, 50, 100, 200)
-#: The top of the default `[search] total_mass`. That bank misses sources of 3e8 even at SNR 80.
-HEAVIEST_SEARCHED = 1e8
 FORK = multiprocessing.get_context("fork")
 
 
@@ -139,14 +136,13 @@ def draw_source(rng, index, scratch):
             return sections, snr
 
 
-def write_source(folder, seed, index, n_samples, default_bank):
+def write_source(folder, seed, index, n_samples):
     """Write a source's three configurations, and return what describes it."""
     rng = np.random.default_rng([seed, index])
     sections, snr = draw_source(rng, index, folder / "trial.ini")
     source = sections["injection"]
     total_mass = source["mass_1"] + source["mass_2"]
-    blind = {"search": {"total_mass": "1e5, 1e9"}} if total_mass > HEAVIEST_SEARCHED and not default_bank else {}
-    starts = {"truth": {"start": true_start(source)}, "rough": {"start": rough_start(rng, source)}, "blind": blind}
+    starts = {"truth": {"start": true_start(source)}, "rough": {"start": rough_start(rng, source)}, "blind": {}}
     for name, start in starts.items():
         run = {"output": folder / name, "seed": rng.integers(2**31), "effective_samples": n_samples}
         write_config(folder / f"{name}.ini", {"run": run} | sections | start)
@@ -288,7 +284,7 @@ def hunt_source(index, options):
     folder.mkdir(parents=True, exist_ok=True)
     described = folder / "source.json"
     if not described.exists():
-        write_json(described, write_source(folder, options.seed, index, options.samples, options.default_bank))
+        write_json(described, write_source(folder, options.seed, index, options.samples))
     outcomes = {name: outcome_of(folder / f"{name}.ini", options.timeout) for name in STARTS}
     return json.loads(described.read_text(encoding="utf-8")) | judge(folder, outcomes)
 
@@ -342,7 +338,6 @@ def main():
     parser.add_argument("--only", type=lambda text: sorted(set(map(int, text.split(",")))), help="indices, as 3,17")
     parser.add_argument("--samples", type=int, default=1000, help="effective samples (default: %(default)s)")
     parser.add_argument("--timeout", type=float, default=300, help="CPU seconds for a run (default: %(default)s)")
-    parser.add_argument("--default-bank", action="store_true", help="never widen [search] total_mass")
     options = parser.parse_args()
 
     warm_up()

@@ -18,12 +18,13 @@ from mpirift.inference.prepared_likelihood import Recipe
 from mpirift.inference.seed import Seed
 from mpirift.likelihood.segment import Segment
 from mpirift.runtime.checkpoint import Checkpoint, Tree
+from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.grid import Grid
 from mpirift.sampling.mixture import Mixture
 from mpirift.sampling.proposal import Proposal
 from mpirift.sampling.sampler import History, Iteration
-from mpirift.sampling.transport_map import Anchors, TransportMap
+from mpirift.sampling.transport_map import TransportMap
 from mpirift.search.search_state import Candidate, SearchState
 
 
@@ -87,7 +88,7 @@ _TRANSPORT = _layout(
     "degree",
     origin="origin_d",
     scales="scale_d",
-    anchors=("anchors", _layout(Anchors, places="place_ad", periods="period_d")),
+    anchors=("anchors", _layout(Anchors, places="place_ad", periods="period_d", signs="sign_ad")),
     offset_means="offset_mean_ad",
     offset_scales="offset_scale_ad",
     coefficients="coefficient_dj",

@@ -86,7 +86,7 @@ def _is_stationary(spectrum: Spectrum, whitened_f: Complex, band: dict[str, Any]
     power_t, window = _power(scipy.fft.ifft(whitened_f, scipy.fft.next_fast_len(whitened_f.size))), spectrum.window
     period = 1 / (spectrum.f[1] - spectrum.f[0])
     time_t = window.start + (np.arange(power_t.size) * period / power_t.size + spectrum.epoch - window.start) % period
-    gain_t = window(time_t) ** 2
+    gain_t = window.in_time(time_t) ** 2
     open_t = gain_t >= 0.5 * gain_t.max()
     share = np.median(power_t[open_t] / gain_t[open_t]) / np.log(2) * gain_t.sum() / power_t.sum()
     return bool(share * band["variance"] - 1 > 0.5 * (band["variance"] - 1))

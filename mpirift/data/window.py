@@ -26,6 +26,9 @@ class Window:
     """
 
     corners: Real
+    #: The time of a merger that the window holds whole. After it t(f) is the delay of a resonance and not a time of
+    #: passage, so a template takes no notice of later tapers.
+    merger: float = np.inf
 
     @classmethod
     def over(
@@ -66,13 +69,16 @@ class Window:
         return max(least_outer, abs(edge - merger) / 10)
 
     def __call__(self, times: ArrayLike) -> Real:
-        if self.is_open(times):
-            return np.ones(np.shape(times))
+        """Return the factor for a template's frequencies, which pass at these `times`."""
+        return np.ones(np.shape(times)) if self.is_open(times) else self.in_time(np.minimum(times, self.merger))
+
+    def in_time(self, times: ArrayLike) -> Real:
+        """Return the factor for the samples at these `times`."""
         return ramp(np.interp(np.asarray(times), self.corners.ravel(), np.tile([0, 1, 1, 0], len(self.corners))))
 
     def is_open(self, times: ArrayLike) -> bool:
-        """Return whether the window is one from the first of some times to the last."""
-        first, last = np.min(times, initial=np.inf), np.max(times, initial=-np.inf)
+        """Return whether a template's factor is one from the first of some times to the last."""
+        first, last = np.minimum([np.min(times, initial=np.inf), np.max(times, initial=-np.inf)], self.merger)
         return bool(((self.corners[:, 1] <= first) & (last <= self.corners[:, 2])).any())
 
     @property
@@ -109,7 +115,7 @@ class Window:
             strain_t[rows] -= at_rows + slope * grid.step * np.arange(rows.stop - rows.start)
         edges = [0, *(grid.index(time) for time in self.corners[:, 1:3].ravel()), grid.size]
         for rows in map(slice, edges[::2], edges[1::2]):
-            strain_t[rows] *= self(grid.times(rows))
+            strain_t[rows] *= self.in_time(grid.times(rows))
 
 
 def _mean(strain_t: Real, grid: TimeGrid, start: float, length: float) -> float:

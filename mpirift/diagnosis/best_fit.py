@@ -193,7 +193,7 @@ class BestFit:
         if not spectrum.noisy:
             return Excess(float(np.sqrt(max((span.sum() for span in spans), default=0.0))), 0.0)
         # A PSD that is too low, or a foreground at its yearly maximum, is no fault of the fit.
-        window_t = spectrum.window(self.lisa_time + self._loudest_time + self._step * rows)
+        window_t = spectrum.window.in_time(self.lisa_time + self._loudest_time + self._step * rows)
         level = max(1.0, float(np.median(power_t[rows][window_t >= 0.95 * window_t.max()]) / chdtri(n_values, 0.5)))
         sums = [(n_values * span.size, span.sum() / level) for span in spans]
         return min(

@@ -24,11 +24,11 @@ from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
 from mpirift.runtime.pool import Pool
+from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.clustered_proposal import ClusteredProposal
-from mpirift.sampling.multi_start import Trial, climb_all, distinct, explore
+from mpirift.sampling.multi_start import NEGLIGIBLE, Trial, climb_all, distinct, explore
 from mpirift.sampling.optimiser import Peak
 from mpirift.sampling.proposal import Proposal
-from mpirift.sampling.transport_map import Anchors
 from mpirift.sampling.weights import normalised
 
 #: Peaks within this of the best in ln L get a cluster of their own, up to this many. Others join the nearest.
@@ -90,12 +90,12 @@ class Locator:
         self.n_guide_waveforms += cost + more
         return distinct(self._space, [polished, *peaks])
 
-    def best_cluster(self) -> Cluster:
-        """Return the cluster of the highest peak that is left."""
+    def best_cluster(self, floor: float = -np.inf) -> Cluster:
+        """Return the cluster of the highest peak that is left. No effort is spent on one that lies below `floor`."""
         head, slow_d = self._peaks[0], self._space.slow_d
         gaussian = head.centre_d[None, slow_d], head.covariance_dd[np.ix_(slow_d, slow_d)][None]
         peaks = self._take(*gaussian)
-        return self._settled(self._transferred(peaks) if self.problem.model.costly else peaks)
+        return self._settled(self._transferred(peaks) if self.problem.model.costly else peaks, floor)
 
     def _take(self, mean_kd: Real, covariance_kdd: Real) -> list[Peak]:
         """Remove and return the peaks that lie near some Gaussians in the intrinsic coordinates."""
@@ -108,6 +108,21 @@ class Locator:
             )
             (taken if square_k.min() < _CLUSTER_RADIUS**2 else left).append(peak)
         self._peaks = left
+        return taken
+
+    def _take_connected(self, head: Peak) -> list[Peak]:
+        """Remove and return the peaks that no deep valley parts from `head`: they are bumps on one wide posterior."""
+        profile, slow_d = self._guide_profile, self._space.slow_d
+
+        def is_connected(peak: Peak) -> bool:
+            offset_d = shortest_offset(peak.point_d - head.point_d, self._space.period_d)
+            ratio_mf = profile.ratio(profile.templates.optional((head.point_d + offset_d / 2)[slow_d]))
+            sky_sd = np.array([peak.point_d, head.point_d])[:, ~slow_d]
+            pass_height = -np.inf if ratio_mf is None else profile.over_sky(ratio_mf, sky_sd)["log_likelihood"].max()
+            return pass_height > peak.top - _CLUSTER_DEPTH
+
+        taken = list(filter(is_connected, self._peaks))
+        self._peaks = [peak for peak in self._peaks if peak not in taken]
         return taken
 
     def _transferred(self, peaks: list[Peak]) -> list[Peak]:
@@ -145,7 +160,7 @@ class Locator:
             precision_dd,
         )
 
-    def _settled(self, peaks: list[Peak]) -> Cluster:
+    def _settled(self, peaks: list[Peak], floor: float) -> Cluster:
         """Build the likelihood about the best fit. The window then acts exactly on that, which can move it in turn."""
         problem, earlier_cf, likelihood = self.problem, np.zeros((3, 0), complex), None
         for attempt in range(6):
@@ -166,7 +181,7 @@ class Locator:
                 longer_cf - np.pad(shorter_cf, ((0, 0), (0, longer_cf.shape[1] - shorter_cf.shape[1])))
             )
             is_unmoved = not self._segment.padding and abs(likelihood.ln_likelihood - recipe.ln_likelihood) < 1
-            if (attempt and change < 1) or (not attempt and is_unmoved):
+            if (change < 1 if attempt else is_unmoved) or likelihood.ln_likelihood < floor:
                 break
             peaks = self._revisited(likelihood.profile, peaks, change > _MISLEADING)
             if likelihood.spectrum.noisy and peaks[0].ln_likelihood < likelihood.ln_likelihood + _NEAR_ENOUGH:
@@ -185,7 +200,11 @@ class Locator:
         """Return every cluster that may hold weight, highest first, and the first proposal."""
         found, floor = list[tuple[Cluster, dict[int, list[Peak]]]](), self._peaks[0].top - _CLUSTER_DEPTH
         while self._peaks and self._peaks[0].top > floor and len(found) < _MAX_CLUSTERS:
-            cluster, is_costly = self.best_cluster(), self.problem.model.costly
+            least = max((cluster.likelihood.ln_likelihood - NEGLIGIBLE for cluster, _ in found), default=-np.inf)
+            cluster, is_costly = self.best_cluster(least), self.problem.model.costly
+            if cluster.likelihood.ln_likelihood < least:  # The search's approximations had raised it.
+                self.n_costly_waveforms += self._make.n_waveforms if is_costly else 0
+                continue
             scans, cost = trace(
                 cluster.likelihood.profile, self._pool, cluster.peaks[0], self._make if is_costly else None
             )
@@ -194,7 +213,7 @@ class Locator:
             else:
                 self.n_guide_waveforms += cost
             chain = defensive_mixture(self._space, cluster.peaks, scans)
-            on_ridge = self._take(chain.mean_kd, chain.covariance_kdd)
+            on_ridge = self._take(chain.mean_kd, chain.covariance_kdd) + self._take_connected(cluster.peaks[0])
             found.append((cluster._replace(peaks=cluster.peaks + ([] if is_costly else on_ridge)), scans))
         found.sort(key=lambda pair: -pair[0].likelihood.ln_likelihood)
         clusters = [cluster for cluster, _ in found]
@@ -206,12 +225,11 @@ class Locator:
         return clusters, ClusteredProposal(parts, weight_k)
 
     def _proposal(self, space: ParameterSpace, cluster: Cluster, scans: Mapping[int, Sequence[Peak]]) -> Proposal:
-        profile, peaks, on_sky = cluster.likelihood.profile, cluster.peaks, None
+        profile, peaks = cluster.likelihood.profile, cluster.peaks
+        on_sky, anchors = None, Anchors(np.zeros((0, 0)), np.zeros(0))
         if profile.sky.is_free:
-            on_sky = sky_proposal(
-                profile, self._pool, peaks, profile.sum.ratio(cluster.likelihood.best_waveform), self._rng
-            )
-        anchors = Anchors(profile.sky.images(profile.split(peaks[0].centre_d)[1]), profile.sky.space.period_d)
+            ratio_mf = profile.sum.ratio(cluster.likelihood.best_waveform)
+            on_sky, anchors = sky_proposal(profile, self._pool, peaks, ratio_mf, self._rng)
         return Proposal.first(defensive_mixture(space, peaks, scans), on_sky, anchors, self._rng)
 
 
@@ -232,6 +250,8 @@ def _spans(problem: Problem, seeds: Sequence[Seed]) -> dict[str, list[float]]:
                 prior.binary(seed.intrinsic_d),
                 np.diag(seed.covariance_dd) @ prior.space.mask("ln_chirp_mass"),
             )
-            spans["chirp_mass"] += (binary.chirp_mass * np.exp(np.array([-3, 3]) * np.sqrt(variance))).tolist()
+            spans["chirp_mass"] += (
+                binary.chirp_mass * np.exp(np.array([-3, 3]) * min(np.sqrt(variance), 0.1))
+            ).tolist()
             spans["lisa_time"] += [seed.lisa_time - 10 * binary.time_scale, seed.lisa_time + 10 * binary.time_scale]
     return spans

@@ -103,11 +103,11 @@ class FStatisticFilter:
         change_cvf = np.stack(
             [*(fit.amplitude_cm @ change_mf for change_mf in derivatives.values()), -2j * np.pi * f * signal_cf], axis=1
         )
-        change_cvf -= (change_cvf * weight_cf[:, None]) @ fit.unit_cmf.conj().swapaxes(1, 2) @ fit.unit_cmf
         shift_f = np.exp(2j * np.pi * f * (value["lisa_time"] - self.times[0]))
         gradient_v = np.einsum(
             "cvf,cf->v", change_cvf.conj(), self.filter.data_cf * shift_f - weight_cf * signal_cf
         ).real
+        change_cvf -= (change_cvf * weight_cf[:, None]) @ fit.unit_cmf.conj().swapaxes(1, 2) @ fit.unit_cmf
         fisher_vv = ((change_cvf.conj() * weight_cf[:, None]) @ change_cvf.swapaxes(1, 2)).real.sum(axis=0)
         # A time that rests on its bound cannot follow.
         follow_v = fisher_vv[:-1, -1] / fisher_vv[-1, -1] * (self.times[0] < value["lisa_time"] < self.times[1])

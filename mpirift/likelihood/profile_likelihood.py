@@ -16,7 +16,7 @@ from mpirift.likelihood.marginal_likelihood import source_columns, with_position
 from mpirift.likelihood.marginalisation.marginaliser import MAXIMISE, Marginaliser
 from mpirift.likelihood.relative_binning.binned_sum import BinnedSum
 from mpirift.likelihood.relative_binning.bins import ORDER, Bins
-from mpirift.likelihood.relative_binning.placement import posterior_bins
+from mpirift.likelihood.relative_binning.placement import MASS_SPREAD, posterior_bins
 from mpirift.likelihood.segment import negligible_share
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.split_spectrum import SplitSpectrum
@@ -73,8 +73,10 @@ class ProfileLikelihood:
             unwindowed = CumulativeSnr.of(fiducial, windowing, epoch, during)
         share = negligible_share(ln_likelihood) / 10 ** (refinement or 0)
         f_min = max(spectrum.f[0], 0.85 * min(cumulative.frequency(share), unwindowed.frequency(share)))
-        f_max = min(spectrum.f[-1], 1.15 * unwindowed.frequency(1 - 0.1 * share))
         time_scale, snr = prior.binary(intrinsic_d).time_scale, np.sqrt(max(2 * ln_likelihood, 1.0))
+        # The posterior's lighter binaries reach higher.
+        margin = 1.15 * np.exp(MASS_SPREAD / snr) * 1.3 ** (refinement or 0)
+        f_max = min(spectrum.f[-1], margin * unwindowed.frequency(1 - 0.1 * share))
         if refinement is None:
             bins = Bins.spanning(f_min, f_max, time_scale)
         else:

@@ -38,7 +38,9 @@ def split(spectrum: Spectrum, best_fit_cf: Complex, time_mf: np.ndarray, outer_w
     period = 1 / (f[1] - f[0])
     # The band, moved down to zero frequency, needs only these samples; the spare ones take the window's leakage.
     n_times = fast_length(f.size + int(min(16 * period / window.taper_lengths.min(), 4 * f.size)))
-    window_t = window(window.start + (spectrum.epoch + np.arange(n_times) * (period / n_times) - window.start) % period)
+    time_t = window.start + (spectrum.epoch + np.arange(n_times) * (period / n_times) - window.start) % period
+    window_t = window.in_time(time_t)
+    del time_t
     residual_cf = spectrum.strain_cf - best_fit_cf
     residual_cf *= spectrum.weight_cf
     for row_f in residual_cf:

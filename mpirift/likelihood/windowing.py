@@ -95,7 +95,8 @@ class Windowing:
             intervals = [(first, min(last, self.missed_merger[0])) for first, last in intervals]
             # An interval with no room for one such taper would hold all the error, and little of the signal.
             intervals = [(first, last) for first, last in intervals if last - first > taper(last, np.inf)] or intervals
-        return Window.over(intervals, t_first, t_last, epoch, taper, self._shortest_taper, self._least_outer_taper)
+        window = Window.over(intervals, t_first, t_last, epoch, taper, self._shortest_taper, self._least_outer_taper)
+        return replace(window, merger=epoch) if self.missed_merger is None and window.is_open(epoch) else window
 
     def spectrum(
         self, t_first: float, t_last: float, epoch: float, band: Range = (0.0, np.inf), padding: float = 0.0

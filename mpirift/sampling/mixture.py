@@ -92,7 +92,7 @@ class Mixture:
         mixture, n_effective_k = self._improved(point_nd, weight_n, 3)
         for _ in range(3):
             splittable = np.flatnonzero(
-                (n_effective_k > 25 * n_parameters) & ~mixture.anchored_k & (mixture.weight_k > 0.02)
+                (n_effective_k > 25 * n_parameters) & ~mixture.anchored_k & (mixture.weight_k > 0.64 / max_components)
             )
             room = max_components - np.count_nonzero(~mixture.anchored_k)
             if room <= 0 or not splittable.size or not n_dimensions:

@@ -20,8 +20,9 @@ from mpirift.sampling.optimiser import Peak
 NEGLIGIBLE = 25.0
 #: Peaks within this of the best are explored further, and this many of them in one round.
 _PROMISING, _EXPLORED_AT_ONCE = 12.0, 2
-#: Fresh trials come in batches, until there have been this many for each place in which they ended.
-_BATCH, _TRIALS_PER_PLACE = 6, 3
+#: The fewest and the most fresh trials. Between those, they number three times the square of the places in which they
+#: have ended, which leaves little room for one more (Boender and Rinnooy Kan's rule).
+_FRESH_TRIALS = 6, 36
 #: The temperatures of the hops from a peak.
 _TEMPERATURES = (1.0, 4.0, 16.0, 64.0, 256.0, 1024.0)
 #: Random values of the fast coordinates among which each hop chooses.
@@ -100,7 +101,7 @@ def explore(
     space, peaks, total_cost, n_idle = landscape.space, list[Peak](), 0, 0
     places, explored, trials, n_fresh = list[Peak](), list[Peak](), list(known), 0
     while n_idle < _PATIENCE:
-        batch = list(itertools.islice(fresh, _BATCH if n_fresh < _TRIALS_PER_PLACE * max(len(places), 1) else 0))
+        batch = list(itertools.islice(fresh, int(np.clip(3 * len(places) ** 2, *_FRESH_TRIALS)) - n_fresh))
         if not batch + trials:
             break
         before = peaks[0].top if peaks else -np.inf

@@ -11,12 +11,12 @@ import numpy as np
 
 from mpirift.numerics.arrays import Boolean, Real
 from mpirift.parameters.parameter_space import ParameterSpace
+from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.mixture import Mixture
-from mpirift.sampling.transport_map import Anchors, TransportMap
+from mpirift.sampling.transport_map import TransportMap
 from mpirift.sampling.weights import normalised, pick_in_rows, relative_weights, tempering, thinned
 
-_MAX_SLOW_COMPONENTS = 8
-MAX_FAST_COMPONENTS = 32
+_MAX_SLOW_COMPONENTS, _MAX_FAST_COMPONENTS = 8, 32
 #: The defensive mixture's share of the draws, relative to the puff's. Its own puff stays wide: it is never refitted.
 _DEFENSIVE_PER_PUFF, _DEFENSIVE_PUFF = 0.8, 0.3
 #: No more points than this enter one fit.
@@ -72,13 +72,13 @@ class Proposal:
         ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
         beta = tempering(ln_weight_n, max(min(100, len(slow_nd) / 3), 0.03 * len(slow_nd)))
         weight_n, within_ns = normalised(beta * ln_weight_n), relative_weights(beta * ln_weight_ns)
-        rows, row_weight = thinned((weight_n[:, None] * within_ns).ravel(), _MAX_POINTS, rng)
-        fast = self.fast.fitted(fast_nsd.reshape(within_ns.size, -1)[rows], row_weight, MAX_FAST_COMPONENTS)
+        fast_nd, anchors = fast_nsd.reshape(within_ns.size, -1), self.transport.anchors
+        fast = fitted_fast(self.fast, anchors, fast_nd, (weight_n[:, None] * within_ns).ravel(), rng)
         kept, kept_weight = thinned(weight_n, _MAX_POINTS, rng)
         return self._fitted(
             self._covering(slow_nd, normalised(ln_weight_n)),
             fast,
-            self.transport.anchors,
+            anchors,
             slow_nd[kept],
             fast_nsd[kept, pick_in_rows(within_ns[kept], rng)],
             kept_weight,
@@ -129,3 +129,11 @@ class Proposal:
             self.defensive.ln_density(slow_nd, _DEFENSIVE_PUFF)[:, None] + np.log(share),
         )
         return self.fast.ln_density(fast_nsd.reshape(ln_slow_ns.size, -1), puff).reshape(ln_slow_ns.shape), ln_slow_ns
+
+
+def fitted_fast(mixture: Mixture, anchors: Anchors, fast_nd: Real, weight_n: Real, rng: np.random.Generator) -> Mixture:
+    """Return a mixture in the fast coordinates, fitted to weighted points and to any images that they have."""
+    rows, weight_n = thinned(weight_n, _MAX_POINTS // (1 + bool(anchors.sign_ad.size)), rng)
+    return mixture.fitted(
+        *anchors.with_images(fast_nd[rows], weight_n), _MAX_FAST_COMPONENTS + 8 * len(anchors.sign_ad)
+    )

@@ -10,28 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpirift.numerics.arrays import Integer, Real
-from mpirift.parameters.parameter_space import shortest_offset
+from mpirift.numerics.arrays import Real
+from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.weights import effective_size
 
 #: The coordinates that run along the ridge, and the standard deviations beyond which a polynomial is held constant.
 _N_LONG, _MAX_FEATURE = 2, 8.0
 #: The effective samples that a polynomial of degree 2, 3 and 4 needs.
 _SAMPLES_FOR_DEGREE = (40, 150, 1000)
-
-
-@dataclass(frozen=True, eq=False)
-class Anchors:
-    """Places in the fast coordinates. Each point belongs to the nearest."""
-
-    place_ad: Real
-    period_d: Real
-
-    def nearest(self, fast_nd: Real) -> tuple[Integer, Real]:
-        """Return each point's anchor, and its offset from it."""
-        offset_nad = shortest_offset(fast_nd[:, None] - self.place_ad, self.period_d)
-        anchor_n = np.einsum("nad,nad->na", offset_nad, offset_nad).argmin(axis=1)
-        return anchor_n, offset_nad[np.arange(len(fast_nd)), anchor_n]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +47,7 @@ class TransportMap:
         feature_jn = np.zeros((n_each * len(self.anchors.place_ad) + 1, len(fast_nd)))
         feature_jn[-1] = 1
         if fast_nd.shape[1]:
-            anchor_n, offset_nd = self.anchors.nearest(fast_nd)
+            anchor_n, offset_nd = self.anchors.folded(fast_nd)
             scaled_nd = np.clip((offset_nd - self.offset_mean_ad[anchor_n]) / self.offset_scale_ad[anchor_n], -4, 4)
             for j, value in enumerate((1, *scaled_nd.T)):
                 feature_jn[n_each * anchor_n + j, np.arange(len(fast_nd))] = value
@@ -111,7 +97,7 @@ class TransportMap:
         mean_ad, scale_ad = np.zeros(anchors.place_ad.shape), np.ones(anchors.place_ad.shape)
         weight_n, usable_aj = weight_n.copy(), np.zeros((len(mean_ad), 1 + anchors.period_d.size), bool)
         if fast_nd.shape[1]:
-            anchor_n, offset_nd = anchors.nearest(fast_nd)
+            anchor_n, offset_nd = anchors.folded(fast_nd)
             for a in range(len(mean_ad)):
                 if (size := effective_size(weight_n[inside := anchor_n == a])) > 4:
                     mean_ad[a], scale_ad[a] = _moments(offset_nd[inside], weight_n[inside])

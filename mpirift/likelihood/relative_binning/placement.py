@@ -20,7 +20,7 @@ _CUTOFF_ERROR, _MAX_CUTOFF_BINS = 0.006, 64
 #: The error that one bin may make in (h|h).
 _NORM_ERROR = 0.003
 #: The posterior of ln(total mass) lies within about this, over the SNR, of the fiducial waveform's.
-_MASS_SPREAD = 12.0
+MASS_SPREAD = 12.0
 #: Below this SNR a posterior is so wide that it starts with the usual number of bins. At twice the SNR, half will do.
 _WIDE_SNR = 60.0
 #: The frequency, times the total mass, below which a signal has many cycles to go.
@@ -52,7 +52,7 @@ def posterior_bins(
     """Return bins about a fiducial waveform of total mass `time_scale` (s), after `refinement` failed audits."""
     bins = Bins.spanning(*band, time_scale, 1.0 if refinement else np.clip(_WIDE_SNR / snr, 0.5, 1.0))
     if cumulative.f[-1] == fiducial.f_max:
-        bins = _about_the_cutoff(bins, cumulative, snr * 2**refinement, _MASS_SPREAD * (1 + refinement) / snr)
+        bins = _about_the_cutoff(bins, cumulative, snr * 2**refinement, MASS_SPREAD * (1 + refinement) / snr)
     tolerance = (_BIN_ERROR_IN_NOISE if spectrum.noisy else _BIN_ERROR) / 2**refinement
     for halvings in range(_MAX_NORM_HALVINGS):
         square_n, norm_n = _errors(bins, fiducial, time_scale, spectrum, instrument)
