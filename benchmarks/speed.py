@@ -14,6 +14,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from mpirift.inference.prepared_likelihood import clustered
 from mpirift.runtime.environment import prepare_libraries
 
 prepare_libraries()  # One thread, which must be set before numpy loads.
@@ -68,9 +69,10 @@ class Run:
 
     def grid(self, n_points, **changes):
         """Return a function that evaluates `n_points` of the posterior, for the problem with some `changes`."""
-        problem = replace(prepare(read_config(self.config))[1], **changes)
         state, rng = read_analysis(read_checkpoint(self.folder / "run")), np.random.default_rng(0)
-        samples, target = state.history.posterior(), PreparedLikelihood.of(problem, state.recipe).target
+        problem = replace(prepare(read_config(self.config))[1].within(state.bounds), **changes)
+        target = clustered(state.recipes, [PreparedLikelihood.of(problem, recipe) for recipe in state.recipes])
+        samples = state.history.posterior()
         rows = rng.choice(samples.weight_n.size, (n_points, target.n_fast), p=samples.weight_n)
         space, drawn_nsd = target.space, samples.point_nd[rows]
         point_nsd = space.joined(drawn_nsd[:, :1, space.slow_d], drawn_nsd[..., space.fast_d])

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from mpirift.checkpoints.schema import read_analysis
 from mpirift.config import Config, read_config
 from mpirift.data.simulate import add_signal
 from mpirift.data.time_series import TimeSeries
@@ -24,7 +23,7 @@ from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
 from mpirift.pipeline import dispatch
-from mpirift.pipeline.dispatch import reopen
+from mpirift.pipeline.dispatch import reopen, stored_analysis
 from mpirift.runtime.checkpoint import read_checkpoint
 from mpirift.runtime.console import Console
 from mpirift.runtime.pool import SerialPool
@@ -67,8 +66,9 @@ class Likelihood:
         path, self._offset = Path(path), 0.0
         if path.is_dir():
             checkpoint = read_checkpoint(path)
-            problem = reopen(path, checkpoint.identity)[1]
-            prepared = PreparedLikelihood.of(problem, read_analysis(checkpoint).recipe)
+            state = stored_analysis(path, checkpoint)
+            problem = reopen(path, checkpoint.identity, state.bounds)[1]
+            prepared = PreparedLikelihood.of(problem, state.recipe)
             self._observation, self._model = problem.observation, problem.model
             self._spectrum, self._summed = prepared.spectrum, prepared.summed
             self._offset = prepared.target.marginaliser.offset

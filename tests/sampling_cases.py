@@ -7,6 +7,7 @@ import numpy as np
 
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.runtime.pool import SerialPool
+from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.mixture import Mixture
 from mpirift.sampling.proposal import Proposal
 from mpirift.sampling.sampler import History, Sampler
@@ -49,9 +50,8 @@ def first_history(space, centre_d, width_d):
     )
     slow = replace(slow, period_d=np.full(slow.period_d.size, np.inf))
     anchors = Anchors(centre_d[None, space.fast_d], space.period_d[space.fast_d])
-    return History(
-        space.names, Proposal.first(slow, fast if space.fast_d.any() else None, anchors, np.random.default_rng(0))
-    )
+    proposal = Proposal.first(slow, fast if space.fast_d.any() else None, anchors, np.random.default_rng(0))
+    return History(space.names, ClusteredProposal([proposal], np.ones(1)))
 
 
 def converge(target, history, effective_samples):

@@ -121,7 +121,7 @@ def test_grid_that_finds_a_higher_peak_starts_the_analysis_again(tmp_path, basel
     state, recipe = begun.state, begun.state.recipe
     poorer = recipe.best_fit | {"mass_1": 1.006 * recipe.best_fit["mass_1"]}
     poorer_d = problem.prior.point(problem.model.binary(poorer))
-    state.recipe = replace(recipe, best_fit=poorer, best_d=poorer_d, fiducial_d=poorer_d)
+    state.recipes[0] = replace(recipe, best_fit=poorer, best_d=poorer_d, fiducial_d=poorer_d)
     analysis = Analysis.resume(problem, SerialPool(), state)
     assert analysis.likelihood.ln_likelihood < begun.likelihood.ln_likelihood - 10
     with caplog.at_level("INFO", "mpirift"):
@@ -206,8 +206,8 @@ def test_settings_that_do_not_fit_together_are_refused(tmp_path, sections, messa
     "sections",
     [
         {"data": {"noise": "gaussian"}, "injection": {"luminosity_distance": 1e7}},
-        {"data": {"noise": "gaussian"}, "start": {"lisa_time": 390000}},
-        {"start": {"lisa_time": 330000}},
+        {"data": {"noise": "gaussian"}, "start": {"lisa_time": 390000}, "prior": {"time_window": 3600}},
+        {"start": {"lisa_time": 330000}, "prior": {"time_window": 3600}},
         {"start": {"lisa_time": 349000}, "prior": {"time_window": 600}},
         {"start": {"mass_1": 3e9, "mass_2": 1e9}},
     ],

@@ -15,32 +15,39 @@ from mpirift.checkpoints.schema import (
     analysis_tree,
     campaign_tree,
     kind_of,
+    progress_tree,
     read_analysis,
     read_campaign,
+    read_progress,
     read_search,
     search_tree,
 )
 from mpirift.inference.analysis import Analysis
+from mpirift.inference.global_search import SearchProgress
+from mpirift.inference.seed import Seed
 from mpirift.runtime.checkpoint import encode, read_checkpoint
 from mpirift.runtime.pool import SerialPool
 from mpirift.search.search_state import Candidate, SearchState
 
 MIXTURE = "weights means covariances periods least_shares anchored"
 ANALYSIS = {
-    "": "n_waveforms n_guide_waveforms seconds likelihood sampler audits",
-    "likelihood": "best_fit ln_likelihood refinement segment best_point fiducial_point",
-    "likelihood/segment": "t_first t_last epoch f_min f_max padding",
+    "": "n_waveforms n_guide_waveforms seconds bounds clusters sampler audits",
+    "bounds": "chirp_mass luminosity_distance lisa_time",
+    "clusters/0": "best_fit ln_likelihood refinement epoch segment precision best_point fiducial_point",
+    "clusters/0/segment": "t_first t_last epoch f_min f_max padding",
     "audits/0": "error iteration refinement",
     "sampler": "first_fitted first_valid coordinates proposal grids iterations",
     "sampler/grids/0": "points seeds ln_measures outputs done",
     "sampler/iterations/0": "first_kept effective_samples jsd dominance points efficiency fit_error "
     "max_log_likelihood failed_waveforms",
-    "sampler/proposal": "fast transport slow defensive",
-    "sampler/proposal/fast": MIXTURE,
-    "sampler/proposal/slow": MIXTURE,
-    "sampler/proposal/defensive": MIXTURE,
-    "sampler/proposal/transport": "degree origin scales anchors offset_means offset_scales coefficients widths",
-    "sampler/proposal/transport/anchors": "places periods",
+    "sampler/proposal": "clusters weights",
+    "sampler/proposal/clusters/0": "fast transport slow defensive",
+    "sampler/proposal/clusters/0/fast": MIXTURE,
+    "sampler/proposal/clusters/0/slow": MIXTURE,
+    "sampler/proposal/clusters/0/defensive": MIXTURE,
+    "sampler/proposal/clusters/0/transport": "degree origin scales anchors offset_means offset_scales "
+    "coefficients widths",
+    "sampler/proposal/clusters/0/transport/anchors": "places periods",
 }
 
 
@@ -74,7 +81,9 @@ def state(tmp_path_factory):
 
 def test_analysis_comes_back_as_it_was(tmp_path, state):
     history = replace(state.history, first_fitted=1, first_valid=2)
-    state = replace(state, history=history, recipe=replace(state.recipe, refinement=3), n_guide_waveforms=7)
+    state = replace(
+        state, history=history, recipes=[replace(state.recipe, refinement=3), state.recipe], n_guide_waveforms=7
+    )
     checkpoint = stored(tmp_path, analysis_tree(state))
     assert (checkpoint.version, kind_of(checkpoint)) == (2, "analysis")
     assert plain(read_analysis(checkpoint)) == plain(state)
@@ -89,6 +98,20 @@ def test_analysis_is_stored_under_the_names_of_the_format(tmp_path, state):
         "ln_marginal log_likelihood luminosity_distance iota phase psi ecliptic_longitude ecliptic_latitude lisa_time"
     )
     assert set(tree["sampler"]["grids"]["0"]["outputs"].dtype.names) == set(outputs.split())
+
+
+def test_global_search_comes_back_as_it_was(tmp_path):
+    seeds = [Seed(np.arange(4.0) + n, np.eye(4), 5.0, 60.0 - n, [1.0, 0.5] if n else None) for n in range(12)]
+    progress = SearchProgress({"screen near the start": seeds, "screen elsewhere": []}, 7)
+    checkpoint = stored(tmp_path, progress_tree(progress))
+    assert kind_of(checkpoint) == "global search"
+    again = read_progress(checkpoint)
+    assert again.n_waveforms == 7
+    assert {name: plain(stage) for name, stage in again.stages.items()} == {
+        name: plain(stage) for name, stage in progress.stages.items()
+    }
+    names = {"": "stages n_waveforms", "stages/screen near the start/0": "point covariance lisa_time ln_likelihood sky"}
+    assert_names(checkpoint.state["global search"], names)
 
 
 def test_search_comes_back_as_it_was(tmp_path):

@@ -271,7 +271,7 @@ def test_a_failed_audit_and_a_heavy_tail_have_their_own_checks(tmp_path_factory,
     state.audits[-1] = replace(state.audits[-1], error=change.get("audit_error", 0.0))
     iterations = state.history.iterations
     iterations[-1] = replace(iterations[-1], dominance=change.get("dominance", 0.0))
-    faults = Analysis(view.best_fit.problem, SerialPool(), state, view.best_fit.likelihood).faults()
+    faults = Analysis(view.best_fit.problem, SerialPool(), state, [view.best_fit.likelihood]).faults()
     figures = {"iterations": [asdict(record) for record in iterations], "audit_max_error": state.audits[-1].error}
     (folder / "summary.json").write_text(json.dumps(view.summary | figures | {"converged": False, "faults": faults}))
     failed = failures(folder)

@@ -12,6 +12,7 @@ from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.lisa import frames
 from mpirift.parameters.parameter import intrinsic_parameters
 from mpirift.parameters.prior import Prior
+from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.proposal import Proposal
 from mpirift.sampling.transport_map import Anchors, TransportMap
 from mpirift.sampling.weights import effective_size, jensen_shannon, normalised, resample, thinned
@@ -45,12 +46,13 @@ def ln_banana(point_nsd):
 @pytest.mark.parametrize("n_skies", [1, 4])
 def test_proposal_learns_a_curved_ridge_and_its_weights_give_the_integral(n_skies):
     rng = np.random.default_rng(0)
-    proposal = Proposal.first(
+    first = Proposal.first(
         mixture([[0, 0.3, 0.09, 14.3]] * 2, [0.1, 0.03, 0.07, 0.007], [np.inf] * 4),
         mixture([[0, 0.5], [0, -0.5]], [0.08, 0.04], [2 * np.pi, np.inf]),
         sky_anchors([0.0, 0.5]),
         rng,
     )
+    proposal = ClusteredProposal([first], np.ones(1))
     for puff in (0.3, 0.3, 0.3, 0.3, 0.3, 0.1, 0.1):
         draws = proposal.draw(SPACE, 4000, n_skies, puff, rng)
         ln_weight_ns = ln_banana(draws.point_nsd) - draws.ln_density_ns
@@ -111,3 +113,31 @@ def test_divergence_of_shifted_normals_equals_scipys(shift):
     edges = np.interp(np.linspace(0, 2, 11), stats.norm.cdf(grid_n) + stats.norm.cdf(grid_n, shift), grid_n)
     expected = jensenshannon(*(np.diff(stats.norm.cdf(edges, mean)) for mean in (0, shift)), base=2) ** 2
     assert jensen_shannon(value_n, weight_n, value_n + shift, weight_n) == pytest.approx(expected, rel=0.02)
+
+
+#: The weights, centres and widths of two Gaussians. Half of the second lies beyond the upper bound of spin_1z.
+CLUSTERS = (
+    (0.9, [0.0, 0.3, -0.4, 14.0, 1.0, 0.5], [0.1, 0.02, 0.03, 0.002, 0.05, 0.03]),
+    (0.1, [-0.5, 0.5, 0.9, 14.7, 4.0, -0.7], [0.03, 0.01, 0.05, 0.01, 0.1, 0.02]),
+)
+
+
+@pytest.mark.parametrize("n_skies", [1, 4])
+def test_weights_integrate_two_clusters_whatever_their_first_shares(n_skies):
+    rng, parts = np.random.default_rng(0), []
+    for _, mean_d, width_d in CLUSTERS:
+        slow = mixture([mean_d[:4]] * 2, 1.3 * np.array(width_d[:4]), [np.inf] * 4)
+        fast = mixture([mean_d[4:]], 1.3 * np.array(width_d[4:]), [2 * np.pi, np.inf])
+        parts.append(Proposal.first(slow, fast, sky_anchors(mean_d[4:]), rng))
+    proposal = ClusteredProposal(parts, np.array([0.3, 0.7]))
+    for _ in range(2):
+        draws = proposal.draw(SPACE, 6000, n_skies, 0.1, rng)
+        ln_weight_kns = [
+            np.log(weight) + stats.norm.logpdf(draws.point_nsd, mean_d, width_d).sum(axis=-1) - draws.ln_density_ns
+            for weight, mean_d, width_d in CLUSTERS
+        ]
+        for weight_n, integral in zip(np.exp(ln_weight_kns).sum(axis=2), (0.9, 0.05)):
+            error = weight_n.std() * np.sqrt(weight_n.size)
+            assert abs(weight_n.sum() - integral) < 4 * error < 0.2 * integral
+        proposal = proposal.refitted(SPACE, draws.point_nsd, np.logaddexp.reduce(ln_weight_kns), rng)
+    assert proposal.weight_k == pytest.approx(np.array([0.9, 0.05]) / 0.95, abs=0.01)

@@ -1,6 +1,7 @@
 """The blind search: what it finds, what it rejects, and what subtraction leaves."""
 
 import csv
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,12 @@ from hypothesis import strategies as st
 
 from mpirift.checkpoints.schema import read_search, search_tree
 from mpirift.config import read_config
+from mpirift.config.sections import SearchSection
 from mpirift.constants import ARM_LENGTH
 from mpirift.errors import InputError, NoSignalError
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.problem import choose_model
+from mpirift.io.catalogues import read_source
 from mpirift.io.result import Result, load_result
 from mpirift.io.writer import write_data
 from mpirift.likelihood.windowing import Windowing
@@ -131,7 +134,7 @@ def test_a_fit_leaves_the_prior_of_a_template_whose_chirp_mass_is_far_off(tmp_pa
     config = configure(tmp_path, SIMULATED, merger("loud", 3e5, 2e4))
     observation, model = observe(config), choose_model(config)
     values = {"mass_1": mass_1, "mass_2": mass_2, "spin_1z": 0.0, "spin_2z": 0.0, "lisa_time": 299950.0}
-    fit = fit_from_afar(config, observation, model, values, 1e-4, SerialPool())
+    fit = fit_from_afar(config, observation, model, values, SerialPool())
     assert Binary.of(fit.source).chirp_mass == pytest.approx(Binary(3e6, 1e6, 0, 0).chirp_mass, rel=1e-3)
 
 
@@ -201,6 +204,37 @@ def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
     alone = program.prepare(read_config(tmp_path / "run/source_00/config.ini"))[1].observation
     assert alone.digest == summary["data_digest"] and summary["residual"]["residual_snr"] < 1
     assert abs(alone.series.strain_ct[:, 14_900:]).max() < 1e-2 * abs(alone.series.strain_ct).max()
+
+
+def test_the_catalogue_and_the_last_lines_carry_each_sources_warnings(tmp_path, caplog):
+    """The model lacks the source's higher modes, so it leaves a residual."""
+    rest = merger("a", 3e5, 1e5) + "model = IMRPhenomXHM\n"
+    with caplog.at_level("INFO", "mpirift"):
+        program.run(configure(tmp_path, SIMULATED, rest, "sources = all"), SerialPool())
+    with open(tmp_path / "run/catalogue.csv") as file:
+        [row] = csv.DictReader(file)
+    assert "RESIDUAL [waveform] model" in row["warnings"]
+    assert re.match(r"DO NOT TRUST source_00.*residual", caplog.messages[-1])
+    assert read_source(tmp_path / "run/catalogue.csv", 0)["mass_1"] == float(row["mass_1"])
+
+
+def default_search(folder, rest=""):
+    config = configure(folder, rest=rest)
+    return replace(config, search=None)
+
+
+def test_the_default_range_finds_a_merger_of_3e8_solar_masses(tmp_path):
+    config = default_search(tmp_path, merger("heavy", 2.5e5, 4e3, 2.1e8, 0.9e8))
+    [found] = judge_triggers(config, observe(config)).having("merger")
+    assert found.source["mass_1"] + found.source["mass_2"] == pytest.approx(3e8, rel=0.3)
+    assert found.lisa_time == pytest.approx(2.5e5, abs=2e4)
+
+
+def test_the_default_bank_begins_with_that_of_format_1_whose_triggers_name_templates_by_number(tmp_path, noise):
+    config = default_search(tmp_path)
+    released = replace(config, search=SearchSection(total_mass=(1e5, 1e8)))
+    now, then = (SearchSpace.of(each, noise, choose_model(each)).bank_ranges for each in (config, released))
+    assert now[:1] == then and now[-1].total_mass[1] == 1e9
 
 
 def test_a_search_that_is_still_scanning_has_a_report(tmp_path):

@@ -85,7 +85,7 @@ def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Inj
         grid.start,
         instrument.tdi,
         "with noise" if noisy else "noise-free",
-        f", {len(series.gaps)} gaps" if series.gaps else "",
+        f", {len(series.gaps)} gap{'s' * (len(series.gaps) > 1)}" if series.gaps else "",
     )
     identity = sha256("\n".join(parts).encode()).hexdigest()
     return LoadedData(series, metadata, instrument, f_max, noisy, truths, identity), injections

@@ -15,6 +15,7 @@ from mpirift.checkpoints.schema import read_search, search_tree
 from mpirift.config import Config
 from mpirift.config.sections import SearchSection
 from mpirift.data.observation import Observation
+from mpirift.diagnosis.warning import distrust, reservations, stored_warnings
 from mpirift.errors import NoSignalError
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.limits import check_subtraction_size
@@ -200,11 +201,17 @@ class BlindSearch:
         faults = [f"{row['folder']} has not converged" for row in rows if not row["converged"]]
         if not self._state.settled:
             faults.append(f"the fits still move after {subtraction.MAX_ROUNDS} rounds")
-        for fault in faults:
-            logger.warning("NOT CONVERGED: %s", fault)
         logger.info(
             "Wrote %s and residual.h5. For an overview: mpirift report %s",
             catalogue.CATALOGUE,
             shlex.quote(str(folder.path)),
         )
+        for row in rows:
+            warnings = stored_warnings(folder.path / row["folder"]) or []
+            if failed := [warning["kind"] for warning in warnings if warning["serious"]]:
+                logger.warning("DO NOT TRUST %s; see its run.log. %s", row["folder"], distrust(failed))
+            elif warnings:
+                logger.warning("Warning: %s. %s", row["folder"], reservations(warnings))
+        for fault in faults:
+            logger.warning("NOT CONVERGED: %s", fault)
         return not faults

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mpirift.config import Config
+from mpirift.diagnosis.warning import in_brief
 from mpirift.errors import InputError, WaveformError
 from mpirift.inference.problem import Problem
 from mpirift.inputs.limits import check_subtraction_size
@@ -40,7 +41,7 @@ def source_folder(number: int) -> str:
 
 
 def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
-    """Return a merger's best fit, and the median and 90% interval of its posterior in `folder`."""
+    """Return a merger's best fit, and the medians, 90% intervals and warnings of its run in `folder`."""
     result = load_result(folder)
     row = {
         "folder": folder.name,
@@ -54,7 +55,7 @@ def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
     for name in (*HEADLINE, *prior.extra_names):
         median, low, high = Interval.of(posterior[name])
         row |= {f"{name}_median": median, f"{name}_05": low, f"{name}_95": high}
-    return row
+    return row | {"warnings": in_brief(result.summary.get("warnings", []))}
 
 
 def read_catalogue(folder: Path) -> list[dict[str, Any]]:

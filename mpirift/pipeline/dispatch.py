@@ -1,16 +1,21 @@
 """Choose what a configuration asks for: one source from a start, a search, or a campaign."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from mpirift.checkpoints.schema import kind_of, read_analysis
 from mpirift.config import Config, read_config
 from mpirift.config.sections import SearchSection
 from mpirift.errors import InputError
+from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.problem import Problem
 from mpirift.inputs.limits import within_limits
 from mpirift.inputs.problem import load_problem, with_defaults
+from mpirift.numerics.arrays import Range
 from mpirift.pipeline.single import check_single, run_identity, solve
+from mpirift.runtime.checkpoint import Checkpoint
 from mpirift.runtime.pool import Pool, SerialPool
 
 
@@ -79,10 +84,25 @@ def _check(config: Config, n_ranks: int) -> str:
     return check_single(config, n_ranks)
 
 
-def reopen(folder: Path, saved: dict[str, str]) -> tuple[Config, Problem]:
-    """Read the data again. Raise InputError if they, the model or the settings differ from the `saved` identity."""
+def stored_analysis(folder: Path, saved: Checkpoint) -> AnalysisState:
+    """Return the state in the checkpoint of a run's folder. Raise InputError if it has no likelihood to offer."""
+    if (kind := kind_of(saved)) == "global search":
+        raise InputError(
+            f"{folder}: the run has not yet found the signal's peaks, so it has no likelihood and no grid. "
+            "If it has stopped, the same command resumes it; see run.log"
+        )
+    if kind != "analysis":
+        raise InputError(f"{folder}: holds a {kind}, and not one source's analysis; name the folder of a run")
+    return read_analysis(saved)
+
+
+def reopen(folder: Path, saved: dict[str, str], bounds: Mapping[str, Range]) -> tuple[Config, Problem]:
+    """Read the data again, and return the problem within the `bounds` that the run made of its default ranges.
+
+    Raise InputError if the data, the model or the settings differ from the `saved` identity.
+    """
     config, problem = prepare(read_config(folder / "config.ini"))
     now = run_identity(with_defaults(config, problem.prior), problem.observation.digest, problem.model)
     if changed := sorted({name for name, _ in saved.items() ^ now.items()}):
         raise InputError(f"{folder}: these are no longer those that the run used: {'; '.join(changed)}")
-    return config, problem
+    return config, problem.within(bounds)

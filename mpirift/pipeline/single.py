@@ -17,7 +17,7 @@ from mpirift.data.residual import check_residual
 from mpirift.diagnosis.best_fit import BestFit
 from mpirift.diagnosis.diagnosis import Diagnosis
 from mpirift.diagnosis.warning import check_name, distrust, reservations
-from mpirift.errors import NoSignalError
+from mpirift.errors import InputError, NoSignalError
 from mpirift.inference.analysis import Analysis
 from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.prepared_likelihood import PreparedLikelihood
@@ -95,19 +95,23 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
             pool.size,
             "rank" if pool.size == 1 else "ranks",
         )
-        if state is not None:
-            analysis = Analysis.resume(problem, pool, state)
-        else:
-            progress = read_progress(folder.saved)
-            with _blaming_the_start(config):
-                analysis = Analysis.begin(
-                    problem, pool, progress, partial(folder.checkpoint, partial(progress_tree, progress))
-                )
+        analysis = _begin(config, problem, pool, folder) if state is None else Analysis.resume(problem, pool, state)
         analysis.state.seconds.setdefault("data", data_seconds)
         save = partial(folder.checkpoint, partial(analysis_tree, analysis.state))
         analysis.run(save)
         save(True)
         return _conclude(config, analysis, folder, pool)
+
+
+def _begin(config: Config, problem: Problem, pool: Pool, folder: RunFolder) -> Analysis:
+    """Run or resume the global search. If it refuses the problem, the folder stays free for corrected settings."""
+    progress = read_progress(folder.saved)
+    try:
+        with _blaming_the_start(config):
+            return Analysis.begin(problem, pool, progress, partial(folder.checkpoint, partial(progress_tree, progress)))
+    except InputError:
+        folder.discard_checkpoints()
+        raise
 
 
 def _conclude(config: Config, analysis: Analysis, folder: RunFolder, pool: Pool) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mpirift.checkpoints.schema import kind_of, read_analysis
+from mpirift.checkpoints.schema import kind_of
 from mpirift.config import Config, read_config
 from mpirift.data.residual import check_residual
 from mpirift.diagnosis.best_fit import BestFit
@@ -26,7 +26,7 @@ from mpirift.numerics.arrays import Real, Records
 from mpirift.parameters.binary import mass_and_spin_combinations
 from mpirift.parameters.parameter import SKY_PARAMETERS, Parameter, intrinsic_parameters, own_names
 from mpirift.parameters.prior import Prior
-from mpirift.pipeline.dispatch import reopen
+from mpirift.pipeline.dispatch import reopen, stored_analysis
 from mpirift.pipeline.summary import draw_posterior, state_summary, summarise
 from mpirift.runtime.checkpoint import read_newest
 from mpirift.sampling.samples import Samples
@@ -94,12 +94,10 @@ def read_run(folder: Path) -> RunView:
         raise InputError(f"{folder}: is not a folder; name a run's folder, which is the [run] output of its settings")
     with _quiet():
         saved = read_newest(folder)[0]
-        if saved is not None and kind_of(saved) != "analysis":
-            raise InputError(
-                f"{folder}: holds a search or a campaign, but not its config.ini; name the folder of a run"
-            )
-        state = None if saved is None else read_analysis(saved)
         result = load_result(folder) if (folder / "summary.json").exists() else None
+        if saved is not None and result is not None and kind_of(saved) == "global search":
+            saved = None  # A finished run has lost its checkpoints, and begun again.
+        state = None if saved is None else stored_analysis(folder, saved)
         # A finished run that was asked for more samples still holds its earlier summary.
         if result is not None and (state is None or len(state.history.grids) <= len(result.summary["iterations"])):
             view = RunView(
@@ -109,8 +107,8 @@ def read_run(folder: Path) -> RunView:
             view = _unfinished(folder, state)
         else:
             raise InputError(
-                f"{folder}: holds neither a result nor a checkpoint. A run writes its first checkpoint "
-                "once it has found the signal; see run.log"
+                f"{folder}: holds neither a result nor a checkpoint. A run writes none while "
+                "it reads its data, or if it finds no signal; see run.log"
             )
         if saved is None:
             view.notes.append(
@@ -119,13 +117,14 @@ def read_run(folder: Path) -> RunView:
             )
         try:
             view.parameters = choose_model(read_config(folder / "config.ini")).parameters
-            if saved is not None:
-                _add_data(view, *reopen(folder, saved.identity))
+            if saved is not None and state is not None:
+                _add_data(view, *reopen(folder, saved.identity, state.bounds))
         except InputError as error:
             view.notes.append(f"What needs the data is left out: {error}")
         if "warnings" not in view.summary:
+            defaults = state.bounds.keys() if state else ()
             view.summary |= Diagnosis(
-                view.summary, view.posterior, view.prior, view.parameters, view.best_fit
+                view.summary, view.posterior, view.prior, view.parameters, view.best_fit, defaults
             ).entries()
     return view
 
@@ -146,7 +145,7 @@ def _unfinished(folder: Path, state: AnalysisState) -> RunView:
         "snr": float(np.sqrt(2 * recipe.ln_likelihood)),
         "max_log_likelihood": recipe.ln_likelihood,
     }
-    prior = Prior.of(intrinsic_parameters(*map(Parameter, extra_names)), bounds, config.prior.shapes)
+    prior = Prior.of(intrinsic_parameters(*map(Parameter, extra_names)), bounds | state.bounds, config.prior.shapes)
     view = RunView(folder, False, summary | state_summary(state), prior, state=state)
     if state.history.iterations:
         samples, columns = view.weighted[-1]

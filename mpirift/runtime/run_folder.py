@@ -85,6 +85,13 @@ class RunFolder:
         if reason:
             raise Stopped(reason)
 
+    def discard_checkpoints(self) -> None:
+        """Remove the checkpoints, so that the folder will take a run with other settings."""
+        self._lock.check()
+        with self._reporting(self.path):
+            for name in (PREVIOUS, NEWEST):
+                (self.path / name).unlink(missing_ok=True)
+
     @contextmanager
     def write(self, name: str) -> Iterator[Path]:
         """Yield a temporary path with the same suffix, which becomes the file `name` if the block succeeds."""

@@ -14,7 +14,7 @@ from mpirift.constants import SOLAR_MASS
 from mpirift.data.observation import Observation
 from mpirift.likelihood.matched_filter import overhead_transfer
 from mpirift.numerics.arrays import Range, Real
-from mpirift.parameters.binary import Binary, component_masses, frequency_before_merger
+from mpirift.parameters.binary import Binary, component_masses, frequency_before_merger, frequency_of_cycles
 from mpirift.runtime.pool import Pool
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
@@ -87,8 +87,7 @@ class Sensitivity(NamedTuple):
 
 
 def _lowest_frequency(chirp_mass: float) -> float:
-    by_cycles = (32 * np.pi ** (8 / 3) * _MOST_CYCLES) ** -0.6 / (chirp_mass * SOLAR_MASS)
-    return max(by_cycles, frequency_before_merger(chirp_mass, LONGEST))
+    return max(frequency_of_cycles(chirp_mass, _MOST_CYCLES), frequency_before_merger(chirp_mass, LONGEST))
 
 
 class _Trial(NamedTuple):

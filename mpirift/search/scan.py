@@ -8,9 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from mpirift.data.observation import Observation
-from mpirift.data.spectrum import Spectrum
-from mpirift.data.window import Window
-from mpirift.likelihood.matched_filter import MatchedFilter
+from mpirift.likelihood.matched_filter import MatchedFilter, short_spectrum
 from mpirift.numerics.arrays import Range, Real
 from mpirift.runtime.pool import Pool
 from mpirift.search.bank import LONGEST, BankTemplate
@@ -34,19 +32,11 @@ class FilterSegment:
 
     @classmethod
     def of(cls, observation: Observation, times: Range, f_max: float) -> "FilterSegment | None":
-        """Cut the data out, or return None if there are none.
-
-        The tapers are short, unlike the likelihood's, since a merger may lie next to any gap.
-        """
-        grid, tdi, ringing = observation.series.grid, observation.instrument.tdi, 1.5 / observation.f_min
-        t_first, t_last, taper = times[0] - 1.5 * LONGEST - ringing, times[1] + ringing, max(600.0, 8 * grid.step)
-        pieces = [(max(first, t_first), min(last, t_last)) for first, last in observation.observed_intervals]
-        corners = [(first, first + taper, last - taper, last) for first, last in pieces if last - first > 2 * taper]
-        if not corners:
+        """Cut the data out, or return None if there are none."""
+        ringing = 1.5 / observation.f_min
+        cut = times[0] - 1.5 * LONGEST - ringing, times[1] + ringing
+        if (spectrum := short_spectrum(observation, cut, (0.0, f_max), times[0])) is None:
             return None
-        band, spans = (0.0, f_max), [4 * taper if tdi == 1.5 else ringing] * 2
-        n_samples = int((t_last - t_first) / grid.step) + 2
-        spectrum = Spectrum.of(observation, Window(np.array(corners)), times[0], band, n_samples, spans, 1 / taper)
         return cls(MatchedFilter.of(spectrum, observation.instrument).in_single_precision(), times)
 
     def series(self, band: MatchedFilter, strain_f: np.ndarray) -> tuple[Real, Real]:

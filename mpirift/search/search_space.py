@@ -16,7 +16,10 @@ from mpirift.search.bank import BankRanges
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import guide_model
 
-_TOTAL_MASS, _ANY_MASS = (1e5, 1e8), (1e2, 1e11)
+#: The default range of total mass, in parts that each get a bank. Checkpoints name templates by their place in the
+#: joined banks, so the range can grow only by another part at the end.
+_TOTAL_MASSES = ((1e5, 1e8), (1e8, 1e9))
+_ANY_MASS = (1e2, 1e11)
 #: A start with only a time is searched this far (s) to each side, and one with only masses by this factor.
 _NEAR_TIME, _NEAR_MASS = 6 * 3600.0, 2.0
 
@@ -29,7 +32,8 @@ class SearchSpace:
     times: Range
     #: The same, but open where the data end: a merger just beyond them is found by its inspiral.
     wanted_times: Range
-    bank_ranges: BankRanges
+    #: One for each part of the range of total mass, lightest first.
+    bank_ranges: list[BankRanges]
     #: What [start] gives and the search does not find: the parameters that are held fixed, and the model's extra ones.
     given: dict[str, float]
     #: A cheap model, and the configuration with a prior that suits both it and the run's model.
@@ -57,9 +61,8 @@ class SearchSpace:
         if chirp_masses is None and "mass_1" in values:
             near = chirp_mass(values["mass_1"], values["mass_2"])
             chirp_masses = near / _NEAR_MASS, near * _NEAR_MASS
-        bank_ranges = BankRanges(
-            chirp_masses or _ANY_MASS, settings.total_mass or (_ANY_MASS if chirp_masses else _TOTAL_MASS), **ranges
-        )
+        total_masses = [settings.total_mass or _ANY_MASS] if settings.total_mass or chirp_masses else _TOTAL_MASSES
+        bank_ranges = [BankRanges(chirp_masses or _ANY_MASS, part, **ranges) for part in total_masses]
         known = {name: ends for name, ends in given.items() if name in PARAMETERS or name in guide.parameters}
         first, last = _times(config, settings, observation, values.get("lisa_time"))
         return cls(

@@ -93,7 +93,8 @@ class TriggerLoop:
 
     @cached_property
     def _bank(self) -> list[BankTemplate]:
-        if not (bank := build_bank(self._space.bank_ranges, self._less_mergers, self._pool)):
+        parts = (build_bank(ranges, self._less_mergers, self._pool) for ranges in self._space.bank_ranges)
+        if not (bank := [template for part in parts for template in part]):
             raise self._space.guide_config.error(
                 "search", "total_mass", "no binary within this range and [prior] merges in the band of the data"
             )
@@ -189,7 +190,8 @@ class TriggerLoop:
         burst = loudest_burst(residual, (time - LONGEST, time + MERGER_ZONE))
         if self._is_artefact(residual, burst, time):
             return _Alternatives(burst, None, True)
-        return _Alternatives(burst, loudest_inspiral(residual, self._space.bank_ranges, time), False)
+        lightest = self._space.bank_ranges[0]  # Heavier binaries have no inspiral in the band.
+        return _Alternatives(burst, loudest_inspiral(residual, lightest, time), False)
 
     def _is_artefact(self, residual: Observation, burst: Burst, time: float) -> bool:
         """Return whether a source that is already known is louder than the burst, at the burst's times."""
