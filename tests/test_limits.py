@@ -15,7 +15,7 @@ from mpirift.data.time_series import TimeGrid
 from mpirift.errors import InputError
 from mpirift.inputs import limits as input_limits
 from mpirift.inputs import sources
-from mpirift.memory import FreeMemory, free_memory
+from mpirift.limits.memory import FreeMemory, free_memory
 from mpirift.pipeline import dispatch
 from mpirift.runtime import job
 from mpirift.runtime.pool import SerialPool

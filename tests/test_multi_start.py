@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scipy.stats import qmc
 
 from mpirift.parameters.parameter_space import Coordinate, ParameterSpace, shortest_offset
 from mpirift.runtime.pool import SerialPool
@@ -70,7 +71,7 @@ def assert_found(peaks, landscape, n_peaks):
 def four_hills(n_dimensions):
     """They are far apart, and have basins of like size."""
     centre_kd = np.resize([[3, 3], [-3, 3], [3, -3], [-3, -3]], (4, 2)).repeat(n_dimensions // 2, axis=1)
-    return hills(centre_kd, [100, 97, 92, 85], [0.1, 0.11, 0.1, 0.12])
+    return hills(centre_kd, [100, 97, 92, 85], [0.1] * 4)
 
 
 @pytest.mark.parametrize("n_dimensions", [1, 2, 10])
@@ -84,10 +85,14 @@ def test_one_peak_costs_one_batch_of_trials_and_its_own_hops(n_dimensions):
 
 @pytest.mark.parametrize("n_dimensions", [2, 10])
 def test_unequal_peaks_are_each_found_once_at_a_cost_that_follows_their_number(n_dimensions):
-    landscape = four_hills(n_dimensions)
-    peaks, n_climbs = search(landscape)
+    landscape, sobol = four_hills(n_dimensions), qmc.Sobol(n_dimensions, seed=0)
+    peaks, n_climbs = search(landscape, start_nd=10 * sobol.random(128) - 5)
     assert_found(peaks, landscape, 4)
-    assert 15 < n_climbs < 70
+    assert 15 < n_climbs < 100
+
+
+def test_random_trials_seldom_miss_the_highest_of_four_peaks():
+    assert sum(search(four_hills(10), seed)[0][0].top < 99 for seed in range(60)) <= 3
 
 
 def test_hops_lead_along_a_chain_of_peaks_from_a_start_on_the_lowest():

@@ -36,7 +36,7 @@ def acquire(config: Config, model: Model) -> LoadedData:
         return _acquire(config, model)[0]
 
 
-def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Injection]]:
+def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.InjectedSource]]:
     settings = config.data
     recording = _empty(config) if settings.file is None else _read(config, settings.file)
     series, metadata, grid = recording.series, recording.metadata, recording.series.grid

@@ -22,7 +22,7 @@ from mpirift.waveforms.registry import MODELS, load_model
 logger = logging.getLogger("mpirift")
 
 
-class Injection(NamedTuple):
+class InjectedSource(NamedTuple):
     """A signal to add to the data, the section that asks for it, and its name among the known sources."""
 
     section: str
@@ -94,7 +94,7 @@ def truths(config: Config, template: Model, instrument: Instrument) -> dict[str,
     return listed_sources(config.data.file)
 
 
-def injections(config: Config, template: Model, instrument: Instrument) -> Iterator[Injection]:
+def injections(config: Config, template: Model, instrument: Instrument) -> Iterator[InjectedSource]:
     """Yield each injection, checked against its model's range."""
     for name, section in config.injections.items():
         model = _injection_model(config, name, section, template)
@@ -103,7 +103,7 @@ def injections(config: Config, template: Model, instrument: Instrument) -> Itera
                 raise config.error(name, missing[0], f"is missing; {model.name} needs it")
             if violation := model.violation(model.binary(source)):
                 raise config.error(name, "", f"{model.name} cannot make this source: {violation}")
-            yield Injection(name, label, model, source)
+            yield InjectedSource(name, label, model, source)
 
 
 def add_injection(

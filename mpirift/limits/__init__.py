@@ -1,7 +1,7 @@
 """The limits on SNR and memory, for code at any level. `inputs.limits` adds the file's name to their errors."""
 
 from mpirift.errors import InputError
-from mpirift.memory import free_memory
+from mpirift.limits.memory import free_memory
 
 #: Runs converge up to SNR 3e6, ever more slowly, and fail from about 1e7, where a double resolves ln L only to 0.01.
 MAX_SNR = 1e6
