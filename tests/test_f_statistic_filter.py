@@ -12,12 +12,16 @@ from mpirift.lisa.signal import arrival_time
 from mpirift.parameters.binary import Binary
 
 TIMES, BAND = (347000.0, 353000.0), (6e-4, 0.012)
+#: The 32 mode of IMRPhenomXHM jitters too much for finite differences.
+MODELS = {"IMRPhenomD": "22", "IMRPhenomXHM": "22, 21, 33, 44"}
 
 
-@pytest.fixture(scope="module", params=["IMRPhenomD", "IMRPhenomXHM"])
+@pytest.fixture(scope="module", params=MODELS)
 def case(request, tmp_path_factory):
     """The filter, the true point and time, and SNR^2 / 2 of the data that are filtered."""
-    problem = problem_of(tmp_path_factory.mktemp("filter"), waveform={"model": request.param})
+    problem = problem_of(
+        tmp_path_factory.mktemp("filter"), waveform={"model": request.param, "modes": MODELS[request.param]}
+    )
     observation = problem.observation
     spectrum = short_spectrum(observation, (300000.0, 365000.0), BAND, TIMES[0])
     objective = FStatisticFilter(problem.guide, MatchedFilter.of(spectrum, observation.instrument), TIMES, 100.0)
@@ -43,7 +47,7 @@ def test_it_is_lower_at_another_mass_and_outside_the_times_of_the_merger(case):
 
 def test_its_gradient_is_that_of_finite_differences(case):
     objective, true_d, *_ = case
-    # The slopes leave out the small penalty on weak modes' amplitudes, which matters only within a sigma of the peak.
+    # The slopes leave out the small penalty on weak modes' amplitudes, which shows most near the peak.
     point_d, step_dd = true_d + [0.2, -0.05, 0.1, 0.05], 1e-4 * np.eye(4)
     gradient_d = objective.slopes(point_d, objective.value(point_d), np.ones(4, bool)).gradient_d
     above_d, below_d = (

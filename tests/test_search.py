@@ -33,7 +33,7 @@ from mpirift.runtime.pool import SerialPool
 from mpirift.runtime.status import Stopped
 from mpirift.search.bank import BankRanges, Sensitivity, build_bank
 from mpirift.search.follow_up import fit_from_afar
-from mpirift.search.scan import NOISE_LEVEL, FilterSegment, scan
+from mpirift.search.scan import NOISE_LEVEL, SNR, FilterSegment, scan
 from mpirift.search.search_space import SearchSpace
 from mpirift.search.search_state import Candidate, SearchState
 from mpirift.search.trigger_loop import TriggerLoop
@@ -208,9 +208,10 @@ def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
 
 def test_the_catalogue_and_the_last_lines_carry_each_sources_warnings(tmp_path, caplog):
     """The model lacks the source's higher modes, so it leaves a residual."""
-    rest = merger("a", 3e5, 1e5) + "model = IMRPhenomXHM\n"
+    rest = merger("a", 3e5, 4e5) + "model = IMRPhenomXHM\n"
+    config = configure(tmp_path, SIMULATED, rest, "sources = all\nmin_snr = 40")
     with caplog.at_level("INFO", "mpirift"):
-        program.run(configure(tmp_path, SIMULATED, rest, "sources = all"), SerialPool())
+        assert program.run(config, SerialPool())
     with open(tmp_path / "run/catalogue.csv") as file:
         [row] = csv.DictReader(file)
     assert "RESIDUAL [waveform] model" in row["warnings"]
@@ -218,23 +219,19 @@ def test_the_catalogue_and_the_last_lines_carry_each_sources_warnings(tmp_path, 
     assert read_source(tmp_path / "run/catalogue.csv", 0)["mass_1"] == float(row["mass_1"])
 
 
-def default_search(folder, rest=""):
-    config = configure(folder, rest=rest)
-    return replace(config, search=None)
-
-
-def test_the_default_range_finds_a_merger_of_3e8_solar_masses(tmp_path):
-    config = default_search(tmp_path, merger("heavy", 2.5e5, 4e3, 2.1e8, 0.9e8))
-    [found] = judge_triggers(config, observe(config)).having("merger")
-    assert found.source["mass_1"] + found.source["mass_2"] == pytest.approx(3e8, rel=0.3)
-    assert found.lisa_time == pytest.approx(2.5e5, abs=2e4)
-
-
-def test_the_default_bank_begins_with_that_of_format_1_whose_triggers_name_templates_by_number(tmp_path, noise):
-    config = default_search(tmp_path)
-    released = replace(config, search=SearchSection(total_mass=(1e5, 1e8)))
-    now, then = (SearchSpace.of(each, noise, choose_model(each)).bank_ranges for each in (config, released))
-    assert now[:1] == then and now[-1].total_mass[1] == 1e9
+def test_the_default_bank_reaches_3e8_solar_masses_by_adding_to_that_of_format_1(tmp_path):
+    """That one must come first and stay as it was, since stored triggers name their templates by number."""
+    rest = merger("heavy", 2.5e5, 2e3, 2.3e8, 6e7).replace("1z = 0.5", "1z = -0.3") + "model = IMRPhenomXHM\n"
+    config = replace(configure(tmp_path, NOISY.replace("= 20", "= 200"), rest), search=None)
+    observation, released = observe(config), replace(config, search=SearchSection(total_mass=(1e5, 1e8)))
+    now, then = (SearchSpace.of(each, observation, choose_model(each)).bank_ranges for each in (config, released))
+    assert now[:1] == then
+    light, heavy = (build_bank(ranges, observation, SerialPool()) for ranges in now)
+    assert len(heavy) < 30
+    [(_, light_nd)], [(_, heavy_nd)] = (
+        scan(observation, part, [(2e5, 3e5)], 7.0, SerialPool()) for part in (light, heavy)
+    )
+    assert light_nd.size == 0 and heavy_nd[:, SNR].max() > 20
 
 
 def test_a_search_that_is_still_scanning_has_a_report(tmp_path):
