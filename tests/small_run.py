@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import patch
 
 from mpirift import cli
 from mpirift.runtime.environment import launched, prepare_libraries
@@ -49,11 +50,13 @@ def write_config(folder, old="", new=""):
 
 
 def main(fault, rank, n_points, config):
-    """Strike on `rank` at its `n_points`-th grid point after the first checkpoint, with a signal or an exception."""
+    """Strike on `rank` at its `n_points`-th grid point, with a signal or an exception."""
     prepare_libraries()
+    from mpirift.likelihood.marginal_likelihood import MarginalLikelihood
     from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
 
     marginalise, countdown = Marginaliser.__call__, iter(range(int(n_points), -1, -1))
+    evaluate = MarginalLikelihood.evaluate
 
     def faulty(*arguments):
         if (Path(config).parent / "run" / "checkpoint.h5").exists() and next(countdown, None) == 0:
@@ -63,8 +66,12 @@ def main(fault, rank, n_points, config):
             os.kill(os.getpid(), signal.Signals[fault])
         return marginalise(*arguments)
 
+    def evaluate_faultily(*arguments):
+        with patch.object(Marginaliser, "__call__", faulty):
+            return evaluate(*arguments)
+
     if launched()[1] == int(rank):
-        Marginaliser.__call__ = faulty
+        MarginalLikelihood.evaluate = evaluate_faultily
     return cli.main([config])
 
 

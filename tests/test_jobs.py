@@ -72,7 +72,7 @@ def test_kills_and_crashes_on_any_rank_lose_nothing(tmp_path, finished):
         assert job.returncode not in (0, 2, 3, 75) and said in job.stderr
         assert job.stderr.count("ZeroDivisionError: injected") == (fault == "exception")
     job = launch(5, "mpirift", config)
-    assert job.returncode == 0 and "Resuming" in job.stdout
+    assert job.returncode == 0 and "Resuming in iteration" in job.stdout
     assert samples(config) == samples(finished)
     assert not [name for name in files(config) if name.startswith(".")]
 

@@ -229,7 +229,7 @@ def test_the_default_bank_reaches_3e8_solar_masses_by_adding_to_that_of_format_1
     light, heavy = (build_bank(ranges, observation, SerialPool()) for ranges in now)
     assert len(heavy) < 30
     [(_, light_nd)], [(_, heavy_nd)] = (
-        scan(observation, part, [(2e5, 3e5)], 7.0, SerialPool()) for part in (light, heavy)
+        scan(observation, part, [(0, observation.end_time)], 7.0, SerialPool()) for part in (light, heavy)
     )
     assert light_nd.size == 0 and heavy_nd[:, SNR].max() > 20
 

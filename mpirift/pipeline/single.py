@@ -106,6 +106,8 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
 def _begin(config: Config, problem: Problem, pool: Pool, folder: RunFolder) -> Analysis:
     """Run or resume the global search. If it refuses the problem, the folder stays free for corrected settings."""
     progress = read_progress(folder.saved)
+    if folder.saved:
+        logger.info("Resuming the search for the signal's peaks")
     try:
         with _blaming_the_start(config):
             return Analysis.begin(problem, pool, progress, partial(folder.checkpoint, partial(progress_tree, progress)))
