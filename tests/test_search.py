@@ -1,6 +1,7 @@
 """The blind search: what it finds, what it rejects, and what subtraction leaves."""
 
 import csv
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,12 @@ from hypothesis import strategies as st
 
 from mpirift.checkpoints.schema import read_search, search_tree
 from mpirift.config import read_config
+from mpirift.config.sections import SearchSection
 from mpirift.constants import ARM_LENGTH
 from mpirift.errors import InputError, NoSignalError
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.problem import choose_model
+from mpirift.io.catalogues import read_source
 from mpirift.io.result import Result, load_result
 from mpirift.io.writer import write_data
 from mpirift.likelihood.windowing import Windowing
@@ -30,7 +33,7 @@ from mpirift.runtime.pool import SerialPool
 from mpirift.runtime.status import Stopped
 from mpirift.search.bank import BankRanges, Sensitivity, build_bank
 from mpirift.search.follow_up import fit_from_afar
-from mpirift.search.scan import NOISE_LEVEL, FilterSegment, scan
+from mpirift.search.scan import NOISE_LEVEL, SNR, FilterSegment, scan
 from mpirift.search.search_space import SearchSpace
 from mpirift.search.search_state import Candidate, SearchState
 from mpirift.search.trigger_loop import TriggerLoop
@@ -131,7 +134,7 @@ def test_a_fit_leaves_the_prior_of_a_template_whose_chirp_mass_is_far_off(tmp_pa
     config = configure(tmp_path, SIMULATED, merger("loud", 3e5, 2e4))
     observation, model = observe(config), choose_model(config)
     values = {"mass_1": mass_1, "mass_2": mass_2, "spin_1z": 0.0, "spin_2z": 0.0, "lisa_time": 299950.0}
-    fit = fit_from_afar(config, observation, model, values, 1e-4, SerialPool())
+    fit = fit_from_afar(config, observation, model, values, SerialPool())
     assert Binary.of(fit.source).chirp_mass == pytest.approx(Binary(3e6, 1e6, 0, 0).chirp_mass, rel=1e-3)
 
 
@@ -201,6 +204,34 @@ def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
     alone = program.prepare(read_config(tmp_path / "run/source_00/config.ini"))[1].observation
     assert alone.digest == summary["data_digest"] and summary["residual"]["residual_snr"] < 1
     assert abs(alone.series.strain_ct[:, 14_900:]).max() < 1e-2 * abs(alone.series.strain_ct).max()
+
+
+def test_the_catalogue_and_the_last_lines_carry_each_sources_warnings(tmp_path, caplog):
+    """The model lacks the source's higher modes, so it leaves a residual."""
+    rest = merger("a", 3e5, 4e5) + "model = IMRPhenomXHM\n"
+    config = configure(tmp_path, SIMULATED, rest, "sources = all\nmin_snr = 40")
+    with caplog.at_level("INFO", "mpirift"):
+        assert program.run(config, SerialPool())
+    with open(tmp_path / "run/catalogue.csv") as file:
+        [row] = csv.DictReader(file)
+    assert "RESIDUAL [waveform] model" in row["warnings"]
+    assert re.match(r"DO NOT TRUST source_00.*residual", caplog.messages[-1])
+    assert read_source(tmp_path / "run/catalogue.csv", 0)["mass_1"] == float(row["mass_1"])
+
+
+def test_the_default_bank_reaches_3e8_solar_masses_by_adding_to_that_of_format_1(tmp_path):
+    """That one must come first and stay as it was, since stored triggers name their templates by number."""
+    rest = merger("heavy", 2.5e5, 2e3, 2.3e8, 6e7).replace("1z = 0.5", "1z = -0.3") + "model = IMRPhenomXHM\n"
+    config = replace(configure(tmp_path, NOISY.replace("= 20", "= 200"), rest), search=None)
+    observation, released = observe(config), replace(config, search=SearchSection(total_mass=(1e5, 1e8)))
+    now, then = (SearchSpace.of(each, observation, choose_model(each)).bank_ranges for each in (config, released))
+    assert now[:1] == then
+    light, heavy = (build_bank(ranges, observation, SerialPool()) for ranges in now)
+    assert len(heavy) < 30
+    [(_, light_nd)], [(_, heavy_nd)] = (
+        scan(observation, part, [(0, observation.end_time)], 7.0, SerialPool()) for part in (light, heavy)
+    )
+    assert heavy_nd[:, SNR].max() > max(20, 1.5 * light_nd[:, SNR].max(initial=0))
 
 
 def test_a_search_that_is_still_scanning_has_a_report(tmp_path):

@@ -36,7 +36,7 @@ def acquire(config: Config, model: Model) -> LoadedData:
         return _acquire(config, model)[0]
 
 
-def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Injection]]:
+def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.InjectedSource]]:
     settings = config.data
     recording = _empty(config) if settings.file is None else _read(config, settings.file)
     series, metadata, grid = recording.series, recording.metadata, recording.series.grid
@@ -85,7 +85,7 @@ def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Inj
         grid.start,
         instrument.tdi,
         "with noise" if noisy else "noise-free",
-        f", {len(series.gaps)} gaps" if series.gaps else "",
+        f", {len(series.gaps)} gap{'s' * (len(series.gaps) > 1)}" if series.gaps else "",
     )
     identity = sha256("\n".join(parts).encode()).hexdigest()
     return LoadedData(series, metadata, instrument, f_max, noisy, truths, identity), injections
