@@ -169,7 +169,7 @@ def sky_proposal(
             rows = resample(normalised(ln_weight_n), 28, rng)
             image_nd = np.array([profile.sky.images(sky_nd[row])[1 + n % 7] for n, row in enumerate(rows)])
             asymmetry = np.quantile(abs(ln_posterior(image_nd) - ln_posterior_n[rows]), 0.6)
-            anchors = _anchors(profile.sky, on_sky[0].sky_d, asymmetry < _SYMMETRIC)
+            anchors = _anchors(profile.sky, on_sky[0].sky_d, bool(asymmetry < _SYMMETRIC))
         if effective_size(normalised(ln_weight_n)) > 0.5 * _N_POINTS:
             break
         mixture = fitted_fast(mixture, anchors, sky_nd, normalised(tempering(ln_weight_n, 100) * ln_weight_n), rng)
