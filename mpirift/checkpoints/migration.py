@@ -46,7 +46,7 @@ def _from_format_1(state: Tree, identity: dict[str, str]) -> Tree:
     }
     sampler = {
         "coordinates": names + ["lisa_longitude", "lisa_latitude"][: fit["sky"]["period_d"].size],
-        "proposal": {"clusters": {"0": proposal}, "weights": np.ones(1)},
+        "proposal": {"clusters": {"0": proposal}, "weights": np.ones(1), "scouts": {}},
         "grids": {index: _grid_1(grid, free_d) for index, grid in state["grids"].items()},
         "iterations": state["records"],
         "first_fitted": state["first_located"],

@@ -113,7 +113,10 @@ _HISTORY = _layout(
     _history,
     "first_fitted first_valid",
     coordinates="names",
-    proposal=("proposal", _layout(ClusteredProposal, clusters=("parts", [_PROPOSAL]), weights="weight_k")),
+    proposal=(
+        "proposal",
+        _layout(ClusteredProposal, clusters=("parts", [_PROPOSAL]), weights="weight_k", scouts=("scouts", [_PROPOSAL])),
+    ),
     grids=("grids", [_GRID]),
     iterations=("iterations", [_ITERATION]),
 )

@@ -26,6 +26,7 @@ from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.clustered_proposal import ClusteredProposal
+from mpirift.sampling.mixture import Mixture
 from mpirift.sampling.multi_start import NEGLIGIBLE, Trial, climb_all, distinct, explore
 from mpirift.sampling.optimiser import Peak
 from mpirift.sampling.proposal import Proposal
@@ -35,6 +36,10 @@ from mpirift.sampling.weights import normalised
 _CLUSTER_DEPTH, _MAX_CLUSTERS = 14.0, 5
 #: A peak belongs to a cluster if it lies within this many standard deviations of one of its Gaussians.
 _CLUSTER_RADIUS = 4.0
+#: So does one if ln L half way to the cluster's best is no lower than this. A curved ridge passes far above that line.
+_VALLEY = 50.0
+#: The ln L below which a signal counts as faint here.
+_FAINT = 400.0
 #: A best fit is climbed to this share of the usual tolerance.
 _POLISHED = 0.015
 #: If the error of window(t(f)) has a larger SNR^2 than this, it can have led the search to a wrong peak.
@@ -111,15 +116,20 @@ class Locator:
         return taken
 
     def _take_connected(self, head: Peak) -> list[Peak]:
-        """Remove and return the peaks that no deep valley parts from `head`: they are bumps on one wide posterior."""
+        """Remove and return the peaks that are bumps on one wide posterior with `head`.
+
+        No deep valley parts them from it. A faint signal has no deep valleys, and its fiducial waveform need only
+        reach them.
+        """
         profile, slow_d = self._guide_profile, self._space.slow_d
+        way, depth = (1.0, _CLUSTER_DEPTH) if head.top < _FAINT else (0.5, _VALLEY)
 
         def is_connected(peak: Peak) -> bool:
             offset_d = shortest_offset(peak.point_d - head.point_d, self._space.period_d)
-            ratio_mf = profile.ratio(profile.templates.optional((head.point_d + offset_d / 2)[slow_d]))
+            ratio_mf = profile.ratio(profile.templates.optional((head.point_d + way * offset_d)[slow_d]))
             sky_sd = np.array([peak.point_d, head.point_d])[:, ~slow_d]
-            pass_height = -np.inf if ratio_mf is None else profile.over_sky(ratio_mf, sky_sd)["log_likelihood"].max()
-            return pass_height > peak.top - _CLUSTER_DEPTH
+            height = -np.inf if ratio_mf is None else profile.over_sky(ratio_mf, sky_sd)["log_likelihood"].max()
+            return height > peak.top - depth
 
         taken = list(filter(is_connected, self._peaks))
         self._peaks = [peak for peak in self._peaks if peak not in taken]
@@ -222,7 +232,19 @@ class Locator:
             clusters[target.cluster(peak.centre_d[None])[0]].peaks.append(peak)
         parts = [self._proposal(target.space, cluster, scans) for cluster, scans in found]
         weight_k = normalised(np.array([cluster.likelihood.ln_likelihood for cluster in clusters]) / 2)
-        return clusters, ClusteredProposal(parts, weight_k)
+        is_static = parts[0].transport.anchors.sign_ad.size > 0
+        return clusters, ClusteredProposal(parts, weight_k, [self._scout(parts[0])] if is_static else [])
+
+    def _scout(self, proposal: Proposal) -> Proposal:
+        """Return a proposal over the whole sky, and well beyond the peaks.
+
+        Where LISA hardly moves, the posterior's bulk can lie far from them, in a wide region of lower likelihood.
+        """
+        anchors, defensive = proposal.transport.anchors, proposal.defensive
+        middle_ad = self._sky.images(np.array([anchors.place_ad[0, 0], 0.6]))
+        on_sky = Mixture.on(middle_ad, np.ones(len(middle_ad)), np.array([0.55, 0.4]), anchors.period_d)
+        wide = replace(defensive, covariance_kdd=2 * defensive.covariance_kdd)
+        return Proposal.first(wide, on_sky, anchors, self._rng)
 
     def _proposal(self, space: ParameterSpace, cluster: Cluster, scans: Mapping[int, Sequence[Peak]]) -> Proposal:
         profile, peaks = cluster.likelihood.profile, cluster.peaks

@@ -14,20 +14,19 @@ import numpy as np
 
 from mpirift.likelihood.marginalisation.marginaliser import MAXIMISE
 from mpirift.likelihood.profile_likelihood import ProfileLikelihood
-from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Complex, Integer, Real, blocks
 from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.mixture import Mixture
-from mpirift.sampling.multi_start import NEGLIGIBLE
+from mpirift.sampling.multi_start import NEGLIGIBLE, tempered_draw
 from mpirift.sampling.optimiser import Peak
 from mpirift.sampling.proposal import fitted_fast
-from mpirift.sampling.weights import effective_size, normalised, resample, tempering
+from mpirift.sampling.weights import effective_size, normalised, tempering
 
 _N_POINTS, _PUFF = 512, 0.3
-#: The sky modes count as mirror images if ln L mostly differs between them by less than this.
+#: The sky modes count as mirror images if ln L scatters among them by less than this.
 _SYMMETRIC = 2.5
 
 
@@ -140,17 +139,26 @@ def _covering(space: ParameterSpace, peaks: Sequence[_Feature], cusps: Sequence[
     return Mixture(weight_k / weight_k.sum(), mean_kd, covariance_kdd, space.period_d, floor_k, anchored_k)
 
 
-def _anchors(sky: SkyCoordinates, sky_d: Real, is_symmetric: bool) -> Anchors:
+def _anchors(
+    profile: ProfileLikelihood, pool: Pool, peak: Peak, ratio_mf: Complex, rng: np.random.Generator
+) -> Anchors:
+    """Return the peak's eight sky modes. They mirror each other if LISA hardly moves while it sees the signal."""
+    sky, fast_d = profile.sky, profile.space.fast_d
+    sky_d, covariance_dd = peak.centre_d[fast_d], peak.covariance_dd[np.ix_(fast_d, fast_d)]
+    sky_nd = np.vstack([sky.images(tempered_draw(sky.space, sky_d, covariance_dd, rng)) for _ in range(4)])
+    ln_l_na = scan_sky(profile, pool, ratio_mf, sky_nd, rng.integers(2**32, size=len(sky_nd))).reshape(4, -1)
     image_ad, period_d = sky.images(sky_d), sky.space.period_d
     sign_ad = np.sign(shortest_offset(sky.images(sky_d + 1e-3) - image_ad, period_d))
-    return Anchors(image_ad, period_d, sign_ad if is_symmetric else sign_ad[:0])
+    return Anchors(image_ad, period_d, sign_ad if ln_l_na.std(axis=1).min() < _SYMMETRIC else sign_ad[:0])
 
 
 def sky_proposal(
     profile: ProfileLikelihood, pool: Pool, peaks: Sequence[Peak], ratio_mf: Complex, rng: np.random.Generator
 ) -> tuple[Mixture, Anchors]:
     """Return a mixture on the sky, and its modes. `ratio_mf` is that of the first peak, which is the highest."""
-    space, fast_d, offsets = profile.sky.space, profile.space.fast_d, _ModeOffsets(profile, peaks, ratio_mf)
+    space, fast_d = profile.sky.space, profile.space.fast_d
+    anchors = _anchors(profile, pool, peaks[0], ratio_mf, rng)
+    offsets = _ModeOffsets(profile, peaks[:1] if anchors.sign_ad.size else peaks, ratio_mf)
 
     def ln_posterior(sky_nd: Real) -> Real:
         seed_n = rng.integers(2**32, size=len(sky_nd))
@@ -159,17 +167,10 @@ def sky_proposal(
     cusps = _find_cusps(profile, pool, ratio_mf, peaks[0].value["lisa_time"] - profile.epoch)
     on_sky = [_Feature(peak.centre_d[fast_d], peak.covariance_dd[np.ix_(fast_d, fast_d)], peak.top) for peak in peaks]
     mixture = _covering(space, on_sky, _distinct_cusps(cusps, peaks[0].top - NEGLIGIBLE, offsets))
-    for attempt in range(4):
+    for _ in range(4):
         sky_nd, valid_n = mixture.draw(_N_POINTS, _PUFF, rng)
         sky_nd = sky_nd[valid_n & (abs(space.columns(sky_nd)["lisa_latitude"]) < np.pi / 2)]
-        ln_posterior_n = ln_posterior(sky_nd)
-        ln_weight_n = ln_posterior_n - mixture.ln_density(sky_nd, _PUFF)
-        if not attempt:
-            # The sky modes mirror each other if LISA hardly moves while it sees the signal.
-            rows = resample(normalised(ln_weight_n), 28, rng)
-            image_nd = np.array([profile.sky.images(sky_nd[row])[1 + n % 7] for n, row in enumerate(rows)])
-            asymmetry = np.quantile(abs(ln_posterior(image_nd) - ln_posterior_n[rows]), 0.6)
-            anchors = _anchors(profile.sky, on_sky[0].sky_d, bool(asymmetry < _SYMMETRIC))
+        ln_weight_n = ln_posterior(sky_nd) - mixture.ln_density(sky_nd, _PUFF)
         if effective_size(normalised(ln_weight_n)) > 0.5 * _N_POINTS:
             break
         mixture = fitted_fast(mixture, anchors, sky_nd, normalised(tempering(ln_weight_n, 100) * ln_weight_n), rng)

@@ -3,7 +3,7 @@
 Axis s runs over the fast draws that share one point's slow coordinates.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,17 @@ import numpy as np
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.sampling.proposal import Proposal
-from mpirift.sampling.weights import normalised
+from mpirift.sampling.weights import effective_size, normalised
 
 #: The share of the draws that is split evenly among the clusters, so that a light one's weight is measured well.
 _EVEN_SHARE = 0.15
 #: A cluster with fewer points than this keeps its proposal.
 _FEWEST_POINTS = 30
+#: A fit is made to at least this many effective samples, by tempering their weights.
+_FITTED = 30
+#: Below this efficiency a scout is set on this many of the heaviest points, and gets this share of the draws.
+_POOR, _N_HEAVY, _SCOUT_SHARE = 0.12, 5, 0.3
+_MAX_PARTS = 6
 
 
 class Draws(NamedTuple):
@@ -32,22 +37,25 @@ class ClusteredProposal:
 
     parts: list[Proposal]
     weight_k: Real
+    #: None or one. It looks where the parts may be too thin, and becomes one if there are samples enough to fit it.
+    scouts: list[Proposal] = field(default_factory=list)
 
     @property
     def _share_k(self) -> Real:
-        return (1 - _EVEN_SHARE) * self.weight_k + _EVEN_SHARE / self.weight_k.size
+        share_k = (1 - _EVEN_SHARE) * self.weight_k + _EVEN_SHARE / self.weight_k.size
+        return np.append(share_k * (1 - _SCOUT_SHARE), _SCOUT_SHARE) if self.scouts else share_k
 
     def draw(self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator) -> Draws:
         """Draw a grid. Candidates outside the bounds cost nothing, and count as points of no weight."""
-        batches, n_inside, n_tried = [], 0, 0
+        parts, batches, n_inside, n_tried = self.parts + self.scouts, [], 0, 0
         while n_inside < n_points:
             n_wanted = n_points - n_inside
             n_new = min(int(1.05 * n_wanted * (n_tried + 1) / (n_inside + 1)) + 16, 4 * n_points, 32768)
-            cluster_n = rng.choice(len(self.parts), n_new, p=self._share_k)
+            cluster_n = rng.choice(len(parts), n_new, p=self._share_k)
             point_nsd, valid_ns = np.empty((n_new, n_fast, len(space))), np.empty((n_new, n_fast), bool)
             for k in np.unique(cluster_n):
                 own_n = cluster_n == k
-                point_nsd[own_n], valid_ns[own_n] = self.parts[k].candidates(space, own_n.sum(), n_fast, puff, rng)
+                point_nsd[own_n], valid_ns[own_n] = parts[k].candidates(space, own_n.sum(), n_fast, puff, rng)
             inside = np.flatnonzero(valid_ns[:, 0])[:n_wanted]
             batches.append((point_nsd[inside], valid_ns[inside], cluster_n[inside]))
             n_inside += inside.size
@@ -65,19 +73,27 @@ class ClusteredProposal:
     def _ln_densities(self, space: ParameterSpace, point_nsd: Real, puff: float) -> tuple[Real, Real]:
         """Return ln of each cluster's part of the density, and of its slow coordinates' density given the fast."""
         ln_fast_kns, ln_slow_kns = np.array(
-            [part.ln_densities(space, point_nsd, puff) for part in self.parts]
+            [part.ln_densities(space, point_nsd, puff) for part in self.parts + self.scouts]
         ).swapaxes(0, 1)
         return np.log(self._share_k)[:, None, None] + ln_fast_kns + ln_slow_kns, ln_slow_kns
 
     def refitted(
         self, space: ParameterSpace, point_nsd: Real, ln_weight_ns: Real, rng: np.random.Generator
     ) -> "ClusteredProposal":
-        """Fit each cluster's proposal to the weighted points that it explains best."""
-        cluster_n = np.zeros(len(point_nsd), int)
-        if len(self.parts) > 1:
-            cluster_n = np.logaddexp.reduce(self._ln_densities(space, point_nsd, 0.1)[0], axis=2).argmax(axis=0)
-        ln_weight_n, parts = np.logaddexp.reduce(ln_weight_ns, axis=1), list(self.parts)
-        for k, part in enumerate(self.parts):
-            if (own_n := (cluster_n == k) & np.isfinite(ln_weight_n)).sum() >= _FEWEST_POINTS:
-                parts[k] = part.refitted(space, point_nsd[own_n], ln_weight_ns[own_n], rng)
-        return ClusteredProposal(parts, np.bincount(cluster_n, normalised(ln_weight_n), len(parts)).astype(float))
+        """Fit each part to its share of some weighted points. If those are too uneven, add a scout."""
+        ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
+        size, scouts = effective_size(weight_n := normalised(ln_weight_n)), []
+        parts = (self.parts + self.scouts)[: max(len(self.parts), min(int(size / _FITTED / 2), _MAX_PARTS))]
+        ln_own_kn = np.zeros((1, len(point_nsd)))
+        if len(parts) > 1:
+            ln_own_kn = np.logaddexp.reduce(self._ln_densities(space, point_nsd, 0.1)[0][: len(parts)], axis=2)
+            ln_own_kn -= np.logaddexp.reduce(ln_own_kn)
+        for k, part in enumerate(parts):
+            if (n_own := np.exp(ln_own_kn[k]) @ np.isfinite(ln_weight_n)) >= _FEWEST_POINTS:
+                wanted = max(min(_FITTED, n_own / 3), 0.01 * n_own)
+                parts[k] = part.refitted(space, point_nsd, ln_weight_ns + ln_own_kn[k, :, None], wanted, rng)
+        if size < _POOR * weight_n.size:
+            heavy = np.unravel_index(np.argsort(-ln_weight_ns, axis=None)[:_N_HEAVY], ln_weight_ns.shape)
+            parent = parts[ln_own_kn[:, heavy[0][0]].argmax()]
+            scouts.append(parent.moved_to(space, point_nsd[heavy], normalised(ln_weight_ns[heavy] / 2)))
+        return ClusteredProposal(parts, np.exp(ln_own_kn) @ weight_n, scouts)

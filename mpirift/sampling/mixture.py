@@ -46,6 +46,12 @@ class Mixture:
             np.zeros(1, bool),
         )
 
+    @classmethod
+    def on(cls, point_kd: Real, weight_k: Real, width_d: Real, period_d: Real) -> "Mixture":
+        """Return a component of these standard deviations on each point."""
+        covariance_kdd, zero_k = np.tile(np.diag(width_d**2), (weight_k.size, 1, 1)), np.zeros(weight_k.size)
+        return cls(weight_k / weight_k.sum(), point_kd, covariance_kdd, period_d, zero_k, zero_k > 0)
+
     def _shares(self) -> Real:
         """Return each component's share of draws. Light ones get more than their weight, to measure that well."""
         root_k = np.sqrt(self.weight_k)

@@ -21,6 +21,8 @@ _MAX_SLOW_COMPONENTS, _MAX_FAST_COMPONENTS = 8, 32
 _DEFENSIVE_PER_PUFF, _DEFENSIVE_PUFF = 0.8, 0.3
 #: No more points than this enter one fit.
 _MAX_POINTS = 8000
+#: The width of a Gaussian on a single point, relative to that of all the points.
+_WIDE = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +67,12 @@ class Proposal:
         return cls(fast, transport, slow, defensive)
 
     def refitted(
-        self, space: ParameterSpace, point_nsd: Real, ln_weight_ns: Real, rng: np.random.Generator
+        self, space: ParameterSpace, point_nsd: Real, ln_weight_ns: Real, wanted: float, rng: np.random.Generator
     ) -> "Proposal":
-        """Return the fit to weighted points. Weights too uneven to fit are tempered, and the fit goes part way."""
+        """Return the fit to points, whose weights are tempered until they are worth `wanted` effective samples."""
         slow_nd, fast_nsd = point_nsd[:, 0, space.slow_d], point_nsd[..., space.fast_d]
         ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
-        beta = tempering(ln_weight_n, max(min(100, len(slow_nd) / 3), 0.03 * len(slow_nd)))
+        beta = tempering(ln_weight_n, wanted)
         weight_n, within_ns = normalised(beta * ln_weight_n), relative_weights(beta * ln_weight_ns)
         fast_nd, anchors = fast_nsd.reshape(within_ns.size, -1), self.transport.anchors
         fast = fitted_fast(self.fast, anchors, fast_nd, (weight_n[:, None] * within_ns).ravel(), rng)
@@ -85,6 +87,18 @@ class Proposal:
             # The square root of the weights reaches further along the ridge, where the puffed draws must follow it.
             kept_weight / np.sqrt(weight_n[kept]),
         )
+
+    def moved_to(self, space: ParameterSpace, point_nd: Real, weight_n: Real) -> "Proposal":
+        """Return a proposal with the same map, and a wide Gaussian on each of a few points."""
+        slow_nd, fast_nd, transport = point_nd[:, space.slow_d], point_nd[:, space.fast_d], self.transport
+        round_nd, fast = transport.forward(slow_nd, fast_nd), self.fast
+        if fast_nd.size:
+            width_d = np.minimum(
+                transport.offset_scale_ad[transport.anchors.folded(fast_nd)[0][0]], space.scale_d[space.fast_d]
+            )
+            fast = Mixture.on(*transport.anchors.with_images(fast_nd, weight_n), _WIDE * width_d, fast.period_d)
+        width_d = np.full(round_nd.shape[1], _WIDE)
+        return replace(self, fast=fast, slow=Mixture.on(round_nd, weight_n, width_d, self.slow.period_d))
 
     def _covering(self, slow_nd: Real, weight_n: Real) -> Mixture:
         """Return the defensive mixture with a Gaussian on each heavy point: it may be all that is seen of a peak."""
