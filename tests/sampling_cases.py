@@ -7,11 +7,11 @@ import numpy as np
 
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.runtime.pool import SerialPool
+from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.mixture import Mixture
 from mpirift.sampling.proposal import Proposal
 from mpirift.sampling.sampler import History, Sampler
-from mpirift.sampling.transport_map import Anchors
 
 
 @dataclass(frozen=True)

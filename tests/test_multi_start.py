@@ -1,6 +1,5 @@
 """The multi-start search on sums of Gaussians, whose peaks are known."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,13 +51,16 @@ def hills(centre_kd, height_k, width_k, periodic=False, mirrored=False):
     return Hills(space, np.array(centre_kd, float), np.array(height_k, float), np.array(width_k, float), mirrored)
 
 
-def search(landscape, seed=0, start_nd=None, pool=None, slack=0.0):
-    """Explore from some starts, or else from uniform draws without end."""
+def search(landscape, seed=0, start_nd=None, pool=None, known_nd=(), least=-np.inf):
+    """Explore from some fresh starts, or else from uniform draws."""
     rng = np.random.default_rng(seed)
     if start_nd is None:
-        start_nd = (rng.uniform(*landscape.space.bounds_bd) for _ in itertools.count())
-    trials = (Trial(np.array([start_d], float), np.void((0.0,), VALUE)) for start_d in start_nd)
-    return explore(landscape, pool or SerialPool(), trials, rng, slack)
+        start_nd = rng.uniform(*landscape.space.bounds_bd, (200, len(landscape.space)))
+    known, fresh = (
+        [Trial(np.array([point_d], float), np.void((0.0,), VALUE)) for point_d in point_nd]
+        for point_nd in (known_nd, start_nd)
+    )
+    return explore(landscape, pool or SerialPool(), known, iter(fresh), rng, least)
 
 
 def assert_found(peaks, landscape, n_peaks):
@@ -113,10 +115,15 @@ def test_a_peak_on_the_wrap_of_periodic_coordinates_is_one_peak():
     assert_found(search(landscape, start_nd=start_nd)[0], landscape, 2)
 
 
-@pytest.mark.parametrize("slack, n_peaks", [(0.0, 1), (0.02, 2)])
-def test_a_negligible_peak_is_dropped_unless_the_landscape_may_misjudge_it(slack, n_peaks):
-    landscape = hills([[3, 3], [-3, -3]], [1000, 990 - NEGLIGIBLE], [0.1, 0.1])
-    assert_found(search(landscape, start_nd=[[2, 2], [-2, -2]], slack=slack)[0], landscape, n_peaks)
+@pytest.mark.parametrize("depth, n_peaks", [(NEGLIGIBLE + 1, 1), (NEGLIGIBLE - 1, 2)])
+def test_a_negligible_peak_is_dropped(depth, n_peaks):
+    landscape = hills([[3, 3], [-3, -3]], [1000, 1000 - depth], [0.1, 0.1])
+    assert_found(search(landscape, start_nd=[[2, 2], [-2, -2]])[0], landscape, n_peaks)
+
+
+def test_every_known_trial_is_climbed_and_no_peak_below_the_least_is_explored():
+    peaks, n_climbs = search(four_hills(2), start_nd=[], known_nd=[[-3, -3]] * 20 + [[3, 3]], least=101)
+    assert ([round(peak.top) for peak in peaks], n_climbs) == ([100, 85], 21)
 
 
 def test_no_trials_give_no_peaks():

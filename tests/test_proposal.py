@@ -12,9 +12,10 @@ from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.lisa import frames
 from mpirift.parameters.parameter import intrinsic_parameters
 from mpirift.parameters.prior import Prior
+from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.proposal import Proposal
-from mpirift.sampling.transport_map import Anchors, TransportMap
+from mpirift.sampling.transport_map import TransportMap
 from mpirift.sampling.weights import effective_size, jensen_shannon, normalised, resample, thinned
 
 BOUNDS = {"chirp_mass": (1e6, 3e6), "mass_ratio": (0.2, 1.0), "spin_1z": (-0.9, 0.9), "spin_2z": (-0.9, 0.9)}
