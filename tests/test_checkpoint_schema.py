@@ -47,7 +47,7 @@ ANALYSIS = {
     "sampler/proposal/clusters/0/defensive": MIXTURE,
     "sampler/proposal/clusters/0/transport": "degree origin scales anchors offset_means offset_scales "
     "coefficients widths",
-    "sampler/proposal/clusters/0/transport/anchors": "places periods",
+    "sampler/proposal/clusters/0/transport/anchors": "places periods signs",
 }
 
 
