@@ -108,6 +108,7 @@ def true_start(source):
 
 def rough_start(rng, source):
     masses = sorted((source[name] * rng.choice([0.8, 1.2]) for name in ("mass_1", "mass_2")), reverse=True)
+    masses[1] = max(masses[1], 0.0501 * masses[0])  # A start must lie within the model's range.
     return {"mass_1": masses[0], "mass_2": masses[1], "lisa_time": source["lisa_time"] + rng.choice([-3600, 3600])}
 
 

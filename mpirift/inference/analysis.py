@@ -204,10 +204,12 @@ class Analysis:
             rng = Purpose.LOCATE.rng(problem.seed, len(state.history.grids))
             locator = Locator(problem, search.pool, seeds, rng, guided=not problem.model.costly)
             clusters, proposal = locator.clusters()
-        _log_widening(self.problem.prior, locator.problem.prior)
+        _log_widening(before := self.problem.prior, locator.problem.prior)
         self.problem, state.recipes = locator.problem, [cluster.recipe for cluster in clusters]
         self._use([cluster.likelihood for cluster in clusters])
-        state.history.discard(proposal)
+        # What the grids have learnt may be more than the peaks show.
+        is_widened, known = problem.prior != before, state.history.proposal
+        state.history.discard(None if is_widened else proposal.joined(known))
         _count_waveforms(state, locator, search.progress)
 
 

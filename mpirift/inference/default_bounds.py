@@ -12,7 +12,7 @@ from mpirift.parameters.prior import Prior
 #: The chirp mass lies within this factor of the start's, and the distance within this range (Mpc).
 CHIRP_MASS_FACTOR, DISTANCES = 3.0, (10.0, 1e6)
 #: A bound that comes this near to the posterior, as a share of the prior's range or of the posterior's, is moved.
-_OF_PRIOR, _OF_POSTERIOR = 0.01, 0.25
+_OF_PRIOR, _OF_POSTERIOR = 0.01, 0.1
 
 
 def default_window(binary: Binary) -> float:

@@ -11,6 +11,7 @@ from mpirift.errors import NoSignalError
 from mpirift.inference.binned_landscape import BinnedLandscape
 from mpirift.inference.costly_peaks import climb_sparingly, with_best_extras
 from mpirift.inference.default_bounds import covering
+from mpirift.inference.first_scout import with_scout
 from mpirift.inference.prepared_likelihood import PreparedLikelihood, Recipe, clustered
 from mpirift.inference.problem import Problem
 from mpirift.inference.ridge import defensive_mixture, trace
@@ -26,7 +27,6 @@ from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.clustered_proposal import ClusteredProposal
-from mpirift.sampling.mixture import Mixture
 from mpirift.sampling.multi_start import NEGLIGIBLE, Trial, climb_all, distinct, explore
 from mpirift.sampling.optimiser import Peak
 from mpirift.sampling.proposal import Proposal
@@ -232,19 +232,7 @@ class Locator:
             clusters[target.cluster(peak.centre_d[None])[0]].peaks.append(peak)
         parts = [self._proposal(target.space, cluster, scans) for cluster, scans in found]
         weight_k = normalised(np.array([cluster.likelihood.ln_likelihood for cluster in clusters]) / 2)
-        is_static = parts[0].transport.anchors.sign_ad.size > 0
-        return clusters, ClusteredProposal(parts, weight_k, [self._scout(parts[0])] if is_static else [])
-
-    def _scout(self, proposal: Proposal) -> Proposal:
-        """Return a proposal over the whole sky, and well beyond the peaks.
-
-        Where LISA hardly moves, the posterior's bulk can lie far from them, in a wide region of lower likelihood.
-        """
-        anchors, defensive = proposal.transport.anchors, proposal.defensive
-        middle_ad = self._sky.images(np.array([anchors.place_ad[0, 0], 0.6]))
-        on_sky = Mixture.on(middle_ad, np.ones(len(middle_ad)), np.array([0.55, 0.4]), anchors.period_d)
-        wide = replace(defensive, covariance_kdd=2 * defensive.covariance_kdd)
-        return Proposal.first(wide, on_sky, anchors, self._rng)
+        return clusters, with_scout(ClusteredProposal(parts, weight_k), clusters[0].peaks, target.space, self._rng)
 
     def _proposal(self, space: ParameterSpace, cluster: Cluster, scans: Mapping[int, Sequence[Peak]]) -> Proposal:
         profile, peaks = cluster.likelihood.profile, cluster.peaks

@@ -9,7 +9,7 @@ from mpirift.likelihood.cumulative_snr import CumulativeSnr
 from mpirift.likelihood.segment import Segment, negligible_share
 
 #: Below this SNR a posterior can reach much lower masses than its peaks, by this much in ln(chirp mass).
-_FAINT_SNR, _FAINT_REACH = 60.0, 0.5
+FAINT_SNR, _FAINT_REACH = 60.0, 0.5
 
 
 def segment_for(problem: Problem, seeds: Sequence[Seed], f_min: float = 0.0, share: float | None = None) -> Segment:
@@ -20,7 +20,7 @@ def segment_for(problem: Problem, seeds: Sequence[Seed], f_min: float = 0.0, sha
     windowing, prior, best = problem.windowing, problem.prior, seeds[0]
     binary, seeds = prior.binary(best.intrinsic_d), [seed for seed in seeds if seed.covariance_dd.any()] or seeds
     lightest_d = min((seed.intrinsic_d for seed in seeds), key=lambda point_d: prior.binary(point_d).time_scale)
-    if best.snr < _FAINT_SNR and share is None:
+    if best.snr < FAINT_SNR and share is None:
         lightest_d = prior.space.confined(lightest_d - _FAINT_REACH * prior.space.mask("ln_chirp_mass"))
     cumulative, lightest = (
         CumulativeSnr.of(problem.guide.required(point_d), windowing, best.lisa_time)

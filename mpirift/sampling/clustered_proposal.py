@@ -45,6 +45,11 @@ class ClusteredProposal:
         share_k = (1 - _EVEN_SHARE) * self.weight_k + _EVEN_SHARE / self.weight_k.size
         return np.append(share_k * (1 - _SCOUT_SHARE), _SCOUT_SHARE) if self.scouts else share_k
 
+    def joined(self, other: "ClusteredProposal") -> "ClusteredProposal":
+        """Return this proposal with the heaviest part of another as a minor one."""
+        parts = [*self.parts, other.parts[other.weight_k.argmax()]]
+        return ClusteredProposal(parts, np.append(0.8 * self.weight_k, 0.2), self.scouts)
+
     def draw(self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator) -> Draws:
         """Draw a grid. Candidates outside the bounds cost nothing, and count as points of no weight."""
         parts, batches, n_inside, n_tried = self.parts + self.scouts, [], 0, 0

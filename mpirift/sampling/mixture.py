@@ -52,6 +52,17 @@ class Mixture:
         covariance_kdd, zero_k = np.tile(np.diag(width_d**2), (weight_k.size, 1, 1)), np.zeros(weight_k.size)
         return cls(weight_k / weight_k.sum(), point_kd, covariance_kdd, period_d, zero_k, zero_k > 0)
 
+    def joined(self, other: "Mixture", share: float) -> "Mixture":
+        """Return this mixture followed by another's components, which get a `share` of the weight."""
+        return Mixture(
+            np.append((1 - share) * self.weight_k, share * other.weight_k),
+            np.vstack([self.mean_kd, other.mean_kd]),
+            np.vstack([self.covariance_kdd, other.covariance_kdd]),
+            self.period_d,
+            np.append(self.floor_k, other.floor_k),
+            np.append(self.anchored_k, other.anchored_k),
+        )
+
     def _shares(self) -> Real:
         """Return each component's share of draws. Light ones get more than their weight, to measure that well."""
         root_k = np.sqrt(self.weight_k)
