@@ -73,11 +73,10 @@ class Toy:
         nodes = NodeSum.of(self.track, (self.weight_cf * self.data_cf)[None], self.weight_cf[None])
         return nodes.overlaps(self.strain_mf, *self.sky)
 
-    def marginalised(self, seeds, distances=WIDE_DISTANCES, delays=WIDE_DELAYS):
+    def marginalised(self, seeds, distances=WIDE_DISTANCES, delays=WIDE_DELAYS, **options):
         """The marginaliser's columns by name, each with the shape of `seeds`, under a prior uniform in distance."""
-        marginaliser = Marginaliser(
-            self.model.modes, self.f, delays, distances, np.full(2, -np.log(np.ptp(distances))), self.bandwidth
-        )
+        ln_prior = np.full(2, -np.log(np.ptp(distances)))
+        marginaliser = Marginaliser(self.model.modes, self.f, delays, distances, ln_prior, self.bandwidth, **options)
         overlaps = self.overlaps()
         rows = np.array([marginaliser(overlaps, int(seed)) for seed in np.ravel(seeds)])
         return {name: column.reshape(np.shape(seeds))[()] for name, column in zip(COLUMNS, rows.T)}
@@ -128,3 +127,10 @@ class Toy:
                 )
             parts.append(logsumexp(ln_value) + np.log(step.prod()))
         return logsumexp(parts) + np.log(4 / len(parts) / (4 * np.pi * np.ptp(WIDE_DISTANCES) * np.ptp(WIDE_DELAYS)))
+
+    def ln_marginal_everywhere(self, sizes=(48, 96, 120)):
+        """The midpoint rule over the whole sphere and all delays, for a signal with wide peaks."""
+        box = np.array([[0, np.pi], [0, 2 * np.pi], WIDE_DELAYS])
+        axes = [low + (high - low) * (np.arange(size) + 0.5) / size for (low, high), size in zip(box, sizes)]
+        ln_mean = logsumexp(self._ln_integrand(*axes, with_prior=True)) - np.log(np.prod(sizes))
+        return ln_mean + np.log(2 * np.pi**2 / (4 * np.pi * np.ptp(WIDE_DISTANCES)))

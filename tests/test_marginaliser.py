@@ -131,3 +131,20 @@ def test_series_in_time_equals_the_sum_over_frequency(radius):
     exact_k = data_kf @ np.exp(2j * np.pi * toy.f * (7.0 + radius))
     assert n_terms < 24
     assert series_kj[:, :n_terms] @ radius ** np.arange(n_terms) == pytest.approx(exact_k, abs=tolerance)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_ringdown_is_integrated_over_all_of_its_cycles(seed):
+    """Without slices the integral falls short by 0.4 to 2.6. The run's warning states the error that is left."""
+    toy = Toy("IMRPhenomXHM", 15, (1.9, 0.8)[seed % 2], seed, binary=Binary(8e7, 2e7, -0.1, 0.7))
+    drawn = toy.marginalised(range(8), time_slice=700.0)
+    assert mean_ln(drawn["ln_marginal"]) == pytest.approx(toy.ln_marginal_everywhere(), abs=0.5)
+    parameters = [drawn[name][0] for name in ("iota", "phase", "psi", "luminosity_distance", "delay")]
+    assert drawn["log_likelihood"][0] == pytest.approx(toy.ln_likelihood(*parameters), abs=0.02)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_slices_of_time_add_up_to_the_whole(model):
+    toy = Toy(model, 100, 1.0, seed=2)
+    sliced = toy.marginalised(range(20), time_slice=2 * toy.time_width)
+    assert mean_ln(sliced["ln_marginal"]) == pytest.approx(toy.ln_marginal(), abs=0.05)

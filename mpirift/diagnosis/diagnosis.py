@@ -40,6 +40,20 @@ class _Outcome(NamedTuple):
     made: bool = True
 
 
+_RINGDOWN = _Outcome(
+    "The band holds little more than the ringdown.",
+    (
+        RunWarning(
+            kind="ringdown",
+            key="[data] f_min",
+            serious=False,
+            message="The signal has so few cycles in the band that the integral over time and orientation can err by "
+            "0.5 to 1 in ln L, and so can the evidence; lower [data] f_min if the data allow it.",
+        ),
+    ),
+)
+
+
 class _Cause(NamedTuple):
     key: str
     text: str
@@ -65,6 +79,8 @@ class Diagnosis:
         outcomes = {"railing": self._railing(), "snr": self._snr(), "residual": self._residual()}
         if self.summary.get("truth"):
             outcomes["truth"] = self._against_truth()
+        if self.fit is not None and self.fit.likelihood.target.marginaliser.time_slice < np.inf:
+            outcomes["ringdown"] = _RINGDOWN
         warnings = [fault_warning(fault) for fault in self.summary.get("faults", ())]
         return {
             "warnings": warnings + [warning for outcome in outcomes.values() for warning in outcome.warnings],

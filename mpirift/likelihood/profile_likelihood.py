@@ -36,6 +36,9 @@ _TINY = 1e-6
 #: A cubic follows a ratio to 1e-4 while its phase turns by this much (r.m.s.) over half a bin. The bins' range of
 #: frequency leaves room for this change of the total mass.
 _MAX_TURN, _MAX_LN_MASS_CHANGE = 0.3, 0.1
+#: The (2,2) mode rings down at about this M f. If that lies below the band, and the time's uncertainty turns the phase
+#: by more than the second, time is integrated in slices of the third.
+_QUADRUPOLE_GONE, _UNCERTAIN_PHASE, _SLICE_PHASE = 0.07, 0.25, 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,14 +87,21 @@ class ProfileLikelihood:
                 (f_min, f_max), fiducial, time_scale, snr, cumulative, spectrum, instrument, refinement
             )
         (earliest, latest), distances = prior.bounds["lisa_time"], prior.bounds["luminosity_distance"]
+        bandwidth, angular_f = cumulative.bandwidth(f_min), 2 * np.pi * cumulative.frequency(0.5)
+        is_ringdown = (
+            time_scale * windowing.observation.f_min > _QUADRUPOLE_GONE
+            and angular_f / (bandwidth * snr) > _UNCERTAIN_PHASE
+        )
         marginaliser = Marginaliser(
             templates.model.modes,
             bins.f,
             (earliest - epoch, latest - epoch),
             distances,
             prior.ln_density("luminosity_distance", np.geomspace(*distances, 2049)),
-            cumulative.bandwidth(f_min),
+            bandwidth,
             0.3 * ln_likelihood,
+            time_slice=_SLICE_PHASE / angular_f if is_ringdown else np.inf,
+            sliced_above=ln_likelihood - 15,
         )
         return cls(
             templates,

@@ -8,6 +8,7 @@
 The last step is importance sampling in all five, so an approximation in the others costs precision and not accuracy.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,6 +43,8 @@ _SERIES_TOLERANCE = 0.02
 _MAX_TERMS = 24
 #: How often the series may be moved to a new centre.
 _MAX_RECENTRINGS = 6
+#: The sum over slices of time ends with one this far below the largest.
+_NEGLIGIBLE_SLICE = 4.5
 
 
 class _Constants(NamedTuple):
@@ -88,12 +91,42 @@ class Marginaliser:
     expected: float = np.inf
     #: Added to ln L.
     offset: float = 0.0
+    #: For a signal whose time is uncertain by much of a cycle, the length (s) of the slices in which it is integrated.
+    time_slice: float = np.inf
+    #: A point whose best ln L is lower has no weight, and is not worth slicing.
+    sliced_above: float = -np.inf
 
     def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
         """Return the `COLUMNS`: ln L_marg, and one draw from the posterior of the five. `seed` is below 2^32."""
         if overlaps.data_kf.shape != (2 * len(self.modes), self.f.size):
             raise ValueError("the overlaps are not those of these modes and frequencies")
+        if seed != MAXIMISE and self.time_slice < np.inf:
+            return self._in_slices(overlaps, seed)
         return _marginalise(overlaps.data_kf, overlaps.template_kk, seed, self._arguments)
+
+    def _in_slices(self, overlaps: Overlaps, seed: int) -> Real:
+        """Integrate over one slice of time after another, from the best time outwards, until they hold nothing.
+
+        Over several cycles an orientation has a peak in each, and a cell holds only one.
+        """
+        best_d, (earliest, latest) = self(overlaps), self._constants.delay_range
+        if not best_d[_LN_LIKELIHOOD] > self.sliced_above:
+            return _marginalise(*overlaps, seed, self._arguments)
+        parts, middle = list[Real](), math.floor(min(best_d[_DELAY], latest - 1e-6) / self.time_slice)
+        for numbers in (itertools.count(middle), itertools.count(middle - 1, -1)):
+            for n in numbers:
+                first, last = max(n * self.time_slice, earliest), min((n + 1) * self.time_slice, latest)
+                if first >= last:
+                    break
+                constants = self._constants._replace(delay_range=(first, last))
+                parts.append(_marginalise(*overlaps, (seed + n) % 2**32, tuple(constants)))
+                parts[-1][_LN_MARGINAL] += math.log((last - first) / (latest - earliest))
+                if not parts[-1][_LN_MARGINAL] > max(part[_LN_MARGINAL] for part in parts) - _NEGLIGIBLE_SLICE:
+                    break
+        ln_part_n = np.array(parts)[:, _LN_MARGINAL]
+        drawn_d = parts[np.argmax(ln_part_n + np.random.default_rng(seed).gumbel(size=len(parts)))]
+        drawn_d[_LN_MARGINAL] = np.logaddexp.reduce(ln_part_n)
+        return drawn_d
 
     def f_statistic(self, overlaps: Overlaps) -> float:
         """Return the F-statistic at its best time: ln L when every mode and helicity has an amplitude of its own."""
