@@ -25,7 +25,7 @@ from mpirift.sampling.optimiser import Peak
 from mpirift.sampling.proposal import fitted_fast
 from mpirift.sampling.weights import effective_size, normalised, tempering
 
-_N_POINTS, _PUFF = 512, 0.3
+_N_POINTS, _PUFF = 768, 0.3
 #: The sky modes count as mirror images if ln L scatters among them by less than this.
 _SYMMETRIC = 2.5
 
