@@ -40,7 +40,7 @@ ANALYSIS = {
     "sampler/grids/0": "points seeds ln_measures outputs done",
     "sampler/iterations/0": "first_kept effective_samples jsd dominance points efficiency fit_error "
     "max_log_likelihood failed_waveforms",
-    "sampler/proposal": "clusters weights",
+    "sampler/proposal": "clusters weights scouts",
     "sampler/proposal/clusters/0": "fast transport slow defensive",
     "sampler/proposal/clusters/0/fast": MIXTURE,
     "sampler/proposal/clusters/0/slow": MIXTURE,

@@ -31,7 +31,7 @@ def test_ranges_with_room_to_spare_stay_exactly_as_they_are():
     [
         ("lisa_time", [4980.0, 4990.0], (1000, 5990)),
         ("lisa_time", [-700.0, -600.0], (-1700, 5000)),
-        ("lisa_time", [1500.0, 4500.0], (-1500, 7500)),
+        ("lisa_time", [1200.0, 4800.0], (-2400, 8400)),
         ("chirp_mass", [5e5, 6e5], (5e5 / 9**0.25, 9e6)),
         ("luminosity_distance", [9e5, 2e6], (10, 1e7)),
     ],

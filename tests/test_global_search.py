@@ -32,7 +32,7 @@ def test_stops_during_the_search_leave_the_samples_of_an_unbroken_run(tmp_path_f
     unbroken, broken = (configure(tmp_path_factory.mktemp("stops"), **SMALL) for _ in range(2))
     assert run(unbroken, SerialPool())
     n_stages = set()
-    for n_tasks in (5 * 3**n for n in itertools.count()):
+    for n_tasks in itertools.count(5, 15):
         if kind_of(checkpoint := stop_after(broken, n_tasks, monkeypatch)) != "global search":
             break
         n_stages.add(len(read_progress(checkpoint).stages))

@@ -32,6 +32,8 @@ logger = logging.getLogger("mpirift")
 
 #: The ladder's rungs lie this factor apart in frequency, while more than this share of SNR^2 is left below them.
 _RUNG_RATIO, _RUNG_SHARE = 2.5, 0.1
+#: A true peak reaches this share of the ln L that its F promises, but for noise.
+_PROMISE_KEPT = 0.8
 #: The share of SNR^2 that the last rung leaves out. It is what makes a long signal costly.
 _LAST_SHARE = 0.002
 #: A louder signal is sought this far (s) beyond a time window that may move, and beyond one that may not.
@@ -91,8 +93,9 @@ class GlobalSearch:
             self.progress.n_waveforms += cost
         return self.progress.stages[name]
 
-    def _screened(self, name: str, times: Range) -> list[Seed]:
-        seeds = self._stage(f"screen {name}", partial(screen, self.problem.unbounded(times), self.pool, times))
+    def _screened(self, name: str, times: Range, by_promise: bool = True) -> list[Seed]:
+        work = partial(screen, self.problem.unbounded(times), self.pool, times, by_promise)
+        seeds = self._stage(f"screen {name}", work)
         check_snr(seeds[0].snr if seeds else 0.0)
         return seeds
 
@@ -109,7 +112,7 @@ class GlobalSearch:
         loudest, least = None, max(1.3 * seeds[0].ln_likelihood + 50 if seeds else 0.0, MIN_SNR**2 / 2)
         for seed in (Seed.of(problem.prior, problem.start), *seeds[:1]):
             made = filter_for(problem, seed.intrinsic_d, wider)
-            value = None if made is None else made[0].value(seed.intrinsic_d)
+            value = None if made is None else made.filter.value(seed.intrinsic_d)
             if value is not None and value["log_likelihood"] > least and not times[0] <= value["lisa_time"] <= times[1]:
                 least = value["log_likelihood"]
                 loudest = replace(seed, lisa_time=float(value["lisa_time"]), ln_likelihood=least)
@@ -131,7 +134,20 @@ class GlobalSearch:
         return bool(others) and others[0].snr > MIN_SNR + 1 and abs(others[0].lisa_time - seed.lisa_time) > zone
 
     def _refined(self, name: str, seeds: list[Seed], times: Range) -> list[Seed]:
-        """Take the seeds down the ladder, together with the start."""
+        """Take the seeds down the ladder. If they fall short of their promise, try the peaks of the plain F too."""
+        found, promise = self._descended(name, seeds, times)
+        if found[0].ln_likelihood < _PROMISE_KEPT * promise - 20:
+            others = self._descended(f"{name}, again", self._screened(f"{name}, again", times, False), times)[0]
+            found = max(found, others, key=lambda peaks: peaks[0].ln_likelihood)
+        if not found[0].snr > MIN_SNR:
+            raise NoSignalError(
+                f"no signal found near the start: the best match has SNR {found[0].snr:.1f}, "
+                f"and {MIN_SNR:.0f} is needed"
+            )
+        return found
+
+    def _descended(self, name: str, seeds: list[Seed], times: Range) -> tuple[list[Seed], float]:
+        """Return the peaks that the seeds and the start lead to, and the ln L that the first seed promised."""
         problem = self.problem.unbounded(times)
         seeds = [
             *seeds[:1],
@@ -142,18 +158,12 @@ class GlobalSearch:
             problem.guide.required(seeds[0].intrinsic_d), problem.windowing, seeds[0].lisa_time
         )
         f_min = first_frequency(cumulative, problem.prior.binary(seeds[0].intrinsic_d).chirp_mass)
-        for number in itertools.count(1):
-            f_min /= _RUNG_RATIO
+        promise, number, is_last = seeds[0].ln_likelihood / (1 - cumulative.share_below(f_min)), 0, False
+        while not is_last:
+            number, f_min = number + 1, f_min / _RUNG_RATIO
             is_last = cumulative.share_below(f_min) < _RUNG_SHARE / _RUNG_RATIO**2
             seeds = self._rung(f"{number} {name}", problem, seeds, 0.0 if is_last else f_min)
-            if is_last:
-                break
-        if not seeds[0].snr > MIN_SNR:
-            raise NoSignalError(
-                f"no signal found near the start: the best match has SNR {seeds[0].snr:.1f}, "
-                f"and {MIN_SNR:.0f} is needed"
-            )
-        return seeds
+        return seeds, promise
 
     def _rung(self, name: str, problem: Problem, seeds: list[Seed], f_min: float) -> list[Seed]:
         def work(rng: np.random.Generator) -> tuple[list[Seed], int]:

@@ -6,7 +6,8 @@ signal, where the peaks are broad. Bands are added until they reach a factor of 
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,8 +46,16 @@ def first_frequency(cumulative: CumulativeSnr, chirp_mass: float) -> float:
     return max(min(cumulative.frequency(1 - _LEAST_SHARE), frequency_of_cycles(chirp_mass, _CYCLES)), cumulative.f[0])
 
 
-def filter_for(problem: Problem, intrinsic_d: Real, times: Range) -> tuple[FStatisticFilter, float] | None:
-    """Return a filter for signals like the one at a point, and its `dephasing`; None if the data can hold none."""
+class Screening(NamedTuple):
+    """A filter, the `dephasing` of its signals, and the share of their SNR^2 that it holds."""
+
+    filter: FStatisticFilter
+    dephasing: float
+    share: float
+
+
+def filter_for(problem: Problem, intrinsic_d: Real, times: Range) -> Screening | None:
+    """Return a filter for signals like the one at a point, or None if the data can hold none."""
     guide, observation, binary = problem.guide, problem.observation, problem.prior.binary(intrinsic_d)
     try:
         merger = float(np.clip(problem.start.lisa_time, *times))
@@ -64,7 +73,11 @@ def filter_for(problem: Problem, intrinsic_d: Real, times: Range) -> tuple[FStat
     is_heard_m = cumulative.share_mf[:, cumulative.f >= f_low].sum(axis=1) > _FAINT
     templates = replace(guide, model=guide.model.with_modes(itertools.compress(guide.model.modes, is_heard_m)))
     matched_filter = MatchedFilter.of(spectrum, observation.instrument)
-    return FStatisticFilter(templates, matched_filter, times, 2 * np.pi * f_low * duration), cumulative.dephasing(f_low)
+    return Screening(
+        FStatisticFilter(templates, matched_filter, times, 2 * np.pi * f_low * duration),
+        cumulative.dephasing(f_low),
+        1 - cumulative.share_below(f_low),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +86,8 @@ class _Bands:
 
     prior: Prior
     filters: dict[int, FStatisticFilter]
-    temperature: float = 1.0
+    #: By band.
+    temperatures: dict[int, float] = field(default_factory=dict)
 
     @property
     def space(self) -> ParameterSpace:
@@ -82,16 +96,19 @@ class _Bands:
     def images(self, point_d: Real) -> Real:
         return np.zeros((0, point_d.size))
 
-    def _nearest(self, point_d: Real) -> FStatisticFilter:
-        return self.filters[min(self.filters, key=lambda band: abs(band - _band_of(self.prior, point_d)))]
+    def _nearest(self, point_d: Real) -> int:
+        return min(self.filters, key=lambda band: abs(band - _band_of(self.prior, point_d)))
 
     def climb(self, trial: Trial, floor: float) -> tuple[Peak | None, int]:
-        point_d, peak, used = trial.point_sd[0], None, list[FStatisticFilter]()
-        while (objective := self._nearest(point_d)) not in used:
-            used.append(objective)
-            peak = Optimiser(objective, objective.templates.modelled_d, self.temperature).climb(point_d, 0.5, 20, floor)
+        point_d, peak, used = trial.point_sd[0], None, list[int]()
+        while (band := self._nearest(point_d)) not in used:
+            used.append(band)
+            objective = self.filters[band]
+            peak = Optimiser(objective, objective.templates.modelled_d, self.temperatures[band]).climb(
+                point_d, 0.5, 20, floor
+            )
             point_d = point_d if peak is None else peak.point_d
-        return peak, sum(objective.take_count() for objective in used)
+        return peak, sum(self.filters[band].take_count() for band in used)
 
     def values(self, task: tuple[int, Real]) -> list[np.void | None]:
         objective = self.filters[task[0]]
@@ -121,36 +138,48 @@ def _quasi_random(n_points: int, n_dimensions: int, rng: np.random.Generator) ->
     return (rng.random(n_dimensions) + np.outer(np.arange(n_points), root ** -np.arange(1.0, n_dimensions + 1))) % 1
 
 
-def screen(problem: Problem, pool: Pool, times: Range, rng: np.random.Generator) -> tuple[list[Seed], int]:
-    """Return the peaks of F for mergers within `times`, highest first, and the number of waveforms that they took."""
-    prior, best, least = problem.prior, Seed.of(problem.prior, problem.start), MIN_SNR**2 / 2
-    filters, seen, seeds, n_waveforms = dict[int, FStatisticFilter](), set[int](), [best], 0
+def screen(
+    problem: Problem, pool: Pool, times: Range, by_promise: bool, rng: np.random.Generator
+) -> tuple[list[Seed], int]:
+    """Return the peaks of F for mergers within `times`, best first, and the number of waveforms that they took.
+
+    A light band's filter holds only a share of its signals. `by_promise` ranks peaks by F over that share, which is the
+    ln L that they would reach if they were true.
+    """
+    prior, best, highest = problem.prior, Seed.of(problem.prior, problem.start), 0.0
+    filters, shares, seen, seeds, n_waveforms = dict[int, FStatisticFilter](), dict[int, float](), set[int](), [best], 0
     while bands := sorted({_band_of(prior, best.intrinsic_d) + i for i in range(-_N_SIDE, _N_SIDE + 1)} - seen):
         seen.update(bands)
         tasks = []
         for band in bands:
             bounds_bd = _band_bounds(problem, band, best.intrinsic_d)
             if bounds_bd is not None and (made := filter_for(problem, bounds_bd.mean(axis=0), times)):
-                filters[band], n_points = made[0], min(int(_POINTS + _POINTS_PER_RADIAN * _BAND * made[1]), _MAX_POINTS)
+                filters[band], shares[band] = made.filter, made.share if by_promise else 1.0
+                n_points = min(int(_POINTS + _POINTS_PER_RADIAN * _BAND * made.dephasing), _MAX_POINTS)
                 point_nd = bounds_bd[0] + np.ptp(bounds_bd, axis=0) * _quasi_random(n_points, len(prior.space), rng)
                 tasks += [(band, point_nd[part]) for part in blocks(n_points if len(prior.space) else 1, size=16)]
         if not filters:
             return [], 0
-        landscape = _Bands(prior, dict(filters))
-        values = itertools.chain(*pool.gather(_Bands.values, landscape, tasks))
-        points = itertools.chain(*(point_nd for _, point_nd in tasks))
-        trials = [
-            Trial(point_d[None], value) for point_d, value in zip(points, values, strict=True) if value is not None
+        landscape, least = _Bands(prior, dict(filters)), MIN_SNR**2 / 2 / min(shares.values())
+        scored = [
+            (value["log_likelihood"] / shares[band], Trial(point_d[None], value))
+            for (band, point_nd), values in zip(tasks, pool.gather(_Bands.values, landscape, tasks), strict=True)
+            for point_d, value in zip(point_nd, values, strict=True)
+            if value is not None
         ]
-        trials.sort(key=lambda trial: -trial.nearby["log_likelihood"])
-        highest = max([best.ln_likelihood, least, *(trial.nearby["log_likelihood"] for trial in trials[:1])])
-        worthy = [trial for trial in trials if trial.nearby["log_likelihood"] > _WORTH_CLIMBING * highest]
+        scored.sort(key=lambda pair: -pair[0])
+        highest = max([highest, *(score for score, _ in scored[:1])])
+        worthy = [trial for score, trial in scored if score > _WORTH_CLIMBING * max(highest, least)]
         n_waveforms += sum(len(point_nd) for _, point_nd in tasks)
         if worthy or not best.ln_likelihood:
-            known = [Trial(seed.intrinsic_d[None], seed.nearby) for seed in seeds]
-            landscape = replace(landscape, temperature=max(highest / _HEIGHT, 1.0))
+            known, temperature = (
+                [Trial(seed.intrinsic_d[None], seed.nearby) for seed in seeds],
+                max(highest / _HEIGHT, 1),
+            )
+            landscape = replace(landscape, temperatures={band: temperature * shares[band] for band in filters})
             peaks, cost = explore(landscape, pool, known, iter(worthy), rng, least)
             seeds, n_waveforms = [Seed.at(prior.space, peak) for peak in peaks], n_waveforms + cost
             if not seeds or not (best := seeds[0]).snr > MIN_SNR:
                 break
+            highest = peaks[0].ln_likelihood * temperature
     return seeds, n_waveforms
