@@ -6,7 +6,6 @@ starting frequencies.
 """
 
 import itertools
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +17,7 @@ from mpirift.errors import NoSignalError
 from mpirift.inference.binned_landscape import BinnedLandscape
 from mpirift.inference.problem import Problem
 from mpirift.inference.screen import MIN_SNR, filter_for, first_frequency, screen
-from mpirift.inference.seed import Seed
+from mpirift.inference.seed import Seed, climbed
 from mpirift.inference.segments import segment_for
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
 from mpirift.limits import check_snr
@@ -27,8 +26,6 @@ from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.multi_start import explore
-
-logger = logging.getLogger("mpirift")
 
 #: The ladder's rungs lie this factor apart in frequency, while more than this share of SNR^2 is left below them.
 _RUNG_RATIO, _RUNG_SHARE = 2.5, 0.1
@@ -68,7 +65,7 @@ class GlobalSearch:
         if louder := self._louder_elsewhere(seeds, times, _FAR):
             times = louder.lisa_time - (latest - earliest), louder.lisa_time + (latest - earliest)
             seeds = self._screened("elsewhere", times)
-        seeds = self._refined("in any window", seeds, times)
+        seeds = self._confirmed("in any window", seeds, times)
         if earliest <= seeds[0].lisa_time <= latest or not self._is_another_in_window(seeds[0]):
             return seeds
         return self._within_window()
@@ -81,7 +78,7 @@ class GlobalSearch:
                 f"the signal lies outside the time window, {times[0]:.0f} to {times[1]:.0f} s: it matches far "
                 f"better near lisa_time = {louder.lisa_time:.0f}"
             )
-        return self._refined("in the window", seeds, times)
+        return self._confirmed("in the window", seeds, times)
 
     def refined(self, seeds: Sequence[Seed]) -> list[Seed]:
         """Return the peaks that the last rung has near some `seeds`."""
@@ -133,7 +130,7 @@ class GlobalSearch:
         zone = merger_zone(problem.prior.binary(seed.intrinsic_d))
         return bool(others) and others[0].snr > MIN_SNR + 1 and abs(others[0].lisa_time - seed.lisa_time) > zone
 
-    def _refined(self, name: str, seeds: list[Seed], times: Range) -> list[Seed]:
+    def _confirmed(self, name: str, seeds: list[Seed], times: Range) -> list[Seed]:
         """Take the seeds down the ladder. If they fall short of their promise, try the peaks of the plain F too."""
         found, promise = self._descended(name, seeds, times)
         if found[0].ln_likelihood < _PROMISE_KEPT * promise - 20:
@@ -168,7 +165,7 @@ class GlobalSearch:
     def _rung(self, name: str, problem: Problem, seeds: list[Seed], f_min: float) -> list[Seed]:
         def work(rng: np.random.Generator) -> tuple[list[Seed], int]:
             landscape = self._landscape(problem, seeds, f_min)
-            sky, widths = landscape.shared.sky, [seed for seed in seeds if seed.covariance_dd.any()] or seeds
+            sky, widths = landscape.shared.sky, climbed(seeds)
             fresh = (seed.draw(sky, rng) for seed in itertools.cycle(widths))
             known, least = [seed.trial(sky) for seed in seeds], MIN_SNR**2 / 4
             peaks, cost = explore(landscape, self.pool, known, fresh, rng, least)

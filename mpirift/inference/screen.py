@@ -30,7 +30,7 @@ _BAND, _N_SIDE = 0.4, 3
 #: A filter holds at least this many cycles before the merger, and this share of SNR^2.
 _CYCLES, _LEAST_SHARE = 30, 0.5
 #: It leaves out modes that have less than this share of SNR^2, and as much at the ends of the signal.
-_FAINT = 0.01
+_LEFT_OUT = 0.01
 #: A band's points: this many, and as many more for each radian that its width changes the phase by, up to a limit.
 _POINTS, _POINTS_PER_RADIAN, _MAX_POINTS = 32, 10, 2000
 #: A point is worth a climb if its F is this share of the best point's.
@@ -64,13 +64,13 @@ def filter_for(problem: Problem, intrinsic_d: Real, times: Range) -> Screening |
         return None
     f_low = first_frequency(cumulative, binary.chirp_mass)
     # Lighter binaries of the band reach higher, unless the data end before any of them does.
-    f_high = cumulative.frequency(1 - _FAINT) * (2.0 if problem.windowing.missed_merger is None else 1.1)
-    duration = -1.5 * cumulative.time(cumulative.share_below(f_low) + _FAINT) + 200 * binary.time_scale + 3 / f_low
+    f_high = cumulative.frequency(1 - _LEFT_OUT) * (2.0 if problem.windowing.missed_merger is None else 1.1)
+    duration = -1.5 * cumulative.time(cumulative.share_below(f_low) + _LEFT_OUT) + 200 * binary.time_scale + 3 / f_low
     span, ringing = (times[0] - duration, times[1]), 100 * binary.time_scale + 3 / f_low + 1200
     spectrum = short_spectrum(observation, (span[0] - ringing, span[1] + ringing), (f_low, f_high), times[0])
     if spectrum is None or not spectrum.weight_cf[:2].any():
         return None
-    is_heard_m = cumulative.share_mf[:, cumulative.f >= f_low].sum(axis=1) > _FAINT
+    is_heard_m = cumulative.share_mf[:, cumulative.f >= f_low].sum(axis=1) > _LEFT_OUT
     templates = replace(guide, model=guide.model.with_modes(itertools.compress(guide.model.modes, is_heard_m)))
     matched_filter = MatchedFilter.of(spectrum, observation.instrument)
     return Screening(

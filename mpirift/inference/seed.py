@@ -65,3 +65,8 @@ class Seed:
         """Return a trial near this seed, anywhere on the sky."""
         intrinsic_d = tempered_draw(sky.prior.space, self.intrinsic_d, _TEMPERATURE * self.covariance_dd, rng)
         return replace(self, intrinsic_d=intrinsic_d, sky=None).trial(sky)
+
+
+def climbed(seeds: Sequence[Seed]) -> Sequence[Seed]:
+    """Return the seeds that are peaks, and so have a covariance; all of them if none is."""
+    return [seed for seed in seeds if seed.covariance_dd.any()] or seeds

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mpirift.inference.default_bounds import default_window
 from mpirift.inference.problem import Problem
-from mpirift.inference.seed import Seed
+from mpirift.inference.seed import Seed, climbed
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
 from mpirift.likelihood.segment import Segment, negligible_share
 
@@ -18,7 +18,7 @@ def segment_for(problem: Problem, seeds: Sequence[Seed], f_min: float = 0.0, sha
     The first seed is the best. The posterior's segment hardly depends on the start, so that evidences do not.
     """
     windowing, prior, best = problem.windowing, problem.prior, seeds[0]
-    binary, seeds = prior.binary(best.intrinsic_d), [seed for seed in seeds if seed.covariance_dd.any()] or seeds
+    binary, seeds = prior.binary(best.intrinsic_d), climbed(seeds)
     lightest_d = min((seed.intrinsic_d for seed in seeds), key=lambda point_d: prior.binary(point_d).time_scale)
     if best.snr < FAINT_SNR and share is None:
         lightest_d = prior.space.confined(lightest_d - _FAINT_REACH * prior.space.mask("ln_chirp_mass"))
