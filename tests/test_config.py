@@ -174,7 +174,7 @@ def test_shipped_configs_read_back_equal(tmp_path, path):
 
 @pytest.mark.parametrize("name", SECTIONS)
 def test_the_manual_lists_exactly_the_keys(name):
-    parts = (ROOT / "docs/configuration.md").read_text().split("\n## ")
+    parts = [part for page in ROOT.glob("docs/*.md") for part in page.read_text().split("\n## ")[1:]]
     tables = "".join(part for part in parts if f"[{name}]" in part.partition("\n")[0])
     listed = [key for cell in re.findall(r"^\| (`.*?) \|", tables, re.MULTILINE) for key in re.findall("`(.*?)`", cell)]
     assert sorted(listed) == sorted(key_names(SECTIONS[name]))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from mpirift.checkpoints.schema import read_search, search_tree
 from mpirift.config import read_config
-from mpirift.config.sections import SearchSection
+from mpirift.config.sections.search import SearchSection
 from mpirift.constants import ARM_LENGTH
 from mpirift.errors import InputError, NoSignalError
 from mpirift.inputs.data import load_observation

@@ -11,7 +11,8 @@ import numpy as np
 
 from mpirift.campaign.injection_record import injection_folder
 from mpirift.config import Config, read_config
-from mpirift.config.sections import DataSection, InjectionSection, StartSection
+from mpirift.config.sections.data import DataSection
+from mpirift.config.sections.sources import InjectionSection, StartSection
 from mpirift.constants import DAY, SOLAR_MASS
 from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError

@@ -8,19 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from mpirift.config.keys import BadKey, key_names, parse_section, section_texts, unknown_key
-from mpirift.config.sections import (
-    CampaignSection,
-    DataSection,
-    InjectionSection,
-    LikelihoodSection,
-    NoiseSection,
-    PriorSection,
-    RunSection,
-    SearchSection,
-    StartSection,
-    TruthSection,
-    WaveformSection,
-)
+from mpirift.config.sections.campaign import CampaignSection
+from mpirift.config.sections.data import DataSection
+from mpirift.config.sections.noise import NoiseSection
+from mpirift.config.sections.prior import PriorSection
+from mpirift.config.sections.run import RunSection
+from mpirift.config.sections.search import SearchSection
+from mpirift.config.sections.sources import InjectionSection, StartSection, TruthSection
+from mpirift.config.sections.waveform import LikelihoodSection, WaveformSection
 from mpirift.errors import InputError
 from mpirift.spelling import suggestion
 

@@ -11,10 +11,9 @@ from mpirift.errors import InputError
 from mpirift.inference.default_bounds import CHIRP_MASS_FACTOR, DISTANCES, default_window
 from mpirift.inference.problem import Problem, Start
 from mpirift.inputs.data import load_observation
-from mpirift.io.catalogues import read_source
+from mpirift.inputs.start import start_values
 from mpirift.io.result import read_summary
 from mpirift.likelihood.windowing import Windowing
-from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import (
@@ -105,28 +104,6 @@ def _with_inherited_prior(config: Config, model: Model) -> Config:
     ).prior
     inherited = _within_model({name: ends for name, ends in theirs.parameters.items() if name in PARAMETERS}, model)
     return with_ranges(config, inherited | config.prior.parameters, config.prior.time_window or theirs.time_window)
-
-
-def start_values(config: Config, observation: Observation, model: Model) -> dict[str, float]:
-    """Return the parameters that [start] gives, through its keys, a catalogue or another run. Any may be missing."""
-    section, values = config.start, dict[str, float]()
-    if section is None:
-        return values
-    try:
-        if section.catalogue is not None:
-            values |= read_source(section.catalogue, section.row)
-        if section.run is not None:
-            values |= read_summary(section.run)["best_fit"]
-    except InputError as error:
-        raise config.error("start", "run" if section.run else "catalogue", str(error)) from None
-    if "coalescence_time" in section.parameters:
-        values.pop("lisa_time", None)
-    values |= config.parameters("start", model.extra_names)
-    if "lisa_time" not in values and "coalescence_time" in values:
-        # Without a sky the two times differ by up to 500 s, which the default window allows for.
-        pole = {"ecliptic_longitude": 0.0, "ecliptic_latitude": np.pi / 2}
-        values["lisa_time"] = arrival_time(observation.instrument, pole | values)
-    return values
 
 
 def held_names(config: Config, values: Source) -> list[str]:

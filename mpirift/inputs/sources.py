@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mpirift.config import Config
 from mpirift.config.keys import key_names
-from mpirift.config.sections import InjectionSection, TruthSection
+from mpirift.config.sections.sources import InjectionSection, TruthSection
 from mpirift.data.simulate import add_signal
 from mpirift.data.time_series import TimeSeries
 from mpirift.errors import InputError, WaveformError

@@ -13,13 +13,14 @@ import numpy as np
 
 from mpirift.checkpoints.schema import read_search, search_tree
 from mpirift.config import Config
-from mpirift.config.sections import SearchSection
+from mpirift.config.sections.search import SearchSection
 from mpirift.data.observation import Observation
 from mpirift.diagnosis.warning import distrust, reservations, stored_warnings
 from mpirift.errors import NoSignalError
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.limits import check_subtraction_size
-from mpirift.inputs.problem import build_problem, choose_model, start_values
+from mpirift.inputs.problem import build_problem, choose_model
+from mpirift.inputs.start import start_values
 from mpirift.io.tables import write_rows
 from mpirift.io.writer import write_data
 from mpirift.pipeline import catalogue

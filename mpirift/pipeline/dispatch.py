@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mpirift.checkpoints.schema import kind_of, read_analysis
 from mpirift.config import Config, read_config
-from mpirift.config.sections import SearchSection
+from mpirift.config.sections.search import SearchSection
 from mpirift.errors import InputError
 from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.problem import Problem

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from mpirift.config import Config
-from mpirift.config.sections import SearchSection, StartSection
+from mpirift.config.sections.search import SearchSection
+from mpirift.config.sections.sources import StartSection
 from mpirift.data.observation import Observation
-from mpirift.inputs.problem import given_prior, held_names, start_values, with_ranges
+from mpirift.inputs.problem import given_prior, held_names, with_ranges
+from mpirift.inputs.start import start_values
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import chirp_mass
 from mpirift.parameters.parameter import BINARY_PARAMETERS, PARAMETERS, SKY_PARAMETERS, Source

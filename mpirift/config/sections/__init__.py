@@ -1,0 +1,1 @@
+"""The sections of the configuration file, and their keys. The manual lists the same."""

@@ -1,0 +1,32 @@
+"""The section [campaign]."""
+
+from dataclasses import dataclass
+
+from mpirift.config import values
+from mpirift.config.keys import BadKey, key
+from mpirift.constants import YEAR
+from mpirift.numerics.arrays import Range
+
+MAX_INJECTIONS = 100_000
+
+
+@dataclass(frozen=True)
+class CampaignSection:
+    """[campaign]. An injection depends only on the seed and its number, so a campaign can be extended."""
+
+    injections: int = key(values.whole(1), 100, identity=False)
+    #: Each injection's prior spans this factor in chirp mass, somewhere within [prior] chirp_mass.
+    mass_band: float | None = key(values.between(1.01, 1e8))
+    #: Each injection's range of distances gives a typical SNR somewhere within this range.
+    snr: Range | None = key(values.span(values.between(10, 1e5)))
+    #: Data whose best match has a lower SNR are drawn again.
+    min_snr: float = key(values.between(10, 1e4), 15.0)
+    #: Each injection's data begin at a random time within this long after [data] start_time.
+    spread: float = key(values.duration, YEAR)
+    group_size: int | None = key(values.whole(1), identity=False)
+
+    def __post_init__(self) -> None:
+        if self.injections > MAX_INJECTIONS:
+            raise BadKey("injections", f"must be at most {MAX_INJECTIONS}, got {self.injections}")
+        if self.snr is not None and self.snr[0] < self.min_snr:
+            raise BadKey("snr", f"must not begin below min_snr, which is {self.min_snr:g}")

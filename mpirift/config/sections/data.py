@@ -1,0 +1,105 @@
+"""The section [data]."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpirift.config import values
+from mpirift.config.keys import BadKey, key
+from mpirift.numerics.arrays import Range
+from mpirift.parameters.parameter import PARAMETERS
+from mpirift.spelling import lookup, suggestion
+
+ORBIT_KINDS = ("equal_arm", "keplerian", "lisa_rift")
+
+
+def series_names(text: str) -> tuple[str, ...]:
+    """Read the names of a file's series: `obs`, or `mbhb, vgb`."""
+    return tuple(dict.fromkeys(word.lower().strip("/").removesuffix("/tdi") for word in values.words(text)))
+
+
+def _channels(text: str) -> tuple[str, ...]:
+    if re.fullmatch(r"[xyz, ]+", text.lower()):
+        raise ValueError("choose among A, E and T; a file's X, Y and Z are converted to them")
+    return values.choices("A", "E", "T")(" ".join(text) if re.fullmatch("[aet]+", text.lower()) else text)
+
+
+def _generation(text: str) -> float:
+    if (generation := values.number(text)) not in (1, 1.5, 2):
+        raise ValueError(f"expected 1.5 or 2, got {text}")
+    return max(generation, 1.5)  # LDC's "first generation" is 1.5
+
+
+def _orbits(text: str, folder: Path) -> str | Path:
+    if kind := lookup(text, ORBIT_KINDS):
+        return kind
+    if not Path(text).suffix and not (folder / text).exists():
+        raise ValueError(f"expected {', '.join(ORBIT_KINDS)} or a file{suggestion(text, ORBIT_KINDS)}")
+    return values.input_path(text, folder)
+
+
+def _gaps(text: str) -> tuple[Range, ...]:
+    return tuple(sorted(_gap(item.strip()) for item in text.split(",")))
+
+
+def _gap(text: str) -> Range:
+    ends = re.split(r"\s+to\s+", text.lower())
+    if len(ends) != 2 or (gap := (values.seconds(ends[0]), values.seconds(ends[1])))[0] >= gap[1]:
+        raise ValueError(f"expected 'START to END, START to END, ...' in rising time, got {text!r}")
+    # A unit applies to one end only, so `20 to 20.3 d` would begin at 20 s, which is unlikely to be meant.
+    end = re.fullmatch(r"(.*[\d.])\s*(?!s)([a-z]+)", ends[1])
+    if end and not ends[0][-1].isalpha() and 0 < gap[0] < values.number(end[1]):
+        raise ValueError(f"{text!r} is ambiguous: write its start as '{ends[0]} {end[2]}' or '{ends[0]} s'")
+    return gap
+
+
+def _write_gaps(gaps: tuple[Range, ...]) -> str:
+    return ", ".join(f"{values.as_setting(first)} to {values.as_setting(last)}" for first, last in gaps)
+
+
+def _step(text: str) -> float:
+    if not 0.1 <= (step := values.seconds(text)) <= 1000:
+        raise ValueError(f"must lie between 0.1 and 1000 s, got {text}")
+    return step
+
+
+_frequency = values.between(1e-5, 5, "Hz")
+
+
+@dataclass(frozen=True)
+class DataSection:
+    """[data]. Times are in seconds of mission time. With a file, they select a part of it."""
+
+    file: Path | None = key(values.input_path, in_folder=True)
+    series: tuple[str, ...] = key(series_names, ())
+    subtract: tuple[str, ...] = key(series_names, ())
+    start_time: float | None = key(values.seconds)
+    end_time: float | None = key(values.seconds)
+    duration: float | None = key(values.duration)
+    sample_interval: float | None = key(_step)
+    gaps: tuple[Range, ...] = key(_gaps, (), write=_write_gaps)
+    noise: str = key(values.choice("none", "gaussian"), "none")
+    noise_seed: int | None = key(values.whole(0))
+    f_min: float = key(_frequency, 1e-4)
+    f_max: float | None = key(_frequency)
+    channels: tuple[str, ...] | None = key(_channels)
+    tdi: float | None = key(_generation)
+    orbits: str | Path | None = key(_orbits, in_folder=True)
+    initial_position: float | None = key(values.parameter(PARAMETERS["phase"]))
+    initial_rotation: float | None = key(values.parameter(PARAMETERS["phase"]))
+
+    def __post_init__(self) -> None:
+        if self.f_max is not None and self.f_max <= self.f_min:
+            raise BadKey("f_max", f"must lie above f_min = {self.f_min:g} Hz")
+        if self.end_time is not None and self.duration is not None:
+            raise BadKey("end_time", "give either this or duration")
+        if self.start_time is not None and self.end_time is not None and self.end_time <= self.start_time:
+            raise BadKey("end_time", "must lie after start_time")
+        for name in ("series", "subtract"):
+            if getattr(self, name) and self.file is None:
+                raise BadKey(name, "names series of a file, but there is no file")
+        if self.file is not None and self.sample_interval is not None:
+            raise BadKey("sample_interval", "is for simulated data; the file sets its own")
+        for name in ("initial_position", "initial_rotation"):
+            if getattr(self, name) is not None and isinstance(self.orbits, Path):
+                raise BadKey(name, "does not apply to orbits from a file")
