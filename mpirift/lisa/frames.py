@@ -1,4 +1,6 @@
-"""Directions and times in the barycentre's ecliptic frame and in the frame that turns with LISA."""
+"""Directions and times in the barycentre's ecliptic frame, in the ICRS, and in the frame that turns with LISA."""
+
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,6 +43,24 @@ def rotate_angles(
     west, north = polarisation_basis(new_longitude, new_latitude)
     turn = np.arctan2((old_west * north).sum(-1), (old_west * west).sum(-1))
     return new_longitude, new_latitude, (psi + turn) % np.pi
+
+
+@cache
+def ecliptic_axes() -> Real:
+    """Return the axes of the mean ecliptic and equinox of J2000 (IAU 2006) in the ICRS, as the rows of a matrix."""
+    import erfa  # workers seldom need it
+
+    return erfa.ecm06(erfa.DJ00, 0.0)
+
+
+def icrs_to_ecliptic(ra: ArrayLike, dec: ArrayLike, psi: ArrayLike = 0.0) -> tuple[Real, Real, Real]:
+    """Return the ecliptic (longitude, latitude, psi) of a source whose psi is measured from the equator's west."""
+    return rotate_angles(ecliptic_axes(), ra, dec, psi)
+
+
+def ecliptic_to_icrs(longitude: ArrayLike, latitude: ArrayLike, psi: ArrayLike = 0.0) -> tuple[Real, Real, Real]:
+    """Invert `icrs_to_ecliptic`: return (ra, dec, psi)."""
+    return rotate_angles(ecliptic_axes().T, longitude, latitude, psi)
 
 
 def lisa_axes(orbits: Orbits, times: ArrayLike) -> Real:

@@ -30,6 +30,12 @@ def redshift(distance: ArrayLike) -> Real:
     return np.exp(np.interp(np.log(distance), ln_distance, ln_z))
 
 
+def luminosity_distance(redshift: ArrayLike) -> Real:
+    """Invert `redshift`."""
+    ln_distance, ln_z, _ = _table()
+    return np.exp(np.interp(np.log(redshift), ln_z, ln_distance))
+
+
 def comoving_volume_density(distance: ArrayLike) -> Real:
     """Return dV_c/dD_L (Mpc^2), over the whole sky, at a luminosity distance (Mpc)."""
     ln_distance, _, ln_density = _table()

@@ -223,6 +223,8 @@ PARAMETERS = {
         _mass("mass_2_source", symbol=r"m_2^\mathrm{src}"),
         _mass("chirp_mass_source"),
         _derived("log_likelihood"),
+        _angle("ra", symbol=r"\alpha"),
+        _latitude("dec", symbol=r"\delta"),
     )
 }
 
@@ -236,6 +238,8 @@ def keyed_in(*places: str) -> dict[str, Parameter]:
 SOURCE_PARAMETERS = tuple(keyed_in("source"))
 BINARY_PARAMETERS = tuple(name for name in SOURCE_PARAMETERS if PARAMETERS[name].group in ("masses", "spins"))
 SKY_PARAMETERS = tuple(name for name in SOURCE_PARAMETERS if PARAMETERS[name].role is Role.SKY)
+#: The same position in the ICRS.
+ICRS_PARAMETERS = ("ra", "dec")
 #: The words of [prior] fixed, and the keys of [start] that each needs.
 GROUPS = {
     group: tuple(name for name in SOURCE_PARAMETERS if PARAMETERS[name].group == group)

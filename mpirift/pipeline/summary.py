@@ -20,7 +20,7 @@ from mpirift.numerics.arrays import Real
 from mpirift.parameters import cosmology
 from mpirift.parameters.binary import mass_and_spin_combinations
 from mpirift.parameters.intervals import HEADLINE, Interval, unwrapped
-from mpirift.parameters.parameter import PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source
+from mpirift.parameters.parameter import ICRS_PARAMETERS, PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source
 from mpirift.parameters.prior import Prior
 from mpirift.sampling.sampler import History, Purpose
 from mpirift.sampling.weights import resample
@@ -34,6 +34,7 @@ def with_derived(problem: Problem, columns: Mapping[str, Real]) -> dict[str, Rea
         "coalescence_time": frames.coalescence_time(instrument.orbits, columns["lisa_time"], *sky),
         **columns,
         **dict(zip(("lisa_longitude", "lisa_latitude", "lisa_psi"), lisa_angles, strict=True)),
+        **dict(zip(ICRS_PARAMETERS, frames.ecliptic_to_icrs(*sky))),
         **mass_and_spin_combinations(columns),
         "redshift": cosmology.redshift(columns["luminosity_distance"]),
     }
