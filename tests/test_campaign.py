@@ -89,7 +89,7 @@ def test_an_injection_is_analysed_with_the_prior_that_it_was_drawn_from(tmp_path
 
 def test_quiet_injections_are_told_by_their_data(tmp_path, monkeypatch):
     config, verdicts = campaign(tmp_path, "snr = 100, 300", "snr = 15, 15"), iter([14.9, 15.1])
-    monkeypatch.setattr("mpirift.campaign.injection._dominant_snr", lambda *_: 15.5)
+    monkeypatch.setattr("mpirift.campaign.injection._snr_bounds", lambda *_: (15.5, 15.5))
     monkeypatch.setattr("mpirift.campaign.injection._best_snr", lambda _: next(verdicts))
     draw_injection(config, choose_model(config), 0)
     assert next(verdicts, None) is None  # The first was refused, although its own SNR is above the cut.

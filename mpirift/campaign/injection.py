@@ -4,16 +4,17 @@ Only the start depends on the source, and the cut in SNR is made on the data, no
 are a draw from the posterior, which is what a P-P test assumes.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from mpirift.campaign.coverage import draw_coverage, draw_time_left
 from mpirift.campaign.injection_record import injection_folder
 from mpirift.config import Config, read_config
-from mpirift.config.sections.data import DataSection
 from mpirift.config.sections.sources import InjectionSection, StartSection
-from mpirift.constants import DAY, SOLAR_MASS
+from mpirift.constants import SOLAR_MASS
 from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
 from mpirift.inference.global_search import GlobalSearch
@@ -22,7 +23,7 @@ from mpirift.inputs.problem import given_prior, load_problem, with_defaults
 from mpirift.likelihood.cumulative_snr import rough_snr
 from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Range
-from mpirift.parameters.binary import Binary, component_masses
+from mpirift.parameters.binary import Binary, component_masses, time_to_merger
 from mpirift.parameters.parameter import BINARY_PARAMETERS, GROUPS, Source
 from mpirift.parameters.prior import Prior
 from mpirift.runtime.checkpoint import NEWEST, PREVIOUS
@@ -30,63 +31,66 @@ from mpirift.runtime.pool import SerialPool
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import guide_model
 
-#: By default the data last this long, or less if that would take more than this many samples.
-_DURATION, _SAMPLES = 30 * DAY, 2**17
-_TIME_WINDOW = 3600.0
 #: A drawn range of distances, about the one that gives the typical SNR, and the limits of any distance.
 _DISTANCE_FACTORS, _DISTANCE_LIMITS = (0.3, 1.7), (1.0, 1e7)
 #: Noise moves the best match's SNR by less than this from the signal's own.
 _SNR_SCATTER = 6.0
 _MAX_DRAWS = 1000
+#: When data end before the merger, the (2,2) frequency is at least this many times the lowest of the band.
+_IN_BAND = 2.0
+#: The time at which a frequency arrives is sharp only to this many total masses and seconds.
+_BLUR, _LEAST_BLUR = 30, 60.0
+#: Data with gaps or an early end hold at least this share of the SNR that arrives clear of their edges.
+_KEPT_AT_EDGES = 0.7
 
 
-def _mass_band(config: Config, rng: np.random.Generator) -> Range:
+def _mass_band(config: Config, time_left: float | None, rng: np.random.Generator) -> Range:
     assert config.campaign is not None
     (low, high), band = config.prior.parameters["chirp_mass"], config.campaign.mass_band
     if band is None or low * band >= high:
         return low, high
-    low = float(np.exp(rng.uniform(np.log(low), np.log(high / band))))
+    if time_left is not None:
+        # A heavier binary has not yet entered the band when the data end.
+        heaviest = (time_to_merger(1.0, _IN_BAND * config.data.f_min) / time_left) ** 0.6
+        high = max(min(high, heaviest), low * band)
+    low = float(np.exp(rng.uniform(np.log(low), np.log(max(high / band, low)))))
     return low, low * band
 
 
-def _extent(
-    config: Config, chirp_mass: Range, mass_ratio: Range, rng: np.random.Generator
-) -> tuple[DataSection, Range]:
-    """Return data that suit these masses, and the window of `lisa_time` near their end."""
-    assert config.campaign is not None
-    data, window = config.data, config.prior.time_window or _TIME_WINDOW
-    shortest, longest = (
-        SOLAR_MASS * sum(component_masses(*ends)) for ends in zip(chirp_mass, mass_ratio[::-1], strict=True)
-    )
-    # No model reaches far beyond 0.3 / M, and LISA hears little above 0.1 Hz.
-    step = data.sample_interval or (0.5 / data.f_max if data.f_max else float(np.clip(shortest // 3 * 5, 5, 60)))
-    after = window + 400 * longest + 4 / data.f_min
-    duration = data.duration or max(min(_DURATION, _SAMPLES * step), 3 * after)
-    if duration < 2 * after:
-        raise config.error(
-            "data", "duration", f"must be at least {2 * after:.0f} s, to hold the merger and its ringdown"
-        )
-    start = (data.start_time or 0.0) + float(round(rng.uniform(0, config.campaign.spread)))
-    centre = float(round(start + duration - after))
-    return (
-        replace(data, start_time=start, duration=duration, sample_interval=step),
-        (centre - window / 2, centre + window / 2),
-    )
+def _snr_within(observation: Observation, model: Model, source: Source, times: Sequence[Range]) -> float:
+    source = {**source, "coalescence_time": barycentre_time(observation.instrument, source)}
+    return rough_snr(observation, model, source, *times) if times else 0.0
 
 
 def _dominant_snr(observation: Observation, model: Model, source: Source) -> float:
-    """Return, to a few percent, the SNR of a source's (2,2) mode."""
-    source = {**source, "coalescence_time": barycentre_time(observation.instrument, source)}
-    return rough_snr(observation, guide_model(model).with_modes(), source)
+    """Return, roughly, the SNR of a source's (2,2) mode in the samples that were observed."""
+    return _snr_within(observation, guide_model(model).with_modes(), source, observation.observed_intervals)
 
 
-def draw_prior(config: Config, model: Model, rng: np.random.Generator) -> tuple[Config, Prior, Observation]:
+def _snr_bounds(observation: Observation, model: Model, source: Source) -> Range:
+    """Return bounds on a source's SNR. They part where a gap or the data's end meets the signal."""
+    guide, first, last = guide_model(model), observation.start_time, observation.end_time
+    blur = _BLUR * guide.binary(source).time_scale + _LEAST_BLUR
+    most = _snr_within(observation, guide, source, [(first, last + blur)])
+    if not observation.series.gaps and source["lisa_time"] + blur < last:
+        return most, most
+    clear = [(start + blur, end - blur) for start, end in observation.observed_intervals if end - start > 2 * blur]
+    return _KEPT_AT_EDGES * _snr_within(observation, guide, source, clear), most
+
+
+def draw_prior(config: Config, model: Model, index: int, rng: np.random.Generator) -> tuple[Config, Prior, Observation]:
     """Return an injection's configuration without its source, its prior, and noise-only data to measure SNRs in."""
     assert config.campaign is not None
-    prior = given_prior(config, model, luminosity_distance=(1.0, 1.0 + 1e-9)).within(chirp_mass=_mass_band(config, rng))
-    data, lisa_time = _extent(config, prior.bounds["chirp_mass"], prior.bounds["mass_ratio"], rng)
+    time_left = draw_time_left(config, rng)
+    prior = given_prior(config, model, luminosity_distance=(1.0, 1.0 + 1e-9))
+    prior = prior.within(chirp_mass=_mass_band(config, time_left, rng))
+    shortest, longest = (
+        SOLAR_MASS * sum(component_masses(*ends))
+        for ends in zip(prior.bounds["chirp_mass"], prior.bounds["mass_ratio"][::-1], strict=True)
+    )
+    data, lisa_time = draw_coverage(config, index, (shortest, longest), time_left, rng)
     prior = prior.within(lisa_time=lisa_time)
-    single = replace(config, campaign=None, data=data)
+    single = replace(config, campaign=None, data=data, prior=replace(config.prior, time_window=None))
     noise = load_observation(replace(single, data=replace(data, noise="gaussian")), model)
     if config.campaign.snr is not None:
         at_one_mpc = np.median([_dominant_snr(noise, model, prior.draw(rng)) for _ in range(15)])
@@ -135,11 +139,11 @@ def draw_injection(config: Config, model: Model, index: int) -> Config:
             stored, run=replace(run, seed=stored.run.seed), data=data, noise=config.noise, waveform=config.waveform
         )
     rng, min_snr = np.random.default_rng([config.run.seed, index, *b"campaign"]), config.campaign.min_snr
-    single, prior, noise = draw_prior(config, model, rng)
+    single, prior, noise = draw_prior(config, model, index, rng)
     for _ in range(_MAX_DRAWS):
         source = prior.draw(rng)
-        snr = _dominant_snr(noise, model, source)
-        if snr < min_snr - _SNR_SCATTER:
+        least, most = _snr_bounds(noise, model, source)
+        if most < min_snr - _SNR_SCATTER:
             continue
         drawn = replace(
             single,
@@ -149,11 +153,11 @@ def draw_injection(config: Config, model: Model, index: int) -> Config:
             run=replace(run, seed=int(rng.integers(2**31))),
         )
         # The data are searched only near the cut, so a loud signal that the analysis misses counts as a failure.
-        if snr > min_snr + _SNR_SCATTER or _best_snr(drawn) >= min_snr:
+        if least > min_snr + _SNR_SCATTER or _best_snr(drawn) >= min_snr:
             return drawn
     raise config.error(
         "campaign",
         "min_snr",
         f"none of {_MAX_DRAWS} sources drawn for injection {index} is this loud; "
-        "bring [prior] luminosity_distance nearer",
+        "bring [prior] luminosity_distance nearer, or see that its masses are in the band while the data last",
     )

@@ -18,11 +18,13 @@ from mpirift.inputs.loaded_data import LoadedData
 from mpirift.inputs.noise import choose_noise, simulated_psd
 from mpirift.io.formats.layout import Metadata
 from mpirift.io.formats.orbit_files import read_orbits
+from mpirift.io.gap_tables import read_gaps
 from mpirift.io.recording import Recording, read_recording
 from mpirift.limits import LimitError
 from mpirift.lisa.orbits import Orbits, equal_arm_orbits, has_equal_arm_form, keplerian_orbits, without_orbital_delay
 from mpirift.lisa.response import Instrument
 from mpirift.lisa.signal import arrival_time
+from mpirift.numerics.arrays import Range
 from mpirift.waveforms.interface import Model
 
 logger = logging.getLogger("mpirift")
@@ -55,7 +57,10 @@ def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Inj
             raise config.error("data", "file", str(error)) from None
         if noisy:
             series = without_zeros
-    series = series.with_gaps((grid.index(first), grid.index(last)) for first, last in settings.gaps)
+    gaps = [(grid.index(first), grid.index(last)) for first, last in given_gaps(config)]
+    if gaps and all(first == last for first, last in gaps):
+        logger.warning("[data] gaps: none hides a sample of the data, from %.10g to %.10g s", grid.start, grid.end)
+    series = series.with_gaps(gaps)
     if not series.observed_rows:
         raise config.error("data", "gaps" if settings.gaps else "file", "every sample lies in a gap")
 
@@ -89,6 +94,14 @@ def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Inj
     )
     identity = sha256("\n".join(parts).encode()).hexdigest()
     return LoadedData(series, metadata, instrument, f_max, noisy, truths, identity), injections
+
+
+def given_gaps(config: Config) -> list[Range]:
+    """Return the ranges of time that [data] gaps lists, itself or in tables."""
+    try:
+        return [gap for item in config.data.gaps for gap in (read_gaps(item) if isinstance(item, Path) else [item])]
+    except InputError as error:
+        raise config.error("data", "gaps", str(error)) from None
 
 
 def _empty(config: Config) -> Recording:

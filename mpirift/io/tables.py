@@ -19,9 +19,9 @@ from mpirift.numerics.arrays import Real
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"]*"')
 _UNIT = re.compile(r"\s*(?:\([^)]*\)|\[[^]]*])")
-#: A column's name, and a unit in which no column is read.
+#: A column's name, of one word or two, and a unit in which no column is read.
 _FOREIGN_UNIT = re.compile(
-    r"(\w+)\s*[(\[]\s*(ms|min|minutes|h|hours?|d|days?|yr|years?|mHz|[kG]pc|deg|degrees?|°)\s*[)\]]"
+    r"(\w+ )?(\w+)\s*[(\[]\s*(ms|min|minutes|h|hours?|d|days?|yr|years?|mHz|[kG]pc|deg|degrees?|°)\s*[)\]]"
 )
 #: A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
@@ -142,8 +142,8 @@ def _find_start(path: Path, lines: Iterable[str], known_name: re.Pattern[str]) -
         words_by_count[len(words)] = words
         if sum(bool(known_name.fullmatch(word)) for word in words) >= 2:
             names = words
-            for name, unit in _FOREIGN_UNIT.findall(line):
-                if known_name.fullmatch(name):
+            for before, last, unit in _FOREIGN_UNIT.findall(line):
+                if name := next(filter(known_name.fullmatch, (last, before + last)), None):
                     raise InputError(
                         f"{path}, line {number}: {name} is in {unit}; tables are read in s, Hz, Mpc and radians"
                     )

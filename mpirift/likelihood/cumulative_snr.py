@@ -82,9 +82,9 @@ class CumulativeSnr:
         return 2 * np.pi * max(float(np.sqrt(np.average((self.f - mean) ** 2, weights=weight_f))), 0.01 * mean)
 
 
-def rough_snr(observation: Observation, model: Model, source: Source, times: Range | None = None) -> float:
-    """Return the SNR in A and E that arrives within `times`, from a few hundred frequencies. Gaps are ignored."""
-    first, last = times or (observation.start_time, observation.end_time)
+def rough_snr(observation: Observation, model: Model, source: Source, *times: Range) -> float:
+    """Return the SNR in A and E that arrives within ascending `times`, or the data's span, from 1000 frequencies."""
+    edges = np.ravel(times or (observation.start_time, observation.end_time))
     f = np.geomspace(observation.f_min, observation.f_max, 1000)
     waveform = model.generate(
         model.binary(source),
@@ -96,7 +96,7 @@ def rough_snr(observation: Observation, model: Model, source: Source, times: Ran
         source,
         observation.instrument,
         f,
-        lambda time: ((first <= time) & (time <= last)).astype(float),
+        lambda time: (np.searchsorted(edges, time) % 2).astype(float),
     )
     used_c, psd_cf = np.isin(CHANNELS, observation.channels) & [True, True, False], observation.psd(f)
     power_cf = np.divide(abs(strain_cf) ** 2, psd_cf, out=np.zeros(psd_cf.shape), where=psd_cf > 0)

@@ -13,6 +13,7 @@ import numpy as np
 
 from mpirift.checkpoints.schema import read_search, search_tree
 from mpirift.config import Config
+from mpirift.config.sections.data import ordered_gaps
 from mpirift.config.sections.search import SearchSection
 from mpirift.data.observation import Observation
 from mpirift.diagnosis.warning import distrust, reservations, stored_warnings
@@ -111,7 +112,7 @@ class BlindSearch:
             (float(np.floor(item.t_first)), float(np.ceil(item.t_last))) for item in self._state.having(GLITCH)
         ]:
             data = self._config.data
-            self._config = replace(self._config, data=replace(data, gaps=tuple(sorted((*data.gaps, *glitches)))))
+            self._config = replace(self._config, data=replace(data, gaps=ordered_gaps((*data.gaps, *glitches))))
             logger.info("Cutting out %d %s", len(glitches), "glitch" if len(glitches) == 1 else "glitches")
             self._observation = load_observation(self._config, self._model)
         if poor := self._state.having(POOR_FIT):

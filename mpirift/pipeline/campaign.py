@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from mpirift.checkpoints.schema import campaign_tree, read_campaign
 from mpirift.config import Config, read_config
 from mpirift.diagnosis.warning import in_brief, stored_warnings
 from mpirift.errors import InputError
+from mpirift.inputs.data import given_gaps
 from mpirift.inputs.problem import choose_model, load_problem
 from mpirift.io.result import RESULT_FORMAT, load_result, write_summary
 from mpirift.pipeline.single import check_single, open_folder, run_identity, solve, write_settings
@@ -46,6 +48,9 @@ def _validated_model(config: Config) -> Model:
         raise config.error("prior", "chirp_mass", "is missing; a campaign draws its masses from this range")
     if ("luminosity_distance" not in config.prior.parameters) == (config.campaign.snr is None):
         raise config.error("campaign", "snr", "give either this or [prior] luminosity_distance")
+    time_left, duration = config.campaign.time_left, config.data.duration
+    if time_left is not None and duration is not None and duration < 2 * time_left[1]:
+        raise config.error("data", "duration", f"must be at least twice [campaign] time_left, {2 * time_left[1]:.0f} s")
     return choose_model(config)
 
 
@@ -99,8 +104,10 @@ def _stored_record(config: Config, model: Model, index: int) -> InjectionRecord 
 
 def _identity(config: Config, model: Model) -> dict[str, str]:
     """Return what must be unchanged for the campaign to resume. Faults in the shared settings are found here, once."""
-    digest = draw_prior(config, model, np.random.default_rng(0))[2].digest
+    digest = draw_prior(config, model, 0, np.random.default_rng(0))[2].digest
     identity, output = run_identity(config, digest, model), config.run.output
+    if any(isinstance(gap, Path) for gap in config.data.gaps):
+        identity["the content of the gaps"] = sha256(str(sorted(given_gaps(config))).encode()).hexdigest()
     if (saved := read_newest(output)[0]) is None:
         # Without a checkpoint, only config.ini tells whose injections the folder holds.
         if (output / "config.ini").exists() and any(map(holds_work, output.glob("injection_*"))):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from mpirift.config import values
+from mpirift.config.durations import Recurrence, duration_range
 from mpirift.config.keys import BadKey, key
 from mpirift.constants import YEAR
 from mpirift.numerics.arrays import Range
@@ -23,6 +24,12 @@ class CampaignSection:
     min_snr: float = key(values.between(10, 1e4), 15.0)
     #: Each injection's data begin at a random time within this long after [data] start_time.
     spread: float = key(values.duration, YEAR)
+    #: The data end this long before the merger, or before the centre of the window that it is drawn from.
+    time_left: Range | None = key(duration_range)
+    scheduled_gaps: Recurrence | None = key(Recurrence.parse, write=Recurrence.text)
+    random_gaps: Recurrence | None = key(Recurrence.parse, write=Recurrence.text)
+    #: The share of injections that merge in or right beside a gap.
+    merger_in_gap: float | None = key(values.between(0, 1))
     group_size: int | None = key(values.whole(1), identity=False)
 
     def __post_init__(self) -> None:
@@ -30,3 +37,9 @@ class CampaignSection:
             raise BadKey("injections", f"must be at most {MAX_INJECTIONS}, got {self.injections}")
         if self.snr is not None and self.snr[0] < self.min_snr:
             raise BadKey("snr", f"must not begin below min_snr, which is {self.min_snr:g}")
+        if self.time_left is not None and self.time_left[0] < 10:
+            raise BadKey("time_left", f"must be at least 10 s, got {self.time_left[0]:g} s; is a unit missing?")
+        if self.merger_in_gap and self.time_left is not None:
+            raise BadKey("merger_in_gap", "does not go with time_left, which ends the data before the merger")
+        if self.merger_in_gap and self.random_gaps is None and self.scheduled_gaps is None:
+            raise BadKey("merger_in_gap", "needs random_gaps or scheduled_gaps, which give the gap its length")

@@ -1,6 +1,8 @@
 """The section [data]."""
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,14 +40,24 @@ def _orbits(text: str, folder: Path) -> str | Path:
     return values.input_path(text, folder)
 
 
-def _gaps(text: str) -> tuple[Range, ...]:
-    return tuple(sorted(_gap(item.strip()) for item in text.split(",")))
+def _gaps(text: str, folder: Path) -> tuple[Path | Range, ...]:
+    items = [text] if os.path.isfile(folder / text) else [item.strip() for item in text.split(",")]
+    return ordered_gaps([values.input_path(item, folder) if _is_file(item, folder) else _gap(item) for item in items])
+
+
+def _is_file(text: str, folder: Path) -> bool:
+    return bool(re.search(r"\.[a-z]{2,}$", text, re.IGNORECASE)) or os.path.isfile(folder / text)
+
+
+def ordered_gaps(gaps: Sequence[Path | Range]) -> tuple[Path | Range, ...]:
+    """Return the items of [data] gaps as they are read: first the tables, and then the ranges in order of time."""
+    return *(gap for gap in gaps if isinstance(gap, Path)), *sorted(gap for gap in gaps if not isinstance(gap, Path))
 
 
 def _gap(text: str) -> Range:
     ends = re.split(r"\s+to\s+", text.lower())
     if len(ends) != 2 or (gap := (values.seconds(ends[0]), values.seconds(ends[1])))[0] >= gap[1]:
-        raise ValueError(f"expected 'START to END, START to END, ...' in rising time, got {text!r}")
+        raise ValueError(f"expected 'START to END, START to END, ...' in rising time, or a file, got {text!r}")
     # A unit applies to one end only, so `20 to 20.3 d` would begin at 20 s, which is unlikely to be meant.
     end = re.fullmatch(r"(.*[\d.])\s*(?!s)([a-z]+)", ends[1])
     if end and not ends[0][-1].isalpha() and 0 < gap[0] < values.number(end[1]):
@@ -53,8 +65,8 @@ def _gap(text: str) -> Range:
     return gap
 
 
-def _write_gaps(gaps: tuple[Range, ...]) -> str:
-    return ", ".join(f"{values.as_setting(first)} to {values.as_setting(last)}" for first, last in gaps)
+def _write_gaps(gaps: tuple[Path | Range, ...]) -> str:
+    return ", ".join(str(gap) if isinstance(gap, Path) else " to ".join(map(values.as_setting, gap)) for gap in gaps)
 
 
 def _step(text: str) -> float:
@@ -77,7 +89,7 @@ class DataSection:
     end_time: float | None = key(values.seconds)
     duration: float | None = key(values.duration)
     sample_interval: float | None = key(_step)
-    gaps: tuple[Range, ...] = key(_gaps, (), write=_write_gaps)
+    gaps: tuple[Path | Range, ...] = key(_gaps, (), write=_write_gaps, in_folder=True)
     noise: str = key(values.choice("none", "gaussian"), "none")
     noise_seed: int | None = key(values.whole(0))
     f_min: float = key(_frequency, 1e-4)
