@@ -1,30 +1,11 @@
 """Directions and times in the barycentre's ecliptic frame, in the ICRS, and in the frame that turns with LISA."""
 
-from functools import cache
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mpirift.lisa.orbits import Orbits
 from mpirift.numerics.arrays import Real
-
-
-def direction(longitude: ArrayLike, latitude: ArrayLike) -> Real:
-    """Return unit vectors towards the source, with one more axis: xyz."""
-    across = np.cos(latitude)
-    return np.stack(np.broadcast_arrays(across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)), -1)
-
-
-def angles(direction_x: Real) -> tuple[Real, Real]:
-    """Invert `direction`: return the longitude in [0, 2 pi) and the latitude."""
-    x, y, z = np.moveaxis(direction_x, -1, 0)
-    return np.arctan2(y, x) % (2 * np.pi), np.arctan2(z, np.hypot(x, y))
-
-
-def polarisation_basis(longitude: ArrayLike, latitude: ArrayLike) -> tuple[Real, Real]:
-    """Return LDC's vectors u (west) and v (north) across the line of sight; psi turns u towards v."""
-    west = direction(np.subtract(longitude, np.pi / 2), np.zeros_like(latitude, dtype=float))
-    return west, direction(longitude, np.add(latitude, np.pi / 2))
+from mpirift.sky.sphere import angles, direction, ecliptic_axes, polarisation_basis
 
 
 def rotate_angles(
@@ -43,14 +24,6 @@ def rotate_angles(
     west, north = polarisation_basis(new_longitude, new_latitude)
     turn = np.arctan2((old_west * north).sum(-1), (old_west * west).sum(-1))
     return new_longitude, new_latitude, (psi + turn) % np.pi
-
-
-@cache
-def ecliptic_axes() -> Real:
-    """Return the axes of the mean ecliptic and equinox of J2000 (IAU 2006) in the ICRS, as the rows of a matrix."""
-    import erfa  # workers seldom need it
-
-    return erfa.ecm06(erfa.DJ00, 0.0)
 
 
 def icrs_to_ecliptic(ra: ArrayLike, dec: ArrayLike, psi: ArrayLike = 0.0) -> tuple[Real, Real, Real]:

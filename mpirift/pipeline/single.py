@@ -26,6 +26,7 @@ from mpirift.inputs.problem import load_problem, with_defaults, with_settled_def
 from mpirift.io.bilby_result import write_result
 from mpirift.io.result import RESULT_FORMAT, load_result, read_summary, write_posterior, write_summary
 from mpirift.numerics.arrays import Real
+from mpirift.parameters.sky_regions import regions_text
 from mpirift.pipeline.estimate import estimate
 from mpirift.pipeline.summary import draw_posterior, headline_table, summarise
 from mpirift.runtime.pool import Pool
@@ -194,6 +195,8 @@ def _log_verdict(summary: dict[str, Any]) -> None:
         summary["log_bayes_factor_error"],
         weights,
     )
+    if regions := regions_text(summary):
+        logger.info("%s", regions)
     if other := summary.get("start_run"):
         logger.info(
             "ln Bayes factor against %s: %.2f +- %.2f",

@@ -22,6 +22,7 @@ from mpirift.parameters.binary import mass_and_spin_combinations
 from mpirift.parameters.intervals import HEADLINE, Interval, unwrapped
 from mpirift.parameters.parameter import ICRS_PARAMETERS, PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source
 from mpirift.parameters.prior import Prior
+from mpirift.parameters.sky_regions import localised, region_sizes
 from mpirift.sampling.sampler import History, Purpose
 from mpirift.sampling.weights import resample
 
@@ -106,6 +107,7 @@ def summarise(
         "snr": likelihood.snr,
         "max_log_likelihood": max(likelihood.ln_likelihood, float(posterior["log_likelihood"].max())),
         "sky_mode_weights": np.bincount(mode_n, samples.weight_n, 8).tolist(),
+        **region_sizes(localised(posterior), problem.prior),
         "best_fit": best_fit,
         "truth": _truth(problem, best_fit["lisa_time"]),
         "residual": check_residual(likelihood.spectrum, likelihood.best_fit_cf),
