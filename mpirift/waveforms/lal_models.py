@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ import lal
 import lalsimulation
 import numpy as np
 
-from mpirift.errors import InputError, WaveformError
+from mpirift.errors import InputError
 from mpirift.files import is_hdf5
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.mixed_mode import without_round_off
 from mpirift.waveforms.mode_series import SampledModes
 
 MEGAPARSEC = 1e6 * lal.PC_SI
@@ -59,11 +61,15 @@ def phenom_xhm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> 
     if f.size == 1:  # LAL complains of a list whose first and last entries are equal
         return [mode[:1] for mode in phenom_xhm(binary, modes, f * [1, 2], f_ref)]
     source = lal_binary(binary)
-    return [
-        lalsimulation.SimIMRPhenomXHMFrequencySequenceOneMode(
+
+    def one_mode(ell: int, m: int, f: Real) -> Complex:
+        return lalsimulation.SimIMRPhenomXHMFrequencySequenceOneMode(
             f, *source, ell, -m, MEGAPARSEC, 0.0, f_ref, None
         ).data.data
-        for ell, m in modes
+
+    return [
+        without_round_off(partial(one_mode, *mode), binary, f) if mode == (3, 2) else one_mode(*mode, f)
+        for mode in modes
     ]
 
 
@@ -117,13 +123,7 @@ class TimeDomainModes:
     own_time_zero: bool = False
 
     def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> SampledModes:
-        f_start = Chirp.of(binary).start_frequency(duration)
-        if f_start < self.f_lowest:
-            raise WaveformError(
-                f"the model starts at {self.f_lowest / binary.time_scale:.3g} Hz, but the data need "
-                f"{f_start / binary.time_scale:.3g} Hz; shorten the data or raise f_min"
-            )
-        f_start /= binary.time_scale
+        f_start = max(Chirp.of(binary).start_frequency(duration), self.f_lowest) / binary.time_scale
         mass_1, mass_2, spin_1z, spin_2z = _rounded_binary(binary)
         linked = lalsimulation.SimInspiralChooseTDModes(
             0.0,
