@@ -7,9 +7,13 @@ import h5py
 import lalsimulation
 import numpy as np
 import pytest
+from analysis_cases import TRUTH
 from waveform_cases import MONTH, TABLE_1, binary_of, mismatch, waveform_mismatch, write_simulation
 
+from mpirift.data.simulate import add_signal
+from mpirift.data.time_series import TimeGrid, TimeSeries
 from mpirift.errors import InputError, WaveformError
+from mpirift.lisa.response import Instrument
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.lal_models import MEGAPARSEC, lal_binary
 from mpirift.waveforms.registry import load_model
@@ -64,6 +68,24 @@ def test_other_spins_and_a_long_eccentric_signal_are_refused(tmp_path):
     assert eccentric.identity != model.identity
     with pytest.raises(WaveformError, match="raise f_min"):
         eccentric.generate(TABLE_1, MONTH)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.8])
+def test_simulation_that_is_not_extended_need_only_cover_the_data(tmp_path, share):
+    """Its samples are those of the model that it was made from, which fades in long before the simulation starts."""
+    binary = binary_of(2e7, 0.5, 0.3, 0.1)
+    model = load_model(str(write_simulation(tmp_path / "nr.h5", binary, eccentricity=0.1)), ((2, 2), (3, 3)))
+    length = -model.raw_series(binary, model.modes, 0, 0).first * binary.time_scale
+
+    def samples(model, share):
+        series = TimeSeries(TimeGrid(0.0, 20.0, 60000), np.zeros((3, 60000)))
+        source = TRUTH | binary.values | {"coalescence_time": share * length}
+        add_signal(series, Instrument(), model, source, 1e-4)
+        return series.strain_ct[:2]
+
+    assert mismatch(samples(load_model("IMRPhenomTHM", model.modes), share), samples(model, share)) < 1e-6
+    with pytest.raises(WaveformError, match=r"starts \S+ days before the merger.*shorten the data"):
+        samples(model, 0.99)
 
 
 def test_lighter_body_first_swaps_the_spins(tmp_path):

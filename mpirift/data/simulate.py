@@ -24,7 +24,8 @@ FLOOR = 0.2
 
 def simulation_reach(f_min: float, time_to_merger: float) -> Reach:
     """Return how much of a waveform `render` asks for, for samples that begin `time_to_merger` before it."""
-    return Reach(FLOOR * f_min, max(time_to_merger, 0.0) + _run_up(f_min, time_to_merger))
+    least = Reach(f_min, max(time_to_merger, 0.0))
+    return Reach(FLOOR * f_min, least.duration + _run_up(f_min, time_to_merger), least)
 
 
 def _run_up(f_min: float, time_to_merger: float) -> float:

@@ -99,7 +99,7 @@ class Segment:
     def reach(self, windowing: Windowing, prior: Prior, best_fit: bool = False) -> Reach:
         """Return how much of a waveform the segment and its taper hold. A `best_fit` needs lower frequencies too."""
         reach = windowing.reach(self.t_first, prior.bounds["lisa_time"][1])
-        return Reach(reach.f_min if best_fit else self.f_min, reach.duration + self.padding)
+        return Reach(reach.f_min if best_fit else self.f_min, reach.duration + self.padding, reach.least)
 
 
 def _spa_time(binary: Binary, duration: Real) -> Real:

@@ -10,10 +10,11 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.arrays import Complex, Range, Real
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import Parameter, Source, intrinsic_parameters, own_names
 from mpirift.waveforms.harmonics import Mode
@@ -25,6 +26,9 @@ class Reach:
 
     f_min: float
     duration: float
+    #: The part of it that lies in the data, if the rest is only room to fade the signal in. A model that cannot start
+    #: early enough for all of it fades in as best it can before this.
+    least: "Reach | None" = None
 
 
 class Waveform(Protocol):
@@ -47,8 +51,12 @@ class Model(ABC):
 
     name: str
     modes: tuple[Mode, ...]
-    #: The intrinsic parameters, with the limits within which the model may be used.
+    #: The intrinsic parameters, each with the range of its default prior.
     parameters: Mapping[str, Parameter] = field(default_factory=intrinsic_parameters, kw_only=True)
+    #: The ranges in which the model may be used, for those parameters where they are wider.
+    widest: Mapping[str, Range] = field(default_factory=dict, kw_only=True)
+    #: The ranges over which its authors fitted it to numerical relativity, as far as they are known.
+    calibration: Mapping[str, Range] = field(default_factory=dict, kw_only=True)
     #: Whether a waveform costs many times a marginal likelihood. Each is then made once and used for many skies.
     costly: bool = field(default=False, kw_only=True)
     #: The model's modes that were not chosen. Some may still be generated, to find the signs of the others.
@@ -66,6 +74,11 @@ class Model(ABC):
         """The parameters that the model has beyond the masses and spins."""
         return own_names(self.parameters)
 
+    @cached_property
+    def limits(self) -> dict[str, Parameter]:
+        """The intrinsic parameters, with the limits within which the model may be used."""
+        return {name: item.within(self.widest.get(name, item.limits)) for name, item in self.parameters.items()}
+
     def with_modes(self, modes: Iterable[Mode] = ()) -> "Model":
         """Return the same model with its (2,2) mode and some of its others."""
         chosen, known = tuple(dict.fromkeys(((2, 2), *modes))), self.modes + self.unused_modes
@@ -78,7 +91,7 @@ class Model(ABC):
     def violation(self, binary: Binary) -> str | None:
         """Say which of the binary's parameters is outside the model's limits, if any is."""
         values = binary.values
-        for name, parameter in self.parameters.items():
+        for name, parameter in self.limits.items():
             if not parameter.allows(values[name]):
                 low, high = parameter.limits
                 if parameter.is_fixed:

@@ -50,6 +50,8 @@ class SampledModes(ModeSeries):
     @classmethod
     def of(cls, modes: tuple[Mode, ...], step: float, strains: Sequence[Complex]) -> "SampledModes":
         peak = int(np.argmax(abs(strains[0])))
+        if not np.isfinite(strains[0][peak]):
+            raise WaveformError("the waveform is not finite")
         return cls(modes, -peak * step, (strains[0].size - 1 - peak) * step, step, strains)
 
     def _given(self, first: float, last: float, max_step: float) -> tuple[Real, Sequence[Complex]]:
@@ -89,6 +91,8 @@ class InterpolatedModes(ModeSeries):
 
 def align(early: SampledModes, late: ModeSeries, first: float, last: float) -> tuple[SampledModes, Complex]:
     """Return `early` shifted in time, and the factors of its modes that make it match `late` over the span."""
+    if max(early.first, late.first) > (first + last) / 2:
+        raise WaveformError("the waveform starts later than was asked for, and has no inspiral to join")
     late_t, late_mt = late.read(first, last, 4.0)
     late_phase_t = np.unwrap(np.angle(late_mt[0]))
     # The shift can be a few of the early series' steps, and must not carry its samples out of the span.

@@ -40,6 +40,10 @@ class Edge:
     def from_outer(cls, outer: float, width: float) -> "Edge":
         return cls(outer + _EDGE_WIDTHS * width, width)
 
+    @classmethod
+    def between(cls, outer: float, inner: float) -> "Edge":
+        return cls((outer + inner) / 2, (inner - outer) / (2 * _EDGE_WIDTHS))
+
     @property
     def outer(self) -> float:
         """The time beyond which the window is zero."""

@@ -40,6 +40,8 @@ _MIN_INSPIRAL = 1000.0
 _MAX_RINGDOWN = 500.0
 # The taper's error in the spectrum falls below 3e-5 this many of its widths after the taper's centre.
 _SETTLING = 4.6
+# A taper lasts at least this many cycles of the (2,2) mode.
+_FEWEST_CYCLES = 4
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,6 @@ class TimeDomainModel(Model):
         m_max = max(m for _, m in self.modes)
         duration, rise = self._rise(binary, reach)
         start = rise.outer
-        # An eccentric orbit's high harmonics are in the band during any taper, so another taper would differ.
-        if exact and not self.eccentric:
-            rise = Edge.from_outer(start, 0.9 * rise.width)
         # The true frequency lies within 20% of the chirp's. Periastron passages reach much higher.
         band = Band(Chirp.of(binary), 1.2 * m_max / 2 * (4 if self.eccentric else 1), CUTOFF)
         kept = replace(band, factor=3 * band.factor) if exact else band
@@ -91,8 +90,7 @@ class TimeDomainModel(Model):
         if late.last < MIN_RINGDOWN:
             raise WaveformError(f"the ringdown must last {MIN_RINGDOWN:.0f} M after the peak, not {late.last:.0f}")
         fall = Edge.from_outer(min(late.last, _MAX_RINGDOWN), -2.0)
-        parts = list(nufft.chunks(late, unit_m, join or rise, fall, kept))
-        earliest = late
+        earliest, factor_m = late, unit_m
         if join is not None:
             step = min(
                 1 / (band.highest(join.inner) + 3 * nufft.leakage([join])),
@@ -103,13 +101,15 @@ class TimeDomainModel(Model):
                 step = float(np.clip(-start / _MANY_SAMPLES, step / 3, 0.9 * step))
             early = self._early(binary, modes, step, max(-start, -join.outer))
             earliest, factor_m = align(early, late, join.outer, join.inner)
-            parts += nufft.chunks(earliest, factor_m[: unit_m.size], rise, join.complement, kept)
         # A series may start half a width into the taper, which is below 4e-6 there.
-        if earliest.first > start + rise.width / 2:
-            raise WaveformError(
-                f"the waveform starts {-earliest.first * binary.time_scale / DAY:.3g} days before the "
-                f"merger, but the data need {-start * binary.time_scale / DAY:.3g}; raise f_min"
-            )
+        if is_short := earliest.first > start + rise.width / 2:
+            rise = self._late_rise(binary, reach.least or reach, earliest.first)
+        # An eccentric orbit's high harmonics are in the band during any taper, so another taper would differ.
+        elif exact and not self.eccentric:
+            rise = Edge.from_outer(start, 0.9 * rise.width)
+        parts = list(nufft.chunks(late, unit_m, join or rise, fall, kept))
+        if join is not None:
+            parts += nufft.chunks(earliest, factor_m[: unit_m.size], rise, join.complement, kept)
         if not all(np.isfinite(part.strain_fm.sum()) for part in parts):
             raise WaveformError("the waveform is not finite")
         time, factor_m = _origin(parts, late, binary)
@@ -119,7 +119,7 @@ class TimeDomainModel(Model):
             parts,
             time,
             factor_m[: unit_m.size] * binary.time_scale,
-            None if self.eccentric else _frequency(earliest, -duration),
+            None if self.eccentric or is_short else _frequency(earliest, -duration),
         )
 
     def _rise(self, binary: Binary, reach: Reach) -> tuple[float, Edge]:
@@ -135,6 +135,19 @@ class TimeDomainModel(Model):
         # A taper of width w changes a mode of coherence time T by a Gaussian in t(f), of width hypot(w, T^2 / w).
         centre = max(tau + _SETTLING * np.hypot(width, coherence**2 / width) for tau, coherence in needs)
         return max(needs)[0], Edge(-centre, width)
+
+    def _late_rise(self, binary: Binary, reach: Reach, first: float) -> Edge:
+        """Return a taper from the series' `first` time that ends before the data begin, or settles below their band."""
+        rise, room = self._rise(binary, reach)[1], -first - reach.duration / binary.time_scale
+        if first <= rise.outer + rise.width / 2:
+            return Edge.from_outer(first, rise.width)
+        if room < (shortest := _FEWEST_CYCLES / Chirp.of(binary).frequency(-first)):
+            needed = min(reach.duration / binary.time_scale + shortest, -rise.outer)
+            raise WaveformError(
+                f"the waveform starts {-first * binary.time_scale / DAY:.3g} days before the merger, but the data and "
+                f"a short taper need {needed * binary.time_scale / DAY:.3g}; shorten the data or raise f_min"
+            )
+        return Edge.between(first, first + room)
 
     def _late(self, binary: Binary, modes: tuple[Mode, ...], duration: float) -> tuple[ModeSeries, Edge | None]:
         """Return the finely sampled series, and the edge that joins it to a coarse one if one is needed."""
@@ -205,7 +218,7 @@ class TimeDomainWaveform:
     #: Our time zero, on the series' own axis.
     peak_time: float
     factor_m: Complex
-    #: The lowest (2,2) frequency that is complete, or None for an eccentric orbit.
+    #: The lowest (2,2) frequency that is complete, or None if the spectrum's phase gives no t(f).
     f_low: float | None
 
     @property
@@ -238,6 +251,6 @@ class TimeDomainWaveform:
         time_scale = self.binary.time_scale
         if self.f_low is not None:
             return Timing.of(chirp, lambda f: self.spectra(f / time_scale)[0], self.f_low)
-        # An eccentric spectrum beats, so its phase gives no t(f). The circular binary's is smooth.
+        # An eccentric spectrum beats, and a short taper leaves ripples. The circular binary's t(f) is smooth.
         circular = FrequencyDomainModel("IMRPhenomXAS", ((2, 2),), phenom_xhm, 0.3).generate(self.binary, Reach(0, 0))
         return Timing.of(chirp, lambda f: circular.spectra(f / time_scale)[0], 1e-4)
