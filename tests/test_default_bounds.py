@@ -6,16 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from analysis_cases import TRUTH, configure
+from hypothesis import given
+from hypothesis import strategies as st
 
 import mpirift
 from mpirift.config import read_config
-from mpirift.inference.default_bounds import covering
+from mpirift.inference.default_bounds import admitting, covering
 from mpirift.inputs.problem import load_problem
 from mpirift.parameters.parameter import BINARY_PARAMETERS, intrinsic_parameters
 from mpirift.parameters.prior import Prior
 from mpirift.pipeline.dispatch import run
 from mpirift.report.run_view import read_run
 from mpirift.runtime.pool import SerialPool
+from mpirift.waveforms.registry import load_model
 
 BOUNDS = {"chirp_mass": (1e6, 9e6), "luminosity_distance": (10.0, 1e6), "lisa_time": (1000.0, 5000.0)}
 PRIOR = Prior.of(intrinsic_parameters(), BOUNDS)
@@ -45,6 +48,36 @@ def test_a_near_bound_moves_by_a_quarter_of_the_range_or_the_whole_span(name, sp
 
 def test_a_range_that_the_user_chose_stays():
     assert covering(PRIOR, ["chirp_mass"], INSIDE | {"lisa_time": [0.0, 9000.0]}) == PRIOR
+
+
+WIDEST = load_model("IMRPhenomXHM").widest
+_EVEN, _NORMAL = np.linspace(0, 1, 500), np.random.default_rng(0).standard_normal(500)
+CLEAR = {"mass_ratio": 0.5 + 0.1 * _NORMAL, "spin_1z": 0.3 + 0.01 * _NORMAL, "spin_2z": 0.99 * (2 * _EVEN - 1)}
+FULL_SPINS = {"spin_1z": (-1, 1), "spin_2z": (-1, 1)}
+
+
+@pytest.mark.parametrize(
+    "draws, expected",
+    [
+        ({}, {}),
+        ({"mass_ratio": 0.052 + 1e-4 * _NORMAL, "spin_1z": 0.985 + 1e-4 * _NORMAL}, {}),
+        ({"mass_ratio": 0.05 + 0.002 * abs(_NORMAL)}, {"mass_ratio": (0.02, 1)}),
+        ({"spin_2z": -0.99 + 0.1 * abs(_NORMAL)}, FULL_SPINS),
+    ],
+    ids=["unmeasured spin", "near but sharp", "mass ratio", "spin"],
+)
+def test_a_range_of_the_model_widens_only_if_it_cuts_the_posterior_off(draws, expected):
+    assert covering(PRIOR, WIDEST, CLEAR | draws, WIDEST).bounds == PRIOR.bounds | expected
+    assert covering(PRIOR, (), CLEAR | draws, WIDEST) == PRIOR
+
+
+@given(st.floats(1e-3, 1), st.floats(-1, 1), st.floats(-1, 1))
+def test_default_prior_admits_any_start_that_the_model_does(ratio, spin_1z, spin_2z):
+    values = {"mass_ratio": ratio, "spin_1z": spin_1z, "spin_2z": spin_2z}
+    prior = admitting(PRIOR, values, WIDEST)
+    for name, value in values.items():
+        assert prior.factors[name].allows(value) and prior.bounds[name][0] >= WIDEST[name][0]
+    assert (prior == PRIOR) == all(PRIOR.factors[name].allows(value) for name, value in values.items())
 
 
 #: The parameter whose default range excludes the truth, and settings that make it so.

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from waveform_cases import MONTH, TABLE_1, binary_of, mismatch, waveform_mismatch
 
 from mpirift.waveforms.chirp import Chirp
-from mpirift.waveforms.conventions import PROBE, find_origin
+from mpirift.waveforms.conventions import ANCHOR, PROBE, TIMED_PROBE, find_origin
 from mpirift.waveforms.frequency_domain import FrequencyDomainWaveform
 from mpirift.waveforms.interface import Reach
-from mpirift.waveforms.lal_models import MEGAPARSEC, lal_binary
+from mpirift.waveforms.lal_models import MEGAPARSEC, lal_binary, phenom_xhm
 from mpirift.waveforms.registry import load_model
 
 CHEAP = ["IMRPhenomD", "IMRPhenomXAS", "IMRPhenomXHM"]
@@ -27,6 +27,54 @@ def test_origin_of_a_known_peak(peak, time, phase):
     found_time, found_phase = find_origin(np.exp(1j * angle) / (1 + ((PROBE - peak) / 0.015) ** 2) / PROBE**2, 20.0)
     assert found_time == pytest.approx(20 * time, abs=2e-2)
     assert np.exp(1j * found_phase) == pytest.approx(np.exp(1j * phase), abs=1e-3)
+
+
+@given(st.floats(0.07, 0.15), st.floats(-3000, 3000), st.floats(0, 3))
+def test_origin_is_the_last_peak_with_all_its_turns_however_slow_the_inspiral(peak, time, bump):
+    """Before the peak t(f) falls by up to 4,000 M, as at a mass ratio of 1/1000, and the spectrum has another hill."""
+    f = TIMED_PROBE
+    angle = -2 * np.pi * (f * time + 1e9 * np.maximum(peak - 0.01 - f, 0) ** 4 / 500)
+    height = 1 / (1 + ((f - peak) / 0.008) ** 2) + bump * np.exp(-(((f - 0.042) / 0.005) ** 2))
+    found_time, found_phase = find_origin(np.exp(1j * (angle - angle[ANCHOR])) * height / f**2, 1.0)
+    assert found_time == pytest.approx(time, abs=1e-3)
+    assert found_phase == pytest.approx(-angle[ANCHOR], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", [*CHEAP, "IMRPhenomHM", "IMRPhenomTHM"])
+@settings(max_examples=12)
+@given(st.floats(0, 1), st.floats(-0.998, 0.998), st.floats(-1, 1))
+@example(1, 0.998, 1)
+@example(1, -0.99, 0)
+@example(1, 0.9, 0)
+@example(0.6, 0.998, 0.998)
+def test_time_zero_is_in_the_ringdown_all_over_the_allowed_range(name, depth, spin_1z, spin_2z):
+    model = load_model(name)
+    binary = binary_of(2e7, (1.000001 * model.widest["mass_ratio"][0]) ** depth, spin_1z, spin_2z)
+    eta = min(Chirp.of(binary).eta, 0.25)
+    f_ring = lalsimulation.SimIMRPhenomXfring22(lalsimulation.SimIMRPhenomXFinalSpin2017(eta, spin_1z, spin_2z))
+    f = f_ring * np.array([0.95, 0.9501]) / binary.time_scale
+    strain_mf = model.generate(binary, Reach(1e-4, 1e5)).spectra(f)
+    assert abs(np.angle(strain_mf[0, 1] / strain_mf[0, 0]) / (2 * np.pi * np.ptp(f))) < 200 * binary.time_scale
+
+
+@settings(max_examples=25)
+@given(st.floats(-6.9, 0).map(np.exp), st.floats(-1, 1), st.floats(-1, 1))
+@example(0.1, 0.98, 0.5)
+@example(0.02, 0.998, 0.998)
+@example(0.005, -0.5, 0.0)
+def test_mixed_mode_is_the_mean_of_lals_without_its_scatter(ratio, spin_1z, spin_2z):
+    """Binaries that differ in the thirteenth digit have the same waveform, and independent round-off."""
+    binaries = [binary_of(1e6, ratio, spin_1z * (1 - 1e-11) + 1e-13 * n, spin_2z) for n in range(64)]
+    f, f_ref = np.linspace(0.01, 0.2, 12) / binaries[0].time_scale, 0.08 / binaries[0].time_scale
+    call = lalsimulation.SimIMRPhenomXHMFrequencySequenceOneMode
+    theirs_nf = np.array([call(f, *lal_binary(item), 3, -2, MEGAPARSEC, 0, f_ref, None).data.data for item in binaries])
+    ours_nf = np.array([phenom_xhm(item, [(3, 2)], f, f_ref)[0] for item in binaries])
+    np.testing.assert_allclose(abs(ours_nf), abs(theirs_nf), rtol=1e-12)
+    theirs_nf, ours_nf = np.angle(theirs_nf / ours_nf[0]), np.angle(ours_nf / ours_nf[0])
+    scatter = theirs_nf.std(axis=0).max()
+    # The round-off in LAL's first derivative stays. At extreme mass ratios it turns the inspiral by up to 1e-5.
+    assert ours_nf.std(axis=0).max() < 0.03 * scatter + 2e-5
+    assert abs(theirs_nf.mean(axis=0) - ours_nf.mean(axis=0)).max() < 0.6 * scatter + 2e-5
 
 
 @pytest.mark.parametrize("name", [*CHEAP, "IMRPhenomHM", "IMRPhenomTHM"])

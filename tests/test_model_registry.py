@@ -49,13 +49,18 @@ def test_bad_choice_names_its_cause(name, modes, message):
 
 def test_the_manual_lists_every_built_in_model_as_it_is():
     manual = (Path(__file__).parents[1] / "docs/models.md").read_text()
-    rows = re.findall(r"^\| `(\w+)` \| (22[ \d]*) \| (1/\d+) \| ([\d.]+) \|", manual, re.MULTILINE)
-    assert {name: (modes.replace(" ", ", "), float(Fraction(q)), float(spin)) for name, modes, q, spin in rows} == {
-        name: (
+    rows = re.findall(r"^\| `(\w+)` \| (22[ \d]*)" + r" \| (1/\d+), ([\d.]+)" * 3, manual, re.MULTILINE)
+
+    def ends(ranges):
+        return [ranges["mass_ratio"][0], ranges["spin_1z"][1]]
+
+    assert {name: [modes.replace(" ", ", "), *(float(Fraction(x)) for x in rest)] for name, modes, *rest in rows} == {
+        name: [
             write_modes(model.modes),
-            model.parameters["mass_ratio"].limits[0],
-            model.parameters["spin_1z"].limits[1],
-        )
+            *ends(model.widest),
+            *ends({key: parameter.limits for key, parameter in model.parameters.items()}),
+            *ends(model.calibration),
+        ]
         for name, model in MODELS.items()
     }
 
@@ -95,7 +100,7 @@ def test_lal_takes_the_call_of_a_model_as_far_as_its_file(name):
 
 def test_violation_names_the_parameter_that_is_out():
     own = Parameter("angle", (0, 1), periodic=True), Parameter("size", (0, 1))
-    model = replace(MODELS["IMRPhenomXAS"], parameters=intrinsic_parameters(*own, mass_ratio=(0.5, 0.5)))
+    model = replace(MODELS["IMRPhenomXAS"], parameters=intrinsic_parameters(*own, mass_ratio=(0.5, 0.5)), widest={})
     assert model.violation(binary_of(1e6, 0.5004, 0.99, 0, angle=7, size=1)) is None
     assert "mass_ratio is 0.51" in model.violation(binary_of(1e6, 0.51, 0, 0, angle=0, size=0))
     assert "spin_2z is -1" in model.violation(binary_of(1e6, 0.5, 0, -1, angle=0, size=0))

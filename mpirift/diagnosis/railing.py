@@ -81,7 +81,7 @@ def contacts(posterior: Mapping[str, Real], prior: Prior, model: Mapping[str, Pa
     for name, parameter in _settable(prior).items():
         if parameter.is_fixed:
             continue
-        measure = np.log if name == "luminosity_distance" else np.asarray
+        measure = np.log if name in ("luminosity_distance", "mass_ratio") else np.asarray
         values = measure(posterior[name])
         width = float(np.ptp(np.quantile(values, [0.05, 0.95])))
         shares = [np.mean(abs(values - measure(bound)) <= _STRIP * width) for bound in parameter.limits]
@@ -94,7 +94,7 @@ def contacts(posterior: Mapping[str, Real], prior: Prior, model: Mapping[str, Pa
                 yield Contact(*reached)
             elif not abs(bound - limit) < 1e-9 * np.ptp(parameter.limits):
                 yield Contact(*reached, *widening(name, prior, model))
-            elif share > _PRESSES and width < 0.25 * np.ptp(limits):
+            elif share > _PRESSES and width < 0.25 * np.ptp(measure(limits)):
                 yield Contact(*reached, *_other_model(name))
             else:
                 yield Contact(*reached)

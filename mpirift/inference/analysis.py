@@ -188,7 +188,15 @@ class Analysis:
             return prior
         rows = resample(samples.weight_n, 500, np.random.default_rng(0))
         columns = source_columns(prior, samples.point_nd[rows], samples.value_n[rows])
-        return covering(prior, self.problem.movable, {**columns, **mass_and_spin_combinations(columns)})
+        columns |= mass_and_spin_combinations(columns)
+        # Whether a range of the model's cuts the posterior off is judged by a small share of it.
+        widest, is_precise = (
+            self.problem.model.widest,
+            samples.effective_size >= min(self.problem.effective_samples, 500),
+        )
+        return covering(
+            prior, [name for name in self.problem.movable if is_precise or name not in widest], columns, widest
+        )
 
     def _relocate(self, problem: Problem, save: Save) -> None:
         """Search again from the best point of the last grid and from the clusters, and begin anew with `problem`."""

@@ -10,7 +10,7 @@ from mpirift.data.spectrum import Spectrum
 from mpirift.errors import NoSignalError
 from mpirift.inference.binned_landscape import BinnedLandscape
 from mpirift.inference.costly_peaks import climb_sparingly, with_best_extras
-from mpirift.inference.default_bounds import covering
+from mpirift.inference.default_bounds import covering, draws_about
 from mpirift.inference.first_scout import with_scout
 from mpirift.inference.prepared_likelihood import PreparedLikelihood, Recipe, clustered
 from mpirift.inference.problem import Problem
@@ -66,9 +66,10 @@ class Locator:
 
         Unless `guided`, the seeds are a costly model's own, and stay where they are.
         """
+        spans = draws_about(problem.prior, seeds[0].intrinsic_d, seeds[0].covariance_dd) | _spans(problem, seeds)
         #: The problem with the prior that is to be used.
         self.problem = problem = replace(
-            problem, prior=covering(problem.prior, _placed(problem), _spans(problem, seeds))
+            problem, prior=covering(problem.prior, _placed(problem), spans, problem.model.widest)
         )
         self._pool, self._rng, self._segment = pool, rng, segment_for(problem, seeds)
         self._spectrum: Spectrum | None = self._segment.spectrum(problem.windowing)

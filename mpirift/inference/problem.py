@@ -47,7 +47,8 @@ class Problem:
 
     def unbounded(self, times: Range | None = None) -> "Problem":
         """Return the problem that is searched: over some merger `times`, and without the other default bounds."""
-        bounds = {name: accepted for name in self.movable if (accepted := declared(name).accepted)}
+        placed = (name for name in self.movable if name not in self.model.widest)
+        bounds = {name: accepted for name in placed if (accepted := declared(name).accepted)}
         return self.within(bounds | ({"lisa_time": times} if times else {}))
 
     @property

@@ -5,42 +5,70 @@ import numpy as np
 from mpirift.errors import WaveformError
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import angle_of, phasor
-from mpirift.numerics.jit import kernel
+from mpirift.numerics.jit import helper, kernel
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Model
 
 #: The frequencies, times the total mass, at which the (2,2) mode is probed for its peak.
-PROBE = np.linspace(0.04, 0.15, 111)
+PROBE = np.linspace(0.04, 0.16, 121)
+#: The same and one more, so near to the last that the two give a rough time of merger.
+TIMED_PROBE = np.append(PROBE, PROBE[-1] + 1e-6)
 #: The index in `PROBE` from which the phase is unwrapped. There it must lie between -pi and pi.
 ANCHOR = 40
 
 # A polynomial is fitted through this many probes about the highest. The Phenom amplitudes have a kink just below it.
 _BELOW, _ABOVE = 1, 4
 _POLYNOMIAL_FROM_VALUES = np.linalg.inv(np.vander(np.arange(-_BELOW, _ABOVE + 1.0), increasing=True))
+# The ringdown's hill has at least this share of the greatest height, and ends where the height falls by this factor.
+_LEAST_HEIGHT, _DIP = 0.3, 0.95
+
+
+@kernel
+def _highest_probe(probe_f: Complex) -> int:
+    """Return the top of the last hill of f^2 |h22|. At extreme mass ratios the late inspiral makes a higher one."""
+    square_f, greatest = np.empty(PROBE.size), 0.0
+    for i in range(PROBE.size):
+        square_f[i] = PROBE[i] ** 4 * (probe_f[i].real ** 2 + probe_f[i].imag ** 2)
+        greatest = max(greatest, square_f[i])
+    top = PROBE.size - 1
+    for i in range(PROBE.size - 2, -1, -1):
+        if square_f[i] > square_f[top]:
+            top = i
+        elif square_f[i] < _DIP**2 * square_f[top] and square_f[top] > _LEAST_HEIGHT**2 * greatest:
+            break
+    return top
+
+
+@helper
+def _step(probe_f: Complex, i: int, expected: float) -> float:
+    """Return the change of phase from probe i to the next, with the number of turns that is nearest to `expected`."""
+    step = angle_of(probe_f[i + 1] * probe_f[i].conjugate())
+    return step + 2 * np.pi * np.floor((expected - step) / (2 * np.pi) + 0.5)
 
 
 @kernel
 def find_origin(probe_f: Complex, time_scale: float) -> tuple[float, float]:
     """Return the time (s) and stationary phase at the peak, from the (2,2) mode at `PROBE / time_scale`.
 
-    Neighbouring probes must differ by less than pi in phase, so the peak must lie within 400 M of time zero.
+    The peak must lie within 400 M of time zero or, if the mode is given at `TIMED_PROBE`, of the time at its end.
     """
-    top = _BELOW
-    largest = 0.0
-    for i in range(_BELOW, PROBE.size - _ABOVE):
-        squared = PROBE[i] ** 4 * (probe_f[i].real ** 2 + probe_f[i].imag ** 2)
-        if squared > largest:
-            top, largest = i, squared
-    n_terms = _BELOW + _ABOVE + 1
-    first = top - _BELOW
-    i, phase = ANCHOR, angle_of(probe_f[ANCHOR])
+    top = min(max(_highest_probe(probe_f), _BELOW), PROBE.size - _ABOVE - 1)
+    n_terms, first, at_peak = _BELOW + _ABOVE + 1, top - _BELOW, 0.0
+    if probe_f.size > PROBE.size:
+        at_peak = _step(probe_f, PROBE.size - 1, 0.0) * (PROBE[1] - PROBE[0]) / (TIMED_PROBE[-1] - PROBE[-1])
+    at_peak = change = _step(probe_f, first, at_peak)
+    phase = angle_of(probe_f[ANCHOR])
+    for i in range(first - 1, ANCHOR - 1, -1):
+        change = _step(probe_f, i, change)
+        phase += change
+    for i in range(first, ANCHOR):
+        change = _step(probe_f, i, change)
+        phase -= change
     ln_amplitude, angle = np.zeros(n_terms), np.zeros(n_terms)
     for j in range(n_terms):
-        while i != first + j:
-            neighbour = i + 1 if i < first + j else i - 1
-            phase += angle_of(probe_f[neighbour] * probe_f[i].conjugate())
-            i = neighbour
+        i = first + j
+        phase += _step(probe_f, i - 1, at_peak) if j else 0.0
         value = np.log(PROBE[i] ** 2 * abs(probe_f[i]))
         for power in range(n_terms):
             ln_amplitude[power] += _POLYNOMIAL_FROM_VALUES[power, j] * value
@@ -62,7 +90,7 @@ def find_origin(probe_f: Complex, time_scale: float) -> tuple[float, float]:
 
 def checked_origin(probe_f: Complex) -> tuple[float, float]:
     """Return `find_origin` in units of the total mass, for a model that may have no peak to find."""
-    if not _BELOW <= np.argmax(PROBE**2 * abs(probe_f)) < PROBE.size - _ABOVE:
+    if not _BELOW <= _highest_probe(probe_f) < PROBE.size - _ABOVE:
         raise WaveformError(
             f"the waveform has no merger: f^2 |h22| must peak between {PROBE[_BELOW]:.3f} and "
             f"{PROBE[-_ABOVE - 1]:.3f} over the total mass"

@@ -13,6 +13,7 @@ from mpirift.waveforms.chirp import Chirp, excess_phase
 from mpirift.waveforms.conventions import (
     ANCHOR,
     PROBE,
+    TIMED_PROBE,
     checked_origin,
     find_origin,
     generated_modes,
@@ -93,10 +94,10 @@ class FrequencyDomainWaveform:
         modes = self._model.modes
         time_scale = self._binary.time_scale
         if self._model.any_order:
-            raw = self._raw(modes, np.concatenate((f, PROBE / time_scale)))
+            raw = self._raw(modes, np.concatenate((f, TIMED_PROBE / time_scale)))
             probe_f = raw[0][f.size :]
         else:
-            raw, probe_f = self._raw(modes, f), self._raw(modes[:1], PROBE / time_scale)[0]
+            raw, probe_f = self._raw(modes, f), self._raw(modes[:1], TIMED_PROBE / time_scale)[0]
         self._time, phase = find_origin(probe_f, time_scale)
         self._factors = [cmath.exp(-0.5j * m * phase) for _, m in modes]
         return raw

@@ -26,7 +26,6 @@ from mpirift.parameters.parameter import (
     intrinsic_parameters,
 )
 from mpirift.waveforms.chirp import Chirp
-from mpirift.waveforms.conventions import PROBE
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Model
@@ -36,6 +35,8 @@ from mpirift.waveforms.time_domain import TimeDomainModel
 _Function = TypeVar("_Function", bound=Callable)
 
 _MARK = "mpirift_model"
+#: No remnant's (2,2) mode rings at a higher frequency, times the total mass.
+_RINGDOWN = 0.15
 #: Keys of the settings that are no parameters, and stand beside them. A test compares them with the sections.
 _OTHER_KEYS = {"model", "modes", "catalogue", "row", "run", "time_window", "fixed", *SHAPES}
 #: The usual names of spins in the orbital plane: spin_1x, S2y, chi_p, tilt_1, phi_12 and the like.
@@ -51,8 +52,8 @@ def frequency_domain(
 
     The spectra end at `cutoff` / (total mass). Other keywords declare its parameters.
     """
-    if not cutoff > PROBE[-1]:
-        raise ValueError(f"the cutoff, a frequency times the total mass, must lie above the ringdown at {PROBE[-1]}")
+    if not cutoff > _RINGDOWN:
+        raise ValueError(f"the cutoff, a frequency times the total mass, must lie above the ringdown at {_RINGDOWN}")
     return _marker(
         lambda plugin, **common: FrequencyDomainModel(raw_modes=plugin.spectra, cutoff=cutoff, costly=costly, **common),
         modes,

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mpirift.errors import InputError
-from mpirift.parameters.parameter import Parameter, intrinsic_parameters
+from mpirift.numerics.arrays import Range
+from mpirift.parameters.parameter import GROUPS, Parameter, intrinsic_parameters
 from mpirift.spelling import lookup, suggestion
 from mpirift.waveforms import lal_models, seobnr
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel, RawModes
@@ -46,6 +47,26 @@ def _in_time(
     return _Row(TimeDomainModel(name, modes, raw_series, costly=True, **fields), needs)
 
 
+def _box(least_ratio: float, largest_spin: float) -> dict[str, Range]:
+    return {"mass_ratio": (least_ratio, 1.0)} | dict.fromkeys(GROUPS["spins"], (-largest_spin, largest_spin))
+
+
+def _ranges(
+    widest: tuple[float, float], calibration: tuple[float, float], *own: Parameter, **usual: Range
+) -> dict[str, Any]:
+    """Return the fields of a model that has these least mass ratios and largest spins, and its `own` parameters."""
+    return {
+        "parameters": intrinsic_parameters(*own, **usual),
+        "widest": _box(*widest),
+        "calibration": _box(*calibration),
+    }
+
+
+_PHENOM_D = _ranges((1 / 100, 1.0), (1 / 18, 0.98), mass_ratio=(1 / 18, 1.0))
+_PHENOM_X = _ranges((1 / 1000, 1.0), (1 / 20, 0.99))
+_SEOBNR_V4, _SEOBNR_V5 = (1 / 10, 0.98), (1 / 20, 0.99)
+
+
 def _data_file(name: str) -> _Check:
     return partial(require_data_file, name=name)
 
@@ -53,25 +74,26 @@ def _data_file(name: str) -> _Check:
 #: To build in a model, add a row here, and one to the table in docs/models.md.
 _BUILT_IN = (
     _in_frequency(
-        "IMRPhenomD",
-        _DOMINANT,
-        lal_models.phenom_d,
-        cutoff=0.2,
-        costly=False,
-        native=True,
-        any_order=True,
-        parameters=intrinsic_parameters(mass_ratio=(1 / 18, 1)),
+        "IMRPhenomD", _DOMINANT, lal_models.phenom_d, cutoff=0.2, costly=False, native=True, any_order=True, **_PHENOM_D
     ),
-    _in_frequency("IMRPhenomXAS", _DOMINANT, lal_models.phenom_xhm, cutoff=0.3, costly=False, native=True),
-    _in_frequency("IMRPhenomXHM", _SIX[:5], lal_models.phenom_xhm, cutoff=0.3, costly=False, native=True),
+    _in_frequency("IMRPhenomXAS", _DOMINANT, lal_models.phenom_xhm, cutoff=0.3, costly=False, native=True, **_PHENOM_X),
+    _in_frequency("IMRPhenomXHM", _SIX[:5], lal_models.phenom_xhm, cutoff=0.3, costly=False, native=True, **_PHENOM_X),
+    _in_frequency("IMRPhenomHM", _SIX, lal_models.phenom_hm, cutoff=0.45, **_PHENOM_D),
     _in_frequency(
-        "IMRPhenomHM", _SIX, lal_models.phenom_hm, cutoff=0.45, parameters=intrinsic_parameters(mass_ratio=(1 / 18, 1))
-    ),
-    _in_frequency(
-        "SEOBNRv4HM_ROM", _FIVE, lal_models.seobnr_v4hm_rom, cutoff=0.45, needs=_data_file("SEOBNRv4HMROM_v1.0.hdf5")
+        "SEOBNRv4HM_ROM",
+        _FIVE,
+        lal_models.seobnr_v4hm_rom,
+        cutoff=0.45,
+        needs=_data_file("SEOBNRv4HMROM_v1.0.hdf5"),
+        **_ranges((1 / 50, 1.0), _SEOBNR_V4),
     ),
     _in_frequency(
-        "SEOBNRv5HM_ROM", _SEVEN, lal_models.seobnr_v5hm_rom, cutoff=0.45, needs=_data_file("SEOBNRv5HMROM_v1.0.hdf5")
+        "SEOBNRv5HM_ROM",
+        _SEVEN,
+        lal_models.seobnr_v5hm_rom,
+        cutoff=0.45,
+        needs=_data_file("SEOBNRv5HMROM_v1.0.hdf5"),
+        **_ranges((1 / 100, 0.998), _SEOBNR_V5),
     ),
     _in_time(
         "IMRPhenomTHM",
@@ -79,26 +101,39 @@ _BUILT_IN = (
         TimeDomainModes("IMRPhenomTHM"),
         any_step=True,
         longest_step=lal_models.phenom_thm_longest_step,
+        **_ranges((1 / 200, 1.0), (1 / 20, 0.99)),
     ),
-    _in_time("SEOBNRv4HM_PA", _FIVE, TimeDomainModes("SEOBNRv4HM_PA")),
+    _in_time("SEOBNRv4HM_PA", _FIVE, TimeDomainModes("SEOBNRv4HM_PA"), **_ranges((1 / 100, 1.0), _SEOBNR_V4)),
     _in_time(
         "NRHybSur3dq8",
         _NINE,
         TimeDomainModes("NRHybSur3dq8", f_lowest=2.2e-4),
         any_step=True,
-        parameters=intrinsic_parameters(mass_ratio=(1 / 8, 1), spin_1z=(-0.8, 0.8), spin_2z=(-0.8, 0.8)),
+        parameters=intrinsic_parameters(**_box(1 / 8, 0.8)),
+        widest=_box(1 / 9, 0.9),
+        calibration=_box(1 / 8, 0.8),
         needs=_data_file("NRHybSur3dq8_lal_v1.0.h5"),
     ),
-    _in_time("SEOBNRv5HM", _SEVEN, seobnr.seobnr_v5hm, any_step=True, needs=seobnr.require_pyseobnr),
+    _in_time(
+        "SEOBNRv5HM",
+        _SEVEN,
+        seobnr.seobnr_v5hm,
+        any_step=True,
+        needs=seobnr.require_pyseobnr,
+        **_ranges((1 / 100, 1.0), _SEOBNR_V5),
+    ),
     _in_time(
         "SEOBNRv5EHM",
         _SIX,
         seobnr.seobnr_v5ehm,
         eccentric=True,
-        parameters=intrinsic_parameters(
-            Parameter("eccentricity", (0, 0.2), step=0.008), Parameter("anomaly", (0, tau), periodic=True, step=0.25)
-        ),
         needs=seobnr.require_pyseobnr,
+        **_ranges(
+            (1 / 100, 1.0),
+            _SEOBNR_V5,
+            Parameter("eccentricity", (0, 0.2), step=0.008),
+            Parameter("anomaly", (0, tau), periodic=True, step=0.25),
+        ),
     ),
 )
 MODELS = {row.model.name: row.model for row in _BUILT_IN}
