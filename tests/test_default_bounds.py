@@ -132,3 +132,21 @@ def test_its_own_settings_extend_it_with_the_wider_prior(widened, tmp_path):
     settings.write_text(settings.read_text().replace("[data]", "[data]\ngaps = 1000 to 2000"))
     view = read_run(folder)
     assert view.best_fit is None and list(view.prior.bounds[name]) == after["prior"][name]
+
+
+@pytest.mark.parametrize(
+    "name, injection, start",
+    [
+        ("mass_ratio", {"mass_2": 1.2e5}, {"mass_2": 1.8e5}),
+        ("mass_ratio", {"mass_2": 9e4}, {"mass_2": 9.1e4}),
+        ("spin_1z", {"spin_1z": 0.998, "luminosity_distance": 2e4}, {"spin_1z": 0.95}),
+    ],
+    ids=["ratio, from within", "ratio, from beyond", "spin"],
+)
+def test_a_source_beyond_the_models_usual_range_is_recovered_with_a_note(tmp_path, name, injection, start):
+    sections = {"injection": injection, "start": start, "waveform": {"model": "IMRPhenomXAS"}}
+    assert run(config := configure(tmp_path, run={"effective_samples": 300}, **sections), SerialPool())
+    result = mpirift.load_result(config.run.output)
+    assert not PRIOR.factors[name].allows(truth := result.summary["truth"][name])
+    assert 0.005 < np.mean(result.posterior[name] < truth) < 0.995
+    assert [warning["kind"] for warning in result.summary["warnings"]] == ["calibration"]

@@ -12,7 +12,7 @@ import h5py
 import pytest
 from waveform_cases import binary_of
 
-from mpirift.config.sections.waveform import parse_model
+from mpirift.config.sections.template import parse_model
 from mpirift.errors import InputError
 from mpirift.parameters.parameter import Parameter, intrinsic_parameters
 from mpirift.waveforms.interface import write_modes

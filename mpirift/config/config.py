@@ -15,7 +15,7 @@ from mpirift.config.sections.prior import PriorSection
 from mpirift.config.sections.run import RunSection
 from mpirift.config.sections.search import SearchSection
 from mpirift.config.sections.sources import InjectionSection, StartSection, TruthSection
-from mpirift.config.sections.waveform import LikelihoodSection, WaveformSection
+from mpirift.config.sections.template import LikelihoodSection, WaveformSection
 from mpirift.errors import InputError
 from mpirift.spelling import suggestion
 

@@ -14,6 +14,7 @@ import numpy as np
 from mpirift.data.residual import SIMULATORS_DIFFER, allowed_residual
 from mpirift.diagnosis import railing
 from mpirift.diagnosis.best_fit import BestFit
+from mpirift.diagnosis.calibration import check_calibration
 from mpirift.diagnosis.known_sources import KnownSources
 from mpirift.diagnosis.warning import RunWarning, fault_warning
 from mpirift.numerics.arrays import Real
@@ -81,6 +82,8 @@ class Diagnosis:
             outcomes["truth"] = self._against_truth()
         if self.fit is not None and self.fit.likelihood.target.marginaliser.time_slice < np.inf:
             outcomes["ringdown"] = _RINGDOWN
+        if self.fit is not None and self._is_sampled:
+            outcomes["calibration"] = _Outcome(*check_calibration(self.fit.problem.model, self.posterior))
         warnings = [fault_warning(fault) for fault in self.summary.get("faults", ())]
         return {
             "warnings": warnings + [warning for outcome in outcomes.values() for warning in outcome.warnings],

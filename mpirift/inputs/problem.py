@@ -8,10 +8,10 @@ import numpy as np
 from mpirift.config import Config
 from mpirift.data.observation import Observation
 from mpirift.errors import InputError
-from mpirift.inference.default_bounds import CHIRP_MASS_FACTOR, DISTANCES, default_window
+from mpirift.inference.default_bounds import CHIRP_MASS_FACTOR, DISTANCES, admitting, default_window
 from mpirift.inference.problem import Problem, Start
 from mpirift.inputs.data import load_observation
-from mpirift.inputs.start import start_values
+from mpirift.inputs.start_values import start_values
 from mpirift.io.result import read_summary
 from mpirift.likelihood.windowing import Windowing
 from mpirift.numerics.arrays import Range
@@ -51,7 +51,7 @@ def choose_model(config: Config) -> Model:
         raise config.error("waveform", "model", str(error)) from None
     config.parameters("start", model.extra_names)
     for name, (low, high) in config.parameters("prior", model.extra_names).items():
-        if (parameter := model.parameters.get(name)) is None:
+        if (parameter := model.limits.get(name)) is None:
             if low == high:
                 raise config.error("prior", name, "needs a range; it is integrated over, and cannot be held fixed")
             continue
@@ -89,7 +89,7 @@ def with_settled_defaults(config: Config, problem: Problem) -> Config:
 
 def _within_model(ranges: Mapping[str, Range], model: Model) -> dict[str, Range]:
     def clipped(name: str) -> Range:
-        low, high = np.clip(ranges[name], *model.parameters.get(name, declared(name)).limits).tolist()
+        low, high = np.clip(ranges[name], *model.limits.get(name, declared(name)).limits).tolist()
         return low, high
 
     return {name: clipped(name) for name in ranges}
@@ -137,6 +137,8 @@ def _prior_about(config: Config, model: Model, start: Start) -> Prior:
         luminosity_distance=DISTANCES,
         lisa_time=(time - window / 2, time + window / 2),
     )
+    widest = {name: model.widest[name] for name in _defaults(config, model) if name in model.widest}
+    prior = admitting(prior, binary.values, widest)
     at_start, held = binary.values | dict(zip(SKY_PARAMETERS, start.sky or ())), {}
     for name, parameter in prior.factors.items():
         if name not in at_start or parameter.is_fixed:
@@ -150,9 +152,11 @@ def _prior_about(config: Config, model: Model, start: Start) -> Prior:
     return prior.within(**held)
 
 
-def _defaults(config: Config) -> list[str]:
+def _defaults(config: Config, model: Model) -> list[str]:
     """Return the parameters whose range the settings leave to the start."""
-    names = [name for name in ("chirp_mass", "luminosity_distance") if name not in config.prior.parameters]
+    names = [
+        name for name in ("chirp_mass", "luminosity_distance", *model.widest) if name not in config.prior.parameters
+    ]
     return names + ["lisa_time"] * (config.prior.time_window is None)
 
 
@@ -176,5 +180,5 @@ def build_problem(config: Config, observation: Observation, model: Model, values
         config.run.effective_samples,
         config.run.max_iterations,
         config.likelihood.sum == "full",
-        tuple(name for name in _defaults(config) if name not in prior.fixed),
+        tuple(name for name in _defaults(config, model) if name not in prior.fixed),
     )

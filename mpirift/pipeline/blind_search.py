@@ -21,7 +21,7 @@ from mpirift.errors import NoSignalError
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.limits import check_subtraction_size
 from mpirift.inputs.problem import build_problem, choose_model
-from mpirift.inputs.start import start_values
+from mpirift.inputs.start_values import start_values
 from mpirift.io.tables import write_rows
 from mpirift.io.writer import write_data
 from mpirift.pipeline import catalogue

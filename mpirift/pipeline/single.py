@@ -145,7 +145,7 @@ def _checked(fit: BestFit, summary: dict[str, Any], posterior: dict[str, Real]) 
     prior, given = fit.problem.prior, fit.config.prior
     chosen = {*fit.config.parameters("prior", prior.extra_names), *prior.fixed}
     defaults = prior.factors.keys() - chosen - ({"lisa_time"} if given.time_window else set())
-    return Diagnosis(summary, posterior, prior, fit.problem.model.parameters, fit, defaults).entries()
+    return Diagnosis(summary, posterior, prior, fit.problem.model.limits, fit, defaults).entries()
 
 
 def _finished(config: Config, folder: RunFolder, problem: Problem, state: AnalysisState) -> dict[str, Any] | None:

@@ -116,7 +116,7 @@ def read_run(folder: Path) -> RunView:
                 "and the comparison with the data are left out."
             )
         try:
-            view.parameters = choose_model(read_config(folder / "config.ini")).parameters
+            view.parameters = choose_model(read_config(folder / "config.ini")).limits
             if saved is not None and state is not None:
                 _add_data(view, *reopen(folder, saved.identity, state.bounds))
         except InputError as error:

@@ -10,7 +10,7 @@ from mpirift.config.sections.search import SearchSection
 from mpirift.config.sections.sources import StartSection
 from mpirift.data.observation import Observation
 from mpirift.inputs.problem import given_prior, held_names, with_ranges
-from mpirift.inputs.start import start_values
+from mpirift.inputs.start_values import start_values
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import chirp_mass
 from mpirift.parameters.parameter import BINARY_PARAMETERS, PARAMETERS, SKY_PARAMETERS, Source

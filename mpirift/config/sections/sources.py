@@ -7,7 +7,7 @@ from typing import Any
 
 from mpirift.config import values
 from mpirift.config.keys import BadKey, key, parameter_keys
-from mpirift.config.sections.waveform import Modes, parse_model, parse_modes
+from mpirift.config.sections.template import Modes, parse_model, parse_modes
 from mpirift.parameters.parameter import GROUPS, SOURCE_PARAMETERS, keyed_in
 from mpirift.waveforms.interface import write_modes
 
