@@ -29,7 +29,7 @@ def save(folder, header, *columns):
     [
         (f"{FOREIGN}\n{ROW}", "its header names m1, m2, chi1, .*, tc; it needs mass_1, mass_2, spin_1z"),
         (f"My list\n# name,{FOREIGN}\nfirst,{ROW}", "its header names name, m1, .*; it needs mass_1"),
-        (f"{FOREIGN.replace('pol', 'psi').replace('inc', 'iota')}\n{ROW}", "no column mass_1, .*columns are m1, m2"),
+        (f"{FOREIGN.replace('pol', 'psi').replace('inc', 'iota')}\n{ROW}", "no column mass_1 or.*columns are m1, m2"),
         (f"{','.join(SOURCE).replace('mass_1', 'mass_1_source')}\n{ROW}", "no column mass_1; .* are mass_1_source"),
         (f"{','.join(SOURCE)}\n{ROW},1", "12 columns, but its header has 11 names: mass_1"),
         (f"name,{','.join(SOURCE)}\na,b,{ROW}\nc,{ROW}", "line 2: 13 columns, but 12 names: name, mass_1"),

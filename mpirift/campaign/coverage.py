@@ -14,6 +14,7 @@ from mpirift.config.durations import Recurrence
 from mpirift.config.sections.data import DataSection
 from mpirift.constants import DAY
 from mpirift.inputs.data import given_gaps
+from mpirift.inputs.suited_band import suited_step
 from mpirift.numerics.arrays import Range
 
 #: By default the data last this long, or less if that would take more than this many samples.
@@ -29,6 +30,11 @@ def log_uniform(ends: Range, rng: np.random.Generator) -> float:
     return float(np.clip(np.exp(rng.uniform(*np.log(ends))), *ends))
 
 
+def ringing_time(time_scale: float, f_min: float) -> float:
+    """Return how long data should go on after the merger of a total mass (s), in a band that begins at `f_min`."""
+    return 400 * time_scale + 4 / f_min
+
+
 def draw_time_left(config: Config, rng: np.random.Generator) -> float | None:
     """Return how long before the merger, or the centre of its window, the data end. None stands for whole data."""
     assert config.campaign is not None
@@ -41,15 +47,14 @@ def draw_coverage(
     """Return the data of an injection whose total mass (s) lies within `time_scales`, and its window of `lisa_time`."""
     assert config.campaign is not None
     campaign, data, (shortest, longest) = config.campaign, config.data, time_scales
-    # No model reaches far beyond 0.3 / M, and LISA hears little above 0.1 Hz.
-    step = data.sample_interval or (0.5 / data.f_max if data.f_max else float(np.clip(shortest // 3 * 5, 5, 60)))
+    step = data.sample_interval or (0.5 / data.f_max if data.f_max else suited_step(shortest))
     window, over_merger = config.prior.time_window or time_left or _TIME_WINDOW, None
     if _is_among(index, campaign.merger_in_gap or 0.0):
         recurrence = campaign.random_gaps or campaign.scheduled_gaps
         assert recurrence is not None
         over_merger = _draw_length(recurrence, step, rng)
         window = math.floor(10 * (over_merger + (_PLUNGE + _RINGDOWN) * shortest)) / 10
-    after = window + 400 * longest + 4 / data.f_min if time_left is None else -time_left
+    after = window + ringing_time(longest, data.f_min) if time_left is None else -time_left
     duration = data.duration or max(min(_DURATION, _SAMPLES * step), 3 * abs(after))
     if duration < 2 * after:
         raise config.error(

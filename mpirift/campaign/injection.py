@@ -13,18 +13,21 @@ import numpy as np
 from mpirift.campaign.coverage import draw_coverage, draw_time_left
 from mpirift.campaign.injection_record import injection_folder
 from mpirift.config import Config, read_config
+from mpirift.config.sections.run import RunSection
 from mpirift.config.sections.sources import InjectionSection, StartSection
-from mpirift.constants import SOLAR_MASS
+from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
 from mpirift.inference.global_search import GlobalSearch
+from mpirift.inference.screen import MIN_SNR
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.problem import given_prior, load_problem, with_defaults
+from mpirift.inputs.suited_band import suited_band
 from mpirift.likelihood.cumulative_snr import rough_snr
 from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary, component_masses, time_to_merger
-from mpirift.parameters.parameter import BINARY_PARAMETERS, GROUPS, Source
+from mpirift.parameters.parameter import BINARY_PARAMETERS, GROUPS, SOURCE_PARAMETERS, Source
 from mpirift.parameters.prior import Prior
 from mpirift.runtime.checkpoint import NEWEST, PREVIOUS
 from mpirift.runtime.pool import SerialPool
@@ -35,7 +38,10 @@ from mpirift.waveforms.registry import guide_model
 _DISTANCE_FACTORS, _DISTANCE_LIMITS = (0.3, 1.7), (1.0, 1e7)
 #: Noise moves the best match's SNR by less than this from the signal's own.
 _SNR_SCATTER = 6.0
+#: A louder signal is found in any noise.
+CERTAIN_SNR = MIN_SNR + _SNR_SCATTER
 _MAX_DRAWS = 1000
+_TYPICAL_DURATION = 30 * DAY
 #: When data end before the merger, the (2,2) frequency is at least this many times the lowest of the band.
 _IN_BAND = 2.0
 #: The time at which a frequency arrives is sharp only to this many total masses and seconds.
@@ -57,44 +63,56 @@ def _mass_band(config: Config, time_left: float | None, rng: np.random.Generator
     return low, low * band
 
 
-def _snr_within(observation: Observation, model: Model, source: Source, times: Sequence[Range]) -> float:
-    source = {**source, "coalescence_time": barycentre_time(observation.instrument, source)}
+def _with_band(config: Config, model: Model, binaries: Sequence[Binary], time_left: float | None) -> Config:
+    """Return the configuration with a band that suits these binaries, wherever they are."""
+    start = config.data.start_time or 0.0
+    end = start + (config.data.duration or _TYPICAL_DURATION)
+    place = dict.fromkeys(SOURCE_PARAMETERS, 1.0) | {"coalescence_time": end + (time_left or -(end - start) / 10)}
+    signals = [(model, place | binary.values) for binary in binaries]
+    return replace(config, data=suited_band(config, (start, end), signals))
+
+
+def heard_snr(observation: Observation, model: Model, source: Source, times: Sequence[Range]) -> float:
+    """Return the rough SNR that arrives within some ascending `times`, of a source with either form of its time."""
+    if "coalescence_time" not in source:
+        source = {**source, "coalescence_time": barycentre_time(observation.instrument, source)}
     return rough_snr(observation, model, source, *times) if times else 0.0
 
 
 def _dominant_snr(observation: Observation, model: Model, source: Source) -> float:
     """Return, roughly, the SNR of a source's (2,2) mode in the samples that were observed."""
-    return _snr_within(observation, guide_model(model).with_modes(), source, observation.observed_intervals)
+    return heard_snr(observation, guide_model(model).with_modes(), source, observation.observed_intervals)
 
 
 def _snr_bounds(observation: Observation, model: Model, source: Source) -> Range:
     """Return bounds on a source's SNR. They part where a gap or the data's end meets the signal."""
     guide, first, last = guide_model(model), observation.start_time, observation.end_time
     blur = _BLUR * guide.binary(source).time_scale + _LEAST_BLUR
-    most = _snr_within(observation, guide, source, [(first, last + blur)])
+    most = heard_snr(observation, guide, source, [(first, last + blur)])
     if not observation.series.gaps and source["lisa_time"] + blur < last:
         return most, most
     clear = [(start + blur, end - blur) for start, end in observation.observed_intervals if end - start > 2 * blur]
-    return _KEPT_AT_EDGES * _snr_within(observation, guide, source, clear), most
+    return _KEPT_AT_EDGES * heard_snr(observation, guide, source, clear), most
 
 
 def draw_prior(config: Config, model: Model, index: int, rng: np.random.Generator) -> tuple[Config, Prior, Observation]:
     """Return an injection's configuration without its source, its prior, and noise-only data to measure SNRs in."""
     assert config.campaign is not None
-    time_left = draw_time_left(config, rng)
+    time_left, snr = draw_time_left(config, rng), config.campaign.snr
     prior = given_prior(config, model, luminosity_distance=(1.0, 1.0 + 1e-9))
     prior = prior.within(chirp_mass=_mass_band(config, time_left, rng))
-    shortest, longest = (
-        SOLAR_MASS * sum(component_masses(*ends))
+    lightest, heaviest = (
+        Binary(*component_masses(*ends), 0.0, 0.0)
         for ends in zip(prior.bounds["chirp_mass"], prior.bounds["mass_ratio"][::-1], strict=True)
     )
-    data, lisa_time = draw_coverage(config, index, (shortest, longest), time_left, rng)
+    config = _with_band(config, model, (lightest, heaviest), time_left)
+    data, lisa_time = draw_coverage(config, index, (lightest.time_scale, heaviest.time_scale), time_left, rng)
     prior = prior.within(lisa_time=lisa_time)
     single = replace(config, campaign=None, data=data, prior=replace(config.prior, time_window=None))
     noise = load_observation(replace(single, data=replace(data, noise="gaussian")), model)
-    if config.campaign.snr is not None:
+    if snr is not None:
         at_one_mpc = np.median([_dominant_snr(noise, model, prior.draw(rng)) for _ in range(15)])
-        distance = at_one_mpc / np.exp(rng.uniform(*np.log(config.campaign.snr)))
+        distance = at_one_mpc / np.exp(rng.uniform(*np.log(snr)))
         distance = np.clip(distance, *np.divide(_DISTANCE_LIMITS, _DISTANCE_FACTORS))
         low, high = np.clip(distance * np.array(_DISTANCE_FACTORS), *_DISTANCE_LIMITS).tolist()
         prior = prior.within(luminosity_distance=(low, high))
@@ -122,23 +140,39 @@ def holds_work(folder: Path) -> bool:
     return any((folder / name).exists() for name in (NEWEST, PREVIOUS, "summary.json"))
 
 
-def draw_injection(config: Config, model: Model, index: int) -> Config:
-    """Return the configuration of the campaign's injection number `index`, which can be run alone.
+def stored_settings(folder: Path) -> Config | None:
+    """Return the configuration of the work in a folder.
 
-    One that has a checkpoint or a result is read back: drawn again on another kind of CPU, it would differ in its last
-    digits. A config.ini that lies alone in its folder was left by a failure, and binds nothing.
+    A config.ini that lies alone in its folder was left by a failure, and binds nothing.
     """
+    return read_config(folder / "config.ini") if holds_work(folder) and (folder / "config.ini").exists() else None
+
+
+def injection_run(config: Config, index: int) -> RunSection:
+    """Return the campaign's [run], with the folder and the label of one injection."""
+    return replace(config.run, output=config.run.output / injection_folder(index), label=injection_folder(index))
+
+
+def stored_injection(config: Config, index: int) -> Config | None:
+    """Return the configuration of an injection that has a checkpoint or a result.
+
+    Made again on another kind of CPU, it would differ in its last digits.
+    """
+    run = injection_run(config, index)
+    if (stored := stored_settings(run.output)) is None:
+        return None
+    # Files may have moved since. The campaign's own checkpoint has shown that their content is the same.
+    data = replace(stored.data, orbits=config.data.orbits)
+    return replace(
+        stored, run=replace(run, seed=stored.run.seed), data=data, noise=config.noise, waveform=config.waveform
+    )
+
+
+def draw_injection(config: Config, model: Model, index: int) -> Config:
+    """Return the configuration of the campaign's injection number `index`, which can be run alone."""
     assert config.campaign is not None
-    output = config.run.output / injection_folder(index)
-    run = replace(config.run, output=output, label=output.name)
-    if holds_work(output) and (output / "config.ini").exists():
-        stored = read_config(output / "config.ini")
-        # Files may have moved since. The campaign's own checkpoint has shown that their content is the same.
-        data = replace(stored.data, orbits=config.data.orbits)
-        return replace(
-            stored, run=replace(run, seed=stored.run.seed), data=data, noise=config.noise, waveform=config.waveform
-        )
-    rng, min_snr = np.random.default_rng([config.run.seed, index, *b"campaign"]), config.campaign.min_snr
+    run = injection_run(config, index)
+    rng, min_snr = np.random.default_rng([config.run.seed, index, *b"campaign"]), config.campaign.least_snr
     single, prior, noise = draw_prior(config, model, index, rng)
     for _ in range(_MAX_DRAWS):
         source = prior.draw(rng)
@@ -147,7 +181,7 @@ def draw_injection(config: Config, model: Model, index: int) -> Config:
             continue
         drawn = replace(
             single,
-            path=output / "config.ini",
+            path=run.output / "config.ini",
             injections={"injection": InjectionSection(source)},
             start=_start_near(source, prior, config.prior.fixed, rng),
             run=replace(run, seed=int(rng.integers(2**31))),

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mpirift.config.keys import BadKey, key_names, parse_section, section_texts, unknown_key
+from mpirift.config.provisional import Provisional
 from mpirift.config.sections.campaign import CampaignSection
+from mpirift.config.sections.countdown import CountdownSection
 from mpirift.config.sections.data import DataSection
 from mpirift.config.sections.noise import NoiseSection
 from mpirift.config.sections.prior import PriorSection
@@ -30,6 +32,7 @@ SECTIONS: dict[str, type] = {
     "likelihood": LikelihoodSection,
     "search": SearchSection,
     "campaign": CampaignSection,
+    "countdown": CountdownSection,
     "truth": TruthSection,
     "injection": InjectionSection,
 }
@@ -53,6 +56,7 @@ class Config:
     likelihood: LikelihoodSection = field(default_factory=LikelihoodSection)
     search: SearchSection | None = None
     campaign: CampaignSection | None = None
+    countdown: CountdownSection | None = None
     truth: TruthSection | None = None
     #: By the section's whole name: "injection" or "injection.NAME".
     injections: Mapping[str, InjectionSection] = field(default_factory=dict)
@@ -60,7 +64,12 @@ class Config:
     @property
     def holds_many(self) -> bool:
         """Whether the output folder holds its runs in sub-folders."""
-        return self.campaign is not None or (self.search is not None and self.search.sources == "all")
+        return bool(self.campaign or self.countdown or (self.search and self.search.sources == "all"))
+
+    @property
+    def data_seed(self) -> int:
+        """The seed of all that is drawn for the data."""
+        return self.run.seed if self.data.noise_seed is None else self.data.noise_seed
 
     def sections(self) -> Iterator[tuple[str, Any]]:
         """Yield the name and the settings of each section that is present."""
@@ -90,7 +99,12 @@ class Config:
     def to_ini(self) -> str:
         """Return a file that reads back equal, from any folder."""
         return "\n".join(
-            f"[{name}]\n" + "".join(f"{key} = {_quote(text)}\n" for key, text in section_texts(section) if text)
+            f"[{name}]\n"
+            + "".join(
+                f"{key} = {_quote(text)}\n"
+                for key, text in section_texts(section)
+                if text and not isinstance(getattr(section, key, None), Provisional)
+            )
             for name, section in self.sections()
         )
 

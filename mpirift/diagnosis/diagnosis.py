@@ -17,6 +17,7 @@ from mpirift.diagnosis.best_fit import BestFit
 from mpirift.diagnosis.calibration import check_calibration
 from mpirift.diagnosis.known_sources import KnownSources
 from mpirift.diagnosis.warning import RunWarning, fault_warning
+from mpirift.inputs.suited_band import band_losses
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter import Parameter, Role, Source
 from mpirift.parameters.prior import Prior
@@ -84,6 +85,8 @@ class Diagnosis:
             outcomes["ringdown"] = _RINGDOWN
         if self.fit is not None and self._is_sampled:
             outcomes["calibration"] = _Outcome(*check_calibration(self.fit.problem.model, self.posterior))
+        if self.fit is not None and (losses := self._band_warnings(self.fit)):
+            outcomes["band"] = _Outcome("", losses)
         warnings = [fault_warning(fault) for fault in self.summary.get("faults", ())]
         return {
             "warnings": warnings + [warning for outcome in outcomes.values() for warning in outcome.warnings],
@@ -222,6 +225,10 @@ class Diagnosis:
         if reached := ", ".join(f"{contact.name} = {contact.bound:.6g}" for contact in self._contacts):
             return _Outcome(f"The posterior reaches {reached}, as the physics allows, and no other bound.")
         return _Outcome("The posterior is clear of the prior's bounds and of the time window's ends.")
+
+    def _band_warnings(self, fit: BestFit) -> tuple[RunWarning, ...]:
+        losses = band_losses(fit.problem.observation, fit.problem.model, fit.source)
+        return tuple(RunWarning(kind="band", key=key, serious=False, message=sentence) for key, sentence in losses)
 
     def _snr(self) -> _Outcome:
         recovered, ln_bayes_factor = self.summary["snr"], self.summary.get("log_bayes_factor", np.inf)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mpirift.config import Config
+from mpirift.config.sections.data import USUAL_F_MAX
 from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.data.simulate import add_noise, describe
@@ -14,15 +15,14 @@ from mpirift.data.time_series import Rows, TimeGrid, TimeSeries
 from mpirift.data.welch import holds_noise
 from mpirift.errors import InputError
 from mpirift.inputs import limits, sources
+from mpirift.inputs.constellation import choose_instrument
 from mpirift.inputs.loaded_data import LoadedData
 from mpirift.inputs.noise import choose_noise, simulated_psd
+from mpirift.inputs.suited_band import band_losses, with_band
 from mpirift.io.formats.layout import Metadata
-from mpirift.io.formats.orbit_files import read_orbits
 from mpirift.io.gap_tables import read_gaps
 from mpirift.io.recording import Recording, read_recording
 from mpirift.limits import LimitError
-from mpirift.lisa.orbits import Orbits, equal_arm_orbits, has_equal_arm_form, keplerian_orbits, without_orbital_delay
-from mpirift.lisa.response import Instrument
 from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Range
 from mpirift.waveforms.interface import Model
@@ -35,7 +35,7 @@ _FEWEST_SAMPLES = 64
 def acquire(config: Config, model: Model) -> LoadedData:
     """Read or simulate the data. `model` makes the injections that name none of their own."""
     with limits.naming_the_file(config):
-        return _acquire(config, model)[0]
+        return _acquire(with_band(config, model), model)[0]
 
 
 def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.InjectedSource]]:
@@ -44,7 +44,7 @@ def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Inj
     series, metadata, grid = recording.series, recording.metadata, recording.series.grid
     instrument, f_max = choose_instrument(config, metadata, grid), _band(config, metadata, grid)
     truths = sources.truths(config, model, instrument)
-    injections = list(sources.injections(config, model, instrument))
+    injections = list(sources.injections(config, model, instrument, announce=True))
     mergers = ((injection.section, arrival_time(instrument, injection.source)) for injection in injections)
     limits.check_injection_size(config, grid, mergers)
 
@@ -75,13 +75,15 @@ def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Inj
         if noisy:
             raise config.error("data", "noise", "the file's data hold noise already; choose a noise-free series")
         psd = simulated_psd(config, metadata, instrument, f_max)
-        seed = config.run.seed if settings.noise_seed is None else settings.noise_seed
-        add_noise(series, psd, seed)
-        noisy, parts = True, [*parts, f"{psd.identity}, seed {seed}"]
+        add_noise(series, psd, config.data_seed)
+        noisy, parts = True, [*parts, f"{psd.identity}, seed {config.data_seed}"]
     for section, name, injected_model, source in injections:
         sources.add_injection(config, section, series, instrument, injected_model, source)
         truths[name if name not in truths else f"injection.{name}"] = source
         parts.append(f"{describe(injected_model, source)} from {settings.f_min:g}")
+    if settings.observed_until is not None:
+        series = _observed_part(config, series, settings.observed_until)
+        grid, parts = series.grid, [*parts, series.grid.identity]
     logger.info(
         "Data: %s, %.4g days at %g s from %.10g s, TDI %g, %s%s",
         metadata.format,
@@ -104,11 +106,22 @@ def given_gaps(config: Config) -> list[Range]:
         raise config.error("data", "gaps", str(error)) from None
 
 
+def _observed_part(config: Config, series: TimeSeries, until: float) -> TimeSeries:
+    """Return the samples before a time."""
+    size = series.grid.index(until)
+    gaps = tuple((first, min(last, size)) for first, last in series.gaps if first < size)
+    part = TimeSeries(series.grid.part(0, size), series.strain_ct[:, :size].copy(), gaps)
+    if (n_observed := sum(last - first for first, last in part.observed_rows)) < _FEWEST_SAMPLES:
+        cause = f"leaves {n_observed} samples of data that begin at {series.grid.start:.10g} s"
+        raise config.error("data", "observed_until", f"{cause}; {_FEWEST_SAMPLES} are needed")
+    return part
+
+
 def _empty(config: Config) -> Recording:
     settings = config.data
     if not config.injections and settings.noise == "none":
         raise config.error("data", "file", "is missing; name a data file, or add an [injection] section")
-    start, step = settings.start_time or 0.0, settings.sample_interval or 5.0
+    start, step = settings.start_time or 0.0, settings.step
     if (duration := settings.duration if settings.end_time is None else settings.end_time - start) is None:
         raise config.error("data", "duration", "is missing; simulated data need it, or end_time")
     grid = TimeGrid(start, step, round(duration / step))
@@ -147,7 +160,7 @@ def _band(config: Config, metadata: Metadata, grid: TimeGrid) -> float:
     """Check the band against the data, and return its top."""
     settings, nyquist = config.data, 0.5 / grid.step
     # Other simulators filter their data before decimating, which distorts signals above 80% of the Nyquist frequency.
-    f_max = settings.f_max or min(0.1, nyquist if metadata.ideal_t else 0.8 * nyquist)
+    f_max = settings.f_max or min(USUAL_F_MAX, nyquist if metadata.ideal_t else 0.8 * nyquist)
     for key, frequency in (("f_max", f_max * (1 - 1e-9)), ("f_min", settings.f_min / 0.8)):
         if frequency > nyquist:
             raise config.error(
@@ -163,50 +176,13 @@ def _band(config: Config, metadata: Metadata, grid: TimeGrid) -> float:
     return f_max
 
 
-def choose_instrument(config: Config, metadata: Metadata, grid: TimeGrid) -> Instrument:
-    """Return the orbits and the TDI generation: those of the configuration, or else of the file."""
-    tdi = config.data.tdi or metadata.tdi or 1.5
-    if metadata.tdi not in (None, tdi):
-        raise config.error("data", "tdi", f"the {metadata.format} file holds TDI {metadata.tdi:g}")
-    orbits = _orbits(config, metadata)
-    end = orbits.start_time + orbits.step * (len(orbits.position_tsx) - 1)
-    # Beyond the table's ends the spacecraft keep their last positions, which is accurate enough for 1000 s.
-    if not orbits.periodic and not (orbits.start_time - 1000 <= grid.start and grid.end <= end + 1000):
-        raise config.error(
-            "data",
-            "orbits",
-            f"the orbits run from {orbits.start_time:.10g} to {end:.10g} s, and do "
-            f"not cover the data, from {grid.start:.10g} to {grid.end:.10g} s; "
-            "select a range with start_time and end_time",
-        )
-    return Instrument(orbits, tdi)
-
-
-def _orbits(config: Config, metadata: Metadata) -> Orbits:
-    settings = config.data
-    if isinstance(settings.orbits, Path):
-        try:
-            return read_orbits(settings.orbits)
-        except InputError as error:
-            raise config.error("data", "orbits", str(error)) from None
-    if settings.orbits is None:
-        if metadata.needs_orbits:
-            raise config.error("data", "orbits", f"is missing; {metadata.needs_orbits}")
-        if metadata.orbits is not None and settings.initial_position is None and settings.initial_rotation is None:
-            return metadata.orbits
-        if metadata.orbits is not None and not has_equal_arm_form(metadata.orbits):
-            raise config.error("data", "orbits", "the file has its own orbits; to replace them, name the kind here")
-    make = keplerian_orbits if settings.orbits == "keplerian" else equal_arm_orbits
-    orbits = make(settings.initial_position or 0.0, settings.initial_rotation or 0.0)
-    return without_orbital_delay(orbits) if settings.orbits == "lisa_rift" else orbits
-
-
 def load_observation(config: Config, model: Model) -> Observation:
     """Read or simulate the data, add the injections, and settle the PSD, the band and the channels.
 
     `model` makes the injections that name none of their own.
     """
     with limits.naming_the_file(config):
+        config = with_band(config, model)
         data, injections = _acquire(config, model)
         psd, channels = choose_noise(config, data)
         digest = sha256(f"{data.identity} {psd.identity}".encode()).hexdigest()
@@ -215,4 +191,7 @@ def load_observation(config: Config, model: Model) -> Observation:
         )
         for injection in injections:
             limits.check_injection_snr(observation, injection.section, injection.model, injection.source)
+    if len(injections) == 1:
+        for key, sentence in band_losses(observation, injections[0].model, injections[0].source):
+            logger.warning("Warning: %s: %s", key, sentence)
     return observation

@@ -105,6 +105,14 @@ def check_injection_size(config: Config, grid: TimeGrid, mergers: Iterable[tuple
         )
 
 
+def simulation_bytes(config: Config) -> float:
+    """Return the most memory that simulating data takes, if one signal lasts through them."""
+    assert config.data.span is not None
+    (first, last), step = config.data.span, config.data.step
+    grid = TimeGrid(first, step, round((last - first) / step))
+    return _SERIES_BYTES * grid.size + _signal_bytes(grid, config.data.f_min, last)
+
+
 def check_subtraction_size(observation: Observation, n_copies: int) -> None:
     """Refuse to subtract mergers if `n_copies` of the data, and the simulation of a signal, do not fit."""
     grid = observation.series.grid

@@ -5,29 +5,46 @@ import numpy as np
 from mpirift.config import Config
 from mpirift.data.observation import Observation
 from mpirift.errors import InputError
+from mpirift.inputs.sources import injections
 from mpirift.io.catalogues import read_source
 from mpirift.io.result import read_summary
 from mpirift.lisa.signal import arrival_time
+from mpirift.lisa.standard_form import standard_form
+from mpirift.parameters.parameter import Source
+from mpirift.spelling import lookup
 from mpirift.waveforms.interface import Model
 
 
 def start_values(config: Config, observation: Observation, model: Model) -> dict[str, float]:
-    """Return the parameters that [start] gives, through its keys, a catalogue or another run. Any may be missing."""
-    section, values = config.start, dict[str, float]()
-    if section is None:
-        return values
+    """Return the parameters that [start] gives, through its keys, a catalogue, a run or an injection. Any may lack."""
+    if (section := config.start) is None:
+        return {}
+    given = config.parameters("start", model.extra_names)
     try:
         if section.catalogue is not None:
-            values |= read_source(section.catalogue, section.row)
-        if section.run is not None:
-            values |= read_summary(section.run)["best_fit"]
+            values = dict(read_source(section.catalogue, section.row, given))
+        elif section.run is not None:
+            values = standard_form(read_summary(section.run)["best_fit"], given)
+        else:
+            values = standard_form(_injected(config, observation, model, section.injection), given)
     except InputError as error:
-        raise config.error("start", "run" if section.run else "catalogue", str(error)) from None
-    if "coalescence_time" in section.parameters:
-        values.pop("lisa_time", None)
-    values |= config.parameters("start", model.extra_names)
+        raise config.error("start", section.origins[0], str(error)) from None
     if "lisa_time" not in values and "coalescence_time" in values:
         # Without a sky the two times differ by up to 500 s, which the default window allows for.
         pole = {"ecliptic_longitude": 0.0, "ecliptic_latitude": np.pi / 2}
         values["lisa_time"] = arrival_time(observation.instrument, pole | values)
     return values
+
+
+def _injected(config: Config, observation: Observation, model: Model, name: str | None) -> Source:
+    """Return the injected source that is called `name`, or no values for no name."""
+    if name is None:
+        return {}
+    sources = {item.name: item.source for item in injections(config, model, observation.instrument)}
+    if not sources:
+        raise InputError("there is no [injection] section")
+    if found := lookup(name, sources) or lookup(name.removeprefix("injection."), sources):
+        return sources[found]
+    if len(sources) == 1 and lookup(name, ("yes", "true")):
+        return next(iter(sources.values()))
+    raise InputError(f"expected {'yes' if len(sources) == 1 else 'one of ' + ', '.join(sources)[:200]}, got {name!r}")

@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,13 @@ from mpirift.files import is_hdf5, open_hdf5
 from mpirift.io.tables import number_fields, read_table
 from mpirift.lisa import frames
 from mpirift.lisa.orbits import ECLIPTIC_AXES
+from mpirift.lisa.standard_form import standard_form
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.cosmology import redshift
-from mpirift.parameters.parameter import SKY_PARAMETERS, SOURCE_PARAMETERS, Source, declared
-from mpirift.spelling import lookup
+from mpirift.parameters.forms import DRAWABLE, OTHER_FORMS, REDSHIFTS, SOURCE_FRAME_MASSES, either_form, lacking
+from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source, declared
+from mpirift.spelling import lookup, suggestion
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.lal_models import TimeDomainModes
 from mpirift.waveforms.registry import load_model
@@ -71,15 +74,35 @@ _MAGNITUDES = {
 #: Smaller tilts are taken for rounding, as of pi to 3.1416.
 _ROUNDING = 1e-4
 
+_OUR_NAMES = (*SOURCE_PARAMETERS, *OTHER_FORMS.values())
+#: What others call the parameters that are drawn if a catalogue lacks them. Their conventions may differ from ours.
+_SYNONYMS = {
+    "iota": r"(cos_?)?(i|iota|inc|incl|inclination(_?angle)?|theta_?jn)",
+    "phase": r"(ref(erence)?_?|coa(lescence)?_?)?(phase|phi)_?(0|c|ref)?",
+    "psi": r"pol(ari[sz]ation(_?angle)?)?",
+    "ecliptic_longitude": r"(ecliptic_?|e)?(lon|long|longitude)|lambda|right_?ascension|ra_.*",
+    "ecliptic_latitude": r"(sin_?|ecliptic_?|e)?(lat|(co)?latitude|beta)|declination|dec_.*",
+    "coalescence_time": r"(merger|coa|coal|coalescence|geocent|ref|reference)?_?time|t_?(c|0|coal?|merger?|ref)?",
+}
+REDSHIFTED_MASSES = (
+    "mass_1 and mass_2 are taken as redshifted; name source-frame masses mass_1_source and mass_2_source"
+)
+
 #: Columns by which a text table's header is known, and whose units and cells are checked. Distance may be in Gpc.
-_ALL_NAMES = {*SOURCE_PARAMETERS, *_MOJITO_NAMES, *_LDC_NAMES, *_LDC_AXIS, *_LDC_ANGLES} - {"Distance"}
+_ALL_NAMES = {*_OUR_NAMES, *_MOJITO_NAMES, *_LDC_NAMES, *_LDC_AXIS, *_LDC_ANGLES} - {"Distance"}
 _KNOWN = re.compile("|".join([*("[ _]?".join(name.replace("_", "")) for name in _ALL_NAMES), *_TILTS]), re.IGNORECASE)
+
+
+class _Unmodelled(ValueError):
+    """A row that is well formed, but whose source no model can make."""
 
 
 class _Row:
     """A catalogue's row. Its columns are found in any letter case, and a missing one is the user's error."""
 
-    def __init__(self, values: Mapping[str, float]) -> None:
+    def __init__(self, values: Mapping[str, float], texts: Iterable[str] = ()) -> None:
+        #: Each cell as a text table has it, or else its number.
+        self.cells: dict[str, str | float] = {name: float(values[name]) for name in values} | dict(zip(values, texts))
         self.as_written = {name.replace(" ", "_"): float(value) for name, value in values.items()}
         # "Mass 1" may be our mass_1 or LDC's Mass1.
         self._by_folded = {name.lower().replace(" ", gap): float(values[name]) for name in values for gap in ("", "_")}
@@ -98,7 +121,27 @@ class _Row:
     @property
     def convention(self) -> tuple[str, ...]:
         """The names, ours, Mojito's or LDC's, of which the row has the greatest share."""
-        return max((SOURCE_PARAMETERS, _MOJITO_NAMES, _LDC_NAMES), key=lambda names: np.mean([*map(self.has, names)]))
+        return max(
+            (SOURCE_PARAMETERS, _MOJITO_NAMES, _LDC_NAMES),
+            key=lambda names: np.mean([self.has(name) or self.has(OTHER_FORMS.get(name, name)) for name in names]),
+        )
+
+    @property
+    def defining(self) -> list[str]:
+        """The columns that give the source. Of a parameter's two forms, ours takes the first."""
+        if self.convention is not SOURCE_PARAMETERS:
+            return [name for name in (*self.convention, *_LDC_AXIS, *_LDC_ANGLES) if self.has(name)]
+        names = []
+        for name in SOURCE_PARAMETERS:
+            # The two masses come in one form, as do the two angles of the sky.
+            group = GROUPS.get(declared(name).group, (name,))
+            if any(map(self.has, group)):
+                names.append(name)
+            elif any(self.has(OTHER_FORMS.get(member, member)) for member in group):
+                names.append(OTHER_FORMS[name])
+        return names + ["redshift"] * (
+            SOURCE_FRAME_MASSES[0] in names and "redshift" not in names and self.has("redshift")
+        )
 
     @property
     def tilts(self) -> dict[str, float]:
@@ -113,23 +156,37 @@ class _Row:
         return found
 
 
-def read_source(path: Path, row: int | None) -> Source:
+@dataclass(frozen=True)
+class CatalogueRow:
+    """A row's source in the standard form or, if no model can make it, no source and the `objection`."""
+
+    source: Source
+    objection: str
+    #: The cells of the columns that are not its parameters.
+    carried: dict[str, str | float]
+
+
+def read_source(path: Path, row: int | None, given: Source | None = None) -> Source:
     """Return one row, counted from 0, as the start of a run. A catalogue of one source needs no `row`."""
-    [source] = read_sources(path, None if row is None else (row,), approximate=True).values()
+    [source] = read_sources(path, None if row is None else (row,), True, (), given, DRAWABLE).values()
     return source
 
 
 def read_sources(
-    path: Path, rows: tuple[int, ...] | str | None, approximate: bool = False, extra: Collection[str] = ()
+    path: Path,
+    rows: tuple[int, ...] | str | None,
+    approximate: bool = False,
+    extra: Collection[str] = (),
+    given: Source | None = None,
+    optional: Collection[str] = (),
 ) -> dict[str, Source]:
     """Return some `rows` of a catalogue, or "all", each under its number or the name that it was injected with.
 
     A precessing source is refused. With `approximate`, which suits a start or a truth in a plot but no signal,
     it gives only a warning. Columns that are the model's `extra` parameters are never taken for spins.
+    What is `given` overrides the rows, and they may lack the `optional` parameters.
     """
-    listed = list(_read_rows(path).items())
-    if not listed:
-        raise InputError(f"{path} lists no massive black hole binaries")
+    listed = _listed_rows(path)
     if rows is None and len(listed) > 1:
         raise InputError(f"{path} lists {len(listed)} sources; choose one with row, from 0 to {len(listed) - 1}")
     sources = {}
@@ -137,12 +194,40 @@ def read_sources(
         if not 0 <= row < len(listed):
             raise InputError(f"{path} has no row {row}; its rows run from 0 to {len(listed) - 1}")
         name, values = listed[row]
-        try:
+        with _naming_the_row(path, row):
             _check_spins(path, row, values, approximate, extra)
-            sources[name] = _convert(values)
-        except (ValueError, WaveformError) as error:
-            raise InputError(f"{path}, row {row}: not a usable source: {error}") from None
+            sources[name] = _convert(path, values, given, optional)
     return sources
+
+
+def read_population(path: Path, extra: Collection[str], n_rows: int | None = None) -> list[CatalogueRow]:
+    """Return a catalogue's first rows, or all. They may lack what can be drawn. A malformed one refuses the file."""
+    population = []
+    for number, (_, row) in enumerate(_listed_rows(path)[:n_rows]):
+        used = {name.lower().replace("_", "") for name in (*row.defining, *extra)}
+        carried = {name: cell for name, cell in row.cells.items() if re.sub("[ _]", "", name.lower()) not in used}
+        with _naming_the_row(path, number):
+            try:
+                source = _convert(path, row, None, DRAWABLE)
+                _check_spins(path, number, row, False, extra)
+                population.append(CatalogueRow(source, "", carried))
+            except (_Unmodelled, WaveformError) as error:
+                population.append(CatalogueRow({}, str(error), carried))
+    return population
+
+
+@contextmanager
+def _naming_the_row(path: Path, number: int) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, WaveformError) as error:
+        raise InputError(f"{path}, row {number}: not a usable source: {error}") from None
+
+
+def _listed_rows(path: Path) -> list[tuple[str, _Row]]:
+    if not (listed := list(_read_rows(path).items())):
+        raise InputError(f"{path} lists no massive black hole binaries")
+    return listed
 
 
 def listed_sources(path: Path) -> dict[str, Source]:
@@ -152,7 +237,7 @@ def listed_sources(path: Path) -> dict[str, Source]:
         for i, (name, row) in enumerate((_read_rows(path) if is_hdf5(path) else {}).items()):
             if row.has("mass_1") or row.has("CoalescenceTime"):
                 _check_spins(path, i, row, approximate=True)
-                sources[name] = _convert(row)
+                sources[name] = _convert(path, row)
     except (InputError, ValueError, TypeError, WaveformError) as error:
         logger.warning("The catalogue in %s is not used as the truth: %s", path, error)
         return {}
@@ -167,7 +252,7 @@ def _check_spins(path: Path, number: int, row: _Row, approximate: bool, extra: C
     if precessing:
         cause = f"its spins are tilted ({', '.join(f'{name} = {tilts[name]:g}' for name in precessing)})"
         if not approximate:
-            raise ValueError(f"{cause}, and no model precesses; to use the aligned parts alone, remove those columns")
+            raise _Unmodelled(f"{cause}, and no model precesses; to use the aligned parts alone, remove those columns")
         _log_once(
             logging.WARNING, f"{path}, row {number}: {cause}; only their aligned parts are used", *logger.handlers
         )
@@ -206,14 +291,17 @@ def _read_rows(path: Path) -> dict[str, _Row]:
 
 
 def _text_rows(path: Path) -> dict[str, _Row]:
-    table = read_table(path, _KNOWN)
+    table = read_table(path, _KNOWN, with_texts=True)
     if table.names is None:
         raise InputError(f"{path}: {table.description}; it needs {', '.join(SOURCE_PARAMETERS)}, or LDC's names")
     folded = [name.lower() for name in table.names]
     for name in table.names:
         if folded.count(name.lower()) > 1 and (_KNOWN.fullmatch(name) or lookup(name, _LDC_NAMES)):
             raise InputError(f"{path}: its header names {name} more than once")
-    return _numbered(dict(zip(table.names, table.values.T, strict=True)))
+    return {
+        str(i): _Row(dict(zip(table.names, values, strict=True)), table.texts[i] if table.texts else ())
+        for i, values in enumerate(table.values)
+    }
 
 
 def _columns(group: h5py.Group, scalar: bool) -> dict[str, Real]:
@@ -236,35 +324,59 @@ def with_principal_angles(source: Source) -> Source:
     return {name: declared(name).wrapped(value) for name, value in source.items()}
 
 
-def _convert(row: _Row) -> Source:
+def _convert(path: Path, row: _Row, given: Source | None = None, optional: Collection[str] = ()) -> Source:
     if row.convention is SOURCE_PARAMETERS:
-        source = _checked(row.take(*SOURCE_PARAMETERS))
-        # Further columns may be a model's extra parameters, or `lisa_time`.
-        source |= {name: value for name, value in row.as_written.items() if name.lower() not in source}
+        values = _from_ours(path, row, (*(given or ()), *optional))
     else:
-        source = _from_mojito(row) if row.convention is _MOJITO_NAMES else _from_ldc(row)
-    return with_principal_angles({name: value for name, value in source.items() if np.isfinite(value)})
+        values = _from_mojito(row) if row.convention is _MOJITO_NAMES else _from_ldc(row)
+    source = standard_form(
+        with_principal_angles({key: value for key, value in values.items() if np.isfinite(value)}), given
+    )
+    if "coalescence_time" not in (*source, *optional) and "lisa_time" not in (given or ()):
+        row.take("coalescence_time")
+    return source
 
 
-def _checked(values: Iterable[Any]) -> dict[str, float]:
-    """Name the values of `SOURCE_PARAMETERS`, put the heavier body first, and refuse what no source has."""
-    source = dict(zip(SOURCE_PARAMETERS, map(float, values), strict=True))
-    if not source["luminosity_distance"] > 0:
-        raise ValueError("its distance is not positive")
-    for name in ("iota", "phase", "psi", *SKY_PARAMETERS):
-        if abs(source[name]) > (1.5708 if name == "ecliptic_latitude" else 12.6):
+def _from_ours(path: Path, row: _Row, optional: Collection[str]) -> dict[str, float]:
+    """Return a row's values in the forms that it has. Further columns may be a model's parameters, or `lisa_time`."""
+    names = row.defining
+    missing = lacking(SOURCE_PARAMETERS, names)
+    if needed := [name for name in missing if name not in DRAWABLE or lacking([name], optional)]:
+        row.take(*map(either_form, needed))
+    for name in missing:
+        for column in row.as_written:
+            if re.fullmatch(_SYNONYMS[name], column, re.I) or suggestion(column, [name, OTHER_FORMS.get(name, name)]):
+                raise ValueError(
+                    f"it has no column {name}, but one called {column}; rename that, to {name} if it is the same"
+                )
+    if "redshift" in names and "mass_1" in names:
+        _log_once(logging.WARNING, f"{path}: {REDSHIFTED_MASSES}", *logger.handlers)
+    further = {
+        name: value for name, value in row.as_written.items() if name.lower() not in _OUR_NAMES or name == "lisa_time"
+    }
+    return further | _checked(row.take(*names), names)
+
+
+def _checked(values: Iterable[Any], names: Iterable[str] = SOURCE_PARAMETERS) -> dict[str, float]:
+    """Name the values, put the heavier body first, and refuse what no source has."""
+    source = dict(zip(names, map(float, values), strict=True))
+    for name in ("luminosity_distance", "redshift"):
+        if not source.get(name, 1) > 0:
+            raise ValueError(f"its {name.removeprefix('luminosity_')} is not positive")
+    if not REDSHIFTS[0] <= source.get("redshift", 1) <= REDSHIFTS[1]:
+        raise _Unmodelled("its redshift is not between {:g} and {:g}".format(*REDSHIFTS))
+    for name in ("iota", "phase", "psi", *SKY_PARAMETERS, *ICRS_PARAMETERS):
+        if abs(source.get(name, 0)) > (1.5708 if name in ("ecliptic_latitude", "dec") else 12.6):
             raise ValueError(f"its {name} is {source[name]:g}; angles must be in radians")
-    if source["mass_1"] < source["mass_2"]:
-        source |= {
-            "mass_1": source["mass_2"],
-            "mass_2": source["mass_1"],
-            "spin_1z": source["spin_2z"],
-            "spin_2z": source["spin_1z"],
-            "phase": source["phase"] + np.pi,
-        }
-    Binary.of(source)  # refuses masses and spins that no binary has
-    if not 1e2 <= source["mass_2"] <= source["mass_1"] <= 1e10:
-        raise ValueError("its masses are not between 1e2 and 1e10 solar masses")
+    masses = GROUPS["masses"] if "mass_1" in source else SOURCE_FRAME_MASSES
+    if source[masses[0]] < source[masses[1]]:
+        for first, second in (masses, GROUPS["spins"]):
+            source[first], source[second] = source[second], source[first]
+        if "phase" in source:
+            source["phase"] += np.pi
+    binary = Binary.of(standard_form(source))  # refuses masses and spins that no binary has
+    if not 1e2 <= binary.mass_2 <= binary.mass_1 <= 1e10:
+        raise _Unmodelled("its masses are not between 1e2 and 1e10 solar masses")
     return source
 
 

@@ -17,7 +17,7 @@ from mpirift.files import reading
 from mpirift.numerics.arrays import Real
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-_QUOTED = re.compile(r'"[^"]*"')
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _UNIT = re.compile(r"\s*(?:\([^)]*\)|\[[^]]*])")
 #: A column's name, of one word or two, and a unit in which no column is read.
 _FOREIGN_UNIT = re.compile(
@@ -25,6 +25,12 @@ _FOREIGN_UNIT = re.compile(
 )
 #: A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
+#: While a line is split, what would end a cell or the line is hidden within quotes, as a character of private use.
+_HIDE = {ord(mark): 0xE000 + i for i, mark in enumerate(' \t,;#"')}
+_REVEAL = {hidden: mark for mark, hidden in _HIDE.items()}
+_HIDDEN = re.compile(f"[{''.join(map(chr, _REVEAL))}]+")
+#: A spreadsheet takes a cell that begins so for a formula.
+_FORMULA = re.compile(r"\s*[-+=@]")
 #: Lines parsed at once, and the most that may stand above the numbers.
 _BLOCK, _MAX_PREAMBLE = 1 << 16, 1000
 
@@ -38,6 +44,8 @@ class NumericTable:
     names: tuple[str, ...] | None
     #: The words of the line that looks most like a header, whether or not they can serve as `names`.
     header: tuple[str, ...] = ()
+    #: Each row's cells as they are written, if the file is text and they were asked for.
+    texts: tuple[list[str], ...] = ()
 
     @property
     def description(self) -> str:
@@ -51,7 +59,7 @@ class NumericTable:
         return f"its header names {listed}"
 
 
-def read_table(path: Path, known_name: re.Pattern[str]) -> NumericTable:
+def read_table(path: Path, known_name: re.Pattern[str], with_texts: bool = False) -> NumericTable:
     """Read an npy file, or text whose columns are separated by spaces, tabs, commas or semicolons.
 
     Titles and comments may stand above the numbers. The header is the line among them that has a name for each
@@ -69,8 +77,10 @@ def read_table(path: Path, known_name: re.Pattern[str]) -> NumericTable:
                 needed = [bool(known_name.fullmatch(name)) for name in names]
             else:
                 needed = [not cell or _is_number(cell) for cell in _trimmed(_cells(first_row))]
-            values = _parse(path, chain([first_row], lines), number, needed)
-    return NumericTable(values, tuple(names) or None, tuple(header))
+            kept = [first_row, *lines] if with_texts else []
+            values = _parse(path, iter(kept) if with_texts else chain([first_row], lines), number, needed)
+    texts = tuple([cell.translate(_REVEAL) for cell in cells] for cells in map(_split, kept) if any(cells))
+    return NumericTable(values, tuple(names) or None, tuple(header), texts)
 
 
 def number_fields(records: np.ndarray) -> dict[str, Real]:
@@ -91,7 +101,11 @@ def _read_npy(path: Path) -> NumericTable:
 
 
 def _cells(line: str) -> list[str]:
-    """Split one line. Where something else separates the cells, a comma is a decimal point."""
+    """Split one line into names and numbers. Where something else separates the cells, a comma is a decimal point."""
+    return [_HIDDEN.sub("_", cell.replace(",", ".")) for cell in _split(line)]
+
+
+def _split(line: str) -> list[str]:
     line = (
         _COMMENT.sub("", _QUOTED.sub(_as_one_word, line)).replace('"', "").replace("\N{MINUS SIGN}", "-").strip(" \r\n")
     )
@@ -99,18 +113,18 @@ def _cells(line: str) -> list[str]:
     # Among many commas, a lone semicolon or tab is part of a name.
     semicolons, tabs = (2 * line.count(mark) >= max(line.count(","), 1) for mark in ";\t")
     if semicolons or (tabs and " " not in line and not re.search(r",\t|\t,", line)):
-        cells = line.replace(",", ".").split(";" if semicolons else "\t")
+        cells = line.split(";" if semicolons else "\t")
     elif "," in line and (len(words) < 2 or re.search(r",\s|\s,", line) or not all(map(_is_number, words))):
         cells = line.split(",")
     else:
-        cells = line.replace(",", ".").split()
+        cells = words
     return [cell.strip() for cell in cells]
 
 
 def _as_one_word(quoted: re.Match[str]) -> str:
-    """Replace what would split a quoted name. A quoted number, or a whole line in quotes, stays as it is."""
+    """Hide what would split a quoted name. A quoted number, or a whole line in quotes, stays as it is."""
     is_name = re.search(r"[^\W\de]", quoted[0], re.IGNORECASE) and quoted[0] != quoted.string.strip()
-    return re.sub(r"[\s,;]+|#(?![A-Z])", "_", quoted[0].strip('" ')) if is_name else quoted[0]
+    return quoted[0][1:-1].replace('""', '"').strip().translate(_HIDE) if is_name else quoted[0]
 
 
 def _is_number(cell: str) -> bool:
@@ -189,8 +203,16 @@ def _row(place: str, cells: list[str], needed: list[bool]) -> list[float]:
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
-    """Write a table with these `columns`, or those of its fullest row. Numbers keep every digit."""
+    """Write a table with these `columns`, or those of its fullest row and then any others.
+
+    Numbers keep every digit. Text that a spreadsheet would take for a formula is written after an apostrophe.
+    """
+    columns = columns or list(dict.fromkeys(chain(sorted(rows, key=len, reverse=True)[0], *rows)))
     with open(path, "w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, columns or max(map(list, rows), key=len), extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows(rows)
+        writer = csv.writer(file)
+        writer.writerow(map(_as_written, columns))
+        writer.writerows([_as_written(row.get(name, "")) for name in columns] for row in rows)
+
+
+def _as_written(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _is_number(cell) else cell

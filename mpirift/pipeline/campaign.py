@@ -1,24 +1,38 @@
 """Run a campaign: distribute its injections over groups of ranks, and keep every result."""
 
 import logging
+import math
 import shlex
 import time
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from mpirift.campaign.calibration import calibration
-from mpirift.campaign.injection import draw_injection, draw_prior, holds_work
-from mpirift.campaign.injection_record import InjectionRecord, injection_folder, write_table
+from mpirift.campaign.forecast import Forecast, Screened
+from mpirift.campaign.injection import CERTAIN_SNR, draw_injection, draw_prior, holds_work, stored_injection
+from mpirift.campaign.injection_record import (
+    OUTSIDE,
+    TOO_QUIET,
+    InjectionRecord,
+    cause_of,
+    injection_folder,
+    with_measures,
+    write_table,
+)
 from mpirift.checkpoints.schema import campaign_tree, read_campaign
 from mpirift.config import Config, read_config
 from mpirift.diagnosis.warning import in_brief, stored_warnings
-from mpirift.errors import InputError
+from mpirift.errors import InputError, NoSignalError
 from mpirift.inputs.data import given_gaps
+from mpirift.inputs.limits import simulation_bytes
 from mpirift.inputs.problem import choose_model, load_problem
 from mpirift.io.result import RESULT_FORMAT, load_result, write_summary
 from mpirift.pipeline.single import check_single, open_folder, run_identity, solve, write_settings
@@ -30,20 +44,51 @@ from mpirift.waveforms.interface import Model
 
 logger = logging.getLogger("mpirift")
 
+#: The rows of a catalogue that `check` looks at.
+_MOST_CHECKED = 200
 
-def _validated_model(config: Config) -> Model:
-    """Refuse settings that a campaign cannot use, and return its model."""
+
+class _Plan(NamedTuple):
+    """A campaign's settings, its model, and its catalogue if its sources are not drawn."""
+
+    config: Config
+    model: Model
+    forecast: Forecast | None
+
+    @property
+    def size(self) -> int:
+        """The number of injections."""
+        assert self.config.campaign is not None
+        return len(self.forecast.rows) if self.forecast else self.config.campaign.injections or 0
+
+    def screened(self, index: int) -> Screened:
+        """Return one injection's configuration: that in its folder, or else a new one."""
+        screened = self.forecast.screened(index) if self.forecast else Screened(None)
+        if stored := stored_injection(self.config, index):
+            return Screened(stored, snr=screened.snr)
+        return screened if self.forecast else Screened(draw_injection(self.config, self.model, index))
+
+
+def _plan(config: Config) -> _Plan:
+    """Refuse settings that a campaign cannot use, and read its model and its catalogue."""
     assert config.campaign is not None
+    is_drawn = config.campaign.catalogue is None
     for section, _ in config.sections():
-        if section.partition(".")[0] in ("start", "search", "truth", "injection"):
-            raise config.error(section, "", "does not go with [campaign], which draws its own sources and starts")
+        if section.partition(".")[0] in ("start", "search", "truth", "injection", "countdown"):
+            raise config.error(section, "", "does not go with [campaign], which makes its own sources and starts")
     for key, cause in (
         ("file", "simulates its data"),
         ("noise_seed", "gives each injection its own noise"),
-        ("end_time", "moves each injection's data in time; give duration"),
+        ("observed_until", "ends its data by time_left"),
+        *[("end_time", "moves each injection's data in time; give duration")] * is_drawn,
     ):
         if getattr(config.data, key) is not None:
             raise config.error("data", key, f"does not go with [campaign], which {cause}")
+    if not is_drawn:
+        forecast = Forecast.of(config, model := choose_model(config))
+        for remark in forecast.remarks:
+            logger.warning("[campaign] catalogue: %s", remark)
+        return _Plan(config, model, forecast)
     if "chirp_mass" not in config.prior.parameters:
         raise config.error("prior", "chirp_mass", "is missing; a campaign draws its masses from this range")
     if ("luminosity_distance" not in config.prior.parameters) == (config.campaign.snr is None):
@@ -51,16 +96,44 @@ def _validated_model(config: Config) -> Model:
     time_left, duration = config.campaign.time_left, config.data.duration
     if time_left is not None and duration is not None and duration < 2 * time_left[1]:
         raise config.error("data", "duration", f"must be at least twice [campaign] time_left, {2 * time_left[1]:.0f} s")
-    return choose_model(config)
+    return _Plan(config, choose_model(config), None)
 
 
 def check_campaign(config: Config, n_ranks: int) -> str:
-    """Validate the settings, and say what the first injection would cost."""
-    assert config.campaign is not None
-    n_injections = config.campaign.injections
-    first, size = draw_injection(config, _validated_model(config), 0), _group_size(config, n_ranks, n_injections)
-    header = f"Campaign: {n_injections} injections, {min(n_ranks // size, n_injections)} at a time. The first:"
-    return f"{header}\n{check_single(first, size)}"
+    """Validate the settings, and say what one injection would cost: the first, or a forecast's with the least data."""
+    plan = _plan(config)
+    if plan.forecast is None:
+        n_analysed, header, example = plan.size, f"Campaign: {plan.size} injections", plan.screened(0).config
+    else:
+        header, examples = _forecast_outline(plan.forecast)
+        n_analysed, example = len(examples), min(examples, key=_n_samples, default=None)
+    if example is None:
+        return header
+    size = _group_size(config, n_ranks, n_analysed)
+    which = "The first" if plan.forecast is None else f"The one with the fewest samples, {example.run.label}"
+    return f"{header}, {min(n_ranks // size, n_analysed)} at a time. {which}:\n{check_single(example, size)}"
+
+
+def _forecast_outline(forecast: Forecast) -> tuple[str, list[Config]]:
+    """Return what will become of a catalogue's first rows, and the configurations of those to be analysed."""
+    rows = [forecast.screened(index) for index in range(min(len(forecast.rows), _MOST_CHECKED))]
+    examples, n_listed = (
+        [row.config for row in rows if row.config],
+        Counter(row.reason.partition(":")[0] for row in rows),
+    )
+    text = (
+        f"Forecast: of {'the first ' * (len(rows) < len(forecast.rows))}{len(rows)} rows, {n_listed[TOO_QUIET]} are "
+        f"too quiet and {n_listed[OUTSIDE]} outside the model. {len(examples)} are to be analysed"
+    )
+    if examples:
+        largest = max(examples, key=_n_samples)
+        text += f", with up to {_n_samples(largest):.2g} samples ({simulation_bytes(largest) / 1e9:.2g} GB)"
+    return text, examples
+
+
+def _n_samples(config: Config) -> float:
+    first, last = config.data.span or (0, 0)
+    return (last - first) / config.data.step
 
 
 def _group_size(config: Config, n_ranks: int, n_waiting: int) -> int:
@@ -68,28 +141,32 @@ def _group_size(config: Config, n_ranks: int, n_waiting: int) -> int:
     return min(config.campaign.group_size or max(n_ranks // max(n_waiting, 1), 1), n_ranks)
 
 
-def _analyse(context: tuple[Config, Model], index: int, pool: Pool) -> tuple[InjectionRecord, str]:
+def _analyse(plan: _Plan, index: int, pool: Pool) -> tuple[InjectionRecord, str]:
     """Return an injection's record, and the error that ended this attempt, if any.
 
     After an error, the record is that of the result which the folder already held, or else has no result.
     """
-    (campaign, model), began, drawn = context, time.perf_counter(), None
-    stored = _stored_record(campaign, model, index)
-    if stored is not None and _is_done(stored, campaign):
+    began, made = time.perf_counter(), Screened(None)
+    stored = _stored_record(plan.config, plan.model, index)
+    if stored is not None and _is_done(stored, plan.config):
         return stored, ""
     try:
-        drawn = draw_injection(campaign, model, index)
-        config, problem = load_problem(drawn)
-        solve(config, problem, pool, time.perf_counter() - began)
-        return InjectionRecord.of(index, load_result(config.run.output)), ""
+        if (made := plan.screened(index)).config is not None:
+            config, problem = load_problem(made.config)
+            solve(config, problem, pool, time.perf_counter() - began)
+            return InjectionRecord.of(index, load_result(config.run.output)), ""
+        cause = made.reason
     except (Stopped, WriteError):
         raise
     except Exception as error:  # One source must not cost a campaign all the others.
-        if drawn is not None and not holds_work(drawn.run.output):
-            with suppress(InputError), open_folder(drawn, {}) as folder:  # Another job may hold the folder.
-                write_settings(folder, drawn)
-        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        return stored or InjectionRecord(index, cause, time.perf_counter() - began, pool.size), cause
+        if made.config is not None and not holds_work(made.config.run.output):
+            with suppress(InputError), open_folder(made.config, {}) as folder:  # Another job may hold the folder.
+                write_settings(folder, made.config)
+        cause = cause_of(error)
+        if isinstance(error, NoSignalError) and plan.config.data.noise == "gaussian" and made.snr < CERTAIN_SNR:
+            cause = f"{TOO_QUIET}: its SNR is about {made.snr:.1f}, and it is not found in this noise"
+    truth = dict(plan.forecast.source(index)) if plan.forecast else {}
+    return stored or InjectionRecord(index, cause, time.perf_counter() - began, pool.size, made.snr, truth=truth), cause
 
 
 def _stored_record(config: Config, model: Model, index: int) -> InjectionRecord | None:
@@ -102,9 +179,10 @@ def _stored_record(config: Config, model: Model, index: int) -> InjectionRecord 
     return InjectionRecord.of(index, result) if is_ours else None
 
 
-def _identity(config: Config, model: Model) -> dict[str, str]:
+def _identity(plan: _Plan) -> dict[str, str]:
     """Return what must be unchanged for the campaign to resume. Faults in the shared settings are found here, once."""
-    digest = draw_prior(config, model, 0, np.random.default_rng(0))[2].digest
+    config, model, forecast = plan
+    digest = draw_prior(config, model, 0, np.random.default_rng(0))[2].digest if forecast is None else forecast.digest
     identity, output = run_identity(config, digest, model), config.run.output
     if any(isinstance(gap, Path) for gap in config.data.gaps):
         identity["the content of the gaps"] = sha256(str(sorted(given_gaps(config))).encode()).hexdigest()
@@ -128,19 +206,42 @@ def _names_a_file(config: Config) -> bool:
     return any(isinstance(value[0] if value and isinstance(value, tuple) else value, Path) for value in values)
 
 
+def _refuse_changed_rows(forecast: Forecast, records: Mapping[int, InjectionRecord]) -> None:
+    """A catalogue may grow and be mended, but a row that has been worked on must stay as it is."""
+    config = forecast.config
+    for index in range(len(forecast.rows)):
+        if index in records and records[index].has_result:
+            was = records[index].truth
+        elif stored := stored_injection(config, index):
+            was = stored.injections["injection"].parameters
+        else:
+            continue
+        now = forecast.source(index)
+        if changed := [name for name in was if not math.isclose(was[name], now.get(name, math.nan), abs_tol=1e-9)]:
+            raise config.error(
+                "campaign",
+                "catalogue",
+                f"row {index} has another {changed[0]} than when it was analysed in {config.run.output}. "
+                "Nothing was changed. Restore it to resume, or choose another [run] output",
+            )
+
+
 def _is_done(record: InjectionRecord | None, config: Config) -> bool:
     return record is not None and not record.failure and record.effective_samples >= config.run.effective_samples
 
 
 def run_campaign(config: Config, pool: Pool) -> bool:
     """Run or resume a campaign, and return whether every injection has converged. Failures are tried again."""
-    assert config.campaign is not None
-    model, n_injections = _validated_model(config), config.campaign.injections
-    with open_folder(config, _identity(config, model)) as folder:
-        records = read_campaign(folder.saved)
+    plan = _plan(config)
+    model, n_injections = plan.model, plan.size
+    with open_folder(config, _identity(plan)) as folder:
+        records = with_measures(folder.path, read_campaign(folder.saved))
+        if plan.forecast is not None:
+            _refuse_changed_rows(plan.forecast, records)
         waiting = [index for index in range(n_injections) if not _is_done(records.get(index), config)]
         group_size = _group_size(config, pool.size, len(waiting))
-        write_settings(folder, config)
+        assert config.campaign is not None
+        write_settings(folder, replace(config, campaign=replace(config.campaign, injections=n_injections)))
         state = partial(campaign_tree, records)
         folder.checkpoint(state, True)
         logger.info(
@@ -152,7 +253,7 @@ def run_campaign(config: Config, pool: Pool) -> bool:
         )
         not_extended = {}
         try:
-            outcomes = pool.map_groups(_analyse, (config, model), waiting, group_size)
+            outcomes = pool.map_groups(_analyse, plan, waiting, group_size)
             for n_done, (_, (record, error)) in enumerate(outcomes, 1):
                 index, earlier = record.index, records.get(record.index)
                 if not record.has_result and earlier is not None and earlier.has_result:
@@ -162,7 +263,7 @@ def run_campaign(config: Config, pool: Pool) -> bool:
                     not_extended[index] = error
                     outcome = f"the extension FAILED, and the earlier result is kept: {error}"
                 elif record.failure:
-                    outcome = f"FAILED: {record.failure}"
+                    outcome = "FAILED: " * record.has_failed + record.failure
                 else:
                     outcome = f"SNR {record.snr:.0f}, {record.iterations} iterations, {record.seconds:.1f} s"
                 logger.info("%s (%d of %d): %s", injection_folder(index), n_done, len(waiting), outcome)
@@ -171,10 +272,11 @@ def run_campaign(config: Config, pool: Pool) -> bool:
             folder.checkpoint(state, True)
             raise
         folder.checkpoint(state, True)
-        return _conclude(config, folder, [records[index] for index in range(n_injections)], not_extended)
+        return _conclude(plan, folder, [records[index] for index in range(n_injections)], not_extended)
 
 
-def _conclude(config: Config, folder: RunFolder, records: list[InjectionRecord], not_extended: dict[int, str]) -> bool:
+def _conclude(plan: _Plan, folder: RunFolder, records: list[InjectionRecord], not_extended: dict[int, str]) -> bool:
+    config, _, forecast = plan
     stored = {record.index: stored_warnings(folder.path / injection_folder(record.index)) for record in records}
     warnings = {index: entries for index, entries in stored.items() if entries is not None}
     cells = {index: in_brief(entries) for index, entries in warnings.items()}
@@ -185,10 +287,11 @@ def _conclude(config: Config, folder: RunFolder, records: list[InjectionRecord],
         for record in records
         if not record.failure and any(entry["serious"] for entry in warnings.get(record.index, ()))
     ]
-    failed = [record for record in records if record.failure]
-    test = calibration(records) if config.data.noise == "gaussian" else None
+    failed = [record for record in records if record.has_failed]
+    only_listed = [record for record in records if record.failure and not record.has_failed]
+    test = calibration(records) if config.data.noise == "gaussian" and forecast is None else None
     with folder.write("campaign.csv") as path:
-        write_table(path, records, cells)
+        write_table(path, records, cells, [row.carried for row in forecast.rows] if forecast else ())
     with folder.write("campaign.json") as path:
         write_summary(
             path,
@@ -197,6 +300,7 @@ def _conclude(config: Config, folder: RunFolder, records: list[InjectionRecord],
                 "converged": not failed and not not_extended,
                 "injections": len(records),
                 "failures": {injection_folder(record.index): record.failure for record in failed},
+                "not_analysed": {injection_folder(record.index): record.failure for record in only_listed},
                 "failed_extensions": {injection_folder(index): not_extended[index] for index in sorted(not_extended)},
                 "failed_checks": doubted,
                 "rank_seconds": sum(record.seconds * record.ranks for record in records),
@@ -211,11 +315,14 @@ def _conclude(config: Config, folder: RunFolder, records: list[InjectionRecord],
             test.combined_p_value,
             test.fisher_p_value,
         )
-    elif config.data.noise != "gaussian":
+    elif config.data.noise != "gaussian" and forecast is None:
         logger.info("No P-P test: it needs [data] noise = gaussian")
-    logger.info("For the P-P plot and the costs: mpirift report %s", shlex.quote(str(folder.path)))
+    shown = "P-P plot" if forecast is None else "population"
+    logger.info("For the %s and the costs: mpirift report %s", shown, shlex.quote(str(folder.path)))
+    for reason, count in Counter(record.status for record in only_listed).items():
+        logger.warning("%d of %d rows are %s, and only listed", count, len(records), reason)
     if not failed and not not_extended:
-        logger.info("All %d injections converged", len(records))
+        logger.info("All %d injections converged", len(records) - len(only_listed))
     for listed, text in (
         (failed, "NOT CONVERGED: %d of %d injections"),
         (not_extended, "NOT CONVERGED: the extension failed for %d of %d injections, which keep their earlier results"),

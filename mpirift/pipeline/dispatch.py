@@ -1,10 +1,12 @@
-"""Choose what a configuration asks for: one source from a start, a search, or a campaign."""
+"""Choose what a configuration asks for: one source from a start, a search, a countdown or a campaign."""
 
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from mpirift.campaign.countdown import Countdown
 from mpirift.checkpoints.schema import kind_of, read_analysis
 from mpirift.config import Config, read_config
 from mpirift.config.sections.search import SearchSection
@@ -12,7 +14,8 @@ from mpirift.errors import InputError
 from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.problem import Problem
 from mpirift.inputs.limits import within_limits
-from mpirift.inputs.problem import load_problem, with_defaults
+from mpirift.inputs.problem import choose_model, load_problem, with_defaults
+from mpirift.inputs.suited_band import with_band
 from mpirift.numerics.arrays import Range
 from mpirift.pipeline.single import check_single, run_identity, solve
 from mpirift.runtime.checkpoint import Checkpoint
@@ -22,11 +25,7 @@ from mpirift.runtime.pool import Pool, SerialPool
 def needs_search(config: Config) -> bool:
     """Return whether [start] lacks the masses or the time. Refuse a [search] that does not go with the answer."""
     start, settings = config.start, config.search or SearchSection()
-    has_start = start is not None and (
-        start.catalogue is not None
-        or start.run is not None
-        or ("mass_1" in start.parameters and not start.parameters.keys().isdisjoint({"lisa_time", "coalescence_time"}))
-    )
+    has_start = start is not None and start.is_whole
     if has_start and replace(settings, neighbours=None) != SearchSection():
         raise config.error(
             "search", "", "has nothing to do, since [start] gives the masses and the time; remove one of the two"
@@ -36,9 +35,20 @@ def needs_search(config: Config) -> bool:
     return not has_start
 
 
+def _with_band(config: Config) -> Config:
+    return with_band(config, choose_model(config)) if config.data.is_band_open else config
+
+
+def _countdown(config: Config) -> Countdown:
+    """Lay out the stages, from the problem that all the data pose."""
+    if needs_search(config):
+        raise config.error("countdown", "", "needs a [start] with the masses and the time, or [start] injection")
+    return Countdown.of(config, prepare(config)[1])
+
+
 def prepare(config: Config) -> tuple[Config, Problem]:
     """Read the data, subtract any neighbours, and build the problem that [start] describes."""
-    config, problem = load_problem(config)
+    config, problem = load_problem(_with_band(config))
     if config.search is None or config.search.neighbours is None:
         return config, problem
     from mpirift.pipeline.catalogue import without_neighbours
@@ -57,6 +67,11 @@ def _run(config: Config, pool: Pool) -> bool:
         from mpirift.pipeline.campaign import run_campaign
 
         return run_campaign(config, pool)
+    config = _with_band(config)
+    if config.countdown is not None:
+        from mpirift.pipeline.countdown import run_countdown
+
+        return run_countdown(_countdown(config), partial(_run, pool=pool))
     if needs_search(config):
         from mpirift.pipeline.blind_search import BlindSearch
 
@@ -77,6 +92,11 @@ def _check(config: Config, n_ranks: int) -> str:
         from mpirift.pipeline.campaign import check_campaign
 
         return check_campaign(config, n_ranks)
+    config = _with_band(config)
+    if config.countdown is not None:
+        from mpirift.pipeline.countdown import check_countdown
+
+        return check_countdown(_countdown(config), n_ranks)
     if needs_search(config):
         from mpirift.pipeline.blind_search import BlindSearch
 

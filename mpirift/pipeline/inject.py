@@ -9,6 +9,7 @@ from mpirift.data.simulate import FLOOR
 from mpirift.inputs.data import acquire
 from mpirift.inputs.noise import simulated_psd
 from mpirift.inputs.problem import choose_model
+from mpirift.inputs.suited_band import with_band
 from mpirift.io.writer import write_series, written_identity
 
 logger = logging.getLogger("mpirift")
@@ -21,7 +22,8 @@ def inject(config: Config) -> Path:
     """
     if not config.injections and config.data.noise == "none":
         raise config.error("injection", "", "is missing; there is nothing to simulate")
-    path, data = config.run.output / "data.h5", acquire(config, choose_model(config))
+    config = with_band(config, model := choose_model(config))
+    path, data = config.run.output / "data.h5", acquire(config, model)
     if path.exists() and written_identity(path) != data.identity:
         raise config.error("run", "output", f"{path} holds other data; remove it, or choose another output")
     metadata = data.metadata

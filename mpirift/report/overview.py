@@ -1,4 +1,4 @@
-"""The reports on a folder of many runs: a campaign's P-P test and costs, or the catalogue of a search."""
+"""The reports on a folder of many runs: a campaign, a countdown, or the catalogue of a search."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,13 +8,15 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from mpirift.campaign.calibration import Calibration, calibration
-from mpirift.campaign.injection_record import InjectionRecord, injection_folder
+from mpirift.campaign.injection_record import InjectionRecord, injection_folder, with_measures
 from mpirift.checkpoints.schema import read_campaign, read_search
 from mpirift.config import Config
 from mpirift.constants import DAY
 from mpirift.diagnosis.warning import in_brief, stored_warnings
 from mpirift.pipeline import catalogue
+from mpirift.report.countdown import add_countdown
 from mpirift.report.page import FAIL, OPEN, PASS, WARN, Page, Table
+from mpirift.report.population import add_population
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH, TRUTH_COLOUR, label, paper_style
 from mpirift.runtime.checkpoint import read_checkpoint, read_newest
 from mpirift.search.search_state import MERGER, QUIET, Candidate, SearchState
@@ -29,10 +31,9 @@ def report_many(folder: Path, config: Config) -> str:
     page = Page(config.run.label)
     with paper_style():
         if config.campaign is not None:
-            records, n_wanted = read_campaign(read_checkpoint(folder)), config.campaign.injections
-            _campaign(
-                page, folder, config, [record for record in records.values() if record.index < n_wanted], n_wanted
-            )
+            _campaign(page, folder, config)
+        elif config.countdown is not None:
+            add_countdown(page, folder)
         else:
             saved = read_newest(folder)[0]  # A search has none in its first minute.
             _search(page, folder, read_search(saved))
@@ -40,14 +41,22 @@ def report_many(folder: Path, config: Config) -> str:
     return f"{page.text}\n\nWrote {folder / 'report.html'}"
 
 
-def _campaign(page: Page, folder: Path, config: Config, records: Sequence[InjectionRecord], n_wanted: int) -> None:
-    failed = [record for record in records if record.failure]
+def _campaign(page: Page, folder: Path, config: Config) -> None:
+    assert config.campaign is not None
+    n_wanted, stored = config.campaign.injections or 0, read_campaign(read_checkpoint(folder))
+    wanted = {index: record for index, record in stored.items() if index < n_wanted}
+    is_forecast = config.campaign.catalogue is not None
+    records = list((with_measures(folder, wanted) if is_forecast else wanted).values())
+    failed = [record for record in records if record.has_failed]
     page.paragraph(
         f"{len(records)} of {n_wanted} injections are finished, and {len(failed)} of those failed.",
         FAIL if failed else PASS if len(records) == n_wanted else OPEN,
         printed=True,
     )
-    _calibration(page, records if config.data.noise == "gaussian" else [])
+    if is_forecast:
+        add_population(page, records)
+    else:
+        _calibration(page, records if config.data.noise == "gaussian" else [])
     if failed:
         page.heading("Failures")
         rows = [(injection_folder(record.index), record.failure) for record in failed[:_MOST_ROWS]]

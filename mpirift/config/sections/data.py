@@ -8,11 +8,14 @@ from pathlib import Path
 
 from mpirift.config import values
 from mpirift.config.keys import BadKey, key
+from mpirift.config.provisional import Provisional
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.parameter import PARAMETERS
 from mpirift.spelling import lookup, suggestion
 
 ORBIT_KINDS = ("equal_arm", "keplerian", "lisa_rift")
+#: The band (Hz), and the time between simulated samples (s), that serve most sources.
+USUAL_F_MIN, USUAL_F_MAX, USUAL_STEP = 1e-4, 0.1, 5.0
 
 
 def series_names(text: str) -> tuple[str, ...]:
@@ -88,11 +91,13 @@ class DataSection:
     start_time: float | None = key(values.seconds)
     end_time: float | None = key(values.seconds)
     duration: float | None = key(values.duration)
+    #: Later samples are dropped once all are simulated, so runs that differ only in this have the same noise.
+    observed_until: float | None = key(values.seconds)
     sample_interval: float | None = key(_step)
     gaps: tuple[Path | Range, ...] = key(_gaps, (), write=_write_gaps, in_folder=True)
     noise: str = key(values.choice("none", "gaussian"), "none")
     noise_seed: int | None = key(values.whole(0))
-    f_min: float = key(_frequency, 1e-4)
+    f_min: float = key(_frequency, Provisional(USUAL_F_MIN))
     f_max: float | None = key(_frequency)
     channels: tuple[str, ...] | None = key(_channels)
     tdi: float | None = key(_generation)
@@ -101,6 +106,8 @@ class DataSection:
     initial_rotation: float | None = key(values.parameter(PARAMETERS["phase"]))
 
     def __post_init__(self) -> None:
+        if not self.is_band_open:
+            object.__setattr__(self, "f_min", float(self.f_min))
         if self.f_max is not None and self.f_max <= self.f_min:
             raise BadKey("f_max", f"must lie above f_min = {self.f_min:g} Hz")
         if self.end_time is not None and self.duration is not None:
@@ -115,3 +122,27 @@ class DataSection:
         for name in ("initial_position", "initial_rotation"):
             if getattr(self, name) is not None and isinstance(self.orbits, Path):
                 raise BadKey(name, "does not apply to orbits from a file")
+
+    @property
+    def span(self) -> Range | None:
+        """The times at which the data begin and end, if the settings alone tell them."""
+        if self.file is not None and self.start_time is None:
+            return None
+        start = self.start_time or 0.0
+        end = self.end_time if self.duration is None else start + self.duration
+        return None if end is None or end <= start else (start, end)
+
+    @property
+    def is_band_open(self) -> bool:
+        """Whether the data are simulated, and the settings give neither a band nor a sampling for them."""
+        return isinstance(self.f_min, Provisional) and self.file is self.f_max is self.sample_interval is None
+
+    @property
+    def step(self) -> float:
+        """The time between simulated samples."""
+        return self.sample_interval or min(USUAL_STEP, 0.5 / (self.f_max or USUAL_F_MAX))
+
+    @property
+    def highest_frequency(self) -> float:
+        """The top of the band of simulated data."""
+        return self.f_max or min(USUAL_F_MAX, 0.5 / self.step)
