@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 #: The interface for notebooks, and the module of each name. None is imported before it is used.
 _HOMES = {
     "analyse": "api",
+    "reweight": "api",
     "Likelihood": "api",
     "load_result": "io.result",
     "Result": "io.result",

@@ -1,7 +1,8 @@
 """The interface for notebooks and scripts. It works in one process, without MPI."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mpirift.config import Config, read_config
+from mpirift.config.values import as_setting
 from mpirift.data.simulate import add_signal
 from mpirift.data.time_series import TimeSeries
 from mpirift.errors import InputError
@@ -24,6 +26,7 @@ from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
 from mpirift.pipeline import dispatch
 from mpirift.pipeline.dispatch import reopen, stored_analysis
+from mpirift.pipeline.reweight import reweight_run
 from mpirift.runtime.checkpoint import read_checkpoint
 from mpirift.runtime.console import Console
 from mpirift.runtime.pool import SerialPool
@@ -41,17 +44,37 @@ def analyse(config: Path | str, output: Path | str | None = None, quiet: bool = 
         raise InputError(f"{config}: has many results; run it with the mpirift command, and load them one by one")
     if output is not None:
         settings = replace(settings, run=replace(settings.run, output=Path(output)))
+    with _logging(quiet):
+        dispatch.run(settings, SerialPool())
+    return load_result(settings.run.output)
+
+
+def reweight(
+    run: Path | str, output: Path | str, *, effective_samples: int | None = None, quiet: bool = False, **prior: object
+) -> Result:
+    """Write to `output` a finished run under another prior, and return that result.
+
+    Each keyword is a key of [prior], with its text, a number or a range.
+    """
+    texts = [(name, as_setting(tuple(value) if isinstance(value, list) else value)) for name, value in prior.items()]
+    with _logging(quiet):
+        reweight_run(Path(run), Path(output), texts, SerialPool(), effective_samples)
+    return load_result(output)
+
+
+@contextmanager
+def _logging(quiet: bool) -> Iterator[None]:
+    """Print the log, or only its warnings."""
     logger, console = logging.getLogger("mpirift"), Console()
     console.setLevel(logging.WARNING if quiet else logging.INFO)
     level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(console)
     try:
-        dispatch.run(settings, SerialPool())
+        yield
     finally:
         logger.removeHandler(console)
         logger.setLevel(level)
-    return load_result(settings.run.output)
 
 
 class Likelihood:

@@ -42,7 +42,7 @@ def main(argv: list[str] | None = None) -> int:
     environment.prepare_libraries()
     atexit.register(gc.freeze)  # This spares Python a last garbage collection as it exits.
     program = partial(_on_rank_zero, arguments)
-    if arguments.command is _run:
+    if arguments.command in (_run, _reweight):
         stopping.catch_signals()
         return job.run_job(program, _warm_up)
     # Under a launcher, the other commands too are carried out once.
@@ -68,7 +68,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"mpirift {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     parsers = {}
-    for command in (_run, _check, _inject, _report, _compare):
+    for command in (_run, _check, _inject, _report, _compare, _reweight):
         parsers[command] = commands.add_parser(command.__name__[1:], help=command.__doc__, description=command.__doc__)
         parsers[command].set_defaults(command=command)
     for command in (_run, _check, _inject):
@@ -76,7 +76,15 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parsers[_check].add_argument(
         "-n", "--ranks", type=_positive, metavar="N", help="estimate for N ranks (default: as many as were launched)"
     )
-    parsers[_report].add_argument("run", type=Path, metavar="RUN", help="a run's folder")
+    for command in (_report, _reweight):
+        parsers[command].add_argument("run", type=Path, metavar="RUN", help="a run's folder")
+    parsers[_reweight].add_argument(
+        "settings", type=_setting, nargs="+", metavar="KEY=VALUE", help="a key of [prior], as 'redshift=0.9, 1.1'"
+    )
+    parsers[_reweight].add_argument("-o", "--output", type=Path, required=True, help="the new run's folder")
+    parsers[_reweight].add_argument(
+        "--effective-samples", type=_positive, metavar="N", help="sample on until there are N (default: 2000 at most)"
+    )
     parsers[_report].add_argument("--lisa-rift", action="store_true", help="also write LISA-RIFT's files")
     parsers[_compare].add_argument("first", type=Path, metavar="RUN_A", help="the run to compare the others with")
     parsers[_compare].add_argument("others", type=Path, nargs="+", metavar="RUN_B")
@@ -90,6 +98,13 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"need a whole number of at least 1, got {text!r}")
     return int(text)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise argparse.ArgumentTypeError(f"need KEY=VALUE, in quotes if it has spaces or brackets, got {text!r}")
+    return name, value
 
 
 def _on_rank_zero(arguments: argparse.Namespace, pool: Pool) -> Status:
@@ -173,3 +188,12 @@ def _compare(arguments: argparse.Namespace, pool: Pool) -> None:
         from mpirift.report.command import compare
 
     logger.info(compare([arguments.first, *arguments.others], arguments.output))
+
+
+def _reweight(arguments: argparse.Namespace, pool: Pool) -> Status:
+    """Give a finished run another prior, and sample on only if too few effective samples remain."""
+    with _importing():
+        from mpirift.pipeline.reweight import reweight_run
+
+    summary = reweight_run(arguments.run, arguments.output, arguments.settings, pool, arguments.effective_samples)
+    return Status.DONE if summary["converged"] else Status.NOT_CONVERGED

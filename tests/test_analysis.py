@@ -191,7 +191,7 @@ def test_check_reports_the_snr(tmp_path, baseline):
         ({"prior": {"chirp_mass": "2e6, 3e6"}}, r"\[start\] mass_1: the start's chirp_mass"),
         ({"prior": {"mass_ratio": "0.001, 1"}}, r"\[prior\] mass_ratio: .* outside the range of IMRPhenomD"),
         ({"prior": {"fixed": "sky"}}, r"\[prior\] fixed: .* lacks ecliptic_longitude"),
-        ({"prior": {"luminosity_distance": 5e4}}, r"\[prior\] luminosity_distance: needs a range"),
+        ({"prior": {"mass_1": 3e6}}, r"\[prior\] mass_1: can be held fixed only with the other mass"),
         ({"prior": {"chirp_mas": "1, 2"}}, r"\[prior\] chirp_mas: .*chirp_mass"),
         ({"waveform": {"model": "IMRPhenomXHN"}}, r"\[waveform\] model: .*IMRPhenomXHM"),
     ],

@@ -84,4 +84,4 @@ def test_cosmology_is_planck_2015():
         np.diff([function(z * 0.999).value, function(z * 1.001).value], axis=0)[0]
         for function in (Planck15.comoving_volume, Planck15.luminosity_distance)
     )
-    np.testing.assert_allclose(cosmology.comoving_volume_density(distance), volume / slope, rtol=1e-3)
+    np.testing.assert_allclose(cosmology.PLANCK15.comoving_volume_density(distance), volume / slope, rtol=1e-3)

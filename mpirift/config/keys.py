@@ -26,8 +26,14 @@ class BadKey(ValueError):
 class _Key:
     parse: Callable[..., Any]
     write: Callable[[Any], str]
-    identity: bool
+    identity: bool | Callable[[Any], str]
     in_folder: bool
+
+    def text(self, value: Any, identity: bool) -> str:
+        if identity and callable(self.identity):
+            return self.identity(value)
+        is_file = isinstance(value[0] if isinstance(value, tuple) else value, Path)
+        return "a file" if identity and is_file else self.write(value)
 
 
 def key(
@@ -35,23 +41,33 @@ def key(
     default: Any = None,
     *,
     write: Callable[[Any], str] = as_setting,
-    identity: bool = True,
+    identity: bool | Callable[[Any], str] = True,
     in_folder: bool = False,
 ) -> Any:
     """Declare a key.
 
     `parse` takes the text and, with `in_folder`, the config's folder too; `write` inverts it. Without `identity`,
-    the key may change between a run and its resumption.
+    the key may change between a run and its resumption. A function there writes what must not change.
     """
     return field(default=default, metadata={"key": _Key(parse, write, identity, in_folder)})
 
 
-def parameter_keys(known: Iterable[str], parser: Callable[[Parameter], Callable[[str], Any]]) -> Any:
+def parameter_keys(
+    known: Iterable[str],
+    parser: Callable[[Parameter], Callable[..., Any]],
+    *,
+    write: Callable[[Any], str] = as_setting,
+    identity: Callable[[Any], str] | None = None,
+    in_folder: bool = False,
+) -> Any:
     """Declare the field `parameters`: a dict of the `known` ones that are given, and of all unknown keys.
 
     Those may be a model's own parameters, and `Config.parameters` checks them once the model is loaded.
+    `parser` gives each its `parse`, and the rest is as for `key`.
     """
-    return field(default_factory=dict, metadata={"known": tuple(known), "parser": parser})
+    return field(
+        default_factory=dict, metadata={"known": tuple(known), "each": _Key(parser, write, identity or True, in_folder)}
+    )
 
 
 def key_names(section: Any) -> list[str]:
@@ -78,8 +94,9 @@ def parse_section(kind: type, texts: Mapping[str, str], folder: Path) -> Any:
             if name in metadata and (spec := metadata[name].get("key")):
                 values[name] = spec.parse(text, folder) if spec.in_folder else spec.parse(text)
             else:
-                parse = metadata["parameters"]["parser"](PARAMETERS[name] if name in known else Parameter(name))
-                values.setdefault("parameters", {})[name] = parse(text)
+                spec = metadata["parameters"]["each"]
+                parse = spec.parse(PARAMETERS[name] if name in known else Parameter(name))
+                values.setdefault("parameters", {})[name] = parse(text, folder) if spec.in_folder else parse(text)
         except ValueError as error:
             hint = suggestion(name, known) or f", and no value for a model's own parameter: {error}"
             raise BadKey(name, str(error) if name in known else f"unknown key{hint}") from None
@@ -102,11 +119,6 @@ def section_texts(section: Any, identity: bool = False) -> Iterator[tuple[str, s
         value = getattr(section, item.name)
         if known := item.metadata.get("known"):
             names = [*(name for name in known if name in value), *sorted(value.keys() - known)]
-            yield from ((name, as_setting(value[name])) for name in names)
+            yield from ((name, item.metadata["each"].text(value[name], identity)) for name in names)
         elif (spec := item.metadata.get("key")) and (spec.identity or not identity):
-            if value is None or value == ():
-                yield item.name, None
-            elif identity and isinstance(value[0] if isinstance(value, tuple) else value, Path):
-                yield item.name, "a file"
-            else:
-                yield item.name, spec.write(value)
+            yield item.name, None if value is None or value == () else spec.text(value, identity)

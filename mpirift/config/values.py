@@ -26,6 +26,9 @@ _SECONDS = {
 }
 
 
+_RADIANS = {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180, "arcmin": math.pi / 10800, "arcsec": math.pi / 648000}
+
+
 def words(text: str) -> list[str]:
     """Split a list at commas or spaces. Brackets round it are allowed."""
     if not (items := text.strip("[]() ").replace(",", " ").split()):
@@ -45,11 +48,23 @@ def number(text: str) -> float:
     return value
 
 
-def between(low: float, high: float, unit: str = "") -> Callable[[str], float]:
+def radians(text: str) -> float:
+    """An angle in radians, or with a unit: rad, deg, arcmin or arcsec."""
+    if match := re.fullmatch(rf"(.*[\d.])\s*({'|'.join(_RADIANS)})", text.lower()):
+        return number(match[1]) * _RADIANS[match[2]]
+    return number(text)
+
+
+def quantities(text: str) -> list[str]:
+    """Split a list of numbers, each of which may have a unit."""
+    return words(re.sub(r"(?<=[\d.])\s+(?=[a-zA-Z°])", "", text))
+
+
+def between(low: float, high: float, unit: str = "", read: Callable[[str], float] = number) -> Callable[[str], float]:
     """A number from `low` to `high`."""
 
     def parse(text: str) -> float:
-        if not low <= (value := number(text)) <= high:
+        if not low <= (value := read(text)) <= high:
             raise ValueError(f"must lie between {low:g} and {high:g}{unit and ' '}{unit}, got {text}")
         return value
 
@@ -109,7 +124,7 @@ def span(parse_end: Callable[[str], float]) -> Callable[[str], Range]:
     """`low, high`, or one number for both."""
 
     def parse(text: str) -> Range:
-        ends = words(text)
+        ends = quantities(text)
         if len(ends) not in (1, 2):
             raise ValueError(f"expected 'low, high', or one number to hold it fixed, got {text!r}")
         low, high = parse_end(ends[0]), parse_end(ends[-1])
@@ -162,9 +177,5 @@ def parameter(declaration: Parameter) -> Callable[[str], float]:
     """A value of a parameter."""
     if declaration.unit == "s":
         return seconds
-    return between(*(declaration.accepted or declaration.limits), declaration.hint)
-
-
-def parameter_range(declaration: Parameter) -> Callable[[str], Range]:
-    """A range of a parameter."""
-    return span(parameter(declaration))
+    read = radians if declaration.unit == "rad" else number
+    return between(*(declaration.accepted or declaration.limits), declaration.hint, read)

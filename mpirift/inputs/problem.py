@@ -1,11 +1,14 @@
 """Turn a configuration into a problem: choose the model, the start and the prior, and check that they fit together."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mpirift.config import Config
+from mpirift.config.keys import BadKey
 from mpirift.data.observation import Observation
 from mpirift.errors import InputError
 from mpirift.inference.default_bounds import CHIRP_MASS_FACTOR, DISTANCES, admitting, default_window
@@ -14,8 +17,10 @@ from mpirift.inputs.data import load_observation
 from mpirift.inputs.start_values import start_values
 from mpirift.io.result import read_summary
 from mpirift.likelihood.windowing import Windowing
+from mpirift.lisa import frames
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary
+from mpirift.parameters.distributions import is_open_ended, own_density, shaped
 from mpirift.parameters.parameter import (
     FIXED_TOLERANCE,
     GROUPS,
@@ -24,9 +29,9 @@ from mpirift.parameters.parameter import (
     Role,
     Source,
     declared,
-    keyed_in,
 )
 from mpirift.parameters.prior import Prior
+from mpirift.parameters.stand_ins import ONE_TO_ONE, PriorConflict, confined_names, overridden, subject
 from mpirift.waveforms.interface import Model, Reach
 from mpirift.waveforms.registry import load_model
 
@@ -50,23 +55,35 @@ def choose_model(config: Config) -> Model:
     except InputError as error:
         raise config.error("waveform", "model", str(error)) from None
     config.parameters("start", model.extra_names)
-    for name, (low, high) in config.parameters("prior", model.extra_names).items():
+    for name, ends in config.parameters("prior", model.extra_names).items():
+        if subject(name) == "lisa_time" and config.holds_many:
+            raise config.error("prior", name, "would hold for every source; give time_window")
         if (parameter := model.limits.get(name)) is None:
-            if low == high:
-                raise config.error("prior", name, "needs a range; it is integrated over, and cannot be held fixed")
             continue
-        lowest, highest = parameter.limits
+        (low, high), (lowest, highest) = ends, parameter.limits
         slack = FIXED_TOLERANCE if parameter.is_fixed or parameter.periodic else 1e-12
-        if low < lowest - slack or high > highest + slack:
+        if is_open_ended(ends):
+            is_outside = not (parameter.periodic or (low < highest and lowest < high))
+        else:
+            is_outside = low < lowest - slack or high > highest + slack
+        if is_outside:
             cause = f"{low:g} to {high:g} is outside the range of {model.name}, {lowest:.6g} to {highest:.6g}"
             raise config.error("prior", name, cause)
+    given_prior(config, model)
     return model
 
 
 def given_prior(config: Config, model: Model, **defaults: Range) -> Prior:
     """Return the prior of [prior]. What that leaves open has its range among `defaults`, or else the model's."""
     given = _within_model(config.parameters("prior", model.extra_names), model)
-    return Prior.of(model.parameters, defaults | given, config.prior.shapes)
+    if "redshift" in given and config.campaign is not None and config.campaign.snr is not None:
+        raise config.error("prior", "redshift", "and [campaign] snr both set the distances; give only one of them")
+    try:
+        utmost = {name: model.limits.get(name, declared(name)).limits for name in confined_names(given)}
+        bounds = defaults | utmost | given
+        return Prior.of(model.parameters, bounds, config.prior.shapes, config.prior.region)
+    except PriorConflict as error:
+        raise config.error("prior", error.name, error.cause) from None
 
 
 def with_ranges(config: Config, ranges: Mapping[str, Range], time_window: float | None) -> Config:
@@ -76,8 +93,25 @@ def with_ranges(config: Config, ranges: Mapping[str, Range], time_window: float 
 
 def with_defaults(config: Config, prior: Prior) -> Config:
     """Return the configuration with the prior's ranges written out."""
-    ranges = {name: prior.bounds[name] for name in (*keyed_in("prior"), *prior.extra_names)}
-    return with_ranges(config, ranges, config.prior.time_window or round(float(np.ptp(prior.bounds["lisa_time"])), 3))
+    ranges = _stated(prior)
+    if not config.prior.parameters.keys().isdisjoint({"lisa_time", "coalescence_time"}):
+        return with_ranges(config, ranges | _of_subjects(config, "lisa_time", SKY_PARAMETERS[0]), None)
+    window = config.prior.time_window or round(float(np.ptp(prior.bounds["lisa_time"])), 3)
+    return with_ranges(config, ranges | _of_subjects(config, SKY_PARAMETERS[0]), window)
+
+
+def _stated(prior: Prior) -> dict[str, Range]:
+    """Return the ranges that give this prior as keys of [prior], but for the time and the sky."""
+    replaced = {subject(name) for name in prior.derived if name not in ONE_TO_ONE} - prior.derived.keys()
+    return {
+        name: ends
+        for name, ends in prior.ranges.items()
+        if subject(name) not in ("lisa_time", SKY_PARAMETERS[0]) and name not in replaced
+    }
+
+
+def _of_subjects(config: Config, *names: str) -> dict[str, Range]:
+    return {name: ends for name, ends in config.prior.parameters.items() if subject(name) in names}
 
 
 def with_settled_defaults(config: Config, problem: Problem) -> Config:
@@ -89,8 +123,13 @@ def with_settled_defaults(config: Config, problem: Problem) -> Config:
 
 def _within_model(ranges: Mapping[str, Range], model: Model) -> dict[str, Range]:
     def clipped(name: str) -> Range:
-        low, high = np.clip(ranges[name], *model.limits.get(name, declared(name)).limits).tolist()
-        return low, high
+        parameter, (low, high) = model.limits.get(name, declared(name)), ranges[name]
+        limits = parameter.limits
+        if parameter.periodic and low == high:
+            low = high = parameter.wrapped(low)
+        elif parameter.periodic and not np.allclose((low, high), limits, atol=FIXED_TOLERANCE):
+            limits = (low + high - np.ptp(limits)) / 2, (low + high + np.ptp(limits)) / 2
+        return shaped(np.clip((low, high), *limits).tolist(), own_density(ranges[name]))
 
     return {name: clipped(name) for name in ranges}
 
@@ -99,11 +138,14 @@ def _with_inherited_prior(config: Config, model: Model) -> Config:
     """Fill the ranges that [prior] leaves open from the run that this one starts from, so that evidences compare."""
     if config.start is None or config.start.run is None or not (config.start.run / "summary.json").exists():
         return config
-    theirs = with_defaults(
-        with_ranges(config, {}, None), Prior.from_summary(read_summary(config.start.run)["prior"])
-    ).prior
-    inherited = _within_model({name: ends for name, ends in theirs.parameters.items() if name in PARAMETERS}, model)
-    return with_ranges(config, inherited | config.prior.parameters, config.prior.time_window or theirs.time_window)
+    theirs, own = Prior.from_summary(read_summary(config.start.run)["prior"]), config.prior
+    known = {name: ends for name, ends in _stated(theirs).items() if name in PARAMETERS}
+    ranges = dict(own.parameters)
+    for name, ends in _within_model(overridden(known, own.parameters), model).items():
+        with suppress(BadKey):  # What contradicts a key of this run's own is not inherited.
+            ranges = replace(own, parameters={name: ends, **ranges}).parameters
+    window = own.time_window or round(float(np.ptp(theirs.bounds["lisa_time"])), 3) or None
+    return with_ranges(config, ranges, None if _of_subjects(config, "lisa_time") else window)
 
 
 def held_names(config: Config, values: Source) -> list[str]:
@@ -143,7 +185,9 @@ def _prior_about(config: Config, model: Model, start: Start) -> Prior:
     for name, parameter in prior.factors.items():
         if name not in at_start or parameter.is_fixed:
             continue
-        if parameter.role is Role.INTRINSIC and not parameter.allows(at_start[name]):
+        # A density's tails end where they may, and the search begins at the nearest point within them.
+        is_loose = is_open_ended(prior.ranges.get(name, parameter.limits)) and parameter.group not in config.prior.fixed
+        if parameter.role is Role.INTRINSIC and not (is_loose or parameter.allows(at_start[name])):
             low, high = parameter.limits
             cause = f"the start's {name} is {at_start[name]:.6g}, outside the prior's range of {low:.6g} to {high:.6g}"
             raise config.error("start", "mass_1" if parameter.group == "masses" else name, cause)
@@ -154,16 +198,17 @@ def _prior_about(config: Config, model: Model, start: Start) -> Prior:
 
 def _defaults(config: Config, model: Model) -> list[str]:
     """Return the parameters whose range the settings leave to the start."""
-    names = [
-        name for name in ("chirp_mass", "luminosity_distance", *model.widest) if name not in config.prior.parameters
-    ]
-    return names + ["lisa_time"] * (config.prior.time_window is None)
+    given = {*config.prior.parameters, *confined_names(config.prior.parameters)}
+    names = ["chirp_mass", "luminosity_distance", *model.widest] + ["lisa_time"] * (config.prior.time_window is None)
+    return [name for name in names if name not in given]
 
 
 def build_problem(config: Config, observation: Observation, model: Model, values: Source) -> Problem:
     """Return the problem that starts at `values`, which hold at least the masses and `lisa_time`."""
     start = _start(config, given_prior(config, model), values)
     prior, time = _prior_about(config, model, start), start.lisa_time
+    if "coalescence_time" in prior.derived:
+        prior = replace(prior, at_barycentre=partial(frames.coalescence_time, observation.instrument.orbits))
     # The data may end before the merger, but by no more than they last.
     first, last = observation.start_time, observation.end_time
     if not first < time < 2 * last - first:

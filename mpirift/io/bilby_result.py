@@ -12,20 +12,26 @@ import numpy as np
 
 from mpirift import __version__
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.parameter import PARAMETERS, Density
+from mpirift.parameters.distributions import Gaussian, LogUniform, Uniform
+from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, PARAMETERS, SKY_PARAMETERS, Density
 from mpirift.parameters.prior import Prior
+from mpirift.parameters.stand_ins import ONE_TO_ONE, replaced_names
 
 _CONVENTIONS = (
     "Masses are redshifted, in solar masses; distances are in Mpc, angles in radians, times in seconds of mission "
     "time. ecliptic_* and psi are in the barycentre's ecliptic frame; lisa_* are in the constellation's frame at "
     "lisa_time. Coalescence is where f^2 |h22| peaks, and the (2,2) phase is zero there. It passes the barycentre at "
-    "coalescence_time and the constellation's centre at lisa_time. log_likelihood and log_evidence are against noise."
+    "coalescence_time and the constellation's centre at lisa_time. log_likelihood and log_evidence are against noise. "
+    "ra and dec are in the ICRS. log_prior is a density in chirp_mass, mass_ratio, the spins, luminosity_distance, "
+    "iota, phase, psi, ecliptic_* and lisa_time. The summary's prior is complete where bilby's classes cannot be."
 )
 
 #: The name of one of bilby's priors, and its arguments beyond the bounds.
 _Shape = tuple[str, dict[str, Any]]
 _KNOWN: dict[Density, _Shape] = {
     np.ones_like: ("core.prior.analytical.Uniform", {}),
+    Uniform(): ("core.prior.analytical.Uniform", {}),
+    LogUniform(): ("core.prior.analytical.LogUniform", {}),
     np.abs: ("core.prior.analytical.PowerLaw", {"alpha": 1}),
     PARAMETERS["mass_ratio"].density: ("gw.prior.UniformInComponentsMassRatio", {}),
     np.square: ("core.prior.analytical.PowerLaw", {"alpha": 2}),
@@ -38,6 +44,7 @@ def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]
     """Write the columns of posterior.dat at full precision, with the priors, the evidence and the whole summary."""
     priors = _priors(Prior.from_summary(summary["prior"]))
     fixed = [name for name, prior in priors.items() if "peak" in prior["kwargs"]]
+    free = [name for name, prior in priors.items() if name not in fixed and prior["__name__"] != "Constraint"]
     content = {
         "label": summary["label"],
         "sampler": "mpirift",
@@ -46,7 +53,7 @@ def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]
         "priors": json.dumps(
             {"__prior_dict__": True, "__module__": "bilby.core.prior.dict", "__name__": "PriorDict", **priors}
         ),
-        "search_parameter_keys": np.array([name.encode() for name in priors if name not in fixed]),
+        "search_parameter_keys": np.array([name.encode() for name in free]),
         **({"fixed_parameter_keys": np.array([name.encode() for name in fixed])} if fixed else {}),
         "use_ratio": True,
         "log_evidence": summary["log_bayes_factor"],
@@ -72,14 +79,27 @@ def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]
 
 
 def _priors(prior: Prior) -> dict[str, dict[str, Any]]:
-    """Return each factor of the prior as bilby writes it in JSON."""
-    return {
-        name: _encoded(name, *item.limits, _shape(item.density, *item.limits)) for name, item in prior.factors.items()
-    }
+    """Return the prior as bilby writes it in JSON: independent densities, in the parameters that it was given in.
+
+    What bilby has no class for is left out: a cone or a map on the sky, and the spins given `chi_eff`.
+    """
+    # Those that have one value for each of their subject's are in its density, if they have any part in it.
+    derived = {name: item for name, item in prior.derived.items() if name not in ONE_TO_ONE and not item.is_fixed}
+    left_out = replaced_names(prior.derived) + list(GROUPS["spins"]) * ("chi_eff" in derived)
+    if prior.region or derived.keys() & ICRS_PARAMETERS:
+        left_out += SKY_PARAMETERS
+        derived |= {} if prior.region else {name: derived.get(name, PARAMETERS[name]) for name in ICRS_PARAMETERS}
+    kept = {name: item for name, item in prior.factors.items() if name not in left_out} | derived
+    priors = {name: _encoded(name, *item.limits, _shape(item.density, *item.limits)) for name, item in kept.items()}
+    if "mass_ratio" in left_out:
+        priors["mass_ratio"] = _encoded("mass_ratio", *prior.bounds["mass_ratio"], ("core.prior.base.Constraint", {}))
+    return priors
 
 
 def _shape(density: Density, low: float, high: float) -> _Shape:
     """Return bilby's own form of a density, or else a table."""
+    if isinstance(density, Gaussian):
+        return "core.prior.analytical.TruncatedGaussian", {"mu": density.mean, "sigma": density.sigma}
     if density in _KNOWN:
         return _KNOWN[density]
     x = np.linspace(low, high, 4096)  # bilby resamples a table evenly

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpirift.numerics.arrays import Range, Real
-from mpirift.parameters.cosmology import comoving_volume_density
+from mpirift.parameters.cosmology import PLANCK15
 
 #: A probability density, up to a constant factor.
 Density = Callable[[Real], Real]
@@ -127,11 +127,13 @@ def _projected_spin_density(spin_z: Real) -> Real:
     return -np.log(np.maximum(abs(spin_z), 1e-6))
 
 
-#: The keys of [prior] that choose a density, and the choices. The first is the default.
+#: The keys of [prior] that choose a density, and the choices. The first is the default. `cosmology` also takes other
+#: names, and puts its own density in place of that of `comoving_volume`.
 SHAPES: dict[str, dict[str, Density]] = {
-    "distance": {"uniform": np.ones_like, "volume": np.square, "comoving_volume": comoving_volume_density},
+    "distance": {"uniform": np.ones_like, "volume": np.square, "comoving_volume": PLANCK15.comoving_volume_density},
     "spins": {"uniform": np.ones_like, "isotropic": _projected_spin_density},
     "sky": {"isotropic": np.cos, "uniform_latitude": np.ones_like},
+    "cosmology": {PLANCK15.name: PLANCK15.comoving_volume_density},
 }
 
 _derived = partial(Parameter, role=Role.DERIVED)
@@ -149,7 +151,7 @@ _spin = partial(
     scale=0.5,
     pn_order=1.5,
 )
-_PLACED = ("source", "start")
+_PLACED, _INJECTED, _PRIOR = ("source", "start", "prior"), ("source", "prior"), ("prior",)
 
 #: In the order of the columns of posterior.dat, where a model's own parameters follow `coalescence_time`.
 PARAMETERS = {
@@ -165,7 +167,7 @@ PARAMETERS = {
             role=Role.EXTRINSIC,
             symbol="D_L",
             unit="Mpc",
-            keys=("source", "prior"),
+            keys=_INJECTED,
             accepted=(1, 1e7),
             hint="Mpc",
             shape_key="distance",
@@ -176,16 +178,16 @@ PARAMETERS = {
             periodic=False,
             role=Role.EXTRINSIC,
             symbol=r"\iota",
-            keys=("source",),
+            keys=_INJECTED,
             accepted=(0, 3.1416),
             density=np.sin,
         ),
-        _angle("phase", role=Role.EXTRINSIC, symbol=r"\phi", keys=("source",)),
-        _angle("psi", limits=(0, math.pi), role=Role.EXTRINSIC, symbol=r"\psi", keys=("source",)),
+        _angle("phase", role=Role.EXTRINSIC, symbol=r"\phi", keys=_INJECTED),
+        _angle("psi", limits=(0, math.pi), role=Role.EXTRINSIC, symbol=r"\psi", keys=_INJECTED),
         _angle("ecliptic_longitude", role=Role.SKY, symbol=r"\lambda", keys=_PLACED, group="sky"),
         _latitude("ecliptic_latitude", role=Role.SKY, symbol=r"\beta", keys=_PLACED, group="sky", shape_key="sky"),
         _time("coalescence_time", symbol="t_c", keys=_PLACED),
-        _time("lisa_time", role=Role.EXTRINSIC, symbol=r"t_\mathrm{LISA}", keys=("start",)),
+        _time("lisa_time", role=Role.EXTRINSIC, symbol=r"t_\mathrm{LISA}", keys=("start", "prior")),
         _angle("lisa_longitude"),
         _latitude("lisa_latitude"),
         _angle("lisa_psi", limits=(0, math.pi)),
@@ -193,7 +195,7 @@ PARAMETERS = {
             "chirp_mass",
             role=Role.INTRINSIC,
             symbol=r"\mathcal{M}_c",
-            keys=("prior",),
+            keys=_PRIOR,
             group="masses",
             density=np.abs,
             substitution=Substitution("ln_chirp_mass", np.log, np.exp, np.abs),
@@ -205,7 +207,7 @@ PARAMETERS = {
             "mass_ratio",
             (0, 1),
             symbol="q",
-            keys=("prior",),
+            keys=_PRIOR,
             accepted=(1e-8, 1),
             hint="(it is mass_2 / mass_1)",
             group="masses",
@@ -216,15 +218,16 @@ PARAMETERS = {
             pn_order=1.5,
             precision=-1,
         ),
-        _derived("symmetric_mass_ratio", (0, 0.25)),
-        _derived("chi_eff", (-1, 1), symbol=r"\chi_\mathrm{eff}"),
-        _derived("redshift"),
-        _mass("mass_1_source", symbol=r"m_1^\mathrm{src}"),
-        _mass("mass_2_source", symbol=r"m_2^\mathrm{src}"),
-        _mass("chirp_mass_source"),
-        _derived("log_likelihood"),
-        _angle("ra", symbol=r"\alpha"),
-        _latitude("dec", symbol=r"\delta"),
+        _derived("symmetric_mass_ratio", (0, 0.25), symbol=r"\eta", keys=_PRIOR, accepted=(1e-8, 0.25)),
+        _derived("chi_eff", (-1, 1), symbol=r"\chi_\mathrm{eff}", keys=_PRIOR),
+        _derived("redshift", (0, np.inf), symbol="z", keys=_PRIOR, accepted=(3e-4, 700)),
+        _mass("mass_1_source", symbol=r"m_1^\mathrm{src}", keys=_PRIOR),
+        _mass("mass_2_source", symbol=r"m_2^\mathrm{src}", keys=_PRIOR),
+        _mass("chirp_mass_source", symbol=r"\mathcal{M}_c^\mathrm{src}", keys=_PRIOR, density=np.abs),
+        _derived("log_likelihood", symbol=r"\ln\,\mathcal{L}"),
+        _angle("ra", symbol=r"\alpha", keys=_PRIOR),
+        _latitude("dec", symbol=r"\delta", keys=_PRIOR, density=np.cos),
+        _derived("log_prior", symbol=r"\ln\,\pi"),
     )
 }
 

@@ -3,14 +3,14 @@
 A point is an array whose last axis runs over the coordinates. Only the space knows which stands where.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.numerics.arrays import Boolean, Range, Real
+from mpirift.numerics.arrays import Boolean, Range, Real, Records
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,12 @@ class ParameterSpace:
 
     coordinates: tuple[Coordinate, ...]
     densities: tuple[JointDensity, ...] = ()
+    #: ln of factors that also depend on what a target draws at each point. They take coordinates and outputs by name.
+    output_densities: tuple[Callable[[Mapping[str, Real]], Real], ...] = ()
 
     def __add__(self, other: "ParameterSpace") -> "ParameterSpace":
-        return ParameterSpace(self.coordinates + other.coordinates, self.densities + other.densities)
+        outputs = self.output_densities + other.output_densities
+        return ParameterSpace(self.coordinates + other.coordinates, self.densities + other.densities, outputs)
 
     def __len__(self) -> int:
         return len(self.coordinates)
@@ -131,6 +134,14 @@ class ParameterSpace:
         columns = self.columns(point_nd)
         factors = (density.ln_density(*(columns[name] for name in density.names)) for density in self.densities)
         return sum(factors, np.zeros(point_nd.shape[:-1]))
+
+    def ln_output_prior(self, point_nd: Real, value_n: Records) -> Real:
+        """Return ln of the prior's other factors, once the points are evaluated. Where that failed, they are zero."""
+        columns = {name: value_n[name].ravel() for name in value_n.dtype.names or ()}
+        columns |= {name: column.ravel() for name, column in self.columns(point_nd).items()}
+        with np.errstate(all="ignore"):
+            ln_n = sum((density(columns) for density in self.output_densities), np.zeros(value_n.size))
+        return np.where(ln_n < np.inf, ln_n, -np.inf).reshape(value_n.shape)
 
 
 def shortest_offset(offset_nd: Real, period_d: Real) -> Real:

@@ -1,71 +1,117 @@
-"""The prior: a product over parameters, each normalised within its bounds."""
+"""The prior: a product over the sampled parameters, some of which derived ones or a region of the sky may replace."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from mpirift.numerics.arrays import Range, Real
-from mpirift.parameters.binary import Binary, component_masses
+from mpirift.parameters import stand_ins
+from mpirift.parameters.binary import Binary, component_masses, mass_and_spin_combinations
+from mpirift.parameters.cosmology import PLANCK15, Cosmology, named_cosmology
+from mpirift.parameters.distributions import (
+    distribution_entry,
+    draw_value,
+    ln_marginal_prior,
+    own_density,
+    shaped,
+    stored_distribution,
+)
 from mpirift.parameters.parameter import (
     BINARY_PARAMETERS,
     GROUPS,
+    ICRS_PARAMETERS,
     PARAMETERS,
     SHAPES,
     SKY_PARAMETERS,
-    Density,
     Parameter,
     Role,
+    declared,
     intrinsic_parameters,
-    keyed_in,
     own_names,
 )
 from mpirift.parameters.parameter_space import Coordinate, JointDensity, ParameterSpace
+from mpirift.sky.sky_priors import Cone, SkyPrior, sky_prior_entry, stored_sky_prior
+from mpirift.sky.sphere import angles, direction, ecliptic_axes
+
+#: The extrinsic angles, which the marginaliser integrates with their default densities.
+ANGLES = ("iota", "phase", "psi")
+#: An extrinsic parameter that is held fixed is integrated over a sliver, which reaches this far to each side: a share
+#: of the distance, seconds, or radians. That of the inclination keeps this far from the poles.
+_SLIVERS, _OFF_POLE = {"luminosity_distance": 1e-7, "lisa_time": 1e-4, **dict.fromkeys(ANGLES, 1e-6)}, 1e-4
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Each of `factors` is a parameter whose `limits` and `density` are those of the prior."""
+    """Each of `factors` is a sampled parameter whose `limits` and `density` are those of the prior."""
 
     factors: Mapping[str, Parameter]
     #: The name of the density that each key of `SHAPES` has chosen.
     shapes: Mapping[str, str]
+    #: The same for derived parameters that have a prior; see `stand_ins`.
+    derived: Mapping[str, Parameter] = field(default_factory=dict)
+    region: SkyPrior | None = None
+    cosmology: Cosmology = PLANCK15
+    #: Gives `coalescence_time` from `lisa_time` and the position. Only a prior on the former needs it.
+    at_barycentre: Callable[[Real, Real, Real], Real] | None = field(default=None, compare=False)
 
     @classmethod
     def of(
-        cls, intrinsic: Mapping[str, Parameter], bounds: Mapping[str, Range], shapes: Mapping[str, str] | None = None
+        cls,
+        intrinsic: Mapping[str, Parameter],
+        bounds: Mapping[str, Range],
+        shapes: Mapping[str, str] | None = None,
+        region: SkyPrior | None = None,
     ) -> "Prior":
         """Return the prior over a model's `intrinsic` parameters, the sky and the extrinsic parameters.
 
         A parameter that has no `bounds` keeps its limits, and a key that is not among `shapes` its default.
+        Bounds may be a `ShapedRange`, and may name derived parameters. Raise PriorConflict if they cannot all hold.
         """
         shapes = {key: (shapes or {}).get(key, next(iter(choices))) for key, choices in SHAPES.items()}
+        cosmology = named_cosmology(shapes["cosmology"])
+
+        def bounded(parameter: Parameter) -> Parameter:
+            ends, density = bounds.get(parameter.name, parameter.limits), parameter.density
+            if key := parameter.shape_key:
+                is_comoving = shapes[key] == "comoving_volume"
+                density = cosmology.comoving_volume_density if is_comoving else SHAPES[key][shapes[key]]
+            return replace(parameter, density=own_density(ends) or density).within(ends)
+
         others = {name: item for name, item in PARAMETERS.items() if item.role in (Role.SKY, Role.EXTRINSIC)}
-        factors = {}
-        for name, parameter in {**intrinsic, **others}.items():
-            if parameter.shape_key:
-                parameter = replace(parameter, density=SHAPES[parameter.shape_key][shapes[parameter.shape_key]])
-            factors[name] = parameter.within(bounds.get(name, parameter.limits))
-        return cls(factors, shapes)
+        factors = {name: bounded(item) for name, item in {**intrinsic, **others}.items()}
+        derived = {name: bounded(item) for name, item in PARAMETERS.items() if name in bounds and name not in factors}
+        factors = stand_ins.settled(factors, bounds, derived, cosmology)
+        if "chi_eff" in derived:
+            derived["chi_eff"] = stand_ins.attainable_spin(factors, derived["chi_eff"])
+        return cls(factors, shapes, derived, region, cosmology)
 
     @classmethod
     def from_summary(cls, stored: Mapping[str, Any]) -> "Prior":
         """Invert `to_summary`."""
         own = [Parameter(name, tuple(ends), name in stored["periodic"]) for name, ends in stored["extra"].items()]
-        bounds = {name: stored[name] for name in stored if name in PARAMETERS}
+        bounds = {name: stored[name] for name in stored if name in PARAMETERS} | stored["extra"]
         bounds |= {name: (angle, angle) for name, angle in zip(SKY_PARAMETERS, stored["fixed_sky"] or ())}
-        return cls.of(intrinsic_parameters(*own), bounds, stored)
+        for name, entry in stored.get("densities", {}).items():
+            bounds[name] = shaped(bounds[name], stored_distribution(entry))
+        region = stored_sky_prior(stored["sky_region"]) if "sky_region" in stored else None
+        return cls.of(intrinsic_parameters(*own), bounds, stored, region)
 
     def to_summary(self) -> dict[str, Any]:
         """Return the entry `prior` of summary.json."""
+        densities = {name: density for name, ends in self.ranges.items() if (density := own_density(ends))}
         return {
-            **{name: self.bounds[name] for name in self.factors if name in (*keyed_in("prior"), "lisa_time")},
+            **{name: tuple(ends) for name, ends in self.ranges.items() if name in PARAMETERS},
             **self.shapes,
             "fixed_sky": self.fixed_sky,
             "extra": {name: self.bounds[name] for name in self.extra_names},
             "periodic": [name for name in self.extra_names if self.factors[name].periodic],
+            **(
+                {"densities": {name: distribution_entry(item) for name, item in densities.items()}} if densities else {}
+            ),
+            **({"sky_region": sky_prior_entry(self.region)} if self.region else {}),
         }
 
     def within(self, **bounds: Range) -> "Prior":
@@ -74,9 +120,23 @@ class Prior:
         return replace(self, factors={**self.factors, **changed})
 
     @cached_property
+    def ranges(self) -> dict[str, Range]:
+        """The ranges, with their own densities, that define this prior. A sky that is held fixed has none."""
+        ranges = {name: shaped(item.limits, item.density) for name, item in {**self.factors, **self.derived}.items()}
+        for name in (*ANGLES, *SKY_PARAMETERS):
+            if ranges[name] == declared(name).limits or (name in SKY_PARAMETERS and self.fixed_sky):
+                del ranges[name]
+        return ranges
+
+    @cached_property
     def bounds(self) -> dict[str, Range]:
-        """The bounds of every factor."""
-        return {name: parameter.limits for name, parameter in self.factors.items()}
+        """The bounds of every factor, within which it is searched and integrated."""
+        bounds = {name: parameter.limits for name, parameter in self.factors.items()}
+        for name in self.fixed.keys() & _SLIVERS.keys():
+            value = min(max(self.fixed[name], _OFF_POLE), np.pi - _OFF_POLE) if name == "iota" else self.fixed[name]
+            reach = _SLIVERS[name] * (value if name == "luminosity_distance" else 1.0)
+            bounds[name] = value - reach, value + reach
+        return bounds
 
     @cached_property
     def extra_names(self) -> tuple[str, ...]:
@@ -93,15 +153,108 @@ class Prior:
         """The ecliptic longitude and latitude, if they are held fixed."""
         return tuple(self.fixed[name] for name in SKY_PARAMETERS if name in self.fixed) or None
 
+    @cached_property
+    def sky_cone(self) -> Cone | None:
+        """A cone that holds all of the sky that is allowed, if the prior narrows that at all."""
+        if self.region is not None:
+            return self.region.cone
+        first, second = self._sky_factors
+        if all(item.limits == declared(item.name).limits for item in (first, second)):
+            return None
+        longitude_n, latitude_n = np.linspace(*first.limits, 65), np.linspace(*second.limits, 65)
+        direction_nx = direction(longitude_n[:, None], latitude_n).reshape(-1, 3)
+        margin = np.hypot(longitude_n[1] - longitude_n[0], latitude_n[1] - latitude_n[0])
+        return Cone.around(direction_nx if first.name == "ra" else direction_nx @ ecliptic_axes(), margin)
+
+    @property
+    def _sky_factors(self) -> list[Parameter]:
+        """The priors of the two angles in which the sky's is given."""
+        if self.derived.keys().isdisjoint(ICRS_PARAMETERS):
+            return [self.factors[name] for name in SKY_PARAMETERS]
+        return [self.derived.get(name) or declared(name) for name in ICRS_PARAMETERS]
+
+    def on_branch(self, name: str, value_n: Real) -> Real:
+        """Move an angle by whole periods to where the prior's range lies, which may cross the usual cut."""
+        parameter, usual = self.factors.get(name) or self.derived.get(name), declared(name)
+        if parameter is None or parameter.periodic or not usual.periodic:
+            return value_n
+        period = np.ptp(usual.limits)
+        return value_n - period * np.round((value_n - sum(parameter.limits) / 2) / period)
+
     def ln_density(self, name: str, value_n: Real) -> Real:
-        """Return ln of one parameter's normalised density, at values within its bounds."""
-        parameter = self.factors[name]
-        return np.log(parameter.density(parameter.wrapped(value_n)) / _integral(parameter.density, *parameter.limits))
+        """Return ln of one factor's normalised density."""
+        return ln_marginal_prior(self.factors[name], self.on_branch(name, value_n))
+
+    def ln_sky_density(self, direction_nx: Real) -> Real:
+        """Return ln of the probability per steradian, at ecliptic unit vectors. The sky must be free."""
+        if self.region is not None:
+            with np.errstate(divide="ignore"):
+                return np.log(self.region(direction_nx @ ecliptic_axes()))
+        position = angles(direction_nx @ ecliptic_axes() if self._sky_factors[0].name == "ra" else direction_nx)
+        parts = (ln_marginal_prior(item, self.on_branch(item.name, x)) for item, x in zip(self._sky_factors, position))
+        return sum(parts) - np.log(np.cos(position[1]))
+
+    def ln_joint_density(self, columns: Mapping[str, Real]) -> Real:
+        """Return ln of the density in all of `factors` that are free, at sources with their `derived_columns`."""
+        replaced = (*stand_ins.replaced_names(self.derived), *SKY_PARAMETERS)
+        ln_n = stand_ins.ln_stand_ins(self.factors, self.derived, columns)
+        ln_n += sum(self.ln_density(name, columns[name]) for name in self.factors if name not in replaced)
+        if self.fixed_sky is None:
+            longitude_n, latitude_n = (columns[name] for name in SKY_PARAMETERS)
+            ln_n += self.ln_sky_density(direction(longitude_n, latitude_n)) + np.log(np.cos(latitude_n))
+        return ln_n
+
+    def excludes_position(self, source: Mapping[str, float]) -> bool:
+        """Return whether a source lies outside a sky that is not held fixed."""
+        direction_nx = direction(*(np.array([source[name]]) for name in SKY_PARAMETERS))
+        return self.fixed_sky is None and not np.isfinite(self.ln_sky_density(direction_nx)).all()
+
+    def derived_columns(self, columns: Mapping[str, Real]) -> dict[str, Real]:
+        """Return the parameters that follow from those of sources without LISA's orbits."""
+        derived = mass_and_spin_combinations(columns)
+        derived["redshift"] = self.cosmology.redshift(columns["luminosity_distance"])
+        for name in ("mass_1", "mass_2", "chirp_mass"):
+            derived[f"{name}_source"] = {**columns, **derived}[name] / (1 + derived["redshift"])
+        icrs = angles(direction(*(columns[name] for name in SKY_PARAMETERS)) @ ecliptic_axes())
+        return derived | dict(zip(ICRS_PARAMETERS, icrs, strict=True))
+
+    def _ln_remainder(self, outputs: Mapping[str, Real]) -> Real:
+        """Return ln of the prior over the product of `space`'s densities, the sky's and the marginaliser's.
+
+        That has the prior's own density in distance, and the default ones in the `ANGLES` and the time.
+        """
+        coordinates = [outputs[name] for name in self.space.names]
+        columns = {**outputs, **self._intrinsic_values(coordinates)}
+        columns |= {name: np.broadcast_to(columns[name], outputs["iota"].shape) for name in BINARY_PARAMETERS}
+        columns |= self.derived_columns(columns)
+        if self.at_barycentre is not None:
+            time_n = np.nan_to_num(columns["lisa_time"], nan=self.bounds["lisa_time"][0])
+            columns["coalescence_time"] = self.at_barycentre(time_n, *(columns[name] for name in SKY_PARAMETERS))
+        ln_n = stand_ins.ln_stand_ins(self.factors, self.derived, columns)
+        ln_n -= sum(self.ln_density(name, columns[name]) for name in stand_ins.replaced_names(self.derived))
+        for name in sorted(self.ranges.keys() & ANGLES):
+            ln_n += self.ln_density(name, columns[name]) - ln_marginal_prior(declared(name), columns[name])
+        ln_n -= sum(
+            np.log(np.ptp(self.bounds[name])) for name in (*ANGLES, "luminosity_distance") if name in self.fixed
+        )
+        if own_density(self.ranges["lisa_time"]):
+            ln_n += self.ln_density("lisa_time", columns["lisa_time"]) + np.log(np.ptp(self.bounds["lisa_time"]))
+        return ln_n
 
     def draw(self, rng: np.random.Generator) -> dict[str, float]:
-        """Return one source, with its `lisa_time` in place of its `coalescence_time`."""
+        """Return one source, with its `lisa_time` in place of its `coalescence_time`. Nothing may be replaced."""
+        if replaced := stand_ins.replaced_names(self.derived):
+            raise ValueError(f"cannot draw from a prior that replaces {replaced[0]}")
         names = [*(name for name in self.factors if name in PARAMETERS), *self.extra_names]
-        return _with_component_masses({name: _draw(self.factors[name], rng) for name in names})
+        values = {name: draw_value(self.factors[name], rng) for name in names}
+        if "chi_eff" in self.derived:
+            values |= stand_ins.draw_spins(self.factors, self.derived["chi_eff"], values["mass_ratio"], rng)
+        if self.region or (self._sky_factors[0].name == "ra" and not self.fixed_sky):
+            icrs_x = (
+                self.region.draw(rng) if self.region else direction(*(draw_value(x, rng) for x in self._sky_factors))
+            )
+            values |= dict(zip(SKY_PARAMETERS, map(float, angles(ecliptic_axes() @ icrs_x)), strict=True))
+        return _with_component_masses(values)
 
     @cached_property
     def free_intrinsic(self) -> tuple[Parameter, ...]:
@@ -118,7 +271,13 @@ class Prior:
             name, scale = parameter.coordinate_name, parameter.scale or (high - low) / 4
             coordinates.append(Coordinate(name, (low, high), scale, parameter.periodic))
             densities.append(JointDensity((name,), partial(_ln_coordinate_density, parameter)))
-        return ParameterSpace(tuple(coordinates), tuple(densities))
+        is_plain = not (
+            self.derived
+            or self.ranges.keys() & ANGLES
+            or "luminosity_distance" in self.fixed
+            or own_density(self.ranges["lisa_time"])
+        )
+        return ParameterSpace(tuple(coordinates), tuple(densities), () if is_plain else (self._ln_remainder,))
 
     def point(self, binary: Binary) -> Real:
         """Return a binary's coordinates in `space`. They may lie outside its bounds."""
@@ -157,21 +316,4 @@ def _value(parameter: Parameter, coordinate: Any) -> Any:
 def _ln_coordinate_density(parameter: Parameter, coordinate_n: Real) -> Real:
     value_n = _value(parameter, coordinate_n)
     jacobian_n = 1.0 if parameter.substitution is None else parameter.substitution.jacobian(value_n)
-    return np.log(parameter.density(value_n) * jacobian_n / _integral(parameter.density, *parameter.limits))
-
-
-@cache
-def _integral(density: Density, low: float, high: float) -> float:
-    """Integrate by midpoints that crowd towards the ends, where a density may be steep."""
-    angle = (np.arange(2**14) + 0.5) * np.pi / 2**14
-    return (high - low) / 2 * np.pi * np.mean(density(low + (high - low) * np.sin(angle / 2) ** 2) * np.sin(angle))
-
-
-def _draw(parameter: Parameter, rng: np.random.Generator) -> float:
-    """Draw a value by inverting a table of the cumulative distribution."""
-    low, high = parameter.limits
-    if parameter.density is np.ones_like:
-        return rng.uniform(low, high)
-    edges = (np.geomspace if low > 0 else np.linspace)(low, high, 4097)
-    cumulative = np.append(0.0, np.cumsum(parameter.density((edges[1:] + edges[:-1]) / 2) * np.diff(edges)))
-    return float(np.clip(np.interp(rng.uniform(0, cumulative[-1]), cumulative, edges), low, high))
+    return ln_marginal_prior(parameter, value_n) + np.log(jacobian_n)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.cosmology import comoving_volume_density
 from mpirift.parameters.parameter import SKY_PARAMETERS
 from mpirift.parameters.prior import Prior
 from mpirift.sky.localisation import Localisation
@@ -30,7 +29,7 @@ def region_sizes(found: Localisation | None, prior: Prior) -> dict[str, float | 
     if found is None:
         return dict.fromkeys(REGIONS, 0.0 if prior.fixed_sky else None)
     areas = (found.sky.area(probability) / SQUARE_DEGREE for probability in (0.5, 0.9))
-    return dict(zip(REGIONS, (*areas, found.volume(0.9, comoving_volume_density)), strict=True))
+    return dict(zip(REGIONS, (*areas, found.volume(0.9, prior.cosmology.comoving_volume_density)), strict=True))
 
 
 def rounded_size(size: float | None) -> str:

@@ -19,7 +19,7 @@ from mpirift.lisa.signal import arrival_time
 from mpirift.parameters.intervals import HEADLINE, Interval, unwrapped
 from mpirift.parameters.parameter import SOURCE_PARAMETERS
 from mpirift.parameters.prior import Prior
-from mpirift.parameters.sky_regions import localised, region_sizes
+from mpirift.parameters.sky_regions import REGIONS
 from mpirift.search.follow_up import digest_without
 from mpirift.search.search_state import Candidate
 
@@ -56,7 +56,7 @@ def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
     for name in (*HEADLINE, *prior.extra_names):
         median, low, high = Interval.of(posterior[name])
         row |= {f"{name}_median": median, f"{name}_05": low, f"{name}_95": high}
-    row |= region_sizes(localised(result.posterior), prior)
+    row |= {name: result.summary.get(name) for name in REGIONS}
     return row | {"warnings": in_brief(result.summary.get("warnings", []))}
 
 

@@ -26,7 +26,9 @@ from mpirift.inputs.problem import load_problem, with_defaults, with_settled_def
 from mpirift.io.bilby_result import write_result
 from mpirift.io.result import RESULT_FORMAT, load_result, read_summary, write_posterior, write_summary
 from mpirift.numerics.arrays import Real
+from mpirift.parameters.parameter import SKY_PARAMETERS
 from mpirift.parameters.sky_regions import regions_text
+from mpirift.parameters.stand_ins import subject
 from mpirift.pipeline.estimate import estimate
 from mpirift.pipeline.summary import draw_posterior, headline_table, summarise
 from mpirift.runtime.pool import Pool
@@ -143,7 +145,7 @@ def _conclude(config: Config, analysis: Analysis, folder: RunFolder, pool: Pool)
 def _checked(fit: BestFit, summary: dict[str, Any], posterior: dict[str, Real]) -> dict[str, Any]:
     """Return the summary's `warnings` and `checks`."""
     prior, given = fit.problem.prior, fit.config.prior
-    chosen = {*fit.config.parameters("prior", prior.extra_names), *prior.fixed}
+    chosen = {*map(subject, fit.config.parameters("prior", prior.extra_names)), *prior.fixed, *SKY_PARAMETERS}
     defaults = prior.factors.keys() - chosen - ({"lisa_time"} if given.time_window else set())
     return Diagnosis(summary, posterior, prior, fit.problem.model.limits, fit, defaults).entries()
 

@@ -17,10 +17,8 @@ from mpirift.likelihood.marginal_likelihood import source_columns
 from mpirift.lisa import frames
 from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Real
-from mpirift.parameters import cosmology
-from mpirift.parameters.binary import mass_and_spin_combinations
 from mpirift.parameters.intervals import HEADLINE, Interval, unwrapped
-from mpirift.parameters.parameter import ICRS_PARAMETERS, PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source
+from mpirift.parameters.parameter import PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source
 from mpirift.parameters.prior import Prior
 from mpirift.parameters.sky_regions import localised, region_sizes
 from mpirift.sampling.sampler import History, Purpose
@@ -35,15 +33,10 @@ def with_derived(problem: Problem, columns: Mapping[str, Real]) -> dict[str, Rea
         "coalescence_time": frames.coalescence_time(instrument.orbits, columns["lisa_time"], *sky),
         **columns,
         **dict(zip(("lisa_longitude", "lisa_latitude", "lisa_psi"), lisa_angles, strict=True)),
-        **dict(zip(ICRS_PARAMETERS, frames.ecliptic_to_icrs(*sky))),
-        **mass_and_spin_combinations(columns),
-        "redshift": cosmology.redshift(columns["luminosity_distance"]),
-    }
-    derived |= {
-        f"{name}_source": derived[name] / (1 + derived["redshift"]) for name in ("mass_1", "mass_2", "chirp_mass")
+        **problem.prior.derived_columns(columns),
     }
     order = (*SOURCE_PARAMETERS, *problem.prior.extra_names, *PARAMETERS)
-    return {name: derived[name] for name in order if name in derived}
+    return {name: problem.prior.on_branch(name, derived[name]) for name in order if name in derived}
 
 
 def _described(problem: Problem, source: Source) -> dict[str, float]:
@@ -63,9 +56,12 @@ def draw_posterior(problem: Problem, history: History) -> dict[str, Real]:
     """Return the columns of posterior.dat: at least `problem.effective_samples` rows of equal weight."""
     samples, rng = history.posterior(), Purpose.RESAMPLE.rng(problem.seed, len(history.grids))
     rows = resample(samples.weight_n, max(problem.effective_samples, int(samples.effective_size)), rng)
-    posterior = with_derived(problem, source_columns(problem.prior, samples.point_nd[rows], samples.value_n[rows]))
+    prior = problem.prior
     # A fixed mass ratio must not carry the round-off of the masses, or it would lie outside its own prior.
-    return posterior | {name: np.full(rows.size, value) for name, value in problem.prior.fixed.items()}
+    held = {name: item.limits[0] for name, item in {**prior.factors, **prior.derived}.items() if item.is_fixed}
+    fixed = {name: np.full(rows.size, value) for name, value in held.items()}
+    posterior = with_derived(problem, source_columns(prior, samples.point_nd[rows], samples.value_n[rows]) | fixed)
+    return posterior | fixed | {"log_prior": prior.ln_joint_density(posterior)}
 
 
 def state_summary(state: AnalysisState) -> dict[str, Any]:

@@ -109,8 +109,11 @@ def _evidences(runs: Sequence[Result], labels: Sequence[str]) -> tuple[Table, st
 
 def _differing(*priors: dict[str, Any]) -> str:
     """Return the entries in which two priors differ. Of the time window, only the length matters."""
-    first, other = ({**prior, "lisa_time": round(np.ptp(prior["lisa_time"]), 3)} for prior in priors)
-    return ", ".join(key.replace("lisa_time", "time_window") for key in first if first[key] != other[key])
+    first, other = (
+        Prior.from_summary(prior).to_summary() | {"lisa_time": round(np.ptp(prior["lisa_time"]), 3)} for prior in priors
+    )
+    differing = [key for key in {**first, **other} if first.get(key) != other.get(key)]
+    return ", ".join(key.replace("lisa_time", "time_window") for key in differing)
 
 
 def _difference(name: str, first: dict[str, Real], other: dict[str, Real]) -> tuple[str, str]:

@@ -145,7 +145,8 @@ def _unfinished(folder: Path, state: AnalysisState) -> RunView:
         "snr": float(np.sqrt(2 * recipe.ln_likelihood)),
         "max_log_likelihood": recipe.ln_likelihood,
     }
-    prior = Prior.of(intrinsic_parameters(*map(Parameter, extra_names)), bounds | state.bounds, config.prior.shapes)
+    intrinsic = intrinsic_parameters(*map(Parameter, extra_names))
+    prior = Prior.of(intrinsic, bounds | state.bounds, config.prior.shapes, config.prior.region)
     view = RunView(folder, False, summary | state_summary(state), prior, state=state)
     if state.history.iterations:
         samples, columns = view.weighted[-1]

@@ -118,7 +118,9 @@ class Sampler:
         with stopwatch(self.seconds, "grids"):
             self._evaluate(target, history.grids[-1], save)
         with stopwatch(self.seconds, "fit"):
-            history.iterations.append(self._describe(history.grids[-1]))
+            grid = history.grids[-1]
+            grid.ln_measure_ns[:] += target.space.ln_output_prior(grid.point_nsd, grid.value_ns)
+            history.iterations.append(self._describe(grid))
         save(True)
 
     def faults(self) -> list[str]:
@@ -194,6 +196,8 @@ class Sampler:
 
     def _describe(self, grid: Grid) -> Iteration:
         history = self.history
+        if grid.samples.effective_size == 0 and np.isfinite(grid.value_ns["ln_marginal"]).any():
+            raise InputError(f"the prior excludes all {grid.size} points of a grid about the signal; widen [prior]")
         if grid.samples.effective_size == 0:
             raise InputError(f"no grid point has a likelihood; the model failed at {grid.n_failed} of {grid.size}")
         first = first_kept(history.grids, history.first_valid)
@@ -206,7 +210,7 @@ class Sampler:
             grid.size,
             grid.samples.effective_size / grid.size,
             grid.samples.ln_weight_spread,
-            float(np.nanmax(grid.value_ns["log_likelihood"])),
+            float(grid.value_ns["log_likelihood"][np.isfinite(grid.ln_weight_ns)].max()),
             grid.n_failed,
         )
         logger.info(
