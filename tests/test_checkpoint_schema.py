@@ -31,8 +31,9 @@ from mpirift.search.search_state import Candidate, SearchState
 
 MIXTURE = "weights means covariances periods least_shares anchored"
 ANALYSIS = {
-    "": "n_waveforms n_guide_waveforms seconds bounds clusters sampler audits",
-    "bounds": "chirp_mass luminosity_distance lisa_time",
+    "": "n_waveforms n_guide_waveforms seconds bounds clusters sampler audits surrogate",
+    "surrogate": "encoding reach batches n_fitted lengths nugget audits fallback first_direct",
+    "bounds": "chirp_mass luminosity_distance lisa_time mass_ratio spin_1z spin_2z",
     "clusters/0": "best_fit ln_likelihood refinement epoch segment precision best_point fiducial_point",
     "clusters/0/segment": "t_first t_last epoch f_min f_max padding",
     "audits/0": "error iteration refinement",
@@ -110,7 +111,10 @@ def test_global_search_comes_back_as_it_was(tmp_path):
     assert {name: plain(stage) for name, stage in again.stages.items()} == {
         name: plain(stage) for name, stage in progress.stages.items()
     }
-    names = {"": "stages n_waveforms", "stages/screen near the start/0": "point covariance lisa_time ln_likelihood sky"}
+    names = {
+        "": "stages n_waveforms surrogate",
+        "stages/screen near the start/0": "point covariance lisa_time ln_likelihood sky",
+    }
     assert_names(checkpoint.state["global search"], names)
 
 

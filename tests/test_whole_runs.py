@@ -77,7 +77,6 @@ def test_costly_model_with_a_parameter_that_its_guide_lacks_gives_the_cheap_ones
         analysed(tmp_path_factory.mktemp(name), f"models.py:{name}", injection=RIPPLE, start={"ripple": 0})
         for name in ("cheap_rippled", "costly_rippled")
     )
-    assert costly.summary["likelihood_evaluations"] == 12 * sum(row["points"] for row in costly.summary["iterations"])
     assert costly.summary["guide_waveform_evaluations"] > 0
     assert costly.posterior["ripple"].min() > RIPPLE["ripple"] / 2
     assert_agree(costly, cheap, RIPPLE)

@@ -58,7 +58,9 @@ def _from_format_1(state: Tree, identity: dict[str, str]) -> Tree:
         "epoch": reference["stretch"]["epoch"],
         "precision": np.zeros((len(names), len(names))),
     }
-    return {"analysis": state | {"sampler": sampler, "clusters": {"0": cluster}, "bounds": {}}}
+    surrogate: Tree = {"encoding": None, "reach": None, "batches": {}, "audits": {}, "lengths": np.zeros(0)}
+    surrogate |= {"n_fitted": 0, "nugget": 0.0, "fallback": "", "first_direct": 0}
+    return {"analysis": state | {"sampler": sampler, "clusters": {"0": cluster}, "bounds": {}, "surrogate": surrogate}}
 
 
 def _mixture_1(mixture: Tree) -> Tree:

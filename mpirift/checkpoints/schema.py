@@ -16,6 +16,7 @@ from mpirift.inference.audit import Audit
 from mpirift.inference.global_search import SearchProgress
 from mpirift.inference.prepared_likelihood import Recipe
 from mpirift.inference.seed import Seed
+from mpirift.inference.surrogate_state import Batch, SurrogateVerdict, SurrogateState
 from mpirift.likelihood.segment import Segment
 from mpirift.runtime.checkpoint import Checkpoint, Tree
 from mpirift.sampling.anchors import Anchors
@@ -26,6 +27,8 @@ from mpirift.sampling.proposal import Proposal
 from mpirift.sampling.sampler import History, Iteration
 from mpirift.sampling.transport_map import TransportMap
 from mpirift.search.search_state import Candidate, SearchState
+from mpirift.waveforms.encoding import Encoding
+from mpirift.waveforms.interface import Reach
 
 
 class _Layout(NamedTuple):
@@ -46,7 +49,7 @@ class _Layout(NamedTuple):
             if isinstance(layout, list):
                 tree[name] = {str(index): layout[0].tree(element) for index, element in enumerate(item)}
             else:
-                tree[name] = item if layout is None else layout.tree(item)
+                tree[name] = item if layout is None or item is None else layout.tree(item)
         return tree
 
     def read(self, tree: Tree) -> Any:
@@ -57,7 +60,7 @@ class _Layout(NamedTuple):
             if isinstance(layout, list):
                 arguments[attribute] = [layout[0].read(element) for element in tree[name].values()]
             else:
-                arguments[attribute] = tree[name] if layout is None else layout.read(tree[name])
+                arguments[attribute] = tree[name] if layout is None or tree[name] is None else layout.read(tree[name])
         return self.make(**arguments)
 
 
@@ -128,12 +131,42 @@ _RECIPE = _layout(
     best_point="best_d",
     fiducial_point="fiducial_d",
 )
+_REACH = _layout(Reach, "f_min duration", least=("least", _layout(Reach, "f_min duration")))
+_BATCH = _layout(
+    Batch,
+    points="point_nd",
+    twins="twin_nd",
+    whole_points="whole_nd",
+    inclinations="iota_n",
+    kinds="kind_n",
+    depths="depth_n",
+    done="done_n",
+    carriers="carrier_nj",
+    remainders="remainder_nmk",
+    errors="error_ne",
+    twin_errors="twin_error_ne",
+)
+_SURROGATE_AUDIT = _layout(
+    SurrogateVerdict,
+    "iteration calls fitted_batches residual_snr residual_ln_l jitter_snr jitter_ln_l error_snr error_ln_l excess "
+    "vouched",
+)
+_SURROGATE = _layout(
+    SurrogateState,
+    "n_fitted nugget fallback first_direct",
+    encoding=("encoding", _layout(Encoding, "half_m f_ring unit cutoff first fit_start step", weights="weight_mk")),
+    reach=("reach", _REACH),
+    batches=("batches", [_BATCH]),
+    lengths="length_d",
+    audits=("audits", [_SURROGATE_AUDIT]),
+)
 _ANALYSIS = _layout(
     _analysis,
     "bounds n_waveforms n_guide_waveforms seconds",
     clusters=("recipes", [_RECIPE]),
     sampler=("history", _HISTORY),
     audits=("audits", [_layout(Audit, "error iteration refinement")]),
+    surrogate=("surrogate", _SURROGATE),
 )
 _SEED = _layout(Seed, "lisa_time ln_likelihood sky", point="intrinsic_d", covariance="covariance_dd")
 _CANDIDATE = _layout(Candidate, "verdict lisa_time snr t_first t_last source n_refits settled")
@@ -164,7 +197,8 @@ def progress_tree(progress: SearchProgress) -> Tree:
     stages = {
         name: {str(i): _SEED.tree(seed) for i, seed in enumerate(seeds)} for name, seeds in progress.stages.items()
     }
-    return {"global search": {"stages": stages, "n_waveforms": progress.n_waveforms}}
+    surrogate = _SURROGATE.tree(progress.surrogate)
+    return {"global search": {"stages": stages, "n_waveforms": progress.n_waveforms, "surrogate": surrogate}}
 
 
 def read_progress(checkpoint: Checkpoint | None) -> SearchProgress:
@@ -173,7 +207,7 @@ def read_progress(checkpoint: Checkpoint | None) -> SearchProgress:
         return SearchProgress()
     tree = upgraded(checkpoint)["global search"]
     stages = {name: list(map(_SEED.read, seeds.values())) for name, seeds in tree["stages"].items()}
-    return SearchProgress(stages, tree["n_waveforms"])
+    return SearchProgress(stages, tree["n_waveforms"], _SURROGATE.read(tree["surrogate"]))
 
 
 def search_tree(state: SearchState) -> Tree:

@@ -15,6 +15,7 @@ from mpirift.inference.locate import Locator
 from mpirift.inference.prepared_likelihood import PreparedLikelihood, clustered
 from mpirift.inference.problem import Problem
 from mpirift.inference.seed import Seed
+from mpirift.inference.surrogate_trainer import SurrogateTrainer, wants_surrogate
 from mpirift.likelihood.marginal_likelihood import source_columns
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.binary import mass_and_spin_combinations
@@ -69,7 +70,9 @@ class Analysis:
         )
         with stopwatch(seconds, "locate"):
             seeds = GlobalSearch(problem, watched, progress).run()
-            locator = Locator(problem, watched, seeds, Purpose.LOCATE.rng(problem.seed, 0))
+            if wants_surrogate(problem):
+                seeds = SurrogateTrainer(problem, pool, progress.surrogate, save).located(seeds, progress)
+            locator = Locator(progress.surrogate.applied(problem), watched, seeds, Purpose.LOCATE.rng(problem.seed, 0))
             clusters, proposal = locator.clusters()
         _log_widening(problem.prior, locator.problem.prior)
         likelihoods, n_peaks = (
@@ -79,14 +82,16 @@ class Analysis:
         peaks = f"{n_peaks} peak{'s' * (n_peaks > 1)}" + f" in {len(clusters)} clusters" * (len(clusters) > 1)
         logger.info("Found SNR %.1f, with %s to explore (%.1f s)", likelihoods[0].snr, peaks, seconds["locate"])
         history = History(likelihoods[0].target.space.names, proposal)
-        state = AnalysisState([cluster.recipe for cluster in clusters], history, seconds=seconds)
+        state = AnalysisState(
+            [cluster.recipe for cluster in clusters], history, seconds=seconds, surrogate=progress.surrogate
+        )
         _count_waveforms(state, locator, progress)
-        return cls(locator.problem, pool, state, likelihoods)
+        return cls(replace(problem, prior=locator.problem.prior), pool, state, likelihoods)
 
     @classmethod
     def resume(cls, problem: Problem, pool: Pool, state: AnalysisState) -> "Analysis":
         """Build the likelihood of a saved state again."""
-        likelihoods = [PreparedLikelihood.of(problem.within(state.bounds), recipe, pool) for recipe in state.recipes]
+        likelihoods = _prepared(problem.within(state.bounds), state, pool)
         logger.info("Resuming in iteration %d", len(state.history.grids))
         return cls(problem, pool, state, likelihoods)
 
@@ -103,6 +108,8 @@ class Analysis:
             full_sum = self.problem.full_sum
             remedy = "the model's fast and exact waveforms differ" if full_sum else "set [likelihood] sum = full"
             faults.append(f"the audit finds an error of {error or np.inf:.2g} in ln L, above {MAX_ERROR}; {remedy}")
+        if self.state.surrogate.is_used and not ((audit := self.state.surrogate.audit) and audit.excess <= 1):
+            faults.append("the surrogate has not passed its audit; raise [run] max_iterations")
         if self.state.failed_share > MAX_FAILED:
             faults.append(
                 f"the waveform model failed at {self.state.failed_share:.1%} of the posterior's grid points, which "
@@ -118,10 +125,17 @@ class Analysis:
 
     def _review(self, save: Save) -> bool:
         """After an iteration, mend the likelihood if it needs it. Return whether the run is over."""
-        history = self.state.history
-        if len(history.grids) >= self.problem.max_iterations:
+        history, is_last = self.state.history, len(self.state.history.grids) >= self.problem.max_iterations
+        trainer = SurrogateTrainer(self.problem, self._pool, self.state.surrogate, save)
+        trainer.audit(history, self.target, self.likelihood.snr, is_last, self.state.seconds)
+        if is_last:
             self._audit()
             return True
+        if history.first_valid == len(history.grids):  # It was mended before a restart.
+            return False
+        if trainer.improve(history, self.target.space, self.likelihood.snr, self.state.seconds):
+            self._rebuild() if self.state.surrogate.is_used else self._relocate(self.problem, save)
+            return False
         if history.iterations[-1].max_log_likelihood > self.likelihood.ln_likelihood + _HIGHER_PEAK:
             logger.info("The grid found a higher peak; starting again from it")
             self._relocate(self.problem, save)
@@ -157,7 +171,7 @@ class Analysis:
                 if k in cluster_n
             )
         state.audits.append(Audit(error, iteration, state.recipe.refinement))
-        state.n_waveforms += 2 * len(point_nd)
+        state.count(2 * len(point_nd))
         logger.info("Audit: the largest error in ln L is %.2g", error)
 
     def _wants_refinement(self) -> bool:
@@ -175,11 +189,14 @@ class Analysis:
                 own = replace(posterior, ln_weight_n=np.where(cluster_n == k, posterior.ln_weight_n, -np.inf))
                 centre_d = own.central_point(self.target.space.slow_d) if own.effective_size else recipe.fiducial_d
                 state.recipes[k] = replace(recipe, fiducial_d=centre_d, refinement=recipe.refinement + 1)
-            del self._likelihoods, self.target  # to make room for the next
-            self._use([PreparedLikelihood.of(self.problem, recipe, self._pool) for recipe in state.recipes])
+            self._rebuild()
         state.history.discard()
-        state.n_waveforms += 2 * len(state.recipes)
+        state.count(2 * len(state.recipes))
         logger.info("Refined the relative binning to %d nodes", self.likelihood.profile.sum.bins.f.size)
+
+    def _rebuild(self) -> None:
+        del self._likelihoods, self.target  # to make room for the next
+        self._use(_prepared(self.problem, self.state, self._pool))
 
     def _covering_prior(self) -> Prior:
         """Return the prior, with any default range widened that the posterior comes near."""
@@ -206,6 +223,7 @@ class Analysis:
             seeds = [_seed(grid.point_nsd[best][slow_d], grid.value_ns[best], grid.value_ns[best]["log_likelihood"])]
             seeds += [_seed(recipe.best_d, recipe.best_fit, recipe.ln_likelihood) for recipe in state.recipes]
             del self._likelihoods, self.target  # to make room for the next
+            problem = state.surrogate.applied(problem)
             search = GlobalSearch(problem, WatchedPool(self._pool, partial(save, False)))
             # A guide's peaks would lead back to where a costly model has just been found not to peak.
             seeds = seeds if problem.model.costly else search.refined(seeds)
@@ -213,12 +231,18 @@ class Analysis:
             locator = Locator(problem, search.pool, seeds, rng, guided=not problem.model.costly)
             clusters, proposal = locator.clusters()
         _log_widening(before := self.problem.prior, locator.problem.prior)
-        self.problem, state.recipes = locator.problem, [cluster.recipe for cluster in clusters]
+        self.problem = replace(self.problem, prior=locator.problem.prior)
+        state.recipes = [cluster.recipe for cluster in clusters]
         self._use([cluster.likelihood for cluster in clusters])
         # What the grids have learnt may be more than the peaks show.
         is_widened, known = problem.prior != before, state.history.proposal
         state.history.discard(None if is_widened else proposal.joined(known))
         _count_waveforms(state, locator, search.progress)
+
+
+def _prepared(problem: Problem, state: AnalysisState, pool: Pool) -> list[PreparedLikelihood]:
+    problem = state.surrogate.applied(problem)
+    return [PreparedLikelihood.of(problem, recipe, pool) for recipe in state.recipes]
 
 
 def _seed(intrinsic_d: Real, source: Any, ln_likelihood: float) -> Seed:
@@ -228,7 +252,7 @@ def _seed(intrinsic_d: Real, source: Any, ln_likelihood: float) -> Seed:
 
 def _count_waveforms(state: AnalysisState, locator: Locator, progress: SearchProgress) -> None:
     n_of_guide, is_costly = locator.n_guide_waveforms + progress.n_waveforms, locator.problem.model.costly
-    state.n_waveforms += locator.n_costly_waveforms if is_costly else n_of_guide
+    state.count(locator.n_costly_waveforms if is_costly else n_of_guide)
     state.n_guide_waveforms += n_of_guide if is_costly else 0
 
 

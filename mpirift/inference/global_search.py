@@ -19,6 +19,7 @@ from mpirift.inference.problem import Problem
 from mpirift.inference.screen import MIN_SNR, filter_for, first_frequency, screen
 from mpirift.inference.seed import Seed, climbed
 from mpirift.inference.segments import segment_for
+from mpirift.inference.surrogate_state import SurrogateState
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
 from mpirift.limits import check_snr
 from mpirift.lisa.signal import barycentre_time
@@ -45,6 +46,8 @@ class SearchProgress:
 
     stages: dict[str, list[Seed]] = field(default_factory=dict)
     n_waveforms: int = 0
+    #: The calls of a costly model that have followed.
+    surrogate: SurrogateState = field(default_factory=SurrogateState)
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,6 +40,8 @@ class Problem:
     full_sum: bool = False
     #: The parameters whose ranges are defaults, which may be widened.
     movable: tuple[str, ...] = ()
+    #: Whether a costly model may be replaced by a surrogate.
+    surrogate: bool = True
 
     def within(self, bounds: Mapping[str, Range]) -> "Problem":
         """Return the problem with other bounds for some parameters."""

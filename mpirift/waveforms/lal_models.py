@@ -73,6 +73,17 @@ def phenom_xhm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> 
     ]
 
 
+def phenom_xas_phase(binary: Binary, f: Real, f_ref: float) -> Real:
+    """Return the phase of `phenom_xhm`'s (2,2) mode at ascending `f`, with all its turns from `f_ref`."""
+    mass_1, mass_2, spin_1z, spin_2z = lal_binary(binary)
+    asked = np.concatenate((f[:1], [f_ref], f[1:]))
+    phase_f = lalsimulation.SimIMRPhenomXHMPhase(
+        asked, 2, -2, mass_1, mass_2, 0.0, 0.0, spin_1z, 0.0, 0.0, spin_2z, MEGAPARSEC, 0.0, f_ref, None
+    ).data
+    at_reference, phase_f[1] = phase_f[1], phase_f[0]
+    return phase_f[1:] - 2 * np.pi * round(at_reference / (2 * np.pi))
+
+
 def phenom_hm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
     """IMRPhenomHM. Its modes are dephased in proportion to the reference frequency, so that is set near zero."""
     mass_1, mass_2, spin_1z, spin_2z = _rounded_binary(binary)

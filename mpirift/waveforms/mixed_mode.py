@@ -17,6 +17,7 @@ from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import angle_of, phasor
 from mpirift.numerics.jit import helper, kernel
 from mpirift.parameters.binary import Binary
+from mpirift.waveforms.remnant import Remnant
 
 #: The jump is taken from frequencies this far apart, by the one-sided differences of fourth order.
 _STEP = 4e-5
@@ -29,16 +30,11 @@ _N_STEPS = 48
 
 def without_round_off(mode: Callable[[Real], Complex], binary: Binary, f: Real) -> Complex:
     """Return the (3,2) mode at ascending `f` (Hz), from one call of LAL's `mode`."""
-    eta, spins = binary.mass_1 * binary.mass_2 / (binary.mass_1 + binary.mass_2) ** 2, (binary.spin_1z, binary.spin_2z)
-    eta, time_scale = min(eta, 0.25), binary.time_scale
-    mass, spin = (
-        lalsimulation.SimIMRPhenomXFinalMass2017(eta, *spins),
-        lalsimulation.SimIMRPhenomXFinalSpin2017(eta, *spins),
-    )
-    f_end = (lalsimulation.SimIMRPhenomXfring22(spin) - lalsimulation.SimIMRPhenomXfdamp22(spin) / 2) / mass
+    (eta, mass, spin, f_ring, f_damp), time_scale = Remnant.of(binary), binary.time_scale
+    f_end = f_ring - f_damp / 2
     f_join = f_end * (1.2 - binary.spin_1z / 4 if eta < 0.01 and binary.spin_1z < 0 else 1.0)
     strain_f = mode(_with_probes(f, f_join, time_scale))
-    f_inspiral = lalsimulation.SimIMRPhenomXfMECO(eta, *spins)
+    f_inspiral = lalsimulation.SimIMRPhenomXfMECO(eta, binary.spin_1z, binary.spin_2z)
     _correct(strain_f, f, time_scale, eta, f_inspiral, f_end, f_join, mass, spin, _ringdowns())
     return strain_f[: f.size]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import phasor, scaled
-from mpirift.numerics.jit import kernel
+from mpirift.numerics.jit import helper, kernel
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import LN_STEP, Chirp, Timing, excess_phase
 from mpirift.waveforms.harmonics import Mode
@@ -85,6 +85,19 @@ def _fitted_phase(chirp: Chirp, excess: np.polynomial.Chebyshev, f: Real) -> Rea
     return chirp.phase(f) + excess(inside_f) + excess.deriv()(inside_f) * (np.log(f) - inside_f)
 
 
+@helper
+def cubic_weights(position: float, n_knots: int) -> tuple[int, tuple[float, float, float, float]]:
+    """Return the first of the four knots about a position, and their weights in the cubic through them."""
+    first = min(max(int(position) - 1, 0), n_knots - 4)
+    u = position - first
+    return first, (
+        (1 - u) * (2 - u) * (3 - u) / 6,
+        u * (2 - u) * (3 - u) / 2,
+        u * (u - 1) * (3 - u) / 2,
+        u * (u - 1) * (u - 2) / 6,
+    )
+
+
 @kernel
 def _interpolate(position_f: Real, turns_mf: Real, remainder_mf: Complex, out_mf: Complex) -> None:
     """Interpolate with cubics, at positions counted in knots. Beyond the table, leave `out_mf` as it is."""
@@ -92,14 +105,7 @@ def _interpolate(position_f: Real, turns_mf: Real, remainder_mf: Complex, out_mf
     for i in range(position_f.size):
         if not 0 <= position_f[i] <= n_knots - 1:
             continue
-        first = min(max(int(position_f[i]) - 1, 0), n_knots - 4)
-        u = position_f[i] - first
-        weights = (
-            (1 - u) * (2 - u) * (3 - u) / 6,
-            u * (2 - u) * (3 - u) / 2,
-            u * (u - 1) * (3 - u) / 2,
-            u * (u - 1) * (u - 2) / 6,
-        )
+        first, weights = cubic_weights(position_f[i], n_knots)
         for mode in range(out_mf.shape[0]):
             turns, remainder = 0.0, 0j
             for j in range(4):

@@ -42,6 +42,8 @@ class WaveformSection:
 
     model: str = key(parse_model, "IMRPhenomXHM", in_folder=True, identity=False)
     modes: Modes | None = key(parse_modes, write=write_modes)
+    #: Unless it is "no", the grids of a costly model are evaluated on a surrogate.
+    surrogate: str | None = key(values.choice("yes", "no"))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,310 @@
+"""Write a waveform as numbers that change slowly with the binary, so that they can be fitted over a posterior.
+
+Mode m is a remainder times exp(i m/2 carrier(2 f / m)). The carrier is IMRPhenomXAS's (2,2) phase, plus a line and a
+spline that follow what the model's phase has beyond that. The spline's and the remainder's knots stay at the same
+frequencies in the inspiral, where all waveforms of a posterior are alike, and move with the ringdown at the merger.
+
+Axis j runs over the carrier's coefficients, k over the remainder's knots, and g over the carrier's grid.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mpirift.errors import WaveformError
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.fastmath import phasor, scaled
+from mpirift.numerics.jit import helper, kernel
+from mpirift.parameters.binary import Binary
+from mpirift.waveforms.chirp import Chirp
+from mpirift.waveforms.conventions import ANCHOR, PROBE, TIMED_PROBE, find_origin
+from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.interface import Reach, Waveform
+from mpirift.waveforms.lal_models import phenom_xas_phase, phenom_xhm
+from mpirift.waveforms.remnant import Remnant
+from mpirift.waveforms.tabulated import cubic_weights
+
+#: Steps in ln f: of the carrier's grid, of its spline, and the longest of the remainder's knots.
+_GRID_STEP, _SPLINE_STEP, _KNOT_STEP = 1 / 32, 1 / 4, 1 / 128
+#: The knots are made denser, up to this many, until the interpolation between them errs by less than this in SNR.
+_MAX_KNOTS, _KNOT_ERROR = 6000, 0.006
+#: In ln(f / ringdown frequency): where the knots begin to move, over what width, and where the spline and its fit end.
+_BEND, _BEND_WIDTH, _SPLINE_END, _FIT_END = -1.2, 0.35, -0.5, -0.1
+#: The carrier's frequency, times the total mass, approaches this from below. IMRPhenomXAS ends a little higher.
+_HIGHEST = 0.25
+
+#: Frequencies (Hz) -> the SNR^2 per unit of ln f of a strain of one in each mode.
+Weigh = Callable[[Real], Real]
+
+
+class Code(NamedTuple):
+    """One waveform's numbers, or those of several along a first axis."""
+
+    carrier_j: Real
+    remainder_mk: Complex
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """The knots and the units, which are fixed by one waveform in the posterior."""
+
+    #: Each mode's m / 2.
+    half_m: Real
+    #: That waveform's ringdown frequency (Hz), and its strain there over (chirp mass)^(5/6).
+    f_ring: float
+    unit: float
+    #: The model's highest frequency, times the total mass.
+    cutoff: float
+    #: The places of the first knot and of the start of the carrier's fit, as ln(f / f_ring), and the knots' step.
+    first: float
+    fit_start: float
+    step: float
+    #: The SNR^2 of a change of one in the remainder at each knot.
+    weight_mk: Real
+
+    @classmethod
+    def about(
+        cls, waveform: Waveform, modes: tuple[Mode, ...], binary: Binary, reach: Reach, weigh: Weigh
+    ) -> "Encoding":
+        """Return an encoding that resolves this waveform, over the `reach` for which it was made."""
+        chirp, time_scale, half_m = Chirp.of(binary), binary.time_scale, np.array([m / 2 for _, m in modes])
+        f_ring, duration = _ringdown_frequency(binary), reach.duration / time_scale
+        f_first = min(max(reach.f_min, chirp.start_frequency(1.5 * duration) / time_scale / 2.5), 0.1 * f_ring)
+        f = np.geomspace(max(reach.f_min / half_m.max(), f_first / 2), f_ring, 512)
+        f_fitted = min(f[np.flatnonzero(waveform.times(f)[0] < -reach.duration).max(initial=0)], 0.2 * f_ring)
+        unit = abs(waveform.spectra(np.array([0.9 * f_ring]))[0, 0]) / binary.chirp_mass ** (5 / 6)
+        first, span = np.log(min(f_first, f_fitted) / f_ring) - 0.05, np.log(waveform.f_max / f_ring) + 0.1
+        plain = cls(half_m, f_ring, unit, waveform.f_max * time_scale, first, np.log(f_fitted / f_ring), 0, np.zeros(0))
+        step = _KNOT_STEP
+        while True:
+            f = f_ring * np.exp(np.arange(first, span, step))
+            encoding = replace(plain, step=step, weight_mk=weigh(f) * step * plain._scale(binary) ** 2)
+            copy, between = encoding.waveform(binary, encoding.code(waveform, binary)), encoding.between
+            error_mk = (copy.spectra(between) - waveform.spectra(between)) / plain._scale(binary)
+            if np.sum(encoding.weight_mk * abs(error_mk) ** 2) < _KNOT_ERROR**2 or 2 * f.size > _MAX_KNOTS:
+                return encoding
+            step /= 2
+
+    @property
+    def n_coefficients(self) -> int:
+        """The length of a code's `carrier_j`: a phase, a time, and the spline's coefficients from the top down."""
+        return 2 + int((_SPLINE_END - self.fit_start) / _SPLINE_STEP) + 1
+
+    @cached_property
+    def between(self) -> Real:
+        """The frequencies (Hz) half way from each knot of the first waveform to the next."""
+        return self.f_ring * np.exp(self._place_k + self.step / 2)
+
+    def code(self, waveform: Waveform, binary: Binary) -> Code:
+        """Return a waveform's numbers. May raise WaveformError."""
+        shift, guide_g = self._guide(binary)
+        place_f, solver_jf = self._fit
+        f = self._frequencies(place_f, shift)
+        ratio_f = waveform.spectra(f)[0] * self._turning(binary, guide_g, f)[0].conj()
+        # Both phases are near zero at the merger, so the turns are counted from there.
+        carrier_j = solver_jf @ np.unwrap(np.angle(ratio_f[::-1]))[::-1]
+        # Beyond the model's end the remainder stays as it was there, since a step could not be fitted.
+        f = np.minimum(self._frequencies(self._place_k, shift), (1 - 1e-6) * waveform.f_max)
+        turning_mk = self._turning(binary, guide_g + _excess(self._ln_f_g, shift, carrier_j), f)
+        return Code(carrier_j, waveform.spectra(f) * turning_mk.conj() / self._scale(binary))
+
+    def waveform(self, binary: Binary, code: Code, circular_times: bool = False) -> "DecodedWaveform":
+        """Invert `code`. With `circular_times`, t(f) is IMRPhenomXAS's, as it is for an eccentric model."""
+        shift, guide_g = self._guide(binary)
+        carrier_g = guide_g + _excess(self._ln_f_g, shift, code.carrier_j)
+        remainder_mk = np.multiply(code.remainder_mk, self._scale(binary), dtype=complex)
+        return DecodedWaveform(self, binary, shift, carrier_g, guide_g if circular_times else carrier_g, remainder_mk)
+
+    def whitened(self, codes: Code) -> Real:
+        """Return codes near their mean as vectors whose distances are SNRs, once time and phase are matched."""
+        place_mk = self._place_k - np.log(self.half_m)[:, None]
+        phase_mkj = self.half_m[:, None, None] * self._basis(place_mk.ravel())[:, 2:].reshape(*place_mk.shape, -1)
+        mean_mk, root_mk = codes.remainder_mk.mean(axis=0, dtype=complex), np.sqrt(self.weight_mk)
+        turn_nmk = np.moveaxis(phase_mkj @ (codes.carrier_j - codes.carrier_j.mean(axis=0))[:, 2:].T, -1, 0)
+        change_nx = (root_mk * (codes.remainder_mk - mean_mk + 1j * mean_mk * turn_nmk)).reshape(len(turn_nmk), -1)
+        shift_xv = np.linalg.qr(self._shifts(1j * root_mk * mean_mk).view(float).T)[0]
+        return change_nx.view(float) - change_nx.view(float) @ shift_xv @ shift_xv.T
+
+    def difference(self, waveform: Waveform, other: Waveform, pattern_m: Real, snr: float) -> Complex:
+        """Return the whitened difference of two waveforms, with time and phase matched, if the first has this SNR.
+
+        `pattern_m` is each mode's power towards the observer, up to a factor. The other's phase is taken out.
+        """
+        root_mk = np.sqrt(self.weight_mk * pattern_m[:, None])
+        first_mk, second_mk = (root_mk * item.spectra(self.between) for item in (waveform, other))
+        for _ in range(3):
+            design_xv = self._shifts(1j * second_mk).view(float).T
+            shift_v = np.linalg.lstsq(design_xv, (first_mk - second_mk).ravel().view(float))[0]
+            second_mk = second_mk * np.exp(1j * (shift_v @ self._shifts(np.ones(root_mk.shape))).reshape(root_mk.shape))
+        return (first_mk - second_mk) * np.exp(-1j * np.angle(second_mk)) * snr / np.linalg.norm(first_mk)
+
+    def _shifts(self, strain_mk: np.ndarray) -> np.ndarray:
+        """Return the modes times the change of their phases with the orbital phase, and with the time."""
+        return np.array([self.half_m[:, None] * strain_mk, np.exp(self._place_k) * strain_mk]).reshape(2, -1)
+
+    def _scale(self, binary: Binary) -> float:
+        return self.unit * binary.chirp_mass ** (5 / 6)
+
+    @cached_property
+    def _place_k(self) -> Real:
+        return self.first + self.step * np.arange(self.weight_mk.shape[1])
+
+    @cached_property
+    def _ln_f_g(self) -> Real:
+        """The carrier's grid, as ln(f / f_ring). It holds 2 f / m for every knot, however they move."""
+        first, last = self.first - np.log(self.half_m.max()) - 0.3, self._place_k[-1] + np.log(2) + 1.2
+        return np.arange(first, last, _GRID_STEP)
+
+    def _frequencies(self, place_k: Real, shift: float) -> Real:
+        """Invert `_place`."""
+        ln_f = place_k
+        for _ in range(40):
+            ln_f = ln_f + place_k - _places(ln_f, shift)
+        return self.f_ring * np.exp(ln_f)
+
+    def _basis(self, place_f: Real) -> Real:
+        """Return what each of the carrier's coefficients adds to it, for the first waveform's ringdown."""
+        return np.column_stack([_excess(place_f, 0.0, unit_j) for unit_j in np.eye(self.n_coefficients)])
+
+    @cached_property
+    def _fit(self) -> tuple[Real, Real]:
+        """Return the places at which the (2,2) phase is fitted, and the matrix that gives the coefficients."""
+        place_f = np.arange(self.fit_start, _FIT_END, min(self.step, _KNOT_STEP / 4))
+        # A slight penalty on its bends settles the spline's last coefficients, which hardly touch the fitted range.
+        penalty_jj = 0.01 * np.diff(np.eye(self.n_coefficients)[2:], 2, axis=0)
+        return place_f, np.linalg.pinv(np.vstack([self._basis(place_f), penalty_jj]))[:, : place_f.size]
+
+    def _guide(self, binary: Binary) -> tuple[float, Real]:
+        """Return how far the knots move at the ringdown, and IMRPhenomXAS's phase less the chirp's on the grid."""
+        time_scale = binary.time_scale
+        f = np.exp(self._ln_f_g) * (self.f_ring * time_scale)
+        bounded_f, f_ref = f / np.sqrt(np.hypot(1, (f / _HIGHEST) ** 2)), PROBE[ANCHOR] / time_scale
+        try:
+            time, phase = find_origin(phenom_xhm(binary, [(2, 2)], TIMED_PROBE / time_scale, f_ref)[0], 1.0)
+            phase_g = phenom_xas_phase(binary, bounded_f / time_scale, f_ref)
+        except RuntimeError as error:
+            raise WaveformError(f"IMRPhenomXAS, on which the surrogate builds, failed at {binary}") from error
+        shift = min(max(np.log(_ringdown_frequency(binary) / self.f_ring), -1.0), 1.0)
+        return shift, phase_g + 2 * np.pi * time * bounded_f - phase - Chirp.of(binary).phase(f)
+
+    def _turning(
+        self, binary: Binary, carrier_g: Real, f: Real, remainder_mk: Complex | None = None, shift: float = 0.0
+    ) -> Complex:
+        """Return each mode's fast phase factor at `f` (Hz), times any remainder."""
+        strain_mf = np.ones((self.half_m.size, f.size), complex)
+        ln_f = np.log(f / self.f_ring)
+        if remainder_mk is not None:
+            _interpolate((_places(ln_f, shift) - self.first) / self.step, remainder_mk, strain_mf)
+        _turn(ln_f - self._ln_f_g[0], Chirp.of(binary).phase(f * binary.time_scale), self.half_m, carrier_g, strain_mf)
+        return strain_mf
+
+
+@dataclass(frozen=True, eq=False)
+class DecodedWaveform:
+    """A waveform that was made from a code."""
+
+    encoding: Encoding
+    binary: Binary
+    shift: float
+    carrier_g: Real
+    #: The carrier whose slope is taken for t(f).
+    timing_g: Real
+    remainder_mk: Complex
+
+    @property
+    def f_max(self) -> float:
+        return self.encoding.cutoff / self.binary.time_scale
+
+    def spectra(self, f: Real) -> Complex:
+        strain_mf = self.encoding._turning(self.binary, self.carrier_g, f, self.remainder_mk, self.shift)
+        strain_mf[:, np.searchsorted(f, self.f_max) :] = 0
+        return strain_mf
+
+    def times(self, f: Real) -> Real:
+        encoding, time_scale = self.encoding, self.binary.time_scale
+        f_mf = f / encoding.half_m[:, None]
+        slope_mf = _slopes((np.log(f_mf / encoding.f_ring) - encoding._ln_f_g[0]).ravel() / _GRID_STEP, self.timing_g)
+        excess_mf = slope_mf.reshape(f_mf.shape) / (2 * np.pi * _GRID_STEP * f_mf)
+        return np.minimum(-Chirp.of(self.binary).time_to_merger(f_mf * time_scale) * time_scale - excess_mf, 0.0)
+
+
+def _ringdown_frequency(binary: Binary) -> float:
+    return Remnant.of(binary).f_ring / binary.time_scale
+
+
+@helper
+def _place(ln_f: float, shift: float) -> float:
+    """Return where a frequency lies among the knots, if the ringdown lies `shift` higher in ln f than at first."""
+    return ln_f - shift / (1 + np.exp((_BEND - ln_f) / _BEND_WIDTH))
+
+
+@kernel
+def _places(ln_f: Real, shift: float) -> Real:
+    place_f = np.empty(ln_f.size)
+    for i in range(ln_f.size):
+        place_f[i] = _place(ln_f[i], shift)
+    return place_f
+
+
+@helper
+def _spline(coefficient_j: Real, position: float) -> float:
+    """Evaluate a cubic B-spline with a coefficient at each whole position. Its first and last ones repeat."""
+    first, last = int(np.floor(position)), coefficient_j.size - 1
+    u = position - first
+    weights = (1 - u) ** 3, (3 * u - 6) * u * u + 4, ((3 - 3 * u) * u + 3) * u + 1, u**3
+    total = 0.0
+    for j in range(4):
+        total += weights[j] * coefficient_j[min(max(first + j - 1, 0), last)]
+    return total / 6
+
+
+@kernel
+def _slopes(position_f: Real, coefficient_j: Real) -> Real:
+    slope_f = np.empty(position_f.size)
+    for i in range(position_f.size):
+        slope_f[i] = (
+            _spline(coefficient_j, position_f[i] + 0.005) - _spline(coefficient_j, position_f[i] - 0.005)
+        ) * 100
+    return slope_f
+
+
+@kernel
+def _excess(ln_f: Real, shift: float, carrier_j: Real) -> Real:
+    """Return what the carrier has beyond IMRPhenomXAS's phase."""
+    spline_j, excess_f = np.zeros(carrier_j.size - 1), np.empty(ln_f.size)
+    for j in range(1, spline_j.size):
+        spline_j[j] = carrier_j[j + 1]
+    for i in range(ln_f.size):
+        position = (_SPLINE_END - _place(ln_f[i], shift)) / _SPLINE_STEP - 1
+        excess_f[i] = carrier_j[0] + carrier_j[1] * np.exp(ln_f[i] - shift) + _spline(spline_j, position)
+    return excess_f
+
+
+@kernel
+def _interpolate(position_f: Real, remainder_mk: Complex, out_mf: Complex) -> None:
+    """Write the remainders at positions counted in knots, and zero beyond them."""
+    for i in range(position_f.size):
+        is_inside = 0 <= position_f[i] <= remainder_mk.shape[1] - 1
+        first, weights = cubic_weights(position_f[i] if is_inside else 0.0, remainder_mk.shape[1])
+        for m in range(len(out_mf)):
+            total = 0j
+            for j in range(4):
+                total += scaled(remainder_mk[m, first + j], weights[j])
+            out_mf[m, i] = total if is_inside else 0j
+
+
+@kernel
+def _turn(ln_f: Real, chirp_f: Real, half_m: Real, carrier_g: Real, strain_mf: Complex) -> None:
+    """Multiply by the fast phase factors. `ln_f` counts from the grid's start; `chirp_f` is the chirp's phase."""
+    turns_f = np.empty(ln_f.size)
+    for m in range(half_m.size):
+        half, ln_half, power = half_m[m], np.log(half_m[m]), half_m[m] ** (8 / 3)
+        for i in range(ln_f.size):
+            turns_f[i] = (power * chirp_f[i] + half * _spline(carrier_g, (ln_f[i] - ln_half) / _GRID_STEP)) / (
+                2 * np.pi
+            )
+        for i in range(ln_f.size):
+            strain_mf[m, i] *= phasor(turns_f[i])

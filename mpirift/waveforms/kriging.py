@@ -1,0 +1,146 @@
+"""Regression by a Gaussian process, with one kernel for any number of outputs.
+
+Axis n runs over the points at which the outputs are known, q over points that are asked about, and o over outputs.
+The kernel is 1 / sqrt(1 + r^2). With long lengths it fits as a polynomial does, and with short ones locally, so it
+needs no pieces for a long or a parted region. The nugget is the share of the variance that is taken for noise.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mpirift.numerics.arrays import Integer, Real
+
+_NUGGETS = 1e-12, 1e-2
+#: The first guess of a length, and its limits, in standard deviations of the points.
+_FIRST_LENGTH, _LENGTHS = 12.0, (0.3, 3e3)
+#: The outputs are continued this far beyond the points, as a share of their range, and then stay as they are.
+_OVERHANG = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Kriging:
+    """The known points, and the kernel's lengths and nugget. A period is infinite if the coordinate has none."""
+
+    point_nd: Real
+    period_d: Real
+    length_d: Real
+    nugget: float = 1e-9
+
+    @classmethod
+    def guessed(cls, point_nd: Real, period_d: Real, spread_nd: Real) -> "Kriging":
+        """Return a regression whose lengths suit a region with the points `spread_nd`."""
+        return cls(point_nd, period_d, _FIRST_LENGTH * _spread(spread_nd))
+
+    def tuned(self, value_no: Real, tolerance: float) -> "Kriging":
+        """Return the regression that best predicts each point's outputs from the other points, as far as `tolerance`.
+
+        The errors are averaged in their logarithm, so that a few outlying points do not decide.
+        """
+        n_dimensions, spread_d = self.length_d.size, _spread(self.point_nd)
+        low_j, high_j = (
+            np.log([*length * spread_d, nugget]) for length, nugget in zip(_LENGTHS, _NUGGETS, strict=True)
+        )
+        # Longer lengths shrink the part of the kernel that matters, so they go well with a smaller nugget.
+        together_j = np.append(np.ones(n_dimensions), -6.0)
+        moves = [together_j, np.append(np.ones(n_dimensions), 0.0), *np.diag(np.append(np.ones(n_dimensions), 3.0))]
+
+        def at(ln_j: Real) -> "Kriging":
+            return replace(self, length_d=np.exp(ln_j[:-1]), nugget=float(np.exp(ln_j[-1])))
+
+        def cost(ln_j: Real) -> float:
+            try:
+                return float(np.log(at(ln_j).left_out(value_no) ** 2 + tolerance**2).mean())
+            except np.linalg.LinAlgError:
+                return np.inf
+
+        best_j = np.clip(np.log([*self.length_d, self.nugget]), low_j, high_j)
+        least = cost(best_j)
+        for size in (1.0, 1.0, 0.4):
+            for step_j in (sign * size * move_j for move_j in moves for sign in (1, -1)):
+                while (tried := cost(trial_j := np.clip(best_j + step_j, low_j, high_j))) < least - 1e-3:
+                    best_j, least = trial_j, tried
+        return at(best_j)
+
+    def correlations(self, point_qd: Real) -> Real:
+        """Return the kernel between some points and the known ones. Times `solved` outputs, it predicts theirs."""
+        return _kernel(self._features(np.clip(point_qd, *self._box_bd)), self._known_features)
+
+    def solved(self, value_no: Real) -> Real:
+        """Return the outputs, whose mean should be zero, divided by the kernel's matrix."""
+        from scipy.linalg import cho_solve
+
+        return cho_solve((self._root_nn, True), value_no)
+
+    def left_out(self, value_no: Real) -> Real:
+        """Return the norm of the error at each known point, when that is predicted from all the others."""
+        return np.linalg.norm(self._inverse_nn @ value_no, axis=1) / np.diag(self._inverse_nn)
+
+    def uncertainty(self, point_qd: Real) -> Real:
+        """Return the standard deviation of the prediction at some points, up to a common factor."""
+        return np.sqrt(self._variance(self._explained(point_qd)))
+
+    def roughness(self, point_qd: Real, value_no: Real) -> Real:
+        """Return how far the errors exceed the `uncertainty` at the three known points that are nearest to each."""
+        square_n = self.left_out(value_no) ** 2 * np.diag(self._inverse_nn)
+        return np.sqrt(square_n[np.argsort(-self.correlations(point_qd), axis=1)[:, :3]].mean(axis=1))
+
+    def most_needed(self, point_qd: Real, weight_q: Real, n_wanted: int, n_certain: int = 0) -> Integer:
+        """Choose points one at a time, each where `uncertainty` times weight is greatest once those before are known.
+
+        The first `n_certain` are chosen in any case.
+        """
+        feature_qe, explained_nq, chosen = self._features(point_qd), self._explained(point_qd), list[int]()
+        for count in range(min(n_wanted, len(point_qd))):
+            variance_q = self._variance(explained_nq)
+            score_q = variance_q * weight_q**2
+            score_q[chosen] = -1.0
+            chosen.append(best := count if count < n_certain else int(score_q.argmax()))
+            covariance_q = _kernel(feature_qe[[best]], feature_qe)[0] - explained_nq[:, best] @ explained_nq
+            explained_nq = np.vstack([explained_nq, covariance_q / np.sqrt(variance_q[best] + self.nugget)])
+        return np.array(chosen, int)
+
+    def _explained(self, point_qd: Real) -> Real:
+        from scipy.linalg import solve_triangular
+
+        return solve_triangular(self._root_nn, _kernel(self._known_features, self._features(point_qd)), lower=True)
+
+    def _variance(self, explained_nq: Real) -> Real:
+        return np.maximum(1 - (explained_nq**2).sum(axis=0), 1e-3 * _NUGGETS[0])
+
+    def _features(self, point_qd: Real) -> Real:
+        """Return coordinates in which the kernel is round. A periodic one becomes a circle."""
+        scaled_qd, periodic_d = (point_qd - self.point_nd[0]) / self.length_d, np.isfinite(self.period_d)
+        if not periodic_d.any():
+            return scaled_qd
+        radius_d = (self.period_d / self.length_d)[periodic_d] / (2 * np.pi)
+        angle_qd = scaled_qd[:, periodic_d] / radius_d
+        return np.hstack([scaled_qd[:, ~periodic_d], radius_d * np.cos(angle_qd), radius_d * np.sin(angle_qd)])
+
+    @cached_property
+    def _known_features(self) -> Real:
+        return self._features(self.point_nd)
+
+    @cached_property
+    def _box_bd(self) -> Real:
+        margin_d = np.where(np.isfinite(self.period_d), np.inf, _OVERHANG * np.ptp(self.point_nd, axis=0))
+        return np.array([self.point_nd.min(axis=0) - margin_d, self.point_nd.max(axis=0) + margin_d])
+
+    @cached_property
+    def _root_nn(self) -> Real:
+        kernel_nn = _kernel(self._known_features, self._known_features)
+        return np.asarray(np.linalg.cholesky(kernel_nn + self.nugget * np.eye(len(kernel_nn))), float)
+
+    @cached_property
+    def _inverse_nn(self) -> Real:
+        return self.solved(np.eye(len(self.point_nd)))
+
+
+def _spread(point_nd: Real) -> Real:
+    return point_nd.std(axis=0) + 1e-12
+
+
+def _kernel(first_qe: Real, second_ne: Real) -> Real:
+    offset_qne = first_qe[:, None] - second_ne
+    return 1 / np.sqrt(1 + np.einsum("qne,qne->qn", offset_qne, offset_qne))

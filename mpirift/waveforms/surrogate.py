@@ -1,0 +1,69 @@
+"""A cheap stand-in for a costly model over one posterior: the codes of a few of its waveforms, fitted in the binary."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from mpirift.numerics.arrays import Real
+from mpirift.parameters.binary import Binary
+from mpirift.parameters.prior import Prior
+from mpirift.waveforms.encoding import Code, DecodedWaveform, Encoding
+from mpirift.waveforms.interface import Model, Reach
+from mpirift.waveforms.kriging import Kriging
+from mpirift.waveforms.time_domain import TimeDomainModel
+
+#: The remainders are kept as at most this many principal components, which may leave out this SNR (r.m.s.).
+_MAX_COMPONENTS, _LEFT_OUT = 96, 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate(Model):
+    """It has the name, the modes and the ranges of the model that it stands for. Axis r runs over the components."""
+
+    #: It gives the coordinates of the fit.
+    prior: Prior
+    encoding: Encoding
+    kriging: Kriging
+    mean: Code
+    #: The kernel's correlations times these are the carrier's coefficients, and the components' amplitudes.
+    carrier_nj: Real
+    amplitude_nr: Real
+    #: The components, in single precision, with real and imaginary parts side by side.
+    component_rx: np.ndarray
+    circular_times: bool
+
+    @classmethod
+    def through(cls, model: Model, prior: Prior, encoding: Encoding, kriging: Kriging, codes: Code) -> "Surrogate":
+        """Fit the `codes` of a model's waveforms at the points of the `kriging`."""
+        mean = Code(codes.carrier_j.mean(axis=0), codes.remainder_mk.mean(axis=0, dtype=complex))
+        change_nmk, n_codes = codes.remainder_mk - mean.remainder_mk, len(codes.carrier_j)
+        amplitude_nr = principal((change_nmk * np.sqrt(encoding.weight_mk)).reshape(n_codes, -1).view(float))
+        square_r = (amplitude_nr**2).sum(axis=0)
+        n_kept = min(np.count_nonzero(np.cumsum(square_r[::-1]) > n_codes * _LEFT_OUT**2), _MAX_COMPONENTS)
+        amplitude_nr = amplitude_nr[:, :n_kept] / np.sqrt(square_r[:n_kept])
+        return cls(
+            **{item.name: getattr(model, item.name) for item in fields(Model) if item.name != "costly"},
+            prior=prior,
+            encoding=encoding,
+            kriging=kriging,
+            mean=mean,
+            carrier_nj=kriging.solved(codes.carrier_j - mean.carrier_j),
+            amplitude_nr=kriging.solved(amplitude_nr),
+            component_rx=(amplitude_nr.T @ change_nmk.reshape(n_codes, -1).view(float)).astype(np.float32),
+            circular_times=isinstance(model, TimeDomainModel) and model.eccentric,
+        )
+
+    def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> DecodedWaveform:
+        correlation_n = self.kriging.correlations(self.prior.point(binary)[None])[0]
+        change_x = (correlation_n @ self.amplitude_nr).astype(np.float32) @ self.component_rx
+        code = Code(
+            self.mean.carrier_j + correlation_n @ self.carrier_nj,
+            self.mean.remainder_mk + change_x.view(np.complex64).reshape(self.mean.remainder_mk.shape),
+        )
+        return self.encoding.waveform(binary, code, self.circular_times)
+
+
+def principal(vector_nx: Real) -> Real:
+    """Return short vectors that have the same inner products as some long ones, with the largest component first."""
+    square_r, direction_nr = np.linalg.eigh(vector_nx @ vector_nx.T)
+    return (direction_nr * np.sqrt(np.maximum(square_r, 0)))[:, ::-1]
