@@ -16,7 +16,7 @@ from mpirift.inference.audit import Audit
 from mpirift.inference.global_search import SearchProgress
 from mpirift.inference.prepared_likelihood import Recipe
 from mpirift.inference.seed import Seed
-from mpirift.inference.surrogate_state import Batch, SurrogateVerdict, SurrogateState
+from mpirift.inference.surrogate_state import Batch, SurrogateState, SurrogateVerdict
 from mpirift.likelihood.segment import Segment
 from mpirift.runtime.checkpoint import Checkpoint, Tree
 from mpirift.sampling.anchors import Anchors

@@ -24,7 +24,7 @@ from mpirift.inference.surrogate_audit import (
     has_holes,
 )
 from mpirift.inference.surrogate_calls import Caller, planned
-from mpirift.inference.surrogate_state import Batch, SurrogateVerdict, SurrogateState
+from mpirift.inference.surrogate_state import Batch, SurrogateState, SurrogateVerdict
 from mpirift.likelihood.clustered_likelihood import ClusteredLikelihood
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
 from mpirift.likelihood.templates import Templates
