@@ -113,9 +113,10 @@ def test_rows_are_cut_before_their_merger_and_share_the_missions_gaps(tmp_path):
     assert second.gaps[-1] in first.gaps and np.diff(first.gaps, axis=0) == pytest.approx(86400)
 
 
-def test_a_row_that_the_prior_excludes_is_listed(tmp_path):
-    config = forecast(tmp_path, "[waveform]", "[prior]\nspin_1z = -0.3, 0.3\n[waveform]")
-    assert screened(config, 1).reason == "outside the model: spin_1z is 0.5, which [prior] spin_1z excludes"
+@pytest.mark.parametrize("name, value", [("spin_1z", 0.5), ("chi_eff", 0.4), ("redshift", 4)])
+def test_a_row_that_the_prior_excludes_is_listed(tmp_path, name, value):
+    config = forecast(tmp_path, "[waveform]", f"[prior]\n{name} = 0.1, 0.3\n[waveform]")
+    assert screened(config, 1).reason == f"outside the model: {name} is {value}, which [prior] {name} excludes"
 
 
 @given(st.lists(st.tuples(st.integers(-5, 25), st.integers(1, 8)), max_size=6))

@@ -95,6 +95,14 @@ def test_a_key_overrides_both_forms_of_a_row(tmp_path):
     assert further["luminosity_distance"] == pytest.approx(Planck15.luminosity_distance(5).value, rel=3e-4)
 
 
+def test_a_redshift_is_read_in_the_cosmology_of_the_results(tmp_path):
+    table(tmp_path, f"{HEADER}\n2e6,1e6,2,0.5,0.1")
+    text = f"[prior]\ncosmology = 50, 1\n[injection.a]\n{BARE}[injection.b]\ncatalogue = table.csv"
+    einstein_de_sitter = 2 * 299792.458 / 50 * (3 - np.sqrt(3))
+    distances = [source["luminosity_distance"] for source in injected(tmp_path, text)]
+    assert distances == pytest.approx([einstein_de_sitter] * 2, rel=1e-4)
+
+
 def test_another_cosmology_keeps_its_distance_and_its_masses(tmp_path):
     row = read_source(table(tmp_path, f"{HEADER},luminosity_distance\n2e6,1e6,2,0.5,0.1,12345"), 0)
     assert (row["mass_1"], row["luminosity_distance"]) == (6e6, 12345)

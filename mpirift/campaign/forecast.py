@@ -1,6 +1,7 @@
 """A forecast: each row of a catalogue is injected alone into the same mission, and analysed from its true values."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
@@ -17,14 +18,14 @@ from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.errors import InputError, WaveformError
 from mpirift.inference.default_bounds import default_window
-from mpirift.inputs.problem import given_prior
 from mpirift.inputs.sources import completed, remarks_on
 from mpirift.inputs.suited_band import suited_band, unsampled
 from mpirift.io.catalogues import CatalogueRow, read_population
 from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Range
+from mpirift.parameters.binary import mass_and_spin_combinations
 from mpirift.parameters.forms import DRAWABLE, lacking
-from mpirift.parameters.parameter import Source
+from mpirift.parameters.parameter import BINARY_PARAMETERS, Source, declared
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import guide_model
 
@@ -57,7 +58,9 @@ class Forecast:
         if (span := config.data.span) is None:
             raise config.error("data", "duration", "is missing; a forecast needs the length of the mission")
         try:
-            rows = read_population(config.campaign.catalogue, model.extra_names, config.campaign.injections)
+            rows = read_population(
+                config.campaign.catalogue, model.extra_names, config.campaign.injections, config.cosmology
+            )
             for number, row in enumerate(rows):
                 if row.source and (missing := lacking(model.extra_names, row.source)):
                     raise InputError(f"row {number} has no {missing[0]}, which {model.name} needs")
@@ -108,9 +111,15 @@ class Forecast:
         binary = self.model.binary(source)
         if violation := self.model.violation(binary):
             return violation
-        values, prior = {**source, **binary.values}, given_prior(self.config, self.model)
-        for name in self.config.parameters("prior", self.model.extra_names):
-            if not prior.factors[name].allows(values[name]):
+        values = {**source, "redshift": float(self.config.cosmology.redshift(source["luminosity_distance"]))}
+        combined = mass_and_spin_combinations({name: np.array(values[name]) for name in BINARY_PARAMETERS})
+        values |= {name: float(value) for name, value in combined.items()}
+        values |= {
+            f"{name}_source": values[name] / (1 + values["redshift"]) for name in ("mass_1", "mass_2", "chirp_mass")
+        }
+        for name, ends in self.config.parameters("prior", self.model.extra_names).items():
+            parameter = self.model.limits.get(name) or declared(name)
+            if name in values and not parameter.periodic and not parameter.within(ends).allows(values[name]):
                 return f"{name} is {values[name]:.6g}, which [prior] {name} excludes"
         return None
 
@@ -131,9 +140,12 @@ class Forecast:
 
         window = config.prior.time_window or default_window(binary)
         last = min(last, merger + window + ringing_time(binary.time_scale, data.f_min))
-        duration = max(_SHORTEST, 2 * abs(merger - last))
-        while last - duration > first and snr_in([(first, last - duration)]) > _UNHEARD:
-            duration *= 1.25
+        durations = (max(_SHORTEST, 2 * abs(merger - last)) * 1.25 ** np.arange(64)).tolist()
+
+        def is_enough(duration: float) -> bool:
+            return last - duration <= first or snr_in([(first, last - duration)]) <= _UNHEARD
+
+        duration = durations[bisect_left(durations, True, key=is_enough)]
         # Rounding keeps the samples the same on every CPU.
         first, last = max(first, float(round(last - duration))), float(round(last))
         gaps = tuple(gap for gap in self.gaps if gap[1] > first and gap[0] < last)

@@ -14,7 +14,7 @@ from mpirift.errors import InputError
 from mpirift.io.result import Result, load_result
 from mpirift.io.tables import write_rows
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.cosmology import redshift
+from mpirift.parameters.cosmology import Cosmology
 from mpirift.parameters.parameter import GROUPS, SOURCE_PARAMETERS
 from mpirift.parameters.prior import Prior
 
@@ -71,12 +71,11 @@ class InjectionRecord:
         """Whether it should have a converged posterior, and has none."""
         return self.status == "failed"
 
-    @property
-    def truth_at_source(self) -> dict[str, float]:
-        """The redshift and the source-frame masses that follow from the truth."""
+    def truth_at_source(self, cosmology: Cosmology) -> dict[str, float]:
+        """Return the redshift and the source-frame masses that follow from the truth."""
         if not self.truth:
             return {}
-        z = float(redshift(self.truth["luminosity_distance"]))
+        z = float(cosmology.redshift(self.truth["luminosity_distance"]))
         return {"redshift": z} | {f"{name}_source": self.truth[name] / (1 + z) for name in GROUPS["masses"]}
 
     @classmethod
@@ -142,6 +141,7 @@ def write_table(
     path: Path,
     records: Sequence[InjectionRecord],
     warnings: Mapping[int, str],
+    cosmology: Cosmology,
     carried: Sequence[Mapping[str, Any]] = (),
 ) -> None:
     """Write one row for each injection, failures included. Without any `warnings` there is no such column.
@@ -157,7 +157,7 @@ def write_table(
             "failure": record.failure,
             **({"warnings": warnings.get(record.index, "")} if warnings else {}),
             **({"status": record.status} if carried else {}),
-            **(record.truth_at_source if carried or record.measures else {}),
+            **(record.truth_at_source(cosmology) if carried or record.measures else {}),
             **record.measures,
         }
         for record in records

@@ -19,6 +19,7 @@ from mpirift.config.sections.search import SearchSection
 from mpirift.config.sections.sources import InjectionSection, StartSection, TruthSection
 from mpirift.config.sections.template import LikelihoodSection, WaveformSection
 from mpirift.errors import InputError
+from mpirift.parameters.cosmology import PLANCK15, Cosmology, named_cosmology
 from mpirift.spelling import suggestion
 
 #: Each section's name and class. All but `injection` are attributes of `Config`.
@@ -70,6 +71,11 @@ class Config:
     def data_seed(self) -> int:
         """The seed of all that is drawn for the data."""
         return self.run.seed if self.data.noise_seed is None else self.data.noise_seed
+
+    @property
+    def cosmology(self) -> Cosmology:
+        """What relates redshifts to distances, in the sources that are given as in the results."""
+        return named_cosmology(self.prior.cosmology or PLANCK15.name)
 
     def sections(self) -> Iterator[tuple[str, Any]]:
         """Yield the name and the settings of each section that is present."""

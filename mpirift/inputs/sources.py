@@ -83,10 +83,12 @@ def _section_sources(
     """Yield the names and sources of the section called `name`, with as many of the extra parameters as are given."""
     section, given = dict(config.sections())[name], config.parameters(name, extra_names)
     label, remarks = name.removeprefix("injection."), []
-    listed: dict[str, Source] = {label: standard_form(given)}
+    listed: dict[str, Source] = {label: standard_form(given, None, config.cosmology)}
     if section.catalogue is not None:
         try:
-            listed = read_sources(section.catalogue, section.row, name == "truth", extra_names, given, section.optional)
+            listed = read_sources(
+                section.catalogue, section.row, name == "truth", extra_names, given, section.optional, config.cosmology
+            )
         except InputError as error:
             raise config.error(name, "catalogue", str(error)) from None
         if name != "truth" and len(listed) > MAX_SOURCES:

@@ -22,11 +22,11 @@ def start_values(config: Config, observation: Observation, model: Model) -> dict
     given = config.parameters("start", model.extra_names)
     try:
         if section.catalogue is not None:
-            values = dict(read_source(section.catalogue, section.row, given))
+            values = dict(read_source(section.catalogue, section.row, given, config.cosmology))
         elif section.run is not None:
-            values = standard_form(read_summary(section.run)["best_fit"], given)
+            values = standard_form(read_summary(section.run)["best_fit"], given, config.cosmology)
         else:
-            values = standard_form(_injected(config, observation, model, section.injection), given)
+            values = standard_form(_injected(config, observation, model, section.injection), given, config.cosmology)
     except InputError as error:
         raise config.error("start", section.origins[0], str(error)) from None
     if "lisa_time" not in values and "coalescence_time" in values:

@@ -20,7 +20,7 @@ from mpirift.lisa.orbits import ECLIPTIC_AXES
 from mpirift.lisa.standard_form import standard_form
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.binary import Binary
-from mpirift.parameters.cosmology import redshift
+from mpirift.parameters.cosmology import PLANCK15, Cosmology, redshift
 from mpirift.parameters.forms import DRAWABLE, OTHER_FORMS, REDSHIFTS, SOURCE_FRAME_MASSES, either_form, lacking
 from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source, declared
 from mpirift.spelling import lookup, suggestion
@@ -166,9 +166,9 @@ class CatalogueRow:
     carried: dict[str, str | float]
 
 
-def read_source(path: Path, row: int | None, given: Source | None = None) -> Source:
+def read_source(path: Path, row: int | None, given: Source | None = None, cosmology: Cosmology = PLANCK15) -> Source:
     """Return one row, counted from 0, as the start of a run. A catalogue of one source needs no `row`."""
-    [source] = read_sources(path, None if row is None else (row,), True, (), given, DRAWABLE).values()
+    [source] = read_sources(path, None if row is None else (row,), True, (), given, DRAWABLE, cosmology).values()
     return source
 
 
@@ -179,6 +179,7 @@ def read_sources(
     extra: Collection[str] = (),
     given: Source | None = None,
     optional: Collection[str] = (),
+    cosmology: Cosmology = PLANCK15,
 ) -> dict[str, Source]:
     """Return some `rows` of a catalogue, or "all", each under its number or the name that it was injected with.
 
@@ -196,11 +197,13 @@ def read_sources(
         name, values = listed[row]
         with _naming_the_row(path, row):
             _check_spins(path, row, values, approximate, extra)
-            sources[name] = _convert(path, values, given, optional)
+            sources[name] = _convert(path, values, given, optional, cosmology)
     return sources
 
 
-def read_population(path: Path, extra: Collection[str], n_rows: int | None = None) -> list[CatalogueRow]:
+def read_population(
+    path: Path, extra: Collection[str], n_rows: int | None = None, cosmology: Cosmology = PLANCK15
+) -> list[CatalogueRow]:
     """Return a catalogue's first rows, or all. They may lack what can be drawn. A malformed one refuses the file."""
     population = []
     for number, (_, row) in enumerate(_listed_rows(path)[:n_rows]):
@@ -208,7 +211,7 @@ def read_population(path: Path, extra: Collection[str], n_rows: int | None = Non
         carried = {name: cell for name, cell in row.cells.items() if re.sub("[ _]", "", name.lower()) not in used}
         with _naming_the_row(path, number):
             try:
-                source = _convert(path, row, None, DRAWABLE)
+                source = _convert(path, row, None, DRAWABLE, cosmology)
                 _check_spins(path, number, row, False, extra)
                 population.append(CatalogueRow(source, "", carried))
             except (_Unmodelled, WaveformError) as error:
@@ -324,14 +327,15 @@ def with_principal_angles(source: Source) -> Source:
     return {name: declared(name).wrapped(value) for name, value in source.items()}
 
 
-def _convert(path: Path, row: _Row, given: Source | None = None, optional: Collection[str] = ()) -> Source:
+def _convert(
+    path: Path, row: _Row, given: Source | None = None, optional: Collection[str] = (), cosmology: Cosmology = PLANCK15
+) -> Source:
     if row.convention is SOURCE_PARAMETERS:
         values = _from_ours(path, row, (*(given or ()), *optional))
     else:
         values = _from_mojito(row) if row.convention is _MOJITO_NAMES else _from_ldc(row)
-    source = standard_form(
-        with_principal_angles({key: value for key, value in values.items() if np.isfinite(value)}), given
-    )
+    finite = {name: value for name, value in values.items() if np.isfinite(value)}
+    source = standard_form(with_principal_angles(finite), given, cosmology)
     if "coalescence_time" not in (*source, *optional) and "lisa_time" not in (given or ()):
         row.take("coalescence_time")
     return source

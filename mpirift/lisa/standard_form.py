@@ -1,14 +1,14 @@
 """Convert a source from any of the forms in which it may be given to the parameters that the program works with."""
 
 from mpirift.lisa import frames
-from mpirift.parameters import cosmology
+from mpirift.parameters.cosmology import PLANCK15, Cosmology
 from mpirift.parameters.forms import OTHER_FORMS, SOURCE_FRAME_MASSES
 from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, SKY_PARAMETERS, Source
 
 _RIVALS = OTHER_FORMS | {other: name for name, other in OTHER_FORMS.items()}
 
 
-def standard_form(values: Source, overrides: Source | None = None) -> dict[str, float]:
+def standard_form(values: Source, overrides: Source | None = None, cosmology: Cosmology = PLANCK15) -> dict[str, float]:
     """Add the redshifted masses, the distance and the ecliptic position, wherever only their other forms are given.
 
     An override replaces both forms of its quantity. So a new redshift moves a source that has source-frame masses

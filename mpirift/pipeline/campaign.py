@@ -45,7 +45,7 @@ from mpirift.waveforms.interface import Model
 logger = logging.getLogger("mpirift")
 
 #: The rows of a catalogue that `check` looks at.
-_MOST_CHECKED = 200
+_MOST_CHECKED = 100
 
 
 class _Plan(NamedTuple):
@@ -291,7 +291,7 @@ def _conclude(plan: _Plan, folder: RunFolder, records: list[InjectionRecord], no
     only_listed = [record for record in records if record.failure and not record.has_failed]
     test = calibration(records) if config.data.noise == "gaussian" and forecast is None else None
     with folder.write("campaign.csv") as path:
-        write_table(path, records, cells, [row.carried for row in forecast.rows] if forecast else ())
+        write_table(path, records, cells, config.cosmology, [row.carried for row in forecast.rows] if forecast else ())
     with folder.write("campaign.json") as path:
         write_summary(
             path,

@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 
-from mpirift.inference.global_search import GlobalSearch
 from mpirift.inference.prepared_likelihood import marginal_likelihood
 from mpirift.inference.problem import Problem
 from mpirift.inference.segments import segment_for
@@ -15,7 +14,7 @@ from mpirift.likelihood.profile_likelihood import ProfileLikelihood
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.templates import Templates
 from mpirift.lisa import frames
-from mpirift.runtime.pool import SerialPool
+from mpirift.pipeline.search_cost import search_cost
 from mpirift.sampling.sampler import GRID_UNIT
 
 #: Grid points spent before the proposal is good, and a cautious efficiency after that.
@@ -26,7 +25,7 @@ _WORKER_MEMORY = 240
 
 def estimate(problem: Problem, n_ranks: int) -> str:
     """Find the signal with the guide, time a few grid points there, and scale up."""
-    began, windowing, seed = time.process_time(), problem.windowing, GlobalSearch(problem, SerialPool()).run()[0]
+    began, windowing, (seed, skipped_seconds) = time.process_time(), problem.windowing, search_cost(problem)
     problem = problem.unbounded((seed.lisa_time - 60, seed.lisa_time + 60))
     segment = segment_for(problem, [seed])
     sky = SkyCoordinates(frames.lisa_axes(problem.observation.instrument.orbits, segment.epoch), problem.prior)
@@ -40,16 +39,16 @@ def estimate(problem: Problem, n_ranks: int) -> str:
     )
     target, setup_seconds = (
         marginal_likelihood(problem, profile, spectrum, seed.intrinsic_d),
-        time.process_time() - began,
+        time.process_time() - began + skipped_seconds / min(n_ranks, GRID_UNIT),
     )
     point_d, seconds = (
         target.space.joined(seed.intrinsic_d, target.sky.from_ecliptic(seed.sky or (0.0, 0.0))),
         list[float](),
     )
     while len(seconds) < 2 or (sum(seconds) < 0.2 and len(seconds) < 100):
-        began = time.perf_counter()
+        began = time.process_time()
         target.evaluate(np.tile(point_d, (1, target.n_fast, 1)), np.zeros((1, target.n_fast), int))
-        seconds.append(time.perf_counter() - began)
+        seconds.append(time.process_time() - began)
     n_points = _LEARNING_POINTS + problem.effective_samples / _EFFICIENCY
     grid_seconds = n_points * min(seconds)
     shared = len(pickle.dumps(target)) / 1e6
@@ -57,9 +56,12 @@ def estimate(problem: Problem, n_ranks: int) -> str:
     here += 100 + n_points * target.n_fast * 1e-3
     nodes = "" if problem.full_sum else f", summarised at {profile.sum.bins.f.size} nodes"
     snr, wall_seconds = np.sqrt(2 * seed.ln_likelihood), grid_seconds / min(n_ranks, GRID_UNIT) + 1.5 * setup_seconds
+    found = f"at lisa_time {seed.lisa_time:.1f}"
+    if skipped_seconds:
+        found = "of the known source. The search from the start is long, so it was timed but not finished"
     return (
         f"Model: {problem.model.identity}\n"
-        f"SNR near the start: {snr:.1f}, at lisa_time {seed.lisa_time:.1f}\n"
+        f"SNR near the start: {snr:.1f}, {found}\n"
         f"Likelihood: {spectrum.f.size} Fourier bins{nodes}\n"
         f"Memory: about {here:.0f} MB on rank 0 and {_WORKER_MEMORY} MB on each "
         f"other rank, and {shared:.0f} MB shared on each node\n"

@@ -54,7 +54,7 @@ def _campaign(page: Page, folder: Path, config: Config) -> None:
         printed=True,
     )
     if is_forecast:
-        add_population(page, records)
+        add_population(page, records, config.cosmology)
     else:
         _calibration(page, records if config.data.noise == "gaussian" else [])
     if failed:

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from mpirift.campaign.injection_record import InjectionRecord, injection_folder
 from mpirift.campaign.measures import interval_in
 from mpirift.numerics.arrays import Real
+from mpirift.parameters.cosmology import Cosmology
 from mpirift.report.page import WARN, Page, Table
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH, TRUTH_COLOUR
 
@@ -28,7 +29,7 @@ _SKY, _DISTANCE, _CHIRP_MASS = "sky area / deg2", "luminosity_distance, relative
 _MOST_LISTED = 200
 
 
-def add_population(page: Page, records: Sequence[InjectionRecord]) -> None:
+def add_population(page: Page, records: Sequence[InjectionRecord], cosmology: Cosmology) -> None:
     """Add the figures and tables of a forecast. Only converged posteriors count in them."""
     measured = [record for record in records if not record.failure and record.measures]
     page.heading("Population")
@@ -40,7 +41,9 @@ def add_population(page: Page, records: Sequence[InjectionRecord]) -> None:
         columns = _columns(measured)
         page.figure(
             "population",
-            _population_figure(measured, [record for record in records if record.failure and record.truth], columns),
+            _population_figure(
+                measured, [record for record in records if record.failure and record.truth], columns, cosmology
+            ),
             "Each source at its true source-frame total mass and redshift, coloured by its SNR and by the size of its "
             "90% regions. Grey rings are only listed, and red crosses have failed.",
         )
@@ -69,9 +72,9 @@ def _columns(records: Sequence[InjectionRecord]) -> dict[str, Real]:
     return {name: column for name, column in columns.items() if column.min() > 0}
 
 
-def _places(records: Sequence[InjectionRecord]) -> Real:
+def _places(records: Sequence[InjectionRecord], cosmology: Cosmology) -> Real:
     """Return the source-frame total masses and the redshifts."""
-    truths = [record.truth_at_source for record in records]
+    truths = [record.truth_at_source(cosmology) for record in records]
     return np.reshape([(item["mass_1_source"] + item["mass_2_source"], item["redshift"]) for item in truths], (-1, 2)).T
 
 
@@ -86,12 +89,17 @@ def _label(name: str) -> str:
 
 
 def _population_figure(
-    measured: Sequence[InjectionRecord], others: Sequence[InjectionRecord], columns: dict[str, Real]
+    measured: Sequence[InjectionRecord],
+    others: Sequence[InjectionRecord],
+    columns: dict[str, Real],
+    cosmology: Cosmology,
 ) -> Figure:
     names = [name for name in ("SNR", _SKY, _DISTANCE, _CHIRP_MASS) if name in columns]
     figure, all_axes = _panels(len(names), 2, 2.7)
-    mass_n, redshift_n = _places(measured)
-    failed, listed = (_places([record for record in others if record.has_failed is kind]) for kind in (True, False))
+    mass_n, redshift_n = _places(measured, cosmology)
+    failed, listed = (
+        _places([record for record in others if record.has_failed is kind], cosmology) for kind in (True, False)
+    )
     for axes, name in zip(all_axes, names, strict=True):
         axes.plot(*listed, "o", color=GREY, fillstyle="none", markeredgewidth=0.4, zorder=0, rasterized=True)
         axes.plot(*failed, "x", color=TRUTH_COLOUR, markersize=6)
