@@ -120,6 +120,7 @@ def observed_gaps(folder, table, setting="my gaps.csv"):
         "100 200\n1000 1502.5\n",
         "start,end\n1000,1502.5\n100,200\n",
         "\ufeffGaps of a day\r\n\r\nStop;Start time (s);Cause\r\n200;100;antenna\r\n;;\r\n1502,5;1000;glitch\r\n",
+        "start\tend\tcause\n100\t200\tantenna 2 turned\n1000\t1502.5\tglitch\n",
         "# t_start duration\n100 100\n1000 502.5\n",
     ],
 )
@@ -135,6 +136,8 @@ def test_a_table_gives_gaps(tmp_path, table):
         ("start,end\n100,200\n300,\n", "row 1: a gap needs"),
         ("start time (d),end time (d)\n1,2\n", "start time is in d"),
         ("first_day,last_day\n1,2\n", "its header names first_day, last_day; it needs"),
+        ("start,end\nn/a,200\n300,400\n", "line 2: 'n/a' is not a number"),
+        ("start,end,cause\n100,200,a &amp; b\n300,400,c\n", "line 2: "),
         ("1 2 3\n", "3 columns and no header"),
     ],
 )

@@ -57,7 +57,7 @@ def analysed(folder, **sections):
 def test_every_check_is_made_and_passes_on_a_healthy_run(tmp_path_factory, name):
     checks = list_checks(read_run(finished(tmp_path_factory, name)))
     assert {check.name: check.verdict for check in checks} == dict.fromkeys(
-        ("convergence", "weights", "audit", "waveforms", "railing", "SNR", "residual", "truth"), PASS
+        ("convergence", "weights", "audit", "waveforms", "railing", "SNR", "residual", "truth", "calibration"), PASS
     )
     assert not warned(finished(tmp_path_factory, name))
     assert last_line(finished(tmp_path_factory, name)).endswith(" effective samples")

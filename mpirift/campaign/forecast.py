@@ -13,6 +13,7 @@ from mpirift.campaign.coverage import draw_gaps, draw_time_left, ringing_time
 from mpirift.campaign.injection import heard_snr, injection_run
 from mpirift.campaign.injection_record import OUTSIDE, TOO_QUIET
 from mpirift.config import Config
+from mpirift.config.sections.campaign import MAX_INJECTIONS
 from mpirift.config.sections.sources import InjectionSection, StartSection
 from mpirift.constants import DAY
 from mpirift.data.observation import Observation
@@ -61,6 +62,8 @@ class Forecast:
             rows = read_population(
                 config.campaign.catalogue, model.extra_names, config.campaign.injections, config.cosmology
             )
+            if len(rows) > MAX_INJECTIONS:
+                raise InputError(f"it has {len(rows)} rows, and at most {MAX_INJECTIONS} can be run; split it")
             for number, row in enumerate(rows):
                 if row.source and (missing := lacking(model.extra_names, row.source)):
                     raise InputError(f"row {number} has no {missing[0]}, which {model.name} needs")

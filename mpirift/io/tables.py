@@ -112,7 +112,9 @@ def _split(line: str) -> list[str]:
     words = line.split()
     # Among many commas, a lone semicolon or tab is part of a name.
     semicolons, tabs = (2 * line.count(mark) >= max(line.count(","), 1) for mark in ";\t")
-    if semicolons or (tabs and " " not in line and not re.search(r",\t|\t,", line)):
+    # Spaces beside tabs separate cells too, unless they lie within a name.
+    spaces = " " in line and not re.search(r"(?:^|\t)(?!nan |inf )[^\W\d]\S* +\S", line, re.IGNORECASE)
+    if semicolons or (tabs and not spaces and not re.search(r",\t|\t,", line)):
         cells = line.split(";" if semicolons else "\t")
     elif "," in line and (len(words) < 2 or re.search(r",\s|\s,", line) or not all(map(_is_number, words))):
         cells = line.split(",")
@@ -143,14 +145,14 @@ def _find_start(path: Path, lines: Iterable[str], known_name: re.Pattern[str]) -
         cells = _cells(line)
         n_numbers = sum(map(_is_number, cells))
         width = len(_trimmed(cells))
-        if n_numbers >= 2 and width <= len(names) <= len(cells):
+        if n_numbers and width <= len(names) <= len(cells):
             return number, line, names, names
         header = names or words_by_count.get(width, [])
         if n_numbers >= max(sum(map(bool, cells)), 2) or (header and not names and n_numbers > max(width / 2, 3)):
             by_one_name = width == 2 == len(header) and any(map(known_name.fullmatch, header))
             return number, line, header, header if by_one_name else []
         # A row that does not fit the header must not pass for a title: the next row would take its number.
-        if names and cells and sum(map(_is_number, re.split(r"[\s,;]", line))) > max(len(names) / 2, 3):
+        if names and cells and sum(map(_is_number, re.split(r"[\s,;]", line))) > len(names) / 2:
             raise InputError(f"{path}, line {number}: {width} columns, but {len(names)} names: {', '.join(names)}")
         words = _trimmed(_cells(_UNIT.sub("", line.lstrip("#% ").rpartition(":")[2])))
         words_by_count[len(words)] = words

@@ -46,9 +46,9 @@ def estimate(problem: Problem, n_ranks: int) -> str:
         list[float](),
     )
     while len(seconds) < 2 or (sum(seconds) < 0.2 and len(seconds) < 100):
-        began = time.process_time()
+        began = time.perf_counter()
         target.evaluate(np.tile(point_d, (1, target.n_fast, 1)), np.zeros((1, target.n_fast), int))
-        seconds.append(time.process_time() - began)
+        seconds.append(time.perf_counter() - began)
     n_points = _LEARNING_POINTS + problem.effective_samples / _EFFICIENCY
     grid_seconds = n_points * min(seconds)
     shared = len(pickle.dumps(target)) / 1e6
