@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "analyse": "api",
     "reweight": "api",
+    "rank_hosts": "pipeline.hosts",
     "Likelihood": "api",
     "load_result": "io.result",
     "Result": "io.result",

@@ -68,7 +68,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"mpirift {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     parsers = {}
-    for command in (_run, _check, _inject, _report, _compare, _reweight):
+    for command in (_run, _check, _inject, _report, _compare, _reweight, _hosts):
         parsers[command] = commands.add_parser(command.__name__[1:], help=command.__doc__, description=command.__doc__)
         parsers[command].set_defaults(command=command)
     for command in (_run, _check, _inject):
@@ -76,7 +76,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parsers[_check].add_argument(
         "-n", "--ranks", type=_positive, metavar="N", help="estimate for N ranks (default: as many as were launched)"
     )
-    for command in (_report, _reweight):
+    for command in (_report, _reweight, _hosts):
         parsers[command].add_argument("run", type=Path, metavar="RUN", help="a run's folder")
     parsers[_reweight].add_argument(
         "settings", type=_setting, nargs="+", metavar="KEY=VALUE", help="a key of [prior], as 'redshift=0.9, 1.1'"
@@ -89,6 +89,19 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parsers[_compare].add_argument("first", type=Path, metavar="RUN_A", help="the run to compare the others with")
     parsers[_compare].add_argument("others", type=Path, nargs="+", metavar="RUN_B")
     parsers[_compare].add_argument("-o", "--output", type=Path, help="a folder or an .html file (default: comparison/)")
+    for command in (_report, _compare):
+        parsers[command].add_argument(
+            "--corner", type=_names, default=[], metavar="A,B,...", help="also draw a corner plot of these parameters"
+        )
+    parsers[_hosts].add_argument("table", type=Path, metavar="TABLE", help="galaxies, with ra, dec and redshift")
+    parsers[_hosts].add_argument("-o", "--output", type=Path, help="a CSV file (default: RUN/hosts.csv)")
+    parsers[_hosts].add_argument(
+        "--distance-scatter",
+        type=float,
+        default=0.0,
+        metavar="SHARE",
+        help="as from lensing, such as 0.03 (default: 0)",
+    )
     if len(argv) == 1 and not argv[0].startswith("-") and argv[0] not in commands.choices:
         argv = ["run", *argv]
     return parser.parse_args(argv)
@@ -98,6 +111,10 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"need a whole number of at least 1, got {text!r}")
     return int(text)
+
+
+def _names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -175,11 +192,11 @@ def _inject(arguments: argparse.Namespace, pool: Pool) -> None:
 
 
 def _report(arguments: argparse.Namespace, pool: Pool) -> None:
-    """Plot and diagnose a finished or running analysis, in RUN/report.html."""
+    """Plot and diagnose a finished or running analysis, in RUN/report.html; write RUN/skymap.fits."""
     with _importing():
         from mpirift.report.command import report
 
-    logger.info(report(arguments.run, arguments.lisa_rift))
+    logger.info(report(arguments.run, arguments.lisa_rift, arguments.corner))
 
 
 def _compare(arguments: argparse.Namespace, pool: Pool) -> None:
@@ -187,7 +204,7 @@ def _compare(arguments: argparse.Namespace, pool: Pool) -> None:
     with _importing():
         from mpirift.report.command import compare
 
-    logger.info(compare([arguments.first, *arguments.others], arguments.output))
+    logger.info(compare([arguments.first, *arguments.others], arguments.output, arguments.corner))
 
 
 def _reweight(arguments: argparse.Namespace, pool: Pool) -> Status:
@@ -197,3 +214,11 @@ def _reweight(arguments: argparse.Namespace, pool: Pool) -> Status:
 
     summary = reweight_run(arguments.run, arguments.output, arguments.settings, pool, arguments.effective_samples)
     return Status.DONE if summary["converged"] else Status.NOT_CONVERGED
+
+
+def _hosts(arguments: argparse.Namespace, pool: Pool) -> None:
+    """Rank a table of galaxies as hosts of a finished run's source."""
+    with _importing():
+        from mpirift.pipeline.hosts import write_hosts
+
+    logger.info("%s", write_hosts(arguments.run, arguments.table, arguments.output, arguments.distance_scatter))

@@ -87,8 +87,8 @@ def test_volume_is_that_of_a_gaussian_ellipsoid(correlation):
 @given(st.floats(1, 1e6), st.floats(-4, np.log10(0.5)))
 def test_radial_profile_has_the_moments_that_it_was_given(mean, log_width):
     deviation = mean * 10**log_width
-    distance_n = np.linspace(max(mean - 12 * deviation, 0), mean + 12 * deviation, 2001)
-    density_n = RadialProfile.with_moments(np.array([mean]), np.array([deviation])).density(distance_n)
+    distance_n = np.linspace(max(mean - 12 * deviation, 1e-9), mean + 12 * deviation, 2001)
+    density_n = np.exp(RadialProfile.with_moments(np.array([mean]), np.array([deviation])).ln_density(distance_n))
     offset_n = (distance_n - mean) / deviation
     moments = [integrate.simpson(density_n * offset_n**power, x=distance_n) for power in range(3)]
     assert moments == pytest.approx([1, 0, 1], abs=2e-3)

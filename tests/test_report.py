@@ -15,12 +15,12 @@ from report_cases import LABEL, copied, finished
 
 import mpirift
 from mpirift.checkpoints.schema import analysis_tree
+from mpirift.constants import SOLAR_MASS
 from mpirift.errors import InputError
 from mpirift.lisa import frames
 from mpirift.parameters.intervals import unwrapped
-from mpirift.parameters.parameter import Parameter, intrinsic_parameters
+from mpirift.parameters.parameter import SKY_PARAMETERS, Parameter, intrinsic_parameters
 from mpirift.parameters.prior import Prior
-from mpirift.report import sky
 from mpirift.report.check import list_checks, verdict
 from mpirift.report.command import compare, report
 from mpirift.report.comparison import normalised_bias, write_comparison
@@ -29,16 +29,21 @@ from mpirift.report.lisa_rift import write_lisa_rift
 from mpirift.report.page import OPEN, WARN, Page
 from mpirift.report.run_view import read_run
 from mpirift.report.scale import Scale
+from mpirift.report.signal_figures import Strains
+from mpirift.report.sky_figure import sky_figure
 from mpirift.report.style import paper_style
 from mpirift.report.tables import interval_table
 from mpirift.runtime.checkpoint import encode, read_checkpoint
 from mpirift.runtime.status import WriteError
+from mpirift.sky.islands import find_islands
+from mpirift.sky.localisation import Localisation
 
 OF_THE_DATA = {"whitened", "strain"}
 FIGURES = {
     "masses_and_spins",
     "chirp_mass_and_sky",
     "extrinsic",
+    "grid_points",
     "sky",
     "iterations",
     "convergence",
@@ -122,7 +127,7 @@ def test_a_killed_run_gives_a_preliminary_report(tmp_path_factory, figures):
 
 def test_a_run_in_its_first_iteration_shows_its_points_and_best_fit(tmp_path_factory, figures):
     assert "The first iteration has not ended" in report(interrupted(tmp_path_factory, 0))
-    assert figures.keys() == {"masses_and_spins", "chirp_mass_and_sky", "time", *OF_THE_DATA}
+    assert figures.keys() == {"grid_points", "time", *OF_THE_DATA}
 
 
 def test_fixed_parameters_are_left_out_and_extra_ones_shown(tmp_path, tmp_path_factory, figures):
@@ -131,7 +136,7 @@ def test_fixed_parameters_are_left_out_and_extra_ones_shown(tmp_path, tmp_path_f
     assert "Healthy" in text and re.search(r"^spin_1z +0.5 +fixed", text, re.MULTILINE)
     assert figures.keys() == FIGURES - {"sky"} and np.loadtxt(folder / "all.net").shape[1] == 16
     titles = [axes.get_xlabel() for axes in figures["masses_and_spins"].axes]
-    assert len(titles) == 6 + 1 and "dephasing" in titles  # three parameters, and the colour bar
+    assert len(titles) == 6 and "dephasing" in titles and not (folder / "skymap.fits").exists()
     assert re.search("^spin_1z$", compare([finished(tmp_path_factory, "healthy"), folder], tmp_path), re.MULTILINE)
 
 
@@ -147,7 +152,7 @@ def test_without_the_data_a_report_gives_the_rest(tmp_path_factory, figures, is_
     folder = copied(tmp_path_factory, "healthy") if is_finished else interrupted(tmp_path_factory, 1)
     lose_the_data(folder)
     assert "moved.h5" in report(folder)
-    assert figures.keys() == FIGURES - OF_THE_DATA - (set() if is_finished else {"sky"})
+    assert figures.keys() == FIGURES - OF_THE_DATA
 
 
 def test_without_a_checkpoint_a_report_gives_the_posterior(tmp_path_factory, figures):
@@ -155,7 +160,7 @@ def test_without_a_checkpoint_a_report_gives_the_posterior(tmp_path_factory, fig
     for path in folder.glob("checkpoint*"):
         path.unlink()
     assert "no usable checkpoint" in report(folder)
-    assert figures.keys() == FIGURES - OF_THE_DATA - {"iterations"}
+    assert figures.keys() == FIGURES - OF_THE_DATA - {"iterations", "grid_points"}
 
 
 def test_data_that_have_changed_are_not_shown_against_the_fit(tmp_path_factory):
@@ -245,21 +250,47 @@ def test_lisa_rift_files(tmp_path_factory):
     assert view.summary["log_bayes_factor"] < best[11] < view.summary["max_log_likelihood"]
 
 
-def blob(rng, centre, widths, size):
-    """Return Gaussian sky positions, whose widths east and north are in degrees."""
-    west_x, north_x = frames.polarisation_basis(*centre)
-    offset_nx = np.radians(widths) * rng.standard_normal((size, 2)) @ [west_x, north_x]
-    return np.array(frames.angles(frames.direction(*centre) + offset_nx))
+def test_a_corner_plot_has_the_parameters_that_are_named(tmp_path, tmp_path_factory, figures):
+    folder = copied(tmp_path_factory, "healthy")
+    compare([folder, folder], tmp_path, ["redshift", "RA"])
+    assert [axes.get_xlabel() for axes in figures["corner"].axes[1:]] == ["$z$", r"$\alpha$ [$\mathrm{rad}$]"]
+    with pytest.raises(InputError, match="--corner: redshfit is no parameter of the run; did you mean redshift"):
+        report(folder, corner=["redshfit"])
 
 
-@pytest.mark.parametrize(
-    "centre, widths", [((0.0, 0.3), (2, 0.1)), ((4.0, np.pi / 2), (1, 1)), ((2, -1), (0.01, 0.02))]
-)
-def test_sky_areas_are_those_of_a_gaussian(centre, widths):
-    rng, area = np.random.default_rng(1), -2 * np.log(0.1) * np.pi * np.prod(widths)
-    modes = [sky.SkyMode.of(index, 0.5, blob(rng, centre, widths, 10000)) for index in (0, 1)]
-    assert modes[0].area == pytest.approx(area, rel=0.05)
-    assert sky.total_area(modes) == pytest.approx(2 * area, rel=0.05)
+def test_characteristic_strains_are_the_textbooks_and_give_the_snr(tmp_path_factory):
+    view = read_run(finished(tmp_path_factory, "healthy"))
+    strains, source = Strains.of(view.best_fit), view.summary["best_fit"]
+    f, arm = strains.f[strains.f < 5e-3], 2.5e9
+    # Robson, Cornish and Liu (arXiv:1803.01944), equations 1 and 9 to 12, whose response is a fit.
+    optical, test_mass = 15e-12**2 * (1 + (2e-3 / f) ** 4), 3e-15**2 * (1 + (4e-4 / f) ** 2) * (1 + (f / 8e-3) ** 4)
+    noise_f = (optical + 2 * (1 + np.cos(f / 0.01909) ** 2) * test_mass / (2 * np.pi * f) ** 4) / arm**2
+    textbook_f = np.sqrt(f * 10 / 3 * noise_f * (1 + 0.6 * (f / 0.01909) ** 2))
+    assert strains.noise_f[: f.size] / textbook_f == pytest.approx(1, abs=0.05)
+    cosine, distance = np.cos(source["iota"]), source["luminosity_distance"] * 1.0292712e14
+    amplitude = np.sqrt(5 / 24) * (source["chirp_mass"] * SOLAR_MASS) ** (5 / 6) / (np.pi ** (2 / 3) * distance)
+    newtonian = 2 * f[0] ** (-1 / 6) * amplitude * np.hypot((1 + cosine**2) / 2, cosine)
+    assert strains.mode_mf[0, 0] / newtonian == pytest.approx(1, abs=0.08)  # v^2 is 0.03 there
+    snr = np.sqrt(np.trapezoid((strains.total_f / strains.own_noise_f) ** 2, np.log(strains.f)))
+    assert snr == pytest.approx(view.summary["snr"], rel=0.02)
+
+
+def test_the_sky_has_east_to_the_left_and_one_part_for_each_spot():
+    rng = np.random.default_rng(0)
+    # Two spots in the ICRS. The heavier runs from south-west to north-east, across ra = 0.
+    along_n, is_first_n = rng.normal(0, 0.02, 4000), rng.random(4000) < 0.7
+    ra_n = np.where(is_first_n, along_n, 2.0) + rng.normal(0, 0.004, 4000)
+    dec_n = np.where(is_first_n, along_n, -0.5) + rng.normal(0, 0.004, 4000)
+    density = Localisation.of(*frames.icrs_to_ecliptic(ra_n, dec_n)[:2], np.ones(4000)).sky
+    islands = find_islands(density, 0.9)
+    assert len(islands) == 2 and sum(island.probability for island in islands) == pytest.approx(0.9, abs=0.005)
+    truth = dict(zip(SKY_PARAMETERS, frames.icrs_to_ecliptic(0.02, 0.02)))
+    figure = sky_figure(density, islands, "my run", truth)
+    whole, _, close, _ = figure.get_axes()
+    assert figure.legends[0].get_title().get_text() == "my run"
+    assert whole.lines[-1].get_xydata()[0] == pytest.approx([np.pi - 0.02, 0.02])
+    left, up = (close.transData + close.transAxes.inverted()).transform(close.lines[0].get_xydata()[0])
+    assert 0 < left < 0.45 and 0.55 < up < 1
 
 
 @given(st.lists(st.floats(0.1, 6.2), min_size=1, max_size=4), st.floats(-5, -2), st.floats(0.1, 6.2))

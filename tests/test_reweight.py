@@ -6,11 +6,11 @@ import h5py
 import numpy as np
 import pytest
 from analysis_cases import TRUTH, configure
+from command_cases import command
 from report_cases import finished
 from scipy import stats
 
 import mpirift
-from mpirift import cli
 from mpirift.lisa import frames
 from mpirift.sampling.weights import jensen_shannon
 
@@ -49,9 +49,10 @@ def test_reweighted_run_agrees_with_a_fresh_one(old, tmp_path):
 
 def test_a_mild_change_needs_no_new_point_and_follows_log_prior(old, tmp_path):
     arguments = ["reweight", str(old.folder), "distance=volume", "-o", str(tmp_path), "--effective-samples", "300"]
-    assert cli.main(arguments) == 0
+    assert command(*arguments) == 0
     new, (nearest, furthest) = mpirift.load_result(tmp_path), old.summary["prior"]["luminosity_distance"]
     assert "Iteration" not in log_of(new)
+    assert new.summary["likelihood_evaluations"] == old.summary["likelihood_evaluations"]
     assert set(new.posterior["mass_1"]) & set(old.posterior["mass_1"])
 
     def ratio(result):

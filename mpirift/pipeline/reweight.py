@@ -23,9 +23,11 @@ from mpirift.io.result import read_summary
 from mpirift.likelihood.marginal_likelihood import source_columns
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.lisa import frames
+from mpirift.lisa.standard_form import standard_form
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.distributions import DensityTable, own_density
-from mpirift.parameters.parameter import BINARY_PARAMETERS, GROUPS, SKY_PARAMETERS
+from mpirift.parameters.forms import SOURCE_FRAME_MASSES
+from mpirift.parameters.parameter import BINARY_PARAMETERS, GROUPS, ICRS_PARAMETERS, SKY_PARAMETERS
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.parameters.prior import Prior
 from mpirift.parameters.stand_ins import ONE_TO_ONE, subject
@@ -39,7 +41,7 @@ from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.grid import Grid, pooled
 from mpirift.sampling.mixture import Mixture
 from mpirift.sampling.proposal import Proposal
-from mpirift.sampling.sampler import History, Purpose
+from mpirift.sampling.sampler import History, Iteration, Purpose
 from mpirift.sampling.samples import Samples
 from mpirift.sampling.weights import resample
 
@@ -63,20 +65,41 @@ def reweight_run(
         raise InputError(f"{run}: has not converged, so nor would a reweighted run; finish it first")
     state = stored_analysis(run, saved)
     config, old = reopen(run, saved.identity, state.bounds)
-    wanted = effective_samples or min(config.run.effective_samples, _ENOUGH)
-    config = replace(
-        config,
-        path=output / "config.ini",
-        run=replace(config.run, output=output.absolute(), label=output.name, effective_samples=wanted),
+    own = replace(
+        config.run,
+        output=output.absolute(),
+        label=output.name,
+        effective_samples=effective_samples or min(config.run.effective_samples, _ENOUGH),
+        max_iterations=config.run.max_iterations + len(state.history.grids),
     )
-    config = replace(config, prior=_changed(config, settings))
+    config = replace(
+        _with_sources_in_place(config), path=output / "config.ini", run=own, prior=_changed(config, settings)
+    )
     with within_limits(config):
         config, new = prepare(replace(config, start=_start_at(config, run, old, summary["best_fit"])))
+        if new.observation.digest != old.observation.digest:
+            raise InputError(
+                f"{run}: its data are simulated from a catalogue's redshifts, which another cosmology would move"
+            )
         identity = run_identity(with_defaults(config, new.prior), new.observation.digest, new.model)
         with open_folder(config, identity) as folder:
             if folder.saved is None and (carried := _carried(state, old, new)) is not None:
                 folder.checkpoint(partial(analysis_tree, carried), True)
         return solve(config, new, pool)
+
+
+def _with_sources_in_place(config: Config) -> Config:
+    """Give known sources by their distances and redshifted masses, which no other cosmology will move."""
+
+    def in_place(section: Any) -> Any:
+        if section is None or section.catalogue is not None:
+            return section
+        values = standard_form(section.parameters, None, config.cosmology)
+        others = {"redshift", *SOURCE_FRAME_MASSES, *ICRS_PARAMETERS}
+        return replace(section, parameters={name: value for name, value in values.items() if name not in others})
+
+    injections = {name: in_place(section) for name, section in config.injections.items()}
+    return replace(config, truth=in_place(config.truth), injections=injections)
 
 
 def _changed(config: Config, settings: Sequence[tuple[str, str]]) -> PriorSection:
@@ -93,7 +116,7 @@ def _changed(config: Config, settings: Sequence[tuple[str, str]]) -> PriorSectio
         if text and (parts.get(name) or subject(name)) not in touched
     }
     if any(subject(name) == "luminosity_distance" and "(" in text for name, text in new.items()):
-        del old["distance"]
+        old.pop("distance", None)
     if held := old.pop("fixed", ""):
         if kept := [group for group in held.split(", ") if touched.isdisjoint(map(subject, GROUPS[group]))]:
             old["fixed"] = ", ".join(kept)
@@ -142,41 +165,37 @@ def _carried(state: AnalysisState, old: Problem, new: Problem) -> AnalysisState 
     history, last = state.history, state.history.iterations[-1]
     sky = SkyCoordinates(frames.lisa_axes(new.observation.instrument.orbits, state.recipe.segment.epoch), new.prior)
     space = new.prior.space.centred_on(state.recipe.best_d) + sky.space
-    grids = [
-        _reweighted(grid, old, new, sky, space) for grid in history.grids[last.first_kept : len(history.iterations)]
-    ]
-    samples = pooled(grids)
+    grids = [_reweighted(grid, old, new, sky, space) for grid in history.grids[: len(history.iterations)]]
+    samples = pooled(grids[last.first_kept :])
     logger.info(
         "Under the new prior, %.0f of %.0f effective samples remain", samples.effective_size, last.effective_samples
     )
     if samples.effective_size < _FEWEST:
         logger.info("That is too few to go on from, so the run begins afresh")
         return None
-    iterations = []
-    for index, (grid, iteration) in enumerate(zip(grids, history.iterations[last.first_kept :], strict=True)):
-        so_far, ln_likelihood_ns = pooled(grids[: index + 1]), grid.value_ns["log_likelihood"]
-        iterations.append(
-            replace(
-                iteration,
-                first_kept=0,
-                effective_samples=so_far.effective_size,
-                jsd=so_far.divergence(pooled(grids[:index])) if index else 1.0,
-                dominance=so_far.largest_share,
-                efficiency=grid.samples.effective_size / grid.size,
-                fit_error=grid.samples.ln_weight_spread,
-                max_log_likelihood=float(ln_likelihood_ns[np.isfinite(grid.ln_weight_ns)].max(initial=0.0)),
-            )
-        )
+    iterations = [_recounted(iteration, grids[: n + 1], history) for n, iteration in enumerate(history.iterations)]
     proposal = history.proposal
     if sky.is_free and new.prior.sky_cone != old.prior.sky_cone:
         proposal = _in_new_sky(proposal, sky, space, samples, Purpose.LOCATE.rng(new.seed, 0))
-    audits = [
-        replace(audit, iteration=max(audit.iteration - last.first_kept, 0))
-        for audit in state.audits
-        if audit.iteration >= history.first_valid
-    ]
     bounds = {name: ends for name, ends in old.prior.bounds.items() if name in new.movable}
-    return AnalysisState(state.recipes, History(history.names, proposal, grids, iterations), bounds, audits)
+    return replace(
+        state, history=replace(history, proposal=proposal, grids=grids, iterations=iterations), bounds=bounds
+    )
+
+
+def _recounted(iteration: Iteration, grids: Sequence[Grid], history: History) -> Iteration:
+    """Return how the posterior would have stood after the last of these reweighted grids."""
+    grid, posterior, n_before = grids[-1], pooled(grids[iteration.first_kept :]), len(grids) - 1
+    before = pooled(grids[history.iterations[n_before - 1].first_kept : -1]) if n_before else None
+    return replace(
+        iteration,
+        effective_samples=posterior.effective_size,
+        jsd=1.0 if before is None else posterior.divergence(before),
+        dominance=posterior.largest_share,
+        efficiency=grid.samples.effective_size / grid.size,
+        fit_error=grid.samples.ln_weight_spread,
+        max_log_likelihood=float(grid.value_ns["log_likelihood"][np.isfinite(grid.ln_weight_ns)].max(initial=0.0)),
+    )
 
 
 def _reweighted(grid: Grid, old: Problem, new: Problem, sky: SkyCoordinates, space: ParameterSpace) -> Grid:

@@ -16,6 +16,7 @@ from mpirift.constants import DAY
 from mpirift.data.residual import check_residual
 from mpirift.diagnosis.best_fit import BestFit
 from mpirift.diagnosis.diagnosis import Diagnosis
+from mpirift.diagnosis.unseen_sky import unseen_peaks
 from mpirift.diagnosis.warning import check_name, distrust, reservations
 from mpirift.errors import InputError, NoSignalError
 from mpirift.inference.analysis import Analysis
@@ -147,7 +148,9 @@ def _checked(fit: BestFit, summary: dict[str, Any], posterior: dict[str, Real]) 
     prior, given = fit.problem.prior, fit.config.prior
     chosen = {*map(subject, fit.config.parameters("prior", prior.extra_names)), *prior.fixed, *SKY_PARAMETERS}
     defaults = prior.factors.keys() - chosen - ({"lisa_time"} if given.time_window else set())
-    return Diagnosis(summary, posterior, prior, fit.problem.model.limits, fit, defaults).entries()
+    entries = Diagnosis(summary, posterior, prior, fit.problem.model.limits, fit, defaults).entries()
+    entries["warnings"] += unseen_peaks(posterior, prior)
+    return entries
 
 
 def _finished(config: Config, folder: RunFolder, problem: Problem, state: AnalysisState) -> dict[str, Any] | None:
@@ -201,7 +204,7 @@ def _log_verdict(summary: dict[str, Any]) -> None:
         logger.info("%s", regions)
     if other := summary.get("start_run"):
         logger.info(
-            "ln Bayes factor against %s: %.2f +- %.2f",
+            "ln Bayes factor against the run that this one started from (%s): %.2f +- %.2f",
             other["model"],
             other["log_bayes_factor"],
             other["log_bayes_factor_error"],

@@ -13,11 +13,12 @@ from mpirift.numerics.arrays import Real
 from mpirift.parameters.intervals import unwrapped
 from mpirift.parameters.parameter import BINARY_PARAMETERS, SKY_PARAMETERS
 from mpirift.parameters.prior import Prior
-from mpirift.report import sky
+from mpirift.parameters.sky_regions import REGIONS, localised, region_sizes, rounded_size
 from mpirift.report.corner import CUTS, Layer, corner
 from mpirift.report.page import FAIL, WARN, Page, Table, write_file
+from mpirift.report.sky_modes import MODE_NAMES, mode_of
 from mpirift.report.style import COLOURS, paper_style
-from mpirift.report.tables import COMBINED, EXTRINSIC, varying
+from mpirift.report.tables import COMBINED, EXTRINSIC, chosen_names, varying
 from mpirift.sampling.weights import jensen_shannon
 
 _N_BINS = 10
@@ -30,11 +31,12 @@ def normalised_bias(first: Real, other: Real) -> float:
     return float(abs(np.median(other) - np.median(first)) / first.std())
 
 
-def write_comparison(runs: Sequence[Result], path: Path) -> str:
+def write_comparison(runs: Sequence[Result], path: Path, corner_names: Sequence[str] = ()) -> str:
     """Write the page at `path`, with its text and figures beside it. Return the text."""
     if len(runs) > len(COLOURS):
         raise InputError(f"at most {len(COLOURS)} runs can be told apart in one comparison; {len(runs)} were given")
     labels, extra = _labels(runs), list(dict.fromkeys(name for run in runs for name in run.summary["prior"]["extra"]))
+    chosen = chosen_names(corner_names, [run.posterior for run in runs])
     page = Page(f"Comparison with {labels[0]}")
     for letter, run in zip(_LETTERS, runs):
         if not run.summary["converged"]:
@@ -45,6 +47,7 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
     sections = (
         ("Evidence", *_evidences(runs, labels)),
         ("Differences", *_differences(runs, [*BINARY_PARAMETERS, *extra, *COMBINED, *EXTRINSIC])),
+        ("Sky regions", *_regions(runs)),
         ("Sky modes", *_sky_weights(runs)),
     )
     for heading, table, note in sections:
@@ -59,6 +62,7 @@ def write_comparison(runs: Sequence[Result], path: Path) -> str:
     ]
     with paper_style():
         for name, names in (
+            ("corner", chosen),
             ("masses_and_spins", (*BINARY_PARAMETERS, *extra)),
             ("chirp_mass_and_sky", (*COMBINED, *SKY_PARAMETERS)),
             ("extrinsic", EXTRINSIC),
@@ -147,11 +151,22 @@ def _differences(runs: Sequence[Result], names: Sequence[str]) -> tuple[Table, s
     )
 
 
+def _regions(runs: Sequence[Result]) -> tuple[Table, str]:
+    rows = []
+    for letter, run in zip(_LETTERS, runs):
+        sizes = run.summary
+        if not sizes.keys() >= set(REGIONS):
+            sizes = region_sizes(localised(run.posterior), Prior.from_summary(run.summary["prior"]))
+        rows.append([letter, *(rounded_size(sizes[name]) for name in REGIONS)])
+    header = ["run", "50% area [deg^2]", "90% area [deg^2]", "90% comoving volume [Mpc^3]"]
+    return Table(header, rows), "Each is the least region that holds that share of the posterior."
+
+
 def _sky_weights(runs: Sequence[Result]) -> tuple[Table, str]:
     best_fit = runs[0].summary["best_fit"]
-    modes = [sky.mode_of(run.posterior, best_fit) for run in runs]
+    modes = [mode_of(run.posterior, best_fit) for run in runs]
     rows = [
         [f"{index + 1}, {name}", *(f"{np.mean(mode_n == index):.3f}" for mode_n in modes)]
-        for index, name in enumerate(sky.MODE_NAMES)
+        for index, name in enumerate(MODE_NAMES)
     ]
     return Table(["sky mode", *_LETTERS[: len(runs)]], rows), "Modes count from the best fit of A, in LISA's frame."

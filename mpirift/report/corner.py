@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, to_rgba
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -25,6 +25,8 @@ _MOST_POINTS, _MOST_SAMPLES = 7500, 50_000
 #: Inches: the margin that holds no labels, and the space between panels.
 _EDGE, _SPACE = 0.1, 0.06
 _CENTRES_TO_EDGES = np.concatenate([[0], CENTRES[1:-1], [1]])
+#: The grid points' colours stay light enough for black contours.
+_PALE = LinearSegmentedColormap.from_list("pale", ["#e4e4e4", "#bfe0f5", "#ffd966", "#f08a3c"])
 
 
 class Layer(NamedTuple):
@@ -90,7 +92,7 @@ def corner(
     points = None if points is None else _highest(points)
     scales = _scales(names, layers, truth, points)
     layout = _Layout.of(scales)
-    figure, colours = Figure(figsize=(layout.size, layout.size)), ScalarMappable(Normalize(-DEPTH, 0), "viridis")
+    figure, colours = Figure(figsize=(layout.size, layout.size)), ScalarMappable(Normalize(-DEPTH, 0), _PALE)
     colour_nd = colours.to_rgba(points["depth"] if points else np.zeros(0))
     placed = [_placed(layer, scales) for layer in layers]
     for row, column in np.transpose(np.tril_indices(n)).tolist():
@@ -133,7 +135,7 @@ def _contours(
         if {across, up} <= places.keys():
             colour, filled = ("black", False) if over_points else (layer.colour, len(layers) == 1)
             density = _density(places[across], places[up])
-            draw_density(axes, _CENTRES_TO_EDGES, _CENTRES_TO_EDGES, density, colour, filled)
+            _draw_density(axes, _CENTRES_TO_EDGES, _CENTRES_TO_EDGES, density, colour, filled)
 
 
 def _mark_truth(draw_line: Callable[..., Line2D], scale: Scale, truth: Mapping[str, float]) -> None:
@@ -183,7 +185,7 @@ def _density(across: _Places, up: _Places) -> KernelDensity:
     return KernelDensity.of(across.position_n, up.position_n, across.piece_n * (up.piece_n.max() + 1) + up.piece_n)
 
 
-def draw_density(axes: Axes, x: Real, y: Real, density: KernelDensity, colour: str, filled: bool) -> None:
+def _draw_density(axes: Axes, x: Real, y: Real, density: KernelDensity, colour: str, filled: bool) -> None:
     """Draw the contour of 90% and, if `filled`, shade the regions of 90% and of 50%."""
     outer, inner, top = density.level(0.9), density.level(0.5), density.value_xy.max()
     if filled and outer < inner < top:

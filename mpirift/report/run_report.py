@@ -1,21 +1,30 @@
 """The report of one run."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mpirift.diagnosis.best_fit import BestFit
 from mpirift.lisa.response import CHANNELS
 from mpirift.parameters.parameter import BINARY_PARAMETERS, SKY_PARAMETERS
-from mpirift.report import iteration_figures, signal_figures, sky
+from mpirift.parameters.sky_regions import region_sizes, regions_text, rounded_size
+from mpirift.report import iteration_figures, signal_figures
 from mpirift.report.check import checks_text, list_checks, verdict
 from mpirift.report.corner import CUTS, DEPTH, Layer, corner
 from mpirift.report.page import Page, Table, wrapped, write_file
 from mpirift.report.run_view import RunView
+from mpirift.report.sky_figure import position_cells, sky_figure
+from mpirift.report.sky_modes import MODE_NAMES, mode_of
 from mpirift.report.style import COLOURS, paper_style
-from mpirift.report.tables import COMBINED, EXTRINSIC, interval_table, varying
+from mpirift.report.tables import COMBINED, EXTRINSIC, chosen_names, interval_table, varying
+from mpirift.sky.islands import find_islands
+from mpirift.sky.localisation import Localisation
+from mpirift.sky.sphere import SQUARE_DEGREE
 
 
-def write_report(view: RunView) -> str:
+def write_report(view: RunView, corner_names: Sequence[str] = ()) -> str:
     """Write report.html, its figures and diagnosis.txt in the run's folder. Return the diagnosis."""
+    chosen = chosen_names(corner_names, [view.posterior if view.is_sampled else {}])
     checks, title = list_checks(view), view.summary["label"]
     kind, sentence = verdict(view, checks)
     page, text = Page(title), [title, wrapped(sentence), checks_text(checks), *map(wrapped, view.notes)]
@@ -35,11 +44,11 @@ def write_report(view: RunView) -> str:
     page.heading("Diagnosis")
     page.table(Table(["check", "verdict", "finding"], checks, 3))
     with paper_style():
-        _corners(page, view)
-        if view.is_sampled and "lisa_longitude" in view.posterior and varying(SKY_PARAMETERS, view.posterior):
-            _sky(page, view)
+        _corners(page, view, chosen)
+        if view.localisation is not None:
+            text.append(_sky(page, view, view.localisation))
         if view.best_fit is not None:
-            _signal(page, view.best_fit)
+            _signal(page, view.best_fit, title)
         _iterations(page, view)
     if (settings := view.folder / "config.ini").exists():
         page.heading("Settings")
@@ -66,80 +75,70 @@ def _facts(view: RunView) -> str:
     return "; ".join(facts) + "."
 
 
-def _corners(page: Page, view: RunView) -> None:
-    layers = [Layer(view.summary["label"], view.posterior, COLOURS[0])] if view.is_sampled else []
-    if not (columns := view.points or (view.posterior if layers else {})):
+def _layers(view: RunView) -> list[Layer]:
+    return [Layer(view.summary["label"], view.posterior, COLOURS[0])] if view.is_sampled else []
+
+
+def _corners(page: Page, view: RunView, chosen: Sequence[str]) -> None:
+    if not view.is_sampled:
         return
     page.heading("Posterior")
-    points = (
-        f" Grid points within {DEPTH:.0f} of the largest ln L_marg are coloured by it; the contours should "
-        "enclose the brightest, with darker ones all around."
-        if view.points
-        else ""
-    )
     for name, names, subject in (
+        ("corner", chosen, "The parameters that you chose"),
         ("masses_and_spins", (*BINARY_PARAMETERS, *view.prior.extra_names), "Redshifted masses and spins"),
-        ("chirp_mass_and_sky", (*COMBINED, *SKY_PARAMETERS), "Combinations of them, and the sky"),
+        ("chirp_mass_and_sky", (*COMBINED, *SKY_PARAMETERS), "Combinations of masses and spins, and the sky"),
+        ("extrinsic", EXTRINSIC, "Distance, inclination, sky, phase, polarisation and the merger's arrival at LISA"),
     ):
-        if shown := varying(names, columns):
+        if shown := varying(names, view.posterior):
             page.figure(
-                name,
-                corner(shown, layers, view.truth, view.points or None),
-                f"{subject}, with 90% contours.{points} {CUTS if SKY_PARAMETERS[0] in shown else ''}",
+                name, corner(shown, _layers(view), view.truth), f"{subject}, with regions of 50% and 90%. {CUTS}"
             )
-    if layers:
-        page.figure(
-            "extrinsic",
-            corner(varying(EXTRINSIC, view.posterior), layers, view.truth),
-            "Distance, inclination, ecliptic longitude and latitude, phase, polarisation and the merger's "
-            f"arrival at LISA, with regions of 50% and 90%. {CUTS}",
-        )
 
 
-def _sky(page: Page, view: RunView) -> None:
-    best_fit, weights = view.summary["best_fit"], view.summary["sky_mode_weights"]
-    modes = sky.sky_modes(view.posterior, best_fit, weights)
-    true_mode = None if view.truth is None else int(sky.mode_of(view.truth, best_fit))
-    cells = {mode.index: [*(f"{angle:z.3f}" for angle in mode.centre), sky.rounded_area(mode.area)] for mode in modes}
+def _sky(page: Page, view: RunView, found: Localisation) -> str:
+    """Add the sky, and return a sentence on its regions."""
+    islands, sizes = find_islands(found.sky, 0.9), view.summary
+    sentence = regions_text(sizes if sizes.get("sky_area_90") else region_sizes(found, view.prior)) + "."
     page.heading("Sky")
-    page.table(
-        Table(
-            ["mode", "in LISA's frame", "weight", "longitude [rad]", "latitude [rad]", "90% area [deg²]"],
-            [
-                [
-                    str(index + 1),
-                    name + " (holds the truth)" * (index == true_mode),
-                    f"{weights[index]:.3f}",
-                    *cells.get(index, [""] * 3),
-                ]
-                for index, name in enumerate(sky.MODE_NAMES)
-            ],
-            2,
-        )
+    page.paragraph(sentence)
+    page.figure(
+        "sky",
+        sky_figure(found.sky, islands, view.summary["label"], view.truth),
+        "The regions of 50% and 90%, with east to the left. The separate parts of the second are numbered. In their "
+        "close views the ICRS's north is up, and an arrow points to the ecliptic's.",
     )
-    if modes:
-        page.figure(
-            "sky",
-            sky.sky_figure(modes, view.truth, true_mode),
-            "The sky modes, each with its weight, its 90% area and its regions of 50% and 90%. Of the whole "
-            f"posterior, 90% lies within {sky.rounded_area(sky.total_area(modes))} deg².",
-        )
+    rows = [
+        [str(number), f"{probability:.3f}", rounded_size(area / SQUARE_DEGREE), *position_cells(direction_nx[0], area)]
+        for number, (probability, area, direction_nx) in enumerate(islands, 1)
+    ]
+    angles = (f"{name} [deg]" for name in ("ra", "dec", "longitude", "latitude"))
+    page.table(Table(["part", "probability", "area [deg²]", *angles], rows))
+    page.paragraph("Positions are those of each part's peak.")
+    if "sky_mode_weights" in view.summary:
+        true_mode = None if view.truth is None else int(mode_of(view.truth, view.summary["best_fit"]))
+        rows = [
+            [name + " (holds the truth)" * (index == true_mode), f"{weight:.3f}"]
+            for index, (name, weight) in enumerate(zip(MODE_NAMES, view.summary["sky_mode_weights"], strict=True))
+        ]
+        page.table(Table(["sky mode, by octant of LISA's frame", "weight"], rows))
+    return sentence
 
 
-def _signal(page: Page, fit: BestFit) -> None:
+def _signal(page: Page, fit: BestFit, label: str) -> None:
     page.heading("Best fit")
     page.figure(
         "whitened",
-        signal_figures.whitened_figure(fit),
+        signal_figures.whitened_figure(fit, label),
         "Whitened data, best fit and residual, in standard deviations of the noise between "
         f"{1e3 * fit.spectrum.f[0]:.3g} and {1e3 * fit.spectrum.f[-1]:.3g} mHz.",
     )
     page.figure(
         "strain",
-        signal_figures.strain_figure(fit),
-        "Characteristic strain in each TDI channel, as a fractional change of frequency. "
+        signal_figures.strain_figure(fit, label),
+        "Characteristic strain of both polarisations at the best fit's inclination, against the sensitivity of the "
+        "channels that are used, averaged over the sky and for this source's position and polarisation. "
         + (
-            "The residual, averaged in bands, should follow the noise."
+            "The residual, averaged in bands, should follow the first."
             if fit.spectrum.noisy
             else "The data are noise-free."
         ),
@@ -163,6 +162,13 @@ def _iterations(page: Page, view: RunView) -> None:
     names = varying(
         (*BINARY_PARAMETERS, *view.prior.extra_names, "luminosity_distance", "iota", *SKY_PARAMETERS), view.posterior
     )
+    if gridded := varying((*BINARY_PARAMETERS, *view.prior.extra_names), view.points) or varying(names, view.points):
+        page.figure(
+            "grid_points",
+            corner(gridded, _layers(view), view.truth, view.points),
+            f"Grid points within {DEPTH:.0f} of the largest ln L_marg, coloured by it. The contours of 90% should "
+            "enclose the darkest, with paler ones all around.",
+        )
     if view.state is not None and view.is_sampled:
         page.figure(
             "iterations",

@@ -23,14 +23,15 @@ from mpirift.inputs.problem import choose_model
 from mpirift.io.result import load_result
 from mpirift.likelihood.marginal_likelihood import source_columns
 from mpirift.numerics.arrays import Real, Records
-from mpirift.parameters.binary import mass_and_spin_combinations
 from mpirift.parameters.parameter import SKY_PARAMETERS, Parameter, intrinsic_parameters, own_names
 from mpirift.parameters.prior import Prior
+from mpirift.parameters.sky_regions import localised
 from mpirift.pipeline.dispatch import reopen, stored_analysis
 from mpirift.pipeline.summary import draw_posterior, state_summary, summarise
 from mpirift.runtime.checkpoint import read_newest
 from mpirift.sampling.samples import Samples
 from mpirift.sampling.weights import resample
+from mpirift.sky.localisation import Localisation
 
 #: The equal-weight samples that are drawn from an unfinished run, unless it has more effective ones.
 _FEWEST_ROWS = 2000
@@ -63,10 +64,16 @@ class RunView:
         """The source that is known to be in the data."""
         return self.summary.get("truth")
 
+    @cached_property
+    def localisation(self) -> Localisation | None:
+        """Where the source is, if the sky is free and there are samples enough."""
+        return localised(self.posterior) if self.is_sampled else None
+
     def _columns(self, point_nd: Real, value_n: Records) -> dict[str, Real]:
         """Return those parameters of grid points that do not depend on the orbits."""
         columns = source_columns(self.prior, point_nd, value_n)
-        return columns | mass_and_spin_combinations(columns)
+        with np.errstate(invalid="ignore"):  # Points at which the model failed have no distance.
+            return columns | self.prior.derived_columns(columns)
 
     @cached_property
     def points(self) -> dict[str, Real]:

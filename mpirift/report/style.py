@@ -1,8 +1,12 @@
 """The look that all figures share, and how parameters are named in them."""
 
+import textwrap
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
 
 from mpirift.parameters.parameter import declared
 
@@ -55,3 +59,9 @@ def plain(text: str) -> str:
 def label(name: str) -> str:
     """Return a parameter's symbol for a figure, without its unit."""
     return f"${symbol}$" if (symbol := declared(name).symbol) else plain(name)
+
+
+def add_legend(figure: Figure, handles: Sequence[Artist], run_label: str, n_columns: int = 4) -> None:
+    """Put a legend above a figure's panels, under the run's label."""
+    title = plain(textwrap.fill(run_label, 100))
+    figure.legend(handles=handles, title=title, loc="outside upper center", ncols=n_columns, columnspacing=1.4)

@@ -1,18 +1,20 @@
 """Which parameters a report shows, and its table of their medians and intervals."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from mpirift.errors import InputError
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.intervals import Interval, unwrapped
 from mpirift.parameters.parameter import BINARY_PARAMETERS, PARAMETERS, SKY_PARAMETERS, declared
 from mpirift.parameters.prior import Prior
 from mpirift.report.page import Table
+from mpirift.spelling import lookup, suggestion
 
 COMBINED = ("chirp_mass", "mass_ratio", "chi_eff")
 EXTRINSIC = ("luminosity_distance", "iota", *SKY_PARAMETERS, "phase", "psi", "lisa_time")
-_DERIVED = ("coalescence_time", "redshift", "mass_1_source", "mass_2_source")
+_DERIVED = ("ra", "dec", "coalescence_time", "redshift", "mass_1_source", "mass_2_source")
 
 
 def varying(names: Iterable[str], columns: Mapping[str, Real]) -> list[str]:
@@ -20,6 +22,19 @@ def varying(names: Iterable[str], columns: Mapping[str, Real]) -> list[str]:
     # A fixed mass scatters in its tenth digit, since it is computed from others. A time or a model's own does not.
     rounding = {name: 2e-9 * (name in PARAMETERS and not name.endswith("_time")) for name in names if name in columns}
     return [name for name, share in rounding.items() if np.ptp(columns[name]) > share * abs(columns[name]).max()]
+
+
+def chosen_names(names: Sequence[str], posteriors: Sequence[Mapping[str, Real]]) -> list[str]:
+    """Return the parameters that a user has named for a corner plot, or raise InputError."""
+    free = list(dict.fromkeys(name for columns in posteriors for name in varying(columns, columns)))
+    if names and not free:
+        raise InputError("--corner: the run has too few samples for a corner plot")
+    for name in names:
+        if lookup(name, free) is None:
+            is_held = any(lookup(name, columns) for columns in posteriors)
+            hint = suggestion(name, free) or f"; choose among {', '.join(free)}"
+            raise InputError(f"--corner: {name} is " + ("held fixed" if is_held else f"no parameter of the run{hint}"))
+    return list(dict.fromkeys(str(lookup(name, free)) for name in names))
 
 
 def interval_table(posterior: Mapping[str, Real], truth: Mapping[str, float] | None, prior: Prior) -> Table:

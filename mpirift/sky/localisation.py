@@ -93,10 +93,6 @@ class Localisation:
             variance_n[rows] = blend_n**2 * (second_n - first_n**2) + (1 - share_kn.sum(axis=0)) * deviation**2
         return mean_n, np.sqrt(np.maximum(variance_n, (1e-6 * mean_n) ** 2))
 
-    def profile(self, direction_nx: Real) -> RadialProfile:
-        """Return the distribution of distance along each line of sight."""
-        return RadialProfile.with_moments(*self.distance_moments(direction_nx))
-
     def volume(self, probability: float, shell_volume: Callable[[Real], Real]) -> float:
         """Return the least volume that holds this much. `shell_volume` is d volume / d distance of the whole sky."""
         if not self.has_depth:
@@ -107,7 +103,7 @@ class Localisation:
         share_sn = (np.arange(_N_DEPTHS)[:, None] + (np.arange(mean_n.size) + 0.5) * (5**0.5 - 1) / 2 % 1) / _N_DEPTHS
         scale_n = 0.6 * deviation_n
         distance_sn = np.maximum(mean_n + scale_n * np.log(share_sn / (1 - share_sn)), 1e-6 * mean_n)
-        radial_sn = RadialProfile.with_moments(mean_n, deviation_n).density(distance_sn)
+        radial_sn = np.exp(RadialProfile.with_moments(mean_n, deviation_n).ln_density(distance_sn))
         length_sn = scale_n / (share_sn * (1 - share_sn) * _N_DEPTHS)
         mass_n = (weight_n * radial_sn * length_sn).ravel()
         volume_n = (weight_n / density_n * length_sn * shell_volume(distance_sn) / (4 * np.pi)).ravel()

@@ -24,10 +24,10 @@ class RadialProfile(NamedTuple):
         sigma = mean * second / third
         return cls(ratio * sigma, sigma, 1 / (sigma**2 * second))
 
-    def density(self, distance: Real) -> Real:
-        """Return the probability per unit of distance."""
-        gaussian = np.exp(-0.5 * ((distance - self.mu) / self.sigma) ** 2) / (np.sqrt(2 * np.pi) * self.sigma)
-        return self.norm * np.square(distance) * gaussian
+    def ln_density(self, distance: Real) -> Real:
+        """Return ln of the probability per unit of distance."""
+        height = self.norm * np.square(distance) / (np.sqrt(2 * np.pi) * self.sigma)
+        return np.log(height) - 0.5 * ((distance - self.mu) / self.sigma) ** 2
 
 
 def _moments(ratio: Real) -> list[Real]:

@@ -6,7 +6,7 @@ leaves of a tree over the samples, and are then fitted by expectation-maximisati
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,8 @@ _NU = 14
 _LEAF = 3.0
 #: A patch needs this many effective samples.
 _FEWEST = 4.0
-_N_FITS = 5
+#: The leaves are widened by this factor before the fits, or the density would keep their seams.
+_OVERLAP, _N_FITS = 2.0, 5
 #: No patch is narrower (rad); round-off in the samples' moments is near.
 _NARROWEST = 1e-7
 #: How many points stand for the mixture in integrals over it.
@@ -47,6 +48,7 @@ class SkyDensity:
         term_nj = _terms(direction_nx) * weight_n[:, None]
         moment_kj = np.array([term_nj[leaf].sum(axis=0) for leaf in _leaves(direction_nx, weight_n, _LEAF / size**0.5)])
         density = cls._with_moments(moment_kj, size)
+        density = replace(density, scale_kdd=_OVERLAP * density.scale_kdd)
         for _ in range(_N_FITS):
             density = cls._with_moments(density._sums(direction_nx, term_nj), size)
         return density

@@ -117,7 +117,7 @@ def _pixels_at(direction_nx: Real) -> Integer:
     return astropy_healpix.xyz_to_healpix(*np.moveaxis(direction_nx, -1, 0), 2**_FINEST, order="nested")
 
 
-def sky_map_file(found: Localisation, axes_xx: Real, cards: Mapping[str, tuple[Any, str]]) -> bytes:
+def encoded_sky_map(found: Localisation, axes_xx: Real, cards: Mapping[str, tuple[Any, str]]) -> bytes:
     """Return the FITS file that ligo.skymap reads. The rows of `axes_xx` are the axes of `found` in the ICRS."""
     node_nx, weight_n, _ = found.sky.nodes
     sky_map = SkyMap.covering(lambda icrs_nx: found.sky(icrs_nx @ axes_xx.T), node_nx @ axes_xx, weight_n)
@@ -148,11 +148,16 @@ def sky_map_file(found: Localisation, axes_xx: Real, cards: Mapping[str, tuple[A
         cards |= {"DISTMEAN": (mean, "Mean distance (Mpc)"), "DISTSTD": (deviation, "Its standard deviation (Mpc)")}
     table = fits.BinTableHDU.from_columns(columns)
     for name, (value, comment) in cards.items():
-        # A header holds only printable ASCII, and a card that continues over several lines has no room for a comment.
-        value = value.encode("unicode_escape").decode("ascii") if isinstance(value, str) else value
+        value = _printable(value) if isinstance(value, str) else value
+        # A long card has no room for a comment.
         table.header[name] = value, comment if len(str(value)) < 30 else ""
     table.writeto(stream := io.BytesIO())
     return stream.getvalue()
+
+
+def _printable(text: str) -> str:
+    """Escape, as Python does, all but printable ASCII, and the marks that end or continue a string in a header."""
+    return text.encode("unicode_escape").decode("ascii").replace("'", r"\x27").replace("&", r"\x26")
 
 
 def read_sky_map(path: Path) -> SkyMap:
