@@ -100,7 +100,8 @@ def _shape(density: Density, low: float, high: float) -> _Shape:
     """Return bilby's own form of a density, or else a table."""
     if isinstance(density, Gaussian):
         return "core.prior.analytical.TruncatedGaussian", {"mu": density.mean, "sigma": density.sigma}
-    if density in _KNOWN:
+    # bilby's sine and cosine are normalised only over their whole range.
+    if density in _KNOWN and (density not in (np.sin, np.cos) or high - low > np.pi - 1e-9):
         return _KNOWN[density]
     x = np.linspace(low, high, 4096)  # bilby resamples a table evenly
     return "core.prior.interpolated.Interped", {"xx": x.tolist(), "yy": density(x).tolist()}
