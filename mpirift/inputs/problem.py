@@ -56,7 +56,7 @@ def choose_model(config: Config) -> Model:
         raise config.error("waveform", "model", str(error)) from None
     config.parameters("start", model.extra_names)
     for name, ends in config.parameters("prior", model.extra_names).items():
-        if subject(name) == "lisa_time" and config.holds_many:
+        if subject(name) == "lisa_time" and config.holds_many and config.countdown is None:
             raise config.error("prior", name, "would hold for every source; give time_window")
         if (parameter := model.limits.get(name)) is None:
             continue

@@ -84,4 +84,4 @@ def _table(cosmology: Cosmology) -> tuple[Real, Real, Real]:
 
 
 #: In the default cosmology.
-redshift, luminosity_distance = PLANCK15.redshift, PLANCK15.luminosity_distance
+redshift = PLANCK15.redshift

@@ -90,7 +90,9 @@ def without_neighbours(config: Config, problem: Problem) -> Problem:
     observation, model, (first, last) = problem.observation, problem.model, problem.prior.bounds["lisa_time"]
     check_subtraction_size(observation, n_copies=1)
     try:
-        sources = list(read_sources(config.search.neighbours, "all", extra=model.extra_names).values())
+        sources = list(
+            read_sources(config.search.neighbours, "all", extra=model.extra_names, cosmology=config.cosmology).values()
+        )
         for source in sources:
             if missing := set(model.extra_names) - source.keys():
                 raise InputError(f"it has no column {min(missing)}, which {model.name} needs")
