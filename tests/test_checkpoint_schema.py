@@ -32,7 +32,8 @@ from mpirift.search.search_state import Candidate, SearchState
 MIXTURE = "weights means covariances periods least_shares anchored"
 ANALYSIS = {
     "": "n_waveforms n_guide_waveforms seconds bounds clusters sampler audits surrogate",
-    "surrogate": "encoding reach batches n_fitted lengths nugget audits fallback first_direct",
+    "surrogate": "encoding reach batches n_climbing_calls "
+    "n_fitted windings lengths nugget audits fallback first_direct",
     "bounds": "chirp_mass luminosity_distance lisa_time mass_ratio spin_1z spin_2z",
     "clusters/0": "best_fit ln_likelihood refinement epoch segment precision best_point fiducial_point",
     "clusters/0/segment": "t_first t_last epoch f_min f_max padding",

@@ -59,7 +59,8 @@ def _from_format_1(state: Tree, identity: dict[str, str]) -> Tree:
         "precision": np.zeros((len(names), len(names))),
     }
     surrogate: Tree = {"encoding": None, "reach": None, "batches": {}, "audits": {}, "lengths": np.zeros(0)}
-    surrogate |= {"n_fitted": 0, "nugget": 0.0, "fallback": "", "first_direct": 0}
+    surrogate |= {"windings": np.zeros((0, 0))}
+    surrogate |= {"n_climbing_calls": 0, "n_fitted": 0, "nugget": 0.0, "fallback": "", "first_direct": 0}
     return {"analysis": state | {"sampler": sampler, "clusters": {"0": cluster}, "bounds": {}, "surrogate": surrogate}}
 
 

@@ -140,6 +140,7 @@ _BATCH = _layout(
     inclinations="iota_n",
     kinds="kind_n",
     depths="depth_n",
+    shares="share_n",
     done="done_n",
     carriers="carrier_nj",
     remainders="remainder_nmk",
@@ -153,10 +154,11 @@ _SURROGATE_AUDIT = _layout(
 )
 _SURROGATE = _layout(
     SurrogateState,
-    "n_fitted nugget fallback first_direct",
+    "n_climbing_calls n_fitted nugget fallback first_direct",
     encoding=("encoding", _layout(Encoding, "half_m f_ring unit cutoff first fit_start step", weights="weight_mk")),
     reach=("reach", _REACH),
     batches=("batches", [_BATCH]),
+    windings="winding_dd",
     lengths="length_d",
     audits=("audits", [_SURROGATE_AUDIT]),
 )

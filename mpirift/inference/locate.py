@@ -98,10 +98,21 @@ class Locator:
 
     def best_cluster(self, floor: float = -np.inf) -> Cluster:
         """Return the cluster of the highest peak that is left. No effort is spent on one that lies below `floor`."""
-        head, slow_d = self._peaks[0], self._space.slow_d
-        gaussian = head.centre_d[None, slow_d], head.covariance_dd[np.ix_(slow_d, slow_d)][None]
-        peaks = self._take(*gaussian)
+        peaks = self._take_highest()
         return self._settled(self._transferred(peaks) if self.problem.model.costly else peaks, floor)
+
+    def model_seeds(self) -> list[Seed]:
+        """Return a costly model's peaks near each cluster of its guide's, highest first, and build no likelihood."""
+        peaks, floor = list[Peak](), self._peaks[0].top - _CLUSTER_DEPTH
+        for _ in range(_MAX_CLUSTERS):
+            if self._peaks and self._peaks[0].top > floor:
+                peaks += self._transferred(self._take_highest())
+                self.n_costly_waveforms += self._make.n_waveforms
+        return [Seed.at(self._space, peak) for peak in distinct(self._space, peaks)]
+
+    def _take_highest(self) -> list[Peak]:
+        head, slow_d = self._peaks[0], self._space.slow_d
+        return self._take(head.centre_d[None, slow_d], head.covariance_dd[np.ix_(slow_d, slow_d)][None])
 
     def _take(self, mean_kd: Real, covariance_kdd: Real) -> list[Peak]:
         """Remove and return the peaks that lie near some Gaussians in the intrinsic coordinates."""

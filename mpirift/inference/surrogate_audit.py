@@ -8,22 +8,22 @@ import numpy as np
 from mpirift.inference.surrogate_calls import planned
 from mpirift.inference.surrogate_state import Batch, CallKind
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
+from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.sampling.samples import Samples
 from mpirift.sampling.weights import normalised, resample, tempering
 from mpirift.waveforms.surrogate import Surrogate
 
 #: The limit of the r.m.s. error over the posterior, as an SNR and in ln L. Either moves it by at most 0.0005 bit.
 MAX_SURROGATE_ERROR = 0.05
-#: One point in the posterior's bulk may err by this many limits, and by as many again for each 2 that it lies deeper.
-_ONE_POINT = 3.0
+#: A point that stands for a share of the posterior may err by the limit over the root of twice that share, or of this.
+_LEAST_SHARE = 0.0025
 #: The bulk holds all but this share of the posterior, and the tails end this far below it in ln L.
 _BEYOND_BULK, _DEPTH = 0.01, 8.0
 #: An audit's draws from the posterior, and its points in the tails.
 _DRAWS = (CallKind.TWINNED,) * 8 + (CallKind.TYPICAL,) * 4 + (CallKind.EXACT,) * 2
 _N_TAILS = 10
 AUDIT_CALLS = len(_DRAWS) + _DRAWS.count(CallKind.TWINNED) + _N_TAILS
-#: A twin lies this share of the way to another draw. The surrogate's own error changes little over that.
+#: A twin lies this share of the usual distance between draws away. The surrogate's own error changes little over that.
 _TWIN_STEP = 0.08
 #: A few twins may underrate the jitter's r.m.s. by this factor, and one point may have that many times the r.m.s.
 _JITTER_MARGIN, _JITTER_AT_ONE_POINT = 1.6, 4.0
@@ -42,6 +42,7 @@ class Region:
     whole_nd: Real
     iota_n: Real
     depth_n: Real
+    weight_n: Real
 
     @classmethod
     def of(cls, samples: Samples, space: ParameterSpace, rng: np.random.Generator) -> "Region":
@@ -54,7 +55,8 @@ class Region:
         deep = np.flatnonzero(depth_n < _DEPTH)
         deep = deep[np.argsort(-depth_n[deep] - rng.random(deep.size), kind="stable")[:_MAX_CANDIDATES]]
         rows = np.array(list(dict.fromkeys([*drawn, *deep])))
-        return cls(space, samples.point_nd[rows], samples.value_n["iota"][rows], depth_n[rows])
+        weight_n = np.bincount(drawn, minlength=weight_n.size) / drawn.size
+        return cls(space, samples.point_nd[rows], samples.value_n["iota"][rows], depth_n[rows], weight_n[rows])
 
     @property
     def point_nd(self) -> Real:
@@ -63,31 +65,31 @@ class Region:
 
     @property
     def strictness_n(self) -> Real:
-        """The inverse of the error that each point may have."""
-        return 1 / _allowed(self.depth_n)
+        """How much an error counts at each point."""
+        return _strictness(self.depth_n)
 
     def doubt(self, surrogate: Surrogate) -> float:
-        """Return the fit's largest uncertainty, over the error that is allowed there."""
+        """Return the fit's largest uncertainty, times the strictness there."""
         return float(np.max(surrogate.kriging.uncertainty(self.point_nd) * self.strictness_n))
 
     def audit_batch(self, surrogate: Surrogate) -> Batch:
         """Return the calls that test a surrogate: some draws, and the points where it is least certain."""
-        n_draws, slow_d = min(len(_DRAWS), len(self.whole_nd)), self.space.slow_d
+        n_draws = min(len(_DRAWS), len(self.whole_nd))
         rows = surrogate.kriging.most_needed(self.point_nd, self.strictness_n, n_draws + _N_TAILS, n_draws)
         point_nd = self.point_nd[rows]
-        offset_nd = shortest_offset(np.roll(point_nd, -1, axis=0) - point_nd, self.space.period_d[slow_d])
         return replace(
             planned(surrogate.encoding, point_nd),
-            twin_nd=point_nd + _TWIN_STEP * offset_nd,
+            twin_nd=surrogate.kriging.twins(point_nd, self.point_nd[self.weight_n > 0], _TWIN_STEP),
             whole_nd=self.whole_nd[rows],
             iota_n=self.iota_n[rows],
             kind_n=np.array([*_DRAWS, *[CallKind.TAIL] * _N_TAILS][: rows.size], int),
             depth_n=self.depth_n[rows],
+            share_n=surrogate.kriging.shares(point_nd, self.point_nd, self.weight_n),
         )
 
 
-def _allowed(depth_n: Real) -> Real:
-    return _ONE_POINT * MAX_SURROGATE_ERROR * (1 + depth_n / 2)
+def _strictness(depth_n: Real) -> Real:
+    return 1 / (1 + depth_n / 2)
 
 
 def has_holes(batch: Batch) -> bool:
@@ -108,9 +110,10 @@ def findings(batches: Sequence[Batch], n_fitted_calls: int) -> dict[str, float]:
     # In noise, a waveform's jitter changes ln L by its own SNR, and by more where the waveform fits worse.
     excused_e, n_dimensions = np.maximum(jitter_e, jitter_e[0]), batch.point_nd.shape[1]
     excused_ne = _JITTER_AT_ONE_POINT * excused_e * np.sqrt(1 + np.outer(batch.depth_n / 4, [0, 1]))
+    allowed_n = MAX_SURROGATE_ERROR / np.sqrt(np.maximum(2 * batch.share_n, _LEAST_SHARE)) / _strictness(batch.depth_n)
     excesses = (
         *(residual_e / np.hypot(MAX_SURROGATE_ERROR, _JITTER_MARGIN * excused_e)),
-        np.max((error_ne / np.hypot(_allowed(batch.depth_n)[:, None], excused_ne))[made_n]),
+        np.max((error_ne / np.hypot(allowed_n[:, None], excused_ne))[made_n]),
         np.sqrt(calls_to_average(jitter_e[0], n_dimensions) / n_fitted_calls),
     )
     # Even a linear fit keeps this much of the jitter.

@@ -30,6 +30,7 @@ def planned(encoding: Encoding, point_nd: Real) -> Batch:
         np.full(size, 1.0),
         np.full(size, CallKind.TRAINING),
         np.zeros(size),
+        np.zeros(size),
         np.zeros(size, bool),
         np.full((size, encoding.n_coefficients), np.nan),
         np.zeros((size, *encoding.weight_mk.shape), np.complex64),

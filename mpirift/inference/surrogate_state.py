@@ -38,6 +38,8 @@ class Batch:
     kind_n: Integer
     #: How far below the posterior's bulk the point lies in ln L.
     depth_n: Real
+    #: The share of the posterior for which it stands.
+    share_n: Real
     done_n: Boolean
     #: Each waveform's code, which is NaN where the model failed.
     carrier_nj: Real
@@ -92,8 +94,11 @@ class SurrogateState:
     #: How much of each waveform is made.
     reach: Reach | None = None
     batches: list[Batch] = field(default_factory=list)
-    #: The fit has this many of the batches, and these lengths and nugget.
+    #: The calls before those, with which a model that has extra parameters was climbed.
+    n_climbing_calls: int = 0
+    #: The fit has this many of the batches, and these windings, lengths and nugget.
     n_fitted: int = 0
+    winding_dd: Real = field(default_factory=lambda: np.zeros((0, 0)))
     length_d: Real = field(default_factory=lambda: np.zeros(0))
     nugget: float = 0.0
     audits: list[SurrogateVerdict] = field(default_factory=list)
@@ -109,7 +114,7 @@ class SurrogateState:
     @property
     def n_calls(self) -> int:
         """The calls of the model that it has taken."""
-        return sum(batch.n_calls for batch in self.batches)
+        return self.n_climbing_calls + sum(batch.n_calls for batch in self.batches)
 
     @property
     def audit(self) -> SurrogateVerdict | None:
@@ -131,7 +136,7 @@ class SurrogateState:
             return problem
         assert self.encoding is not None
         point_nd, codes = self.training(self.n_fitted)
-        kriging = Kriging(point_nd, problem.prior.space.period_d, self.length_d, self.nugget)
+        kriging = Kriging(point_nd, problem.prior.space.period_d, self.winding_dd, self.length_d, self.nugget)
         return replace(problem, model=Surrogate.through(problem.model, problem.prior, self.encoding, kriging, codes))
 
     def to_summary(self) -> dict[str, Any] | None:

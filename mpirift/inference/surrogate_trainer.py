@@ -12,6 +12,7 @@ import numpy as np
 
 from mpirift.errors import NoSignalError
 from mpirift.inference.global_search import GlobalSearch, SearchProgress
+from mpirift.inference.locate import Locator
 from mpirift.inference.problem import Problem
 from mpirift.inference.seed import Seed, climbed
 from mpirift.inference.segments import segment_for
@@ -30,7 +31,7 @@ from mpirift.likelihood.cumulative_snr import CumulativeSnr
 from mpirift.likelihood.templates import Templates
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter_space import ParameterSpace
-from mpirift.runtime.pool import Pool
+from mpirift.runtime.pool import Pool, WatchedPool
 from mpirift.runtime.stopwatch import stopwatch
 from mpirift.sampling.sampler import History, Save
 from mpirift.waveforms.encoding import Encoding
@@ -46,9 +47,9 @@ _FIRST_CALLS, _LATER_CALLS = 6, 3
 _MAX_LOCATING, _LOCATED = 8, 1.0
 #: Calls are made about the peaks within this of the best in ln L: out to this many of their standard deviations, and at
 #: first to this share of each coordinate's scale, since the model's peak may lie far from the guide's.
-_PEAK_DEPTH, _PEAK_WIDTHS, _LEAST_WIDTH = 25.0, 1.5, 0.03
-#: Values that are tried of the parameters that the guide lacks.
-_N_EXTRA_TRIALS = 12
+_PEAK_DEPTH, _PEAK_WIDTHS, _LEAST_WIDTH = 14.0, 1.5, 0.03
+#: The step with which a winding is measured, as a share of a coordinate's scale, unless its parameter has a step.
+_WINDING_STEP = 0.004
 #: A fit is audited once it has given this many effective samples, or grids.
 _FEWEST_SAMPLES, _MOST_GRIDS = 200, 3
 #: It is audited again if the grids go where it is this many times less certain than the audit has vouched for.
@@ -56,7 +57,7 @@ _NEW_GROUND = 4.0
 #: A fit that fails gets this share of its calls again.
 _GROWTH = 0.4
 #: The surrogate is given up at the first of these counts of calls if it no longer improves, and at the second anyway.
-_PATIENCE, _MAX_CALLS = 350, 1200
+_PATIENCE, _MAX_CALLS = 700, 1400
 
 
 def wants_surrogate(problem: Problem) -> bool:
@@ -91,36 +92,48 @@ class SurrogateTrainer:
         If it fails, the guide's are returned. No batch or stage that the state and the `progress` hold is repeated.
         """
         state, guides, trainer = self.state, seeds, replace(self, problem=_searched(self.problem, seeds))
+        # No few calls could span a parameter that the guide lacks, so the model itself is climbed first.
+        if is_located := not self.problem.guide.modelled_d.all():
+            if "model" not in progress.stages:
+                progress.stages["model"] = self._climbed_directly(seeds, progress)
+            guides = seeds = progress.stages["model"]
         for index in range(0 if state.fallback else _MAX_LOCATING):
             before, name = seeds[0].ln_likelihood, f"surrogate {index}"
             if index == len(state.batches):
-                trainer._plan_about(seeds)
+                trainer._plan_about(seeds, 0.0 if is_located else _LEAST_WIDTH)
             if index == state.n_fitted:
                 trainer._caller(seeds[0].snr).complete(state.batches[index], self.pool, self.save)
                 trainer._fit()
             error_n = state.batches[index].error_ne[:, 0]
-            if state.fallback or np.median(np.nan_to_num(error_n, nan=np.inf)) < _LOCATED:
+            if state.fallback or is_located or np.median(np.nan_to_num(error_n, nan=np.inf)) < _LOCATED:
                 break
             if name not in progress.stages:
-                progress.stages[name] = trainer._climbed(seeds if index else trainer._with_extras(seeds), progress)
+                progress.stages[name] = trainer._climbed(seeds, progress)
             seeds = progress.stages[name]
             if state.fallback or (index and abs(seeds[0].ln_likelihood - before) < _LOCATED):
                 break
         return guides if state.fallback else seeds
 
-    def _plan_about(self, seeds: Sequence[Seed]) -> None:
-        """Add a batch that covers the peaks, beginning with the best."""
+    def _plan_about(self, seeds: Sequence[Seed], least_width: float) -> None:
+        """Add a batch that covers the peaks, beginning with the best. The first has at least this width."""
         state, space, rng = self.state, self.problem.prior.space, self._rng()
         n_dimensions = max(len(space), 1)
         if state.encoding is not None:
             cloud_nd, kriging = _cloud(seeds, space, np.zeros(len(space)), rng), self._surrogate().kriging
             chosen = kriging.most_needed(cloud_nd, np.ones(len(cloud_nd)), _LATER_CALLS * n_dimensions, n_certain=1)
             return state.batches.append(planned(state.encoding, cloud_nd[chosen]))
-        cloud_nd, unknown_d = _cloud(seeds, space, _LEAST_WIDTH * space.scale_d, rng), ~self.problem.guide.modelled_d
-        cloud_nd[1:, unknown_d] = _uniform(space, len(cloud_nd) - 1, rng)[:, unknown_d]
-        kriging = Kriging.guessed(cloud_nd[:1], space.period_d, cloud_nd)
+        cloud_nd = _cloud(seeds, space, least_width * space.scale_d, rng)
+        kriging = Kriging.guessed(cloud_nd[:1], space.period_d, np.zeros((len(space),) * 2), cloud_nd)
         chosen = kriging.most_needed(cloud_nd, np.ones(len(cloud_nd)), _FIRST_CALLS * n_dimensions, n_certain=1)
-        self._begin(seeds, cloud_nd[chosen])
+        self._begin(seeds, np.vstack([cloud_nd[:1], self._beside(cloud_nd[0]), cloud_nd[chosen[1:]]]))
+
+    def _beside(self, point_d: Real) -> Real:
+        """Return a point a step away along each coordinate, if there is a periodic one whose winding they will show."""
+        prior, space = self.problem.prior, self.problem.prior.space
+        step_d = np.where(np.isfinite(space.period_d), space.period_d / 25, _WINDING_STEP * space.scale_d)
+        step_d = np.array([item.step or step for item, step in zip(prior.free_intrinsic, step_d, strict=True)])
+        step_dd = np.diag(np.where(point_d + step_d < space.walls_bd[1], step_d, -step_d))
+        return point_d + step_dd[: len(space) * np.isfinite(space.period_d).any()]
 
     def _begin(self, seeds: Sequence[Seed], point_nd: Real) -> None:
         """Add the first batch, and make its first call, at the best seed. That waveform settles the encoding."""
@@ -137,13 +150,12 @@ class SurrogateTrainer:
         (batch.carrier_nj[0], batch.remainder_nmk[0]), batch.done_n[0] = encoding.code(waveform, binary), True
         state.encoding, state.reach, state.batches = encoding, reach, [batch]
 
-    def _with_extras(self, seeds: list[Seed]) -> list[Seed]:
-        """Return the guide's seeds, and the best of them with other values of the parameters that it lacks."""
-        space, unknown_d, best = self.problem.prior.space, ~self.problem.guide.modelled_d, seeds[0]
-        variance_dd = np.diag(unknown_d * space.scale_d**2 / 4)
-        trial_nd = _uniform(space, _N_EXTRA_TRIALS if unknown_d.any() else 0, self._rng())
-        others = [replace(best, intrinsic_d=np.where(unknown_d, trial_d, best.intrinsic_d)) for trial_d in trial_nd]
-        return [replace(seed, covariance_dd=seed.covariance_dd + variance_dd) for seed in (*seeds, *others)]
+    def _climbed_directly(self, seeds: list[Seed], progress: SearchProgress) -> list[Seed]:
+        locator = Locator(self.problem, WatchedPool(self.pool, partial(self.save, False)), seeds, self._rng())
+        seeds = locator.model_seeds()
+        self.state.n_climbing_calls += locator.n_costly_waveforms
+        progress.n_waveforms += locator.n_guide_waveforms
+        return seeds
 
     def _climbed(self, seeds: list[Seed], progress: SearchProgress) -> list[Seed]:
         search = GlobalSearch(self.state.applied(self.problem), self.pool)
@@ -255,14 +267,22 @@ class SurrogateTrainer:
         assert state.encoding is not None
         point_nd, codes = state.training(len(state.batches))
         value_no = principal(state.encoding.whitened(codes))
-        return Kriging.guessed(point_nd, period_d, point_nd).tuned(value_no, MAX_SURROGATE_ERROR / 5), value_no
+        winding_dd, periodic_d = np.zeros((period_d.size,) * 2), np.isfinite(period_d)
+        if periodic_d.any() and not state.batches[0].failed_n[: period_d.size + 1].any():
+            beside = slice(1, period_d.size + 1)
+            slope_do = (value_no[beside] - value_no[0]) / np.diag(point_nd[beside] - point_nd[0])[:, None]
+            solution = np.linalg.lstsq(slope_do[periodic_d].T, slope_do[~periodic_d].T)[0]
+            winding_dd[np.ix_(periodic_d, ~periodic_d)] = solution
+        guess = Kriging.guessed(point_nd, period_d, winding_dd, point_nd)
+        return guess.tuned(value_no, MAX_SURROGATE_ERROR / 5), value_no
 
     def _fit(self) -> None:
         state = self.state
         if not state.audits and 2 * sum(batch.failed_n.sum() for batch in state.batches) > state.n_calls:
             return self._give_up("the model fails at most points about the peak")
         kriging = self._tuned()[0]
-        state.n_fitted, state.length_d, state.nugget = len(state.batches), kriging.length_d, kriging.nugget
+        state.n_fitted, state.winding_dd = len(state.batches), kriging.winding_dd
+        state.length_d, state.nugget = kriging.length_d, kriging.nugget
         logger.info("Surrogate: fitted to %d calls of %s", len(kriging.point_nd), self.problem.model.name)
         self.save(True)
 
@@ -289,10 +309,6 @@ def _searched(problem: Problem, seeds: Sequence[Seed]) -> Problem:
     (earliest, latest), time = problem.prior.bounds["lisa_time"], seeds[0].lisa_time
     half = (latest - earliest) / 2
     return problem.unbounded((time - half, time + half) if "lisa_time" in problem.movable else None)
-
-
-def _uniform(space: ParameterSpace, n_points: int, rng: np.random.Generator) -> Real:
-    return rng.uniform(space.bounds_bd[0], space.bounds_bd[1], (n_points, len(space)))
 
 
 def _cloud(seeds: Sequence[Seed], space: ParameterSpace, least_d: Real, rng: np.random.Generator) -> Real:

@@ -5,12 +5,14 @@ The kernel is 1 / sqrt(1 + r^2). With long lengths it fits as a polynomial does,
 needs no pieces for a long or a parted region. The nugget is the share of the variance that is taken for noise.
 """
 
+import itertools
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from mpirift.numerics.arrays import Integer, Real
+from mpirift.parameters.parameter_space import shortest_offset
 
 _NUGGETS = 1e-12, 1e-2
 #: The first guess of a length, and its limits, in standard deviations of the points.
@@ -25,43 +27,53 @@ class Kriging:
 
     point_nd: Real
     period_d: Real
+    #: How far each periodic coordinate seems to turn for a change of one in each other. An anomaly is given long before
+    #: the data, so the masses and spins wind it many times over a posterior, where its sum with this hardly changes.
+    winding_dd: Real
     length_d: Real
     nugget: float = 1e-9
 
     @classmethod
-    def guessed(cls, point_nd: Real, period_d: Real, spread_nd: Real) -> "Kriging":
+    def guessed(cls, point_nd: Real, period_d: Real, winding_dd: Real, spread_nd: Real) -> "Kriging":
         """Return a regression whose lengths suit a region with the points `spread_nd`."""
-        return cls(point_nd, period_d, _FIRST_LENGTH * _spread(spread_nd))
+        plain = cls(point_nd, period_d, winding_dd, np.ones(period_d.size))
+        return replace(plain, length_d=_FIRST_LENGTH * plain._spread(spread_nd))
 
     def tuned(self, value_no: Real, tolerance: float) -> "Kriging":
         """Return the regression that best predicts each point's outputs from the other points, as far as `tolerance`.
 
         The errors are averaged in their logarithm, so that a few outlying points do not decide.
         """
-        n_dimensions, spread_d = self.length_d.size, _spread(self.point_nd)
-        low_j, high_j = (
-            np.log([*length * spread_d, nugget]) for length, nugget in zip(_LENGTHS, _NUGGETS, strict=True)
-        )
-        # Longer lengths shrink the part of the kernel that matters, so they go well with a smaller nugget.
-        together_j = np.append(np.ones(n_dimensions), -6.0)
-        moves = [together_j, np.append(np.ones(n_dimensions), 0.0), *np.diag(np.append(np.ones(n_dimensions), 3.0))]
+        spread_d, periodic_d = self._spread(self.point_nd), np.isfinite(self.period_d)
+        low_d, high_d = np.outer(_LENGTHS, spread_d)
 
-        def at(ln_j: Real) -> "Kriging":
-            return replace(self, length_d=np.exp(ln_j[:-1]), nugget=float(np.exp(ln_j[-1])))
+        def stretched(kriging: Kriging, size: float, ln_length_d: Real, ln_nugget: float) -> Kriging:
+            length_d = np.clip(kriging.length_d * np.exp(size * ln_length_d), low_d, high_d)
+            nugget = float(np.clip(kriging.nugget * np.exp(size * ln_nugget), *_NUGGETS))
+            return replace(kriging, length_d=length_d, nugget=nugget)
 
-        def cost(ln_j: Real) -> float:
+        def wound(kriging: Kriging, size: float, change_dd: Real) -> Kriging:
+            return replace(kriging, winding_dd=kriging.winding_dd + size * change_dd)
+
+        def cost(kriging: Kriging) -> float:
             try:
-                return float(np.log(at(ln_j).left_out(value_no) ** 2 + tolerance**2).mean())
+                return float(np.log(kriging.left_out(value_no) ** 2 + tolerance**2).mean())
             except np.linalg.LinAlgError:
                 return np.inf
 
-        best_j = np.clip(np.log([*self.length_d, self.nugget]), low_j, high_j)
-        least = cost(best_j)
-        for size in (1.0, 1.0, 0.4):
-            for step_j in (sign * size * move_j for move_j in moves for sign in (1, -1)):
-                while (tried := cost(trial_j := np.clip(best_j + step_j, low_j, high_j))) < least - 1e-3:
-                    best_j, least = trial_j, tried
-        return at(best_j)
+        # Longer lengths shrink the part of the kernel that matters, so they go well with a smaller nugget.
+        unit_dd, all_d = np.eye(spread_d.size), np.ones(spread_d.size)
+        changes = [(all_d, -6.0), (all_d, 0.0), *((unit_d, 0.0) for unit_d in unit_dd), (0 * all_d, 3.0)]
+        moves = [partial(stretched, ln_length_d=by_d, ln_nugget=by) for by_d, by in changes] + [
+            partial(wound, change_dd=np.outer(angle_d * self.period_d[angle_d > 0] / 40, other_d / spread_d))
+            for angle_d in unit_dd[periodic_d]
+            for other_d in unit_dd[~periodic_d]
+        ]
+        best, least = self, cost(self)
+        for size, move, sign in itertools.product((1.0, 1.0, 0.4), moves, (1, -1)):
+            while (tried := cost(trial := move(best, sign * size))) < least - 1e-3:
+                best, least = trial, tried
+        return best
 
     def correlations(self, point_qd: Real) -> Real:
         """Return the kernel between some points and the known ones. Times `solved` outputs, it predicts theirs."""
@@ -76,6 +88,23 @@ class Kriging:
     def left_out(self, value_no: Real) -> Real:
         """Return the norm of the error at each known point, when that is predicted from all the others."""
         return np.linalg.norm(self._inverse_nn @ value_no, axis=1) / np.diag(self._inverse_nn)
+
+    def shares(self, new_nd: Real, point_qd: Real, weight_q: Real) -> Real:
+        """Return the weight of the points that lie nearer to each new one than to any other, new or known."""
+        nearest_q = _kernel(self._features(point_qd), self._features(np.vstack([new_nd, self.point_nd]))).argmax(axis=1)
+        return np.bincount(nearest_q, weight_q, len(new_nd))[: len(new_nd)].astype(float)
+
+    def twins(self, new_nd: Real, point_qd: Real, share: float) -> Real:
+        """Return a point beside each new one, at this share of the usual distance between the points `point_qd`.
+
+        It lies towards a near one of those, since the way to a far one would leave a curved region.
+        """
+        spread_d, step = self._spread(point_qd), share * np.sqrt(2 * self.period_d.size)
+        wound_nqd = shortest_offset(self._offsets(point_qd) - self._offsets(new_nd)[:, None], self.period_d)
+        distance_nq = np.linalg.norm(wound_nqd / spread_d, axis=2)
+        nearest = np.arange(len(new_nd)), np.where(distance_nq > step, distance_nq, np.inf).argmin(axis=1)
+        offset_nd = wound_nqd[nearest] - wound_nqd[nearest] @ self.winding_dd.T
+        return new_nd + offset_nd * step / np.maximum(distance_nq[nearest], step + 1e-300)[:, None]
 
     def uncertainty(self, point_qd: Real) -> Real:
         """Return the standard deviation of the prediction at some points, up to a common factor."""
@@ -109,9 +138,16 @@ class Kriging:
     def _variance(self, explained_nq: Real) -> Real:
         return np.maximum(1 - (explained_nq**2).sum(axis=0), 1e-3 * _NUGGETS[0])
 
+    def _offsets(self, point_qd: Real) -> Real:
+        offset_qd = point_qd - self.point_nd[0]
+        return shortest_offset(offset_qd + offset_qd @ self.winding_dd.T, self.period_d)
+
+    def _spread(self, point_qd: Real) -> Real:
+        return self._offsets(point_qd).std(axis=0) + 1e-12
+
     def _features(self, point_qd: Real) -> Real:
         """Return coordinates in which the kernel is round. A periodic one becomes a circle."""
-        scaled_qd, periodic_d = (point_qd - self.point_nd[0]) / self.length_d, np.isfinite(self.period_d)
+        scaled_qd, periodic_d = self._offsets(point_qd) / self.length_d, np.isfinite(self.period_d)
         if not periodic_d.any():
             return scaled_qd
         radius_d = (self.period_d / self.length_d)[periodic_d] / (2 * np.pi)
@@ -135,10 +171,6 @@ class Kriging:
     @cached_property
     def _inverse_nn(self) -> Real:
         return self.solved(np.eye(len(self.point_nd)))
-
-
-def _spread(point_nd: Real) -> Real:
-    return point_nd.std(axis=0) + 1e-12
 
 
 def _kernel(first_qe: Real, second_ne: Real) -> Real:
