@@ -12,12 +12,12 @@ from mpirift.sampling.multi_start import distinct
 from mpirift.sampling.optimiser import Optimiser, Peak
 
 #: Values that are tried of the parameters that the guide lacks, and how near its top a peak is climbed in ln L.
-_N_EXTRA_TRIALS, _TOLERANCE = 32, 0.05
+N_EXTRA_TRIALS, _TOLERANCE = 32, 0.05
 
 
 def with_best_extras(profile: ProfileLikelihood, make: Maker, point_d: Real, rng: np.random.Generator) -> Real:
     """Return the point with the best of many values of the extra parameters, of which the guide knows nothing."""
-    space, trial_nd = profile.space, np.tile(point_d, (_N_EXTRA_TRIALS, 1))
+    space, trial_nd = profile.space, np.tile(point_d, (N_EXTRA_TRIALS, 1))
     extra_d = space.mask(*profile.templates.prior.extra_names)
     if not extra_d.any():
         return point_d

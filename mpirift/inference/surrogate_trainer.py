@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from mpirift.errors import NoSignalError
+from mpirift.inference.costly_peaks import N_EXTRA_TRIALS
 from mpirift.inference.global_search import GlobalSearch, SearchProgress
 from mpirift.inference.locate import Locator
 from mpirift.inference.problem import Problem
@@ -66,13 +67,14 @@ def wants_surrogate(problem: Problem) -> bool:
 
 
 def expected_calls(problem: Problem) -> int:
-    """Return about how many calls the surrogate takes, if it reaches its accuracy: a second audit is common."""
-    n_dimensions = len(problem.prior.space)
-    n_located = (_FIRST_CALLS + _LATER_CALLS * (1 + len(problem.prior.extra_names))) * max(n_dimensions, 1)
-    n_calls = n_located + AUDIT_CALLS
-    for _ in range(1 + len(problem.prior.extra_names)):
+    """Return about how many calls the surrogate takes, within a factor of two, if it reaches its accuracy."""
+    n_dimensions, n_extra = max(len(problem.prior.space), 1), int(np.sum(~problem.guide.modelled_d))
+    n_climbing = (N_EXTRA_TRIALS + 4 * (2 * n_dimensions + 1)) * bool(n_extra)
+    n_calls = (_FIRST_CALLS + _LATER_CALLS) * n_dimensions + AUDIT_CALLS
+    # One audit fails as often as not, and another for each extra parameter.
+    for _ in range(1 + n_extra):
         n_calls += int(_GROWTH * n_calls) + AUDIT_CALLS
-    return n_calls
+    return n_climbing + n_calls
 
 
 @dataclass(frozen=True, eq=False)

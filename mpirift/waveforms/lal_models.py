@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import lalsimulation
 import numpy as np
 
 from mpirift.errors import InputError
-from mpirift.files import is_hdf5
+from mpirift.files import is_hdf5, open_hdf5
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import Chirp
@@ -126,15 +126,20 @@ def seobnr_v5hm_rom(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float
 
 @dataclass(frozen=True)
 class TimeDomainModes:
-    """Any approximant that `SimInspiralChooseTDModes` takes, and which can start at `f_lowest` / (total mass)."""
+    """Any approximant that `SimInspiralChooseTDModes` takes."""
 
     approximant: str
-    f_lowest: float = 0.0
+    #: The data file of a surrogate, which cannot start before that file's first time.
+    data_file: str | None = None
     #: Whether to keep the model's own time zero, in place of the sample at which |h22| is greatest.
     own_time_zero: bool = False
 
     def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> SampledModes:
-        f_start = max(Chirp.of(binary).start_frequency(duration), self.f_lowest) / binary.time_scale
+        chirp = Chirp.of(binary)
+        f_first = chirp.frequency(_longest_duration(self.data_file))
+        # The first post-Newtonian term raises the frequency at that time, by less than this factor.
+        f_first *= 1.002 + 2 * (np.pi * f_first) ** (2 / 3)
+        f_start = max(chirp.start_frequency(duration), f_first) / binary.time_scale
         mass_1, mass_2, spin_1z, spin_2z = _rounded_binary(binary)
         linked = lalsimulation.SimInspiralChooseTDModes(
             0.0,
@@ -171,10 +176,23 @@ def phenom_thm_longest_step(binary: Binary) -> float:
     return min((gap - 1 for fitted in (150, 250) if (gap := fitted - inspiral_end) > 25), default=np.inf)
 
 
+def _data_path(name: str) -> Path | None:
+    folders = [".", *filter(None, os.environ.get("LAL_DATA_PATH", "").split(":")), f"{sys.prefix}/share/lalsimulation"]
+    return next((path for folder in folders if (path := Path(folder, name)).is_file()), None)
+
+
+@cache
+def _longest_duration(data_file: str | None) -> float:
+    """Return how long before the merger a surrogate's file has a frequency, in total masses."""
+    if data_file is None or (path := _data_path(data_file)) is None:
+        return np.inf
+    with open_hdf5(path) as file:
+        return -float(file["domain"][1])
+
+
 def require_data_file(model: str, name: str) -> None:
     """Raise InputError unless LAL will find the data file. LAL itself looks only once in a process's life."""
-    folders = [".", *filter(None, os.environ.get("LAL_DATA_PATH", "").split(":")), f"{sys.prefix}/share/lalsimulation"]
-    path = next((path for folder in folders if (path := Path(folder, name)).is_file()), None)
+    path = _data_path(name)
     if path is None or not is_hdf5(path):
         cause = "which was not found" if path is None else f"but {path} is not an HDF5 file (a Git LFS pointer?)"
         raise InputError(

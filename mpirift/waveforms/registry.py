@@ -23,6 +23,7 @@ _FIVE = lal_models.PHENOM_THM_MODES
 _SIX = ((2, 2), (2, 1), (3, 3), (3, 2), (4, 4), (4, 3))
 _SEVEN = (*_SIX, (5, 5))
 _NINE = ((2, 2), (2, 1), (3, 3), (3, 2), (3, 1), (4, 4), (4, 3), (4, 2), (5, 5))
+_NR_HYBRID_FILE = "NRHybSur3dq8_lal_v1.0.h5"
 
 #: Takes a model's name, and raises InputError unless the package or the file that the model needs is installed.
 _Check = Callable[[str], None]
@@ -107,12 +108,12 @@ _BUILT_IN = (
     _in_time(
         "NRHybSur3dq8",
         _NINE,
-        TimeDomainModes("NRHybSur3dq8", f_lowest=2.2e-4),
+        TimeDomainModes("NRHybSur3dq8", _NR_HYBRID_FILE),
         any_step=True,
         parameters=intrinsic_parameters(**_box(1 / 8, 0.8)),
         widest=_box(1 / 9, 0.9),
         calibration=_box(1 / 8, 0.8),
-        needs=_data_file("NRHybSur3dq8_lal_v1.0.h5"),
+        needs=_data_file(_NR_HYBRID_FILE),
     ),
     _in_time(
         "SEOBNRv5HM",
