@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from waveform_cases import binary_of, sensitivity, waveform_mismatch
 
 from mpirift.checkpoints.schema import analysis_tree, progress_tree, read_analysis, read_progress
+from mpirift.diagnosis.surrogate_check import check_surrogate
 from mpirift.inference import surrogate_trainer
 from mpirift.inference.analysis import Analysis
 from mpirift.inference.global_search import SearchProgress
@@ -123,6 +124,7 @@ def test_a_smooth_model_takes_few_calls_and_gives_the_posterior_of_calls_at_ever
     analysis, n_calls = smooth
     assert analysis.state.surrogate.is_used and n_calls == analysis.state.n_model_calls < 150
     assert analysis.state.surrogate.audit.residual_snr < 0.05
+    assert 0.5 < surrogate_trainer.expected_calls(analysis.problem) / n_calls < 2
     assert_agree(analysis, reference)
 
 
@@ -132,6 +134,10 @@ def test_jitter_is_measured_and_averaged_away(tmp_path, reference):
     # The ripple and the jitter's own sine each have half their peak's power. Time and phase absorb a little.
     assert audit.jitter_snr == pytest.approx(0.001 * analysis.likelihood.snr / 2, rel=0.5)
     assert analysis.state.surrogate.is_used and audit.calls < 320
+    entry = analysis.state.surrogate.to_summary()
+    assert f"jitter of {audit.jitter_snr:.2g}" in check_surrogate(entry)[0]
+    entry["audits"][-1]["jitter_snr"] *= 10
+    assert [warning["kind"] for warning in check_surrogate(entry)[1]] == ["surrogate"]
     assert_agree(analysis, reference)
 
 

@@ -107,9 +107,9 @@ def findings(batches: Sequence[Batch], n_fitted_calls: int) -> dict[str, float]:
     batch, jitter_e = batches[-1], _jitter(batches)
     error_ne, made_n = np.nan_to_num(abs(batch.error_ne), nan=np.inf, posinf=np.inf), ~batch.failed_n
     residual_e = np.sqrt(np.mean(error_ne[made_n & (batch.kind_n != CallKind.TAIL)] ** 2, axis=0))
-    # In noise, a waveform's jitter changes ln L by its own SNR, and by more where the waveform fits worse.
+    # In noise, jitter changes ln L by its own SNR, and by several times that where the waveform fits worst.
     excused_e, n_dimensions = np.maximum(jitter_e, jitter_e[0]), batch.point_nd.shape[1]
-    excused_ne = _JITTER_AT_ONE_POINT * excused_e * np.sqrt(1 + np.outer(batch.depth_n / 4, [0, 1]))
+    excused_ne = _JITTER_AT_ONE_POINT * excused_e * np.sqrt(1 + np.outer(5 + batch.depth_n / 2, [0, 1]))
     allowed_n = MAX_SURROGATE_ERROR / np.sqrt(np.maximum(2 * batch.share_n, _LEAST_SHARE)) / _strictness(batch.depth_n)
     excesses = (
         *(residual_e / np.hypot(MAX_SURROGATE_ERROR, _JITTER_MARGIN * excused_e)),

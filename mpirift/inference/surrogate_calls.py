@@ -11,13 +11,12 @@ from mpirift.likelihood.clustered_likelihood import ClusteredLikelihood
 from mpirift.likelihood.marginalisation.marginaliser import MAXIMISE
 from mpirift.likelihood.templates import Templates
 from mpirift.numerics.arrays import Complex, Real
-from mpirift.parameters.binary import Binary
 from mpirift.runtime.console import progress
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.sampler import Save
 from mpirift.waveforms.encoding import Code, Encoding
 from mpirift.waveforms.harmonics import polarisation_weights
-from mpirift.waveforms.interface import Model, Reach, Waveform
+from mpirift.waveforms.interface import FixedModel, Model, Waveform
 
 
 def planned(encoding: Encoding, point_nd: Real) -> Batch:
@@ -45,16 +44,6 @@ class _Task(NamedTuple):
     whole_d: Real
     iota: float
     kind: int
-
-
-@dataclass(frozen=True)
-class _Made(Model):
-    """A model of one waveform that is at hand."""
-
-    waveform: Waveform
-
-    def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> Waveform:
-        return self.waveform
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +100,6 @@ class Caller:
             return residual_mk, np.nan
         part, ln_l = self.target.parts[self.target.cluster(task.whole_d[None])[0]], []
         for item in (waveform, copy):
-            alone = replace(part, templates=replace(part.templates, model=_Made("", modes, item)))
+            alone = replace(part, templates=replace(part.templates, model=FixedModel("", modes, item)))
             ln_l.append(alone.evaluate(task.whole_d[None, None], np.array([[MAXIMISE]]))["log_likelihood"][0, 0])
         return residual_mk, ln_l[0] - ln_l[1]

@@ -111,6 +111,16 @@ class Model(ABC):
         """
 
 
+@dataclass(frozen=True)
+class FixedModel(Model):
+    """A model that gives one waveform, which is at hand, for any binary."""
+
+    waveform: Waveform
+
+    def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> Waveform:
+        return self.waveform
+
+
 def split_file(name: str, folder: Path) -> tuple[Path, str | None] | None:
     """Return the absolute path and the function of `FILE.py[:function]` or `FILE.h5`; None for any other name."""
     match = re.fullmatch(r"(.+\.(?:py|h5|hdf5|hdf))(?:\s*:\s*(\w+))?", name.strip(), re.IGNORECASE)
