@@ -96,7 +96,7 @@ def convergence_figure(view: RunView, names: Sequence[str]) -> Figure:
     highest.axhline(0, color="black", linestyle="--", linewidth=0.8)
     highest.set_ylabel(rf"Largest $\ln\,\mathcal{{L}} - {best:.1f}$")
     error.plot(iteration, by_key["fit_error"], "o-", color=COLOURS[0])
-    error.set(ylabel=r"Error of the proposal, r.m.s. of $\ln\,w$", ylim=(0, 1.1 * by_key["fit_error"].max() or 1))
+    error.set(ylabel=r"Proposal error, r.m.s. of $\ln\,w$", ylim=(0, 1.1 * by_key["fit_error"].max() or 1))
     efficiency.plot(iteration, 100 * by_key["efficiency"], "o-", color=COLOURS[0])
     efficiency.set(ylabel="Efficiency of the grid [%]", ylim=(0, 100))
     for axes in panels.ravel()[:-1]:

@@ -131,7 +131,7 @@ def _close_view(axes: Axes, sky: SkyDensity, number: int, island: Island, true_x
     )
     ra, dec, *_ = position_cells(ecliptic_axes() @ middle_x, island.area)
     axes.set_title(
-        f"{number}: {island.probability:.0%} in {rounded_size(island.area / SQUARE_DEGREE)} deg²\n"
+        f"{number}: {island.probability:.1%} in {rounded_size(island.area / SQUARE_DEGREE)} deg²\n"
         rf"about $\alpha = {ra}$°, $\delta = {dec}$°",
         fontsize=8.5,
     )
