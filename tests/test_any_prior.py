@@ -159,6 +159,13 @@ def test_flat_likelihood_returns_the_prior_and_an_evidence_of_one(tmp_path, case
             assert_uniform(expected.cdf(columns[name]), samples)
 
 
+def test_a_draw_off_a_fixed_angle_has_no_weight(tmp_path):
+    space, value_n = prior_of(tmp_path, {"phase": 0}).space, np.ones(3, OUTPUTS)
+    value_n["phase"] = 5e-7, 2 * np.pi - 5e-7, 0.1
+    ln_prior_n = space.ln_output_prior(np.tile(space.bounds_bd.mean(axis=0), (3, 1)), value_n)
+    assert np.exp(ln_prior_n) == pytest.approx(np.array([1, 1, 0]) * 2 * np.pi / 2e-6)
+
+
 def test_overlapping_masses_are_ordered_draws(tmp_path):
     columns, samples = sampled(prior_of(tmp_path, {"mass_1": "1e6, 3e6", "mass_2": "1e6, 3e6"}))
     assert samples.ln_evidence == pytest.approx(0, abs=4 * samples.ln_evidence_error)

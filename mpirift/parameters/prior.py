@@ -234,6 +234,10 @@ class Prior:
         ln_n -= sum(self.ln_density(name, columns[name]) for name in stand_ins.replaced_names(self.derived))
         for name in sorted(self.ranges.keys() & ANGLES):
             ln_n += self.ln_density(name, columns[name]) - ln_marginal_prior(declared(name), columns[name])
+            if name in self.fixed:  # The marginaliser cannot always keep to the sliver.
+                ln_n[
+                    abs(self.on_branch(name, columns[name]) - np.mean(self.bounds[name])) > 2 * _SLIVERS[name]
+                ] = -np.inf
         ln_n -= sum(
             np.log(np.ptp(self.bounds[name])) for name in (*ANGLES, "luminosity_distance") if name in self.fixed
         )
