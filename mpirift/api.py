@@ -1,26 +1,25 @@
 """The interface for notebooks and scripts. It works in one process, without MPI."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from mpirift.config import Config, read_config
 from mpirift.config.values import as_setting
-from mpirift.data.simulate import add_signal
+from mpirift.data.observation import Observation
+from mpirift.data.simulate import add_signal, simulation_reach
+from mpirift.data.spectrum import Spectrum
 from mpirift.data.time_series import TimeSeries
 from mpirift.errors import InputError
 from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.problem import choose_model
 from mpirift.io.result import Result, load_result
-from mpirift.likelihood.split_spectrum import SplitSpectrum
-from mpirift.likelihood.windowing import Windowing
-from mpirift.lisa.signal import WindowFunction, arrival_time, barycentre_time, signal_spectra
+from mpirift.lisa.signal import arrival_time, barycentre_time
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
@@ -31,7 +30,7 @@ from mpirift.runtime.checkpoint import read_checkpoint
 from mpirift.runtime.console import Console
 from mpirift.runtime.pool import SerialPool
 from mpirift.spelling import suggestion
-from mpirift.waveforms.interface import Model, Reach
+from mpirift.waveforms.interface import Model
 
 
 def analyse(config: Path | str, output: Path | str | None = None, quiet: bool = False) -> Result:
@@ -86,19 +85,18 @@ class Likelihood:
     """
 
     def __init__(self, path: Path | str) -> None:
-        path, self._offset = Path(path), 0.0
+        path = Path(path)
         if path.is_dir():
             checkpoint = read_checkpoint(path)
             state = stored_analysis(path, checkpoint)
             problem = reopen(path, checkpoint.identity, state.bounds)[1]
-            prepared = PreparedLikelihood.of(problem, state.recipe)
             self._observation, self._model = problem.observation, problem.model
-            self._spectrum, self._summed = prepared.spectrum, prepared.summed
-            self._offset = prepared.target.marginaliser.offset
+            self._spectrum = PreparedLikelihood.of(problem, state.recipe).spectrum
         else:
-            windowing, self._model, merger = _all_data(read_config(path))
-            self._observation = data = windowing.observation
-            self._spectrum = self._summed = windowing.spectrum(data.start_time, data.end_time, merger)
+            self._observation, self._model, merger = _all_data(read_config(path))
+            first, last = self._observation.start_time, self._observation.end_time
+            room = simulation_reach(self._observation.f_min, last - first).duration - (last - first)
+            self._spectrum = Spectrum.of(self._observation, (first - room, last + room), merger)
         #: The frequencies (Hz), and the data's A, E and T there (1/Hz), with time counted from `epoch` (s).
         self.frequencies, self.data, self.epoch = self._spectrum.f, self._spectrum.strain_cf, self._spectrum.epoch
         #: The sources that are known to be in the data, by name.
@@ -111,46 +109,32 @@ class Likelihood:
 
     def __call__(self, parameters: Source | None = None, /, **changes: float) -> float:
         """Return ln L = (d|h) - (h|h) / 2."""
-        data, signal = self._summed, self._signal(parameters, changes)
-        ln_likelihood = data.ln_likelihood(signal(data.window)) + self._offset
-        if isinstance(data, SplitSpectrum):
-            ln_likelihood += float(np.vdot(signal(data.outer_window), data.residual_cf).real)
-        return float(ln_likelihood)
+        return self._spectrum.ln_likelihood(self._signal(parameters, changes))
 
     def snr(self, parameters: Source | None = None, /, **changes: float) -> float:
         """Return the optimal SNR, the root of (h|h)."""
-        signal_cf = self.signal(parameters, **changes)
-        return self.inner(signal_cf, signal_cf) ** 0.5
+        return self._spectrum.snr_squared(self._signal(parameters, changes)) ** 0.5
 
     def inner(self, first_cf: Complex, second_cf: Complex) -> float:
-        """Return the noise-weighted inner product of two sets of spectra, over the channels that are used."""
+        """Return the inner product of `data` or a `signal` with another, over the band and the channels."""
         return self._spectrum.inner(first_cf, second_cf)
 
     def signal(self, parameters: Source | None = None, /, **changes: float) -> Complex:
-        """Return the spectra of A, E and T, shape (3, frequency), windowed and timed as the data are."""
-        return self._signal(parameters, changes)(self._spectrum.window)
+        """Return the spectra of A, E and T, shape (3, frequency), with holes filled and timed as the data are."""
+        return self._spectrum.filled(self._signal(parameters, changes))
 
     def time_series(self, parameters: Source | None = None, /, **changes: float) -> tuple[Real, Real]:
-        """Return the times of all the data's samples, and the signal's A, E and T there, with no window."""
+        """Return the times of all the data's samples, and the signal's A, E and T there."""
         observation, grid = self._observation, self._observation.series.grid
         series = TimeSeries(grid, np.zeros((3, grid.size)))
         add_signal(series, observation.instrument, self._model, self._source(parameters, changes)[0], observation.f_min)
         return grid.times(slice(None)), series.strain_ct
 
-    def _signal(self, parameters: Source | None, changes: Source) -> Callable[[WindowFunction], Complex]:
-        source, binary = self._source(parameters, changes)
-        instrument, f_min, data = self._observation.instrument, self._observation.f_min, self._summed
-        first = (data.outer_window if isinstance(data, SplitSpectrum) else data.window).start
-        reach = Reach(f_min, max(arrival_time(instrument, source) - first, 1 / f_min))
-        return partial(
-            signal_spectra,
-            self._model.generate(binary, reach, exact=True),
-            self._model.modes,
-            source,
-            instrument,
-            self.frequencies,
-            epoch=self.epoch,
-        )
+    def _signal(self, parameters: Source | None, changes: Source) -> Complex:
+        (source, binary), spectrum = self._source(parameters, changes), self._spectrum
+        duration = arrival_time(self._observation.instrument, source) - spectrum.observation.start_time
+        waveform = self._model.generate(binary, simulation_reach(self._observation.f_min, duration), exact=True)
+        return spectrum.signal(waveform, self._model.modes, source)(self.frequencies)
 
     def _source(self, parameters: Source | None, changes: Source) -> tuple[Source, Binary]:
         extra = self._model.extra_names
@@ -176,12 +160,12 @@ class Likelihood:
         return source, binary
 
 
-def _all_data(config: Config) -> tuple[Windowing, Model, float]:
-    """Return the data, the model and the time of the merger that tapers keep clear of: the start's, or a truth's."""
+def _all_data(config: Config) -> tuple[Observation, Model, float]:
+    """Return the data, the model and the time of a merger: the start's, or a truth's."""
     if config.campaign is None and not dispatch.needs_search(config):
         problem = dispatch.prepare(config)[1]
-        return problem.windowing, problem.model, problem.start.lisa_time
+        return problem.observation, problem.model, problem.start.lisa_time
     model = choose_model(config)
     data = load_observation(config, model)
     mergers = (arrival_time(data.instrument, source) for source in data.truths.values())
-    return Windowing(data), model, next(mergers, (data.start_time + data.end_time) / 2)
+    return data, model, next(mergers, (data.start_time + data.end_time) / 2)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import logsumexp
 
-from mpirift.likelihood.marginalisation.f_statistic import expand_in_time
+from mpirift.likelihood.marginalisation.f_statistic import TimedOverlaps, expand_in_time
 from mpirift.likelihood.marginalisation.marginaliser import MAXIMISE
 from mpirift.parameters.binary import Binary
 
@@ -127,7 +127,8 @@ def test_series_in_time_equals_the_sum_over_frequency(radius):
     data_kf = toy.overlaps().data_kf
     tolerance = 1e-9 * abs(data_kf.sum(axis=1)).max()
     series_kj = np.full((len(data_kf), 24), np.nan, complex)
-    n_terms = expand_in_time(data_kf, toy.f, 7.0, radius, tolerance, series_kj)
+    timed = TimedOverlaps(data_kf, np.eye(10) + 0j, toy.f, np.full(5, 2), 0.0, np.zeros((20, 0, 20)), 0.0)
+    n_terms = expand_in_time(timed, 7.0, radius, tolerance, series_kj)
     exact_k = data_kf @ np.exp(2j * np.pi * toy.f * (7.0 + radius))
     assert n_terms < 24
     assert series_kj[:, :n_terms] @ radius ** np.arange(n_terms) == pytest.approx(exact_k, abs=tolerance)

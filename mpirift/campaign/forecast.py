@@ -141,7 +141,7 @@ class Forecast:
         if (snr := snr_in(_between_gaps(first, last, self.gaps))) < campaign.least_snr:
             return Screened(None, f"{TOO_QUIET}: its SNR of about {snr:.1f} is below [campaign] min_snr", snr)
 
-        window = config.prior.time_window or default_window(binary)
+        window = config.prior.time_window or default_window(binary, merger, observation.between(first, last))
         last = min(last, merger + window + ringing_time(binary.time_scale, data.f_min))
         durations = (max(_SHORTEST, 2 * abs(merger - last)) * 1.25 ** np.arange(64)).tolist()
 

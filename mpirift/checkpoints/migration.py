@@ -52,7 +52,10 @@ def _from_format_1(state: Tree, identity: dict[str, str]) -> Tree:
         "first_fitted": state["first_located"],
         "first_valid": state["first_valid"],
     }
-    cluster = _renamed(reference, segment="stretch") | {
+    # Format 1 had room for a template after the samples, where a segment now begins before them.
+    stretch = reference["stretch"]
+    cluster = reference | {
+        "segment": stretch | {"t_first": stretch["t_first"] - stretch["padding"]},
         "best_point": reference["best_d"][free_d],
         "fiducial_point": reference["carrier_d"][free_d],
         "epoch": reference["stretch"]["epoch"],

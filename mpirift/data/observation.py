@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
+import numpy as np
+
 from mpirift.data.simulate import add_signal, describe
 from mpirift.data.time_series import TimeSeries
 from mpirift.lisa.noise import Psd
@@ -14,7 +16,7 @@ from mpirift.waveforms.interface import Model
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """Only rank 0 holds one. Times are in seconds of mission time, and frequencies in Hz."""
+    """Only rank 0 holds its samples. Times are in seconds of mission time, and frequencies in Hz."""
 
     series: TimeSeries
     instrument: Instrument
@@ -45,6 +47,15 @@ class Observation:
         return [
             (self.series.grid.time(first), self.series.grid.time(last - 1)) for first, last in self.series.observed_rows
         ]
+
+    def between(self, t_first: float, t_last: float) -> "Observation":
+        """Return what was observed between two times. It shares these samples."""
+        return replace(self, series=self.series.between(t_first, t_last))
+
+    @property
+    def without_samples(self) -> "Observation":
+        """The same times and gaps with no values, to be sent to other ranks."""
+        return replace(self, series=replace(self.series, strain_ct=np.zeros((3, 0))), truths={})
 
     def subtract(self, model: Model, sources: Iterable[Source]) -> "Observation":
         """Return a copy with the signals of `sources` removed. May raise WaveformError."""

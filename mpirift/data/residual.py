@@ -24,7 +24,7 @@ def allowed_residual(snr: float) -> float:
 
 
 def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
-    """Return the check's result, ready for JSON. `best_fit_cf` has the spectrum's window and epoch.
+    """Return the check's result, ready for JSON. `best_fit_cf` is filled, as the data are.
 
     noise_free     whether the data hold only signals
     residual_snr   the SNR of the residual; in noisy data, of its excess over the expected noise
@@ -32,10 +32,10 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
     bands          the same by band: channel, f_min, f_max, variance, its standard error, and whether it fits
     messages       a sentence for each fault. Only stationary noise is blamed on the PSD, by one that begins "The PSD"
     """
-    f, window = spectrum.f, spectrum.window
-    # A window lowers the power in a bin, and correlates neighbouring bins.
-    expected = 2 * (f[1] - f[0]) * window.integral(2)
-    values_per_bin = (f[1] - f[0]) * window.integral(2) ** 2 / window.integral(4)
+    f = spectrum.f
+    # Holes lower the power in a bin, and correlate neighbouring bins.
+    values_per_bin = (f[1] - f[0]) * spectrum.observed_time
+    expected = 2 * values_per_bin
     bands, variance, messages = [], {}, []
     excess = 0.0
     for channel, strain_f, fit_f, weight_f in zip(CHANNELS, spectrum.strain_cf, best_fit_cf, spectrum.weight_cf):
@@ -63,7 +63,7 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex) -> dict[str, Any]:
             if lasting:
                 messages.append(_psd_message(channel, lasting))
     residual_snr = float(np.sqrt(max(excess, 0.0)))
-    if not spectrum.noisy and residual_snr > allowed_residual(np.sqrt(spectrum.snr_squared(best_fit_cf))):
+    if not spectrum.noisy and residual_snr > allowed_residual(np.sqrt(spectrum.inner(best_fit_cf, best_fit_cf))):
         messages.append(f"The data are noise-free, yet the best fit leaves a residual of SNR {residual_snr:.1f}.")
     return {
         "noise_free": not spectrum.noisy,
@@ -83,12 +83,15 @@ def _is_stationary(spectrum: Spectrum, whitened_f: Complex, band: dict[str, Any]
 
     The power of stationary noise is exponentially distributed, so its median over time is ln 2 times its mean.
     """
-    power_t, window = _power(scipy.fft.ifft(whitened_f, scipy.fft.next_fast_len(whitened_f.size))), spectrum.window
-    period = 1 / (spectrum.f[1] - spectrum.f[0])
-    time_t = window.start + (np.arange(power_t.size) * period / power_t.size + spectrum.epoch - window.start) % period
-    gain_t = window.in_time(time_t) ** 2
-    open_t = gain_t >= 0.5 * gain_t.max()
-    share = np.median(power_t[open_t] / gain_t[open_t]) / np.log(2) * gain_t.sum() / power_t.sum()
+    power_t, series = (
+        _power(scipy.fft.ifft(whitened_f, scipy.fft.next_fast_len(whitened_f.size))),
+        spectrum.observation.series,
+    )
+    period, start = 1 / (spectrum.f[1] - spectrum.f[0]), series.grid.start
+    observed_t = series.is_observed(
+        start + (np.arange(power_t.size) * period / power_t.size + spectrum.epoch - start) % period
+    )
+    share = np.median(power_t[observed_t]) / np.log(2) * observed_t.sum() / power_t.sum()
     return bool(share * band["variance"] - 1 > 0.5 * (band["variance"] - 1))
 
 

@@ -1,28 +1,31 @@
-"""A windowed segment of data in the frequency domain: all that the likelihood knows of the data."""
+"""A segment of data in the frequency domain, with its holes filled: all that the likelihood knows of the data."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from mpirift.data.inner_product import InnerProduct, memory
 from mpirift.data.observation import Observation
-from mpirift.data.time_series import TimeGrid, fast_length
-from mpirift.data.window import Window
+from mpirift.data.time_series import Rows, fast_length
 from mpirift.errors import InputError
 from mpirift.limits import require_memory
-from mpirift.lisa.noise import near_null
-from mpirift.lisa.orbits import arm_spread
-from mpirift.lisa.response import CHANNELS
+from mpirift.lisa.fade import EXACT, Fade, Sweep
+from mpirift.lisa.signal import arrival_time, signal_spectra
 from mpirift.numerics.arrays import BLOCK, Complex, Range, Real, blocks
+from mpirift.numerics.fastmath import phasors
+from mpirift.parameters.parameter import Source
+from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.interface import Waveform
 
-#: Measured bytes for each sample of a transform's work space, and for each Fourier bin of all a likelihood's arrays.
-_TRANSFORM_BYTES, _BIN_BYTES = 32, 200
+#: Measured bytes for each sample of the circle, and for each Fourier bin of all a likelihood's arrays.
+_SAMPLE_BYTES, _BIN_BYTES = 64, 200
 
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """The data and the weights of the noise-weighted inner product, (a|b) = Re sum of `weight_cf` a conj(b)."""
+    """The data within a band. For any template h, (d|h) = Re sum of `weight_cf` `strain_cf` conj(h), exactly."""
 
     #: The Fourier bins, evenly spaced, in Hz.
     f: Real
@@ -31,94 +34,121 @@ class Spectrum:
     #: 4 df / PSD. Zero for unused channels, and in the notches at the TDI nulls.
     weight_cf: Real
     epoch: float
-    #: The window that the data were multiplied by. A template is multiplied by window(t(f)).
-    window: Window
-    #: Whether the data hold noise, and not only signals.
-    noisy: bool = True
-    #: What `Windowing.corrected` has added to the first bins of `strain_cf`.
-    correction_cf: Complex = field(default_factory=lambda: np.zeros((3, 0), complex))
+    product: InnerProduct
 
     @classmethod
-    def of(
-        cls,
-        observation: Observation,
-        window: Window,
-        epoch: float,
-        band: Range,
-        n_samples: int,
-        spans: Sequence[float],
-        notch_width: float,
-    ) -> "Spectrum":
-        """Transform the windowed data, padded with zeros to `n_samples` or a few more, within `band` and their own.
-
-        `spans` is as in `windowed_transform`. No notch at a TDI null is narrower than `notch_width` (Hz).
-        """
-        grid = observation.series.grid
-        f_low, f_high = max(band[0], observation.f_min), min(band[1], observation.f_max)
-        first, last = grid.index(window.start), grid.index(window.end)
-        padded = grid.part(first, first + fast_length(max(n_samples, last - first)))
-        duration = padded.size * padded.step
-        bins = slice(int(np.ceil(f_low * duration)), min(int(f_high * duration) + 1, padded.size // 2))
+    def of(cls, observation: Observation, times: Range, epoch: float, band: Range = (0.0, np.inf)) -> "Spectrum":
+        """Transform what was observed within `times`, on a circle that has room for all of those, within `band`."""
+        series = (part := observation.between(*times)).series
+        if not series.grid.size:
+            raise InputError(
+                f"there are no data between {times[0]:.10g} and {times[1]:.10g} s: they run from "
+                f"{observation.start_time:.10g} to {observation.end_time:.10g} s, with "
+                f"{len(observation.series.gaps)} gaps"
+            )
+        step, f_low, f_high = series.grid.step, max(band[0], observation.f_min), min(band[1], observation.f_max)
+        size = fast_length(int(max(times[1] - times[0], step * series.grid.size + memory(observation)) / step))
+        duration = size * step
+        bins = slice(int(np.ceil(f_low * duration)), min(int(f_high * duration) + 1, size // 2))
         if bins.stop - bins.start < 2:
             raise InputError(f"{duration:.6g} s of data resolve no frequencies between {f_low:g} and {f_high:g} Hz")
         require_memory(
-            _TRANSFORM_BYTES * padded.size + _BIN_BYTES * (bins.stop - bins.start),
+            _SAMPLE_BYTES * size + _BIN_BYTES * (bins.stop - bins.start),
             "[data]",
-            f"analysing a segment of {padded.size:.3g} samples up to {f_high:.3g} Hz",
+            f"analysing a segment of {size:.3g} samples up to {f_high:.3g} Hz",
             "shorten the data, lower f_max, raise f_min",
         )
-        f = np.arange(bins.start, bins.stop) / duration
-        strain_cf = windowed_transform(observation.series.strain_ct[:, first:last], padded, window, spans, bins, epoch)
-        instrument, used_c = observation.instrument, np.isin(CHANNELS, observation.channels)
-        notched_f = near_null(f, instrument.tdi, arm_spread(instrument.orbits), notch_width)
-        weight_cf = np.zeros((3, f.size))
-        for block in blocks(f.size):
-            counted_cf = used_c[:, None] & ~notched_f[block]
-            np.divide(4 / duration, observation.psd(f[block]), out=weight_cf[:, block], where=counted_cf)
-        return cls(f, strain_cf, weight_cf, epoch, window, observation.noisy)
+        f, product = np.arange(bins.start, bins.stop) / duration, InnerProduct(part.without_samples, size)
+        self = cls(f, np.zeros((3, f.size), complex), product.weights(bins), epoch, product)
+        factor_f = self._from_circle(f)
+        for c in product.channels:
+            strain_f = np.fft.rfft(_bridged(series.strain_ct[c], series.gaps, size))
+            product.fill(c, strain_f)
+            np.multiply(strain_f[bins], factor_f, out=self.strain_cf[c])
+        return self
+
+    @property
+    def observation(self) -> Observation:
+        """The segment's times and gaps, the instrument and the noise, without the samples."""
+        return self.product.observation
+
+    @property
+    def noisy(self) -> bool:
+        """Whether the data hold noise, and not only signals."""
+        return self.observation.noisy
+
+    @property
+    def observed_time(self) -> float:
+        """The seconds that the observed samples span."""
+        return float(np.diff(self.observation.series.edge_ib).sum())
 
     def at_epoch(self, epoch: float) -> "Spectrum":
-        """Return the same data with time counted from another epoch. This is for one that is not yet corrected."""
+        """Return the same data with time counted from another epoch."""
         if epoch == self.epoch:
             return self
-        return replace(self, strain_cf=self.strain_cf * np.exp(2j * np.pi * self.f * (epoch - self.epoch)), epoch=epoch)
+        return replace(self, strain_cf=self.strain_cf * phasors(self.f * (epoch - self.epoch)), epoch=epoch)
+
+    def bins(self, f: Real) -> slice:
+        """Return where some adjacent Fourier bins lie among all of the circle's."""
+        first = round(f[0] * self.product.size * self.product.grid.step)
+        return slice(first, first + f.size)
+
+    def _from_circle(self, f: Real) -> Complex:
+        """Return the factor that turns a real FFT on the circle into a spectrum."""
+        grid = self.product.grid
+        return grid.step * phasors(f * (self.epoch - grid.start))
+
+    def _on_circle(self, f: Real, signal_cf: Complex, factor_f: Complex) -> Iterator[tuple[int, Complex]]:
+        for c in self.product.channels:
+            strain_f = np.zeros(self.product.size // 2 + 1, complex)
+            np.divide(signal_cf[c], factor_f, out=strain_f[self.bins(f)])
+            yield c, strain_f
+
+    def filled(self, signal_cf: Complex, f: Real | None = None) -> Complex:
+        """Return a signal as the data would show it. It is given at the band's bins, or at more of them, `f`."""
+        f = self.f if f is None else f
+        filled_cf, factor_f = np.zeros_like(self.strain_cf), self._from_circle(f)
+        in_band_f = factor_f[self.bins(self.f).start - self.bins(f).start :][: self.f.size]
+        for c, strain_f in self._on_circle(f, signal_cf, factor_f):
+            self.product.fill(c, strain_f)
+            np.multiply(strain_f[self.bins(self.f)], in_band_f, out=filled_cf[c])
+        return filled_cf
 
     def inner(self, first_cf: Complex, second_cf: Complex) -> float:
-        """Return (a|b) for two spectra on the same first bins."""
-        weight_cf = self.weight_cf[:, : first_cf.shape[1]]
+        """Return (a|b), if one of the two is the data or has been `filled`."""
         parts = (first_cf.real, second_cf.real), (first_cf.imag, second_cf.imag)
-        return float(sum(np.einsum("cf,cf,cf->", weight_cf, *pair) for pair in parts))
+        return float(sum(np.einsum("cf,cf,cf->", self.weight_cf, *pair) for pair in parts))
 
-    def snr_squared(self, strain_cf: Complex) -> float:
-        """Return (h|h)."""
-        return self.inner(strain_cf, strain_cf)
+    def snr_squared(self, signal_cf: Complex) -> float:
+        """Return (h|h), exactly."""
+        on_circle = self._on_circle(self.f, signal_cf * (self.weight_cf > 0), self._from_circle(self.f))
+        return self.inner(signal_cf, signal_cf) - sum(self.product.unobserved(*pair) for pair in on_circle)
 
     def ln_likelihood(self, signal_cf: Complex) -> float:
-        """Return (d|h) - (h|h) / 2."""
-        return self.inner(self.strain_cf - signal_cf / 2, signal_cf)
+        """Return (d|h) - (h|h) / 2, exactly. This is the slow form, with which the others are compared."""
+        return self.inner(self.strain_cf, signal_cf) - self.snr_squared(signal_cf) / 2
+
+    def fade(self, waveform: Waveform, modes: Sequence[Mode], lisa_time: float, f_min: float) -> Fade:
+        """Return the fade with which a waveform fits on the circle, and is unchanged at the observed samples."""
+        return Sweep.of(waveform, modes, f_min).fade(self.observation.series.edge_ib - lisa_time, EXACT)
+
+    def signal(self, waveform: Waveform, modes: tuple[Mode, ...], source: Source) -> Callable[[Real], Complex]:
+        """Return the function that gives a source's A, E and T as a template for these data, at any frequencies."""
+        instrument = self.observation.instrument
+        fade = self.fade(waveform, modes, arrival_time(instrument, source), self.observation.f_min)
+        return partial(signal_spectra, waveform, modes, source, instrument, epoch=self.epoch, fade=fade)
 
     def pieces(self, f_min: float, f_max: float, size: int = BLOCK) -> Iterator["Spectrum"]:
         """Cut the bins from `f_min` to `f_max` into pieces of at most `size`."""
         start, end = np.searchsorted(self.f, f_min), np.searchsorted(self.f, f_max, side="right")
         for bins in blocks(int(end), int(start), size):
-            arrays: dict[str, Any] = {
-                name: value[..., bins] for name, value in vars(self).items() if isinstance(value, np.ndarray)
-            }
-            yield replace(self, **arrays)
+            yield replace(self, f=self.f[bins], strain_cf=self.strain_cf[:, bins], weight_cf=self.weight_cf[:, bins])
 
 
-def windowed_transform(
-    strain_ct: Real, grid: TimeGrid, window: Window, spans: Sequence[float], bins: slice, epoch: float
-) -> Complex:
-    """Return some `bins` of the spectrum (1/Hz) of windowed samples, which are padded with zeros to fill `grid`.
-
-    `spans` has, for each channel that is wanted, the span over which `Window.apply` measures a trend.
-    """
-    f = np.arange(bins.start, bins.stop) / (grid.size * grid.step)
-    strain_cf, padded_t = np.zeros((3, f.size), complex), np.zeros(grid.size)
-    factor_f = grid.step * np.exp(2j * np.pi * f * (epoch - grid.start))
-    for strain_f, strain_t, span in zip(strain_cf, strain_ct, spans):
-        padded_t[: strain_t.size], padded_t[strain_t.size :] = strain_t, 0.0
-        window.apply(padded_t, grid, span)
-        np.multiply(np.fft.rfft(padded_t)[bins], factor_f, out=strain_f)
-    return strain_cf
+def _bridged(strain_t: Real, gaps: Sequence[Rows], size: int) -> Real:
+    """Return samples on the circle, with a straight line across each hole. The filling then has little to mend."""
+    circle_t = np.empty(size)
+    circle_t[: strain_t.size] = strain_t
+    for first, last in (*gaps, (strain_t.size, size)):
+        circle_t[first:last] = np.linspace(circle_t[first - 1], circle_t[last % size], last - first + 2)[1:-1]
+    return circle_t

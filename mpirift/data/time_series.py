@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -65,6 +67,23 @@ class TimeSeries:
         edges = [0, *(edge for gap in self.gaps for edge in gap), self.grid.size]
         return [(first, last) for first, last in zip(edges[::2], edges[1::2], strict=True) if last > first]
 
+    @cached_property
+    def edge_ib(self) -> Real:
+        """The times at which each run of samples (i) begins and ends, half a step beyond its first and its last."""
+        return self.grid.start + self.grid.step * (np.array(self.observed_rows, float).reshape(-1, 2) - 0.5)
+
+    def is_observed(self, times: Real) -> Boolean:
+        """Return which times lie within a run of samples."""
+        return np.searchsorted(self.edge_ib.ravel(), times) % 2 == 1
+
+    def between(self, t_first: float, t_last: float) -> "TimeSeries":
+        """Return a view of the samples from the first to the last that is observed between two times; perhaps none."""
+        low, high = self.grid.index(t_first), self.grid.index(t_last)
+        runs = [(max(first, low), min(last, high)) for first, last in self.observed_rows if first < high and low < last]
+        first, last = (runs[0][0], max(runs[-1][1], runs[0][0])) if runs else (low, low)
+        gaps = tuple((before[1] - first, after[0] - first) for before, after in pairwise(runs))
+        return TimeSeries(self.grid.part(first, last), self.strain_ct[:, first:last], gaps)
+
     def with_gaps(self, gaps: Iterable[Rows]) -> "TimeSeries":
         """Return the same samples with more gaps, which may overlap."""
         merged: list[Rows] = []
@@ -78,6 +97,14 @@ class TimeSeries:
     def with_zeros_as_gaps(self) -> "TimeSeries":
         """Mark three or more successive zeros as a gap. In noisy data they can only be a filled gap or padding."""
         return self.with_gaps((first, last) for first, last in rows_where(self.strain_ct[0] == 0) if last - first > 2)
+
+
+def observed_share(edge_ib: Real, first: Real, last: Real) -> Real:
+    """Return the share of each span of time that lies within some ascending intervals."""
+    length_i = np.diff(edge_ib)[:, 0]
+    total_ib = length_i.cumsum()[:, None] - length_i[:, None] * [1, 0]
+    before, after = (np.interp(time, edge_ib.ravel(), total_ib.ravel()) for time in (first, last))
+    return np.clip((after - before) / (last - first), 0.0, 1.0)
 
 
 def rows_where(mask_t: Boolean, offset: int = 0) -> list[Rows]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,16 +12,18 @@ from scipy.special import chdtrc, chdtri
 
 from mpirift.config import Config
 from mpirift.data.spectrum import Spectrum
-from mpirift.errors import WaveformError
+from mpirift.errors import NoSignalError, WaveformError
+from mpirift.inference.audit import exact_ln_likelihood
 from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inference.problem import Problem
 from mpirift.inputs.sources import injections
-from mpirift.likelihood.full_sum import FullSum
-from mpirift.likelihood.marginal_likelihood import EXTRINSIC_FIELDS
+from mpirift.likelihood.marginal_likelihood import with_position
+from mpirift.likelihood.profile_likelihood import ProfileLikelihood
 from mpirift.lisa.response import CHANNELS
 from mpirift.lisa.signal import arrival_time, signal_spectra
 from mpirift.numerics.arrays import BLOCK, Complex, Integer, Real, blocks
 from mpirift.parameters.parameter import SKY_PARAMETERS, Source
+from mpirift.runtime.pool import SerialPool
 from mpirift.waveforms.interface import Model, Waveform
 
 #: The most frequencies at which a signal's power is evaluated: for the checks, and by mode for a figure.
@@ -103,9 +105,10 @@ class BestFit:
         return self._bands(_N_COARSE)
 
     def _signal(self, waveform: Waveform, modes: tuple, source: Source, f: Real) -> Complex:
-        return signal_spectra(
-            waveform, modes, source, self.problem.observation.instrument, f, self.spectrum.window, self.spectrum.epoch
-        )
+        """Return a signal without the frequencies that pass while nothing is observed."""
+        observation = self.spectrum.observation
+        window = observation.series.is_observed
+        return signal_spectra(waveform, modes, source, observation.instrument, f, window, self.spectrum.epoch)
 
     @property
     def strain_cf(self) -> Complex:
@@ -193,8 +196,9 @@ class BestFit:
         if not spectrum.noisy:
             return Excess(float(np.sqrt(max((span.sum() for span in spans), default=0.0))), 0.0)
         # A PSD that is too low, or a foreground at its yearly maximum, is no fault of the fit.
-        window_t = spectrum.window.in_time(self.lisa_time + self._loudest_time + self._step * rows)
-        level = max(1.0, float(np.median(power_t[rows][window_t >= 0.95 * window_t.max()]) / chdtri(n_values, 0.5)))
+        observed_t = spectrum.observation.series.is_observed(self.lisa_time + self._loudest_time + self._step * rows)
+        observed_t |= not observed_t.any()
+        level = max(1.0, float(np.median(power_t[rows][observed_t]) / chdtri(n_values, 0.5)))
         sums = [(n_values * span.size, span.sum() / level) for span in spans]
         return min(
             (Excess(float(np.sqrt(max(total - n, 0))), float(chdtrc(n, total))) for n, total in sums),
@@ -226,31 +230,44 @@ class BestFit:
             return None
         middles, weight_cf = self._coarse
         try:
+            if self.likelihood.profile.sum.nodes.edges:
+                return (
+                    self.spectrum.snr_squared(self.spectrum.signal(waveform, model.modes, truth)(self.spectrum.f))
+                    ** 0.5
+                )
             true_cf = self._signal(waveform, model.modes, truth, self.spectrum.f[middles])
         except WaveformError:
             return None
-        # The errors of the coarse sum and of window(t(f)) cancel in the ratio to the best fit, whose SNR is exact.
-        true, best = (np.sum(weight_cf * abs(strain_cf) ** 2) for strain_cf in (true_cf, self.strain_cf[:, middles]))
+        # The errors of the coarse sum cancel in the ratio to the best fit, whose SNR is exact.
+        best_cf = self._signal(
+            self.likelihood.best_waveform, self.problem.model.modes, self.source, self.spectrum.f[middles]
+        )
+        true, best = (np.sum(weight_cf * abs(strain_cf) ** 2) for strain_cf in (true_cf, best_cf))
         return float(self.likelihood.snr * np.sqrt(true / best))
 
-    def best_ln_likelihood_at(self, truth: Source, full_sum: bool) -> float | None:
+    def best_ln_likelihood_at(self, truth: Source, exact: bool) -> float | None:
         """Return ln L at the truth's masses, spins and sky; None if the model cannot make them.
 
-        It is maximised over the other parameters, whose conventions differ between catalogues and models.
+        It is maximised over the other parameters, whose conventions differ between catalogues and models. Unless it is
+        `exact`, it holds only near the best fit.
         """
         if (waveform := self._waveform(self.problem.model, truth)) is None:
             return None
-        target, ecliptic_nd = self.likelihood.target, np.array([[truth[name] for name in SKY_PARAMETERS]])
-        if full_sum:
-            time_scale = self.problem.model.binary(truth).time_scale
-            full = FullSum.of(self.likelihood.summed, self.problem.observation.instrument, time_scale)
-            target = replace(target, sum=full, marginaliser=replace(target.marginaliser, f=full.bins.f))
+        profile, ecliptic_nd = self.likelihood.profile, np.array([[truth[name] for name in SKY_PARAMETERS]])
         try:
-            [overlaps] = target.sum.overlaps(waveform, ecliptic_nd)
-        except WaveformError:
+            if exact:
+                spectrum = self.spectrum.at_epoch(arrival_time(self.problem.observation.instrument, truth))
+                intrinsic_d = self.problem.prior.point(self.problem.model.binary(truth))
+                profile = ProfileLikelihood.about(
+                    profile.templates, spectrum, intrinsic_d, waveform, self.likelihood.ln_likelihood, profile.sky
+                )
+            [overlaps] = profile.sum.overlaps(waveform, ecliptic_nd)
+            [value] = with_position(profile.marginaliser(overlaps)[None], ecliptic_nd, profile.epoch)
+        except (WaveformError, NoSignalError):
             return None
-        value = float(target.marginaliser(overlaps).view(EXTRINSIC_FIELDS)["log_likelihood"][0])
-        return None if np.isnan(value) else value
+        if exact and np.isfinite(value["log_likelihood"]):
+            return exact_ln_likelihood(self.spectrum, waveform, self.problem.model.modes, value, SerialPool())
+        return None if np.isnan(value["log_likelihood"]) else float(value["log_likelihood"])
 
 
 def _can_make(model: Model, source: Source) -> bool:

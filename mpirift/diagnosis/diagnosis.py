@@ -113,7 +113,9 @@ class Diagnosis:
         """The other known sources that merge within the segment, and have not been subtracted."""
         if self.fit is None or self._known is None or self.fit.neighbours_subtracted:
             return []
-        return self._known.others_within(self.fit.spectrum.window.start, self.fit.spectrum.window.end)
+        return self._known.others_within(
+            self.fit.spectrum.observation.start_time, self.fit.spectrum.observation.end_time
+        )
 
     @cached_property
     def _contacts(self) -> list[railing.Contact]:
@@ -133,9 +135,9 @@ class Diagnosis:
         """The best fit's ln L less that at the true masses, spins and sky."""
         if self.fit is None or self._truth is None:
             return None
-        # Relative binning holds only near the fiducial waveform, so a failure must be confirmed by the full sum.
-        for full_sum in (False, True):
-            if (at_truth := self.fit.best_ln_likelihood_at(self._truth, full_sum)) is None:
+        # Relative binning holds only near the fiducial waveform, so a failure must be confirmed by the slow form.
+        for exact in (False, True):
+            if (at_truth := self.fit.best_ln_likelihood_at(self._truth, exact)) is None:
                 return None
             if -_RISE <= (fall := self.summary["max_log_likelihood"] - at_truth) <= self._largest_fall:
                 break

@@ -151,7 +151,7 @@ class Analysis:
         """An early audit can save the grids from being made twice, which is worth a third of their cost."""
         likelihood, state = self.likelihood, self.state
         n_terms_in_grids = likelihood.profile.sum.bins.f.size * self.problem.effective_samples
-        is_cheap = likelihood.target.expensive or N_AUDITED * likelihood.summed.f.size < n_terms_in_grids / 3
+        is_cheap = likelihood.target.expensive or N_AUDITED * likelihood.spectrum.f.size < n_terms_in_grids / 3
         return (
             is_cheap and state.audit_error is None and state.history.iterations[-1].effective_samples > _FEWEST_SAMPLES
         )
@@ -162,16 +162,17 @@ class Analysis:
         if state.audits and state.audits[-1].iteration == iteration:
             return
         with stopwatch(state.seconds, "audit"):
-            instrument, rng = self.problem.observation.instrument, Purpose.AUDIT.rng(self.problem.seed, iteration)
-            point_nd = hard_points(state.history.posterior(), self.target.space, rng)
+            samples, rng = state.history.posterior(), Purpose.AUDIT.rng(self.problem.seed, iteration)
+            rows = hard_points(samples, self.target.space, rng)
+            point_nd, value_n = samples.point_nd[rows], samples.value_n[rows]
             cluster_n = self.target.cluster(point_nd)
             error = max(
-                largest_error(likelihood.target, likelihood.summed, instrument, self._pool, point_nd[cluster_n == k])
+                largest_error(likelihood, self._pool, point_nd[cluster_n == k], value_n[cluster_n == k])
                 for k, likelihood in enumerate(self._likelihoods)
                 if k in cluster_n
             )
         state.audits.append(Audit(error, iteration, state.recipe.refinement))
-        state.count(2 * len(point_nd))
+        state.count(len(point_nd))
         logger.info("Audit: the largest error in ln L is %.2g", error)
 
     def _wants_refinement(self) -> bool:

@@ -11,7 +11,6 @@ from mpirift.likelihood.cached_profile import CachedProfile
 from mpirift.likelihood.profile_likelihood import ProfileLikelihood
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.templates import Templates
-from mpirift.likelihood.windowing import Windowing
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter_space import ParameterSpace
@@ -27,8 +26,6 @@ class BinnedLandscape:
     """One spectrum, and summary data that are at hand. A climb that these do not suit computes its own."""
 
     templates: Templates
-    #: It has no samples.
-    windowing: Windowing
     #: None if every climb must make do with `shared`.
     spectrum: Spectrum | None
     shared: ProfileLikelihood
@@ -36,14 +33,12 @@ class BinnedLandscape:
     tolerance: float = 0.2
 
     @classmethod
-    def about(cls, templates: Templates, windowing: Windowing, spectrum: Spectrum, seed: Seed) -> "BinnedLandscape":
+    def about(cls, templates: Templates, spectrum: Spectrum, seed: Seed) -> "BinnedLandscape":
         """Prepare for climbs in a spectrum, most of which will stay near a seed."""
-        sky = SkyCoordinates(frames.lisa_axes(windowing.observation.instrument.orbits, spectrum.epoch), templates.prior)
+        sky = SkyCoordinates(frames.lisa_axes(spectrum.observation.instrument.orbits, spectrum.epoch), templates.prior)
         fiducial, centred = templates.required(seed.intrinsic_d), spectrum.at_epoch(seed.lisa_time)
-        shared = ProfileLikelihood.about(
-            templates, windowing, centred, seed.intrinsic_d, fiducial, seed.ln_likelihood, sky
-        )
-        return cls(templates, windowing.without_samples, spectrum, shared)
+        shared = ProfileLikelihood.about(templates, centred, seed.intrinsic_d, fiducial, seed.ln_likelihood, sky)
+        return cls(templates, spectrum, shared)
 
     @property
     def space(self) -> ParameterSpace:
@@ -77,15 +72,15 @@ class BinnedLandscape:
 
     def _has_higher_image(self, objective: CachedProfile, point_sd: Real, peak: Peak) -> bool:
         """A peak too low to be explored would otherwise never be tried in its other sky modes."""
-        ratio_mf = objective.ratio(peak.point_d)
-        assert ratio_mf is not None
-        value_s = objective.profile.over_sky(ratio_mf, point_sd[:, self.space.fast_d])
+        ratio = objective.ratio(peak.point_d)
+        assert ratio is not None
+        value_s = objective.profile.over_sky(ratio, point_sd[:, self.space.fast_d])
         return value_s["log_likelihood"].max() > peak.top + 1
 
     def _suits(self, objective: CachedProfile, point_d: Real, nearby: np.void) -> bool:
-        if self.spectrum is None or (ratio_mf := objective.ratio(point_d)) is None:
+        if self.spectrum is None or (ratio := objective.ratio(point_d)) is None:
             return True
-        return objective.profile.suits(point_d[self.space.slow_d], ratio_mf, nearby["lisa_time"])
+        return objective.profile.suits(point_d[self.space.slow_d], ratio, nearby["lisa_time"])
 
     def _profile_at(self, point_d: Real, nearby: np.void) -> ProfileLikelihood | None:
         assert self.spectrum is not None
@@ -94,7 +89,6 @@ class BinnedLandscape:
             fiducial = self.templates.waveform(intrinsic_d)
             return ProfileLikelihood.about(
                 self.templates,
-                self.windowing,
                 spectrum,
                 intrinsic_d,
                 fiducial,

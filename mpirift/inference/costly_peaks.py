@@ -24,8 +24,8 @@ def with_best_extras(profile: ProfileLikelihood, make: Maker, point_d: Real, rng
     low_d, high_d = space.bounds_bd[:, extra_d]
     trial_nd[1:, extra_d] = rng.uniform(low_d, high_d, trial_nd[1:, extra_d].shape)
     ln_l_n = [
-        -np.inf if ratio_mf is None else profile.over_sky(ratio_mf, point_d[None, space.fast_d])["log_likelihood"][0]
-        for ratio_mf in map(profile.ratio, make(list(trial_nd[:, space.slow_d])))
+        -np.inf if ratio is None else profile.over_sky(ratio, point_d[None, space.fast_d])["log_likelihood"][0]
+        for ratio in map(profile.ratio, make(list(trial_nd[:, space.slow_d])))
     ]
     return trial_nd[np.argmax(ln_l_n)]
 

@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from mpirift.data.observation import Observation
 from mpirift.numerics.arrays import Range, Real
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import GROUPS, declared
@@ -21,9 +22,12 @@ _CUT_OFF, _STRIP = 0.02, 0.2
 _RATIO_FACTOR = 2.5
 
 
-def default_window(binary: Binary) -> float:
-    """Return the length (s) of the range of `lisa_time`."""
-    return float(np.ceil(max(3600.0, 400 * binary.time_scale)))
+def default_window(binary: Binary, lisa_time: float, observation: Observation) -> float:
+    """Return the length (s) of the range of `lisa_time`. A merger is known less well the longer it follows the data."""
+    edge_e = observation.series.edge_ib.ravel()
+    n_before = int(np.searchsorted(edge_e, lisa_time))
+    unseen = lisa_time - edge_e[n_before - 1] if n_before and n_before % 2 == 0 else 0.0
+    return float(np.ceil(max(3600.0, 400 * binary.time_scale, unseen)))
 
 
 def covering(

@@ -105,10 +105,7 @@ class GlobalSearch:
         A heavy binary's template matches a part of a loud signal's inspiral, and may pass for a signal of its own.
         """
         problem, observation = self.problem.unbounded(), self.problem.observation
-        wider = (
-            max(times[0] - reach, observation.start_time),
-            max(min(times[1] + reach, observation.end_time), times[1]),
-        )
+        wider = max(times[0] - reach, observation.start_time), times[1] + reach
         loudest, least = None, max(1.3 * seeds[0].ln_likelihood + 50 if seeds else 0.0, MIN_SNR**2 / 2)
         for seed in (Seed.of(problem.prior, problem.start), *seeds[:1]):
             made = filter_for(problem, seed.intrinsic_d, wider)
@@ -127,7 +124,7 @@ class GlobalSearch:
         source = landscape.shared.source(peak)
         source["coalescence_time"] = barycentre_time(problem.observation.instrument, source)
         residual = problem.observation.subtract(problem.guide.model, [source])
-        without = replace(self.problem, windowing=replace(problem.windowing, observation=residual))
+        without = replace(self.problem, observation=residual)
         others = replace(self, problem=without)._screened("of the residual", self.problem.prior.bounds["lisa_time"])
         # What an imperfect model leaves of a loud merger lies at that merger's own time.
         zone = merger_zone(problem.prior.binary(seed.intrinsic_d))
@@ -155,7 +152,10 @@ class GlobalSearch:
             *seeds[1:],
         ]
         cumulative = CumulativeSnr.of(
-            problem.guide.required(seeds[0].intrinsic_d), problem.windowing, seeds[0].lisa_time
+            problem.guide.required(seeds[0].intrinsic_d),
+            problem.guide.model.modes,
+            problem.observation,
+            seeds[0].lisa_time,
         )
         f_min = first_frequency(cumulative, problem.prior.binary(seeds[0].intrinsic_d).chirp_mass)
         promise, number, is_last = seeds[0].ln_likelihood / (1 - cumulative.share_below(f_min)), 0, False
@@ -169,8 +169,12 @@ class GlobalSearch:
         def work(rng: np.random.Generator) -> tuple[list[Seed], int]:
             landscape = self._landscape(problem, seeds, f_min)
             sky, widths = landscape.shared.sky, climbed(seeds)
-            fresh = (seed.draw(sky, rng) for seed in itertools.cycle(widths))
-            known, least = [seed.trial(sky) for seed in seeds], MIN_SNR**2 / 4
+            # Seeds that share a plateau with a higher one are tried only while climbs keep ending in new places.
+            own = [seed for n, seed in enumerate(seeds) if not any(other.holds(seed) for other in seeds[:n])]
+            others = (seed.trial(sky) for seed in seeds if seed not in own)
+            draws = (seed.draw(sky, rng) for seed in itertools.cycle(widths))
+            fresh = filter(None, itertools.chain.from_iterable(itertools.zip_longest(draws, others)))
+            known, least = [seed.trial(sky) for seed in own], MIN_SNR**2 / 4
             peaks, cost = explore(landscape, self.pool, known, fresh, rng, least)
             return [Seed.at(landscape.space, peak) for peak in peaks], cost
 
@@ -181,7 +185,7 @@ class GlobalSearch:
     def _landscape(self, problem: Problem, seeds: Sequence[Seed], f_min: float) -> BinnedLandscape:
         """Return the likelihood above `f_min` or, if that is zero, of all but the last share."""
         segment = segment_for(problem, seeds, f_min, _LAST_SHARE)
-        return BinnedLandscape.about(problem.guide, problem.windowing, segment.spectrum(problem.windowing), seeds[0])
+        return BinnedLandscape.about(problem.guide, segment.spectrum(problem.observation), seeds[0])
 
 
 def merger_zone(binary: Binary) -> float:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.data.spectrum import Spectrum
 from mpirift.errors import NoSignalError
 from mpirift.inference.binned_landscape import BinnedLandscape
 from mpirift.inference.costly_peaks import climb_sparingly, with_best_extras
@@ -42,10 +41,10 @@ _VALLEY = 50.0
 _FAINT = 400.0
 #: A best fit is climbed to this share of the usual tolerance.
 _POLISHED = 0.015
-#: If the error of window(t(f)) has a larger SNR^2 than this, it can have led the search to a wrong peak.
-_MISLEADING = 100.0
-#: In noise, a best fit this little below the top in ln L is not worth building the likelihood again.
-_NEAR_ENOUGH = 0.1
+#: If the search's ln L errs by this much at the best fit, it can have led to a wrong peak.
+_MISLEADING = 50.0
+#: A best fit this little below the top in ln L, without noise and with, is not worth building the likelihood again.
+_NEAR_ENOUGH = 0.005, 0.1
 
 
 class Cluster(NamedTuple):
@@ -72,10 +71,10 @@ class Locator:
             problem, prior=covering(problem.prior, _placed(problem), spans, problem.model.widest)
         )
         self._pool, self._rng, self._segment = pool, rng, segment_for(problem, seeds)
-        self._spectrum: Spectrum | None = self._segment.spectrum(problem.windowing)
+        self._spectrum = self._segment.spectrum(problem.observation)
         #: The calls of the guide, which a cheap model is for itself, and of a costly model.
         self.n_guide_waveforms = self.n_costly_waveforms = 0
-        landscape = BinnedLandscape.about(problem.unbounded().guide, problem.windowing, self._spectrum, seeds[0])
+        landscape = BinnedLandscape.about(problem.unbounded().guide, self._spectrum, seeds[0])
         self._sky, self._space = landscape.shared.sky, landscape.space
         self._peaks = self._climbed(
             landscape if guided else replace(landscape, tolerance=np.inf), [seed.trial(self._sky) for seed in seeds]
@@ -138,9 +137,9 @@ class Locator:
 
         def is_connected(peak: Peak) -> bool:
             offset_d = shortest_offset(peak.point_d - head.point_d, self._space.period_d)
-            ratio_mf = profile.ratio(profile.templates.optional((head.point_d + way * offset_d)[slow_d]))
+            ratio = profile.ratio(profile.templates.optional((head.point_d + way * offset_d)[slow_d]))
             sky_sd = np.array([peak.point_d, head.point_d])[:, ~slow_d]
-            height = -np.inf if ratio_mf is None else profile.over_sky(ratio_mf, sky_sd)["log_likelihood"].max()
+            height = -np.inf if ratio is None else profile.over_sky(ratio, sky_sd)["log_likelihood"].max()
             return height > peak.top - depth
 
         taken = list(filter(is_connected, self._peaks))
@@ -149,23 +148,26 @@ class Locator:
 
     def _transferred(self, peaks: list[Peak]) -> list[Peak]:
         """Return the costly model's peaks near those of its guide."""
-        problem, windowing, seed = self.problem, self.problem.windowing, Seed.at(self._space, peaks[0])
+        problem, seed = self.problem, Seed.at(self._space, peaks[0])
         templates = Templates(
-            problem.model, problem.prior, self._segment.reach(windowing, problem.prior, best_fit=True)
+            problem.model, problem.prior, self._segment.reach(problem.observation, problem.prior, best_fit=True)
         )
         self._make = make = ParallelMaker(templates, self._pool)
         # The neighbours that the climb will most likely ask for cost no more time now.
         neighbours = templates.neighbours(seed.intrinsic_d, templates.modelled_d, self._guide_profile.phase_to_go)
         fiducial = make([seed.intrinsic_d, *neighbours])[0] or templates.required(seed.intrinsic_d)
-        self._spectrum = self._spectrum or self._segment.spectrum(windowing)
         spectrum = self._spectrum.at_epoch(seed.lisa_time)
         profile = ProfileLikelihood.about(
-            templates, windowing, spectrum, seed.intrinsic_d, fiducial, seed.ln_likelihood, self._sky
+            templates, spectrum, seed.intrinsic_d, fiducial, seed.ln_likelihood, self._sky
         )
         best_d = with_best_extras(profile, make, peaks[0].point_d, self._rng)
         if not (found := climb_sparingly(profile, self._pool, make, [best_d, *(peak.point_d for peak in peaks[1:])])):
             raise NoSignalError("no signal found near the start: the model's likelihood has no peak there")
         return found
+
+    def guide_recipe(self) -> Recipe:
+        """Return the recipe at the guide's highest peak, which takes no call of a costly model."""
+        return self._recipe(self._peaks[0])
 
     def _recipe(self, peak: Peak) -> Recipe:
         source, seed = self._guide_profile.source(peak), Seed.at(self._space, peak)
@@ -183,30 +185,18 @@ class Locator:
         )
 
     def _settled(self, peaks: list[Peak], floor: float) -> Cluster:
-        """Build the likelihood about the best fit. The window then acts exactly on that, which can move it in turn."""
-        problem, earlier_cf, likelihood = self.problem, np.zeros((3, 0), complex), None
-        for attempt in range(6):
+        """Build the likelihood about the best fit. It is then exact there, which can move the best fit in turn."""
+        problem, likelihood = self.problem, None
+        for _ in range(6):
             recipe = self._recipe(peaks[0])
-            # For a light source a spectrum takes hundreds of MB, so only one is held at a time.
-            del likelihood
-            spectrum, self._spectrum = self._spectrum and self._spectrum.at_epoch(recipe.epoch), None
+            del likelihood  # For a light source it takes hundreds of MB.
             waveform = self._make([recipe.best_d])[0] if problem.model.costly else None
-            likelihood = PreparedLikelihood.of(problem, recipe, self._pool, waveform, spectrum)
-            del spectrum
-            # The correction is compared at the segment's epoch, since the recipe's follows the best fit.
-            correction_cf = likelihood.spectrum.correction_cf
-            delay_f = np.exp(
-                -2j * np.pi * likelihood.spectrum.f[: correction_cf.shape[1]] * (recipe.epoch - self._segment.epoch)
-            )
-            shorter_cf, longer_cf = sorted((earlier_cf, earlier_cf := correction_cf * delay_f), key=np.size)
-            change = likelihood.spectrum.snr_squared(
-                longer_cf - np.pad(shorter_cf, ((0, 0), (0, longer_cf.shape[1] - shorter_cf.shape[1])))
-            )
-            is_unmoved = not self._segment.padding and abs(likelihood.ln_likelihood - recipe.ln_likelihood) < 1
-            if (change < 1 if attempt else is_unmoved) or likelihood.ln_likelihood < floor:
+            likelihood = PreparedLikelihood.of(problem, recipe, self._pool, waveform, self._spectrum)
+            error = abs(likelihood.ln_likelihood - recipe.ln_likelihood)
+            if error < _NEAR_ENOUGH[True] or likelihood.ln_likelihood < floor:
                 break
-            peaks = self._revisited(likelihood.profile, peaks, change > _MISLEADING)
-            if likelihood.spectrum.noisy and peaks[0].ln_likelihood < likelihood.ln_likelihood + _NEAR_ENOUGH:
+            peaks = self._revisited(likelihood.profile, peaks, error > _MISLEADING)
+            if peaks[0].ln_likelihood < likelihood.ln_likelihood + _NEAR_ENOUGH[problem.observation.noisy]:
                 break
         assert likelihood is not None
         return Cluster(recipe, likelihood, peaks)
@@ -215,7 +205,7 @@ class Locator:
         """Find the peaks again, in a likelihood that has changed a little."""
         if self.problem.model.costly:
             return climb_sparingly(profile, self._pool, self._make, [peak.point_d for peak in peaks]) or peaks
-        landscape = BinnedLandscape(profile.templates, self.problem.windowing.without_samples, None, profile)
+        landscape = BinnedLandscape(profile.templates, None, profile)
         return self._climbed(landscape, list(map(_trial, peaks)), thorough)
 
     def clusters(self) -> tuple[list[Cluster], ClusteredProposal]:
@@ -250,8 +240,8 @@ class Locator:
         profile, peaks = cluster.likelihood.profile, cluster.peaks
         on_sky, anchors = None, Anchors(np.zeros((0, 0)), np.zeros(0))
         if profile.sky.is_free:
-            ratio_mf = profile.sum.ratio(cluster.likelihood.best_waveform)
-            on_sky, anchors = sky_proposal(profile, self._pool, peaks, ratio_mf, self._rng)
+            ratio = profile.sum.ratio(cluster.likelihood.best_waveform)
+            on_sky, anchors = sky_proposal(profile, self._pool, peaks, ratio, self._rng)
         return Proposal.first(defensive_mixture(space, peaks, scans), on_sky, anchors, self._rng)
 
 

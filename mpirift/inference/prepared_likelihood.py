@@ -3,26 +3,27 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
+from mpirift.data.simulate import FLOOR, fade_in
 from mpirift.data.spectrum import Spectrum
 from mpirift.inference.problem import Problem
 from mpirift.likelihood.clustered_likelihood import ClusteredLikelihood
 from mpirift.likelihood.full_sum import FullSum
 from mpirift.likelihood.marginal_likelihood import MarginalLikelihood
+from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
 from mpirift.likelihood.profile_likelihood import ProfileLikelihood
-from mpirift.likelihood.relative_binning.binned_sum import TrackingSum
+from mpirift.likelihood.relative_binning.binned_sum import BinnedSum, TrackingSum
 from mpirift.likelihood.segment import Segment
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
-from mpirift.likelihood.split_spectrum import SplitSpectrum, split
 from mpirift.likelihood.templates import Templates
 from mpirift.lisa import frames
-from mpirift.lisa.signal import arrival_time, signal_spectra
+from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Complex, Real, blocks, task_size
-from mpirift.parameters.parameter import SKY_PARAMETERS
+from mpirift.parameters.parameter import SKY_PARAMETERS, Source
 from mpirift.runtime.pool import Pool, SerialPool
+from mpirift.waveforms.harmonics import Mode, polarisation_weights
 from mpirift.waveforms.interface import Waveform
 
 #: From this refinement on, finer bins alone have not helped, and each point gets its own t(f) too.
@@ -34,7 +35,7 @@ class Recipe:
     """All that is needed, with the problem, to build the same likelihood again for one cluster of peaks."""
 
     segment: Segment
-    #: The best fit, on which the window acts exactly: its intrinsic coordinates, all its parameters, and ln L.
+    #: The best fit, at which the likelihood is exact: its intrinsic coordinates, all its parameters, and ln L.
     best_d: Real
     best_fit: dict[str, float]
     ln_likelihood: float
@@ -50,14 +51,13 @@ class Recipe:
 class PreparedLikelihood:
     """The segment's data, the best fit in them, and the likelihood in the forms that are climbed and sampled."""
 
+    #: The data, less the part of the best fit that lies outside the band. That would leak in beside a hole.
     spectrum: Spectrum
-    #: The best fit: its waveform, its signal as templates see it, its SNR and its ln L.
+    #: The best fit: its waveform, its signal as the data show it, its SNR and its ln L.
     best_waveform: Waveform
     best_fit_cf: Complex
     snr: float
     ln_likelihood: float
-    #: The spectrum in the form that the likelihood sums.
-    summed: Spectrum
     profile: ProfileLikelihood
     target: MarginalLikelihood
 
@@ -72,68 +72,74 @@ class PreparedLikelihood:
     ) -> "PreparedLikelihood":
         """Cut out the data, and compute their summary data.
 
-        The best fit's waveform and the segment's spectrum may be given, if they are at hand. The latter is used up.
+        The best fit's waveform and the segment's spectrum may be given, if they are at hand.
         """
-        windowing, segment, source, prior = problem.windowing, recipe.segment, recipe.best_fit, problem.prior
-        instrument, pool = problem.observation.instrument, pool or SerialPool()
-        templates = Templates(problem.model, prior, segment.reach(windowing, prior))
-        longer = replace(templates, reach=segment.reach(windowing, prior, best_fit=True))
+        observation, segment, prior, modes = problem.observation, recipe.segment, problem.prior, problem.model.modes
+        source = recipe.best_fit | {"lisa_time": arrival_time(observation.instrument, recipe.best_fit)}
+        templates = Templates(problem.model, prior, segment.reach(observation, prior))
+        longer = replace(templates, reach=segment.reach(observation, prior, best_fit=True))
         best = best or longer.required(recipe.best_d)
-        signal = partial(signal_spectra, best, problem.model.modes, source, instrument)
-        summed = spectrum = windowing.corrected(
-            (spectrum or segment.spectrum(windowing)).at_epoch(recipe.epoch), signal
-        )
-        best_fit_cf = np.empty((3, spectrum.f.size), complex)
-        _fill(pool, best_fit_cf, partial(signal, window=spectrum.window, epoch=spectrum.epoch), spectrum.f)
-        if segment.padding:
-            time_mf = np.empty((len(problem.model.modes), spectrum.f.size), np.float32)
-            _fill(pool, time_mf, best.times, spectrum.f)
-            time_mf += arrival_time(instrument, source) - spectrum.epoch
-            outer_window = segment.outer_window(spectrum.window, prior.binary(recipe.best_d))
-            summed = split(spectrum, best_fit_cf, time_mf, outer_window)
-        # (h|h) under the exact window differs a little from that under window(t(f)), which shifts ln L.
-        early_cf = best_fit_cf[:, : spectrum.correction_cf.shape[1]]
-        excess = spectrum.snr_squared(early_cf - spectrum.correction_cf) - spectrum.snr_squared(early_cf)
+        spectrum = (spectrum or segment.spectrum(observation)).at_epoch(recipe.epoch)
+        spectrum, signal_cf = _split_at_band(spectrum, best, modes, source, pool or SerialPool())
+        best_fit_cf = spectrum.filled(signal_cf)
+        snr_squared = spectrum.inner(best_fit_cf, signal_cf)
+        exact = spectrum.inner(spectrum.strain_cf, signal_cf) - snr_squared / 2
+        residual = replace(spectrum, strain_cf=np.subtract(spectrum.strain_cf, best_fit_cf, out=signal_cf))
+
         fiducial = best if np.array_equal(recipe.fiducial_d, recipe.best_d) else longer.required(recipe.fiducial_d)
-        sky = SkyCoordinates(frames.lisa_axes(instrument.orbits, segment.epoch), prior)
+        sky = SkyCoordinates(frames.lisa_axes(observation.instrument.orbits, segment.epoch), prior)
         profile = ProfileLikelihood.about(
-            templates, windowing, summed, recipe.fiducial_d, fiducial, recipe.ln_likelihood, sky, recipe.refinement
+            templates, residual, recipe.fiducial_d, fiducial, exact, sky, recipe.refinement, problem.full_sum
         )
-        profile = replace(profile, marginaliser=replace(profile.marginaliser, offset=excess / 2))
-        sky_d = profile.sky.from_ecliptic([source[name] for name in SKY_PARAMETERS])
+        binned = profile.sum.plus(best, modes, source)
+        overlap_sum: BinnedSum | TrackingSum | FullSum = binned
+        if problem.full_sum:
+            overlap_sum = FullSum.of(residual, binned, profile.coverage, profile.phase, best, modes, source)
+        elif recipe.refinement >= _TRACKING:
+            overlap_sum = TrackingSum(binned)
+
+        def marginaliser(overlap_sum: BinnedSum | TrackingSum | FullSum) -> Marginaliser:
+            """Return the one whose offset makes ln L exact at the best fit."""
+            [overlaps] = overlap_sum.overlaps(best, np.array([position]))
+            weight_mp = polarisation_weights(modes, source["iota"], source["phase"], source["psi"])
+            delay, weight_mp = source["lisa_time"] - recipe.epoch, weight_mp / source["luminosity_distance"]
+            return replace(profile.marginaliser, offset=exact - overlaps.ln_likelihood(binned.bins.f, delay, weight_mp))
+
+        position, space = [source[name] for name in SKY_PARAMETERS], prior.space.centred_on(recipe.best_d) + sky.space
+        profile = replace(profile, sum=binned, marginaliser=marginaliser(binned))
         return cls(
             spectrum,
             best,
             best_fit_cf,
-            float(np.sqrt(spectrum.snr_squared(best_fit_cf) + excess)),
-            float(profile.over_sky(profile.sum.ratio(best), sky_d[None])["log_likelihood"][0]),
-            summed,
+            float(np.sqrt(max(snr_squared, 0.0))),
+            float(profile.over_sky(binned.ratio(best), sky.from_ecliptic(position)[None])["log_likelihood"][0]),
             profile,
-            marginal_likelihood(problem, profile, summed, recipe.best_d, recipe.refinement),
+            MarginalLikelihood(templates, overlap_sum, marginaliser(overlap_sum), sky, recipe.epoch, space),
         )
 
 
-def _fill(pool: Pool, out_rf: np.ndarray, function: Callable[[Real], np.ndarray], f: Real) -> None:
-    """Write a function of frequency to `out_rf`, a piece from each rank at a time."""
-    parts = list(blocks(f.size, size=task_size(f.size)))
-    for index, part_rf in pool.map(operator.call, function, [f[part] for part in parts]):
-        out_rf[:, parts[index]] = part_rf
+def _split_at_band(
+    spectrum: Spectrum, waveform: Waveform, modes: tuple[Mode, ...], source: Source, pool: Pool
+) -> tuple[Spectrum, Complex]:
+    """Return the data less the part of a signal that lies outside the band, and the part that lies inside."""
+    f_min, f = spectrum.observation.f_min, spectrum.product.grid.frequencies[:-1]
+    first, last = np.searchsorted(f, [FLOOR * f_min, max(waveform.f_max, spectrum.f[-1] + f[1] / 2)])
+    outside_cf = in_pieces(pool, spectrum.signal(waveform, modes, source), f := f[first:last])
+    first = spectrum.bins(spectrum.f).start - first
+    band = slice(first, first + spectrum.f.size)
+    inside_cf = outside_cf[:, band] * (spectrum.weight_cf > 0)
+    outside_cf[:, band] -= inside_cf
+    outside_cf[:, :first] *= fade_in(f[:first], f_min)
+    leak_cf = spectrum.filled(outside_cf, f)
+    return replace(spectrum, strain_cf=np.subtract(spectrum.strain_cf, leak_cf, out=leak_cf)), inside_cf
 
 
-def marginal_likelihood(
-    problem: Problem, profile: ProfileLikelihood, spectrum: Spectrum, best_d: Real, refinement: int = 0
-) -> MarginalLikelihood:
-    """Return the target that has the profile's summary data or, if the problem asks for it, the full sum."""
-    instrument = problem.observation.instrument
-    space = problem.prior.space.centred_on(best_d) + profile.sky.space
-    target = MarginalLikelihood(profile.templates, profile.sum, profile.marginaliser, profile.sky, profile.epoch, space)
-    if problem.full_sum:
-        full = FullSum.of(spectrum, instrument, problem.start.binary.time_scale)
-        return replace(target, sum=full, marginaliser=replace(profile.marginaliser, f=full.bins.f))
-    if refinement >= _TRACKING:
-        window = None if isinstance(spectrum, SplitSpectrum) else spectrum.window
-        return replace(target, sum=TrackingSum(profile.sum, instrument, spectrum.epoch, window))
-    return target
+def in_pieces(pool: Pool, signal: Callable[[Real], Complex], f: Real) -> Complex:
+    """Return A, E and T at many frequencies, a piece from each rank at a time."""
+    parts, strain_cf = list(blocks(f.size, size=task_size(f.size))), np.empty((3, f.size), complex)
+    for index, part_cf in pool.map(operator.call, signal, [f[part] for part in parts]):
+        strain_cf[:, parts[index]] = part_cf
+    return strain_cf
 
 
 def clustered(recipes: Sequence[Recipe], likelihoods: Sequence[PreparedLikelihood]) -> ClusteredLikelihood:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from mpirift.data.observation import Observation
+from mpirift.data.simulate import simulation_reach
 from mpirift.data.spectrum import Spectrum
 from mpirift.likelihood.templates import Templates
-from mpirift.likelihood.windowing import Windowing
-from mpirift.lisa.signal import arrival_time, signal_spectra
+from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Complex, Range
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import Source, declared
@@ -29,7 +29,7 @@ class Start:
 class Problem:
     """One source in one observation."""
 
-    windowing: Windowing
+    observation: Observation
     model: Model
     prior: Prior
     start: Start
@@ -54,11 +54,6 @@ class Problem:
         return self.within(bounds | ({"lisa_time": times} if times else {}))
 
     @property
-    def observation(self) -> Observation:
-        """The data."""
-        return self.windowing.observation
-
-    @property
     def guide(self) -> Templates:
         """The model or, if that is costly, the cheap one nearest to it, over all of the data."""
         duration = self.prior.bounds["lisa_time"][1] - self.observation.start_time
@@ -66,7 +61,7 @@ class Problem:
 
     def signal(self, source: Source, spectrum: Spectrum, model: Model | None = None) -> Complex:
         """Return a source's signal as a template in `spectrum`, by this `model` or else the problem's own."""
-        model, instrument = model or self.model, self.observation.instrument
-        reach = self.windowing.reach(spectrum.window.start, arrival_time(instrument, source))
-        waveform = model.generate(model.binary(source), reach)
-        return signal_spectra(waveform, model.modes, source, instrument, spectrum.f, spectrum.window, spectrum.epoch)
+        model, observation = model or self.model, spectrum.observation
+        duration = arrival_time(observation.instrument, source) - observation.start_time
+        waveform = model.generate(model.binary(source), simulation_reach(observation.f_min, duration))
+        return spectrum.signal(waveform, model.modes, source)(spectrum.f)

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpirift.constants import DAY
 from mpirift.errors import NoSignalError, WaveformError
 from mpirift.inference.problem import Problem
 from mpirift.inference.seed import Seed
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
-from mpirift.likelihood.f_statistic_filter import FStatisticFilter
+from mpirift.likelihood.f_statistic_filter import FStatisticFilter, MaskedFStatisticFilter
 from mpirift.likelihood.matched_filter import MatchedFilter, short_spectrum
 from mpirift.numerics.arrays import Range, Real, blocks
 from mpirift.parameters.binary import frequency_of_cycles
@@ -29,6 +30,8 @@ from mpirift.sampling.optimiser import Optimiser, Peak
 _BAND, _N_SIDE = 0.4, 3
 #: A filter holds at least this many cycles before the merger, and this share of SNR^2.
 _CYCLES, _LEAST_SHARE = 30, 0.5
+#: But it lasts no longer than this (s), in which LISA turns by 20 degrees.
+_LONGEST = 20 * DAY
 #: It leaves out modes that have less than this share of SNR^2, and as much at the ends of the signal.
 _LEFT_OUT = 0.01
 #: A band's points: this many, and as many more for each radian that its width changes the phase by, up to a limit.
@@ -42,8 +45,9 @@ MIN_SNR = 9.0
 
 
 def first_frequency(cumulative: CumulativeSnr, chirp_mass: float) -> float:
-    """Return the frequency at which a filter begins."""
-    return max(min(cumulative.frequency(1 - _LEAST_SHARE), frequency_of_cycles(chirp_mass, _CYCLES)), cumulative.f[0])
+    """Return the frequency at which a filter begins. If the data end first, a later merger reaches less high."""
+    highest = min(cumulative.frequency(1 - _LEAST_SHARE), 0.6 * cumulative.quadrupole.frequency(1 - _LEFT_OUT))
+    return max(min(highest, frequency_of_cycles(chirp_mass, _CYCLES)), cumulative.f[0])
 
 
 class Screening(NamedTuple):
@@ -56,27 +60,35 @@ class Screening(NamedTuple):
 
 def filter_for(problem: Problem, intrinsic_d: Real, times: Range) -> Screening | None:
     """Return a filter for signals like the one at a point, or None if the data can hold none."""
-    guide, observation, binary = problem.guide, problem.observation, problem.prior.binary(intrinsic_d)
+    guide, binary = problem.guide, problem.prior.binary(intrinsic_d)
+    merger = float(np.clip(problem.start.lisa_time, *times))
+    last_seen = problem.observation.between(-np.inf, merger).end_time
+    observation = problem.observation.between(min(last_seen, times[0]) - _LONGEST, np.inf)
     try:
-        merger = float(np.clip(problem.start.lisa_time, *times))
-        cumulative = CumulativeSnr.of(guide.waveform(intrinsic_d), problem.windowing, merger)
+        waveform = guide.waveform(intrinsic_d)
+        whole, cumulative = (
+            CumulativeSnr.of(waveform, guide.model.modes, data, merger) for data in (problem.observation, observation)
+        )
     except (NoSignalError, WaveformError):
         return None
+    # Lighter binaries of the band reach higher, and so do earlier mergers if the data end first.
+    f_high = 2 * cumulative.frequency(1 - _LEFT_OUT)
     f_low = first_frequency(cumulative, binary.chirp_mass)
-    # Lighter binaries of the band reach higher, unless the data end before any of them does.
-    f_high = cumulative.frequency(1 - _LEFT_OUT) * (2.0 if problem.windowing.missed_merger is None else 1.1)
     duration = -1.5 * cumulative.time(cumulative.share_below(f_low) + _LEFT_OUT) + 200 * binary.time_scale + 3 / f_low
-    span, ringing = (times[0] - duration, times[1]), 100 * binary.time_scale + 3 / f_low + 1200
-    spectrum = short_spectrum(observation, (span[0] - ringing, span[1] + ringing), (f_low, f_high), times[0])
+    ringing = 100 * binary.time_scale + 3 / f_low
+    span = times[0] - duration - ringing, times[1] + ringing
+    spectrum = short_spectrum(observation, span, (f_low, f_high), times[0])
     if spectrum is None or not spectrum.weight_cf[:2].any():
         return None
     is_heard_m = cumulative.share_mf[:, cumulative.f >= f_low].sum(axis=1) > _LEFT_OUT
     templates = replace(guide, model=guide.model.with_modes(itertools.compress(guide.model.modes, is_heard_m)))
     matched_filter = MatchedFilter.of(spectrum, observation.instrument)
+    made = FStatisticFilter(templates, matched_filter, times, 2 * np.pi * f_low * duration)
+    edge_ib = spectrum.observation.series.edge_ib
+    if len(edge_ib) > 1 or edge_ib[0, 0] > times[0] - duration / 2 or edge_ib[0, 1] < times[1] + ringing / 2:
+        made = MaskedFStatisticFilter.of(made, edge_ib)
     return Screening(
-        FStatisticFilter(templates, matched_filter, times, 2 * np.pi * f_low * duration),
-        cumulative.dephasing(f_low),
-        1 - cumulative.share_below(f_low),
+        made, cumulative.dephasing(f_low), (1 - cumulative.share_below(f_low)) * cumulative.total / whole.total
     )
 
 

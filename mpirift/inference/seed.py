@@ -56,6 +56,11 @@ class Seed:
         """The record that a `Trial` needs."""
         return np.void((self.ln_likelihood, self.lisa_time), [("log_likelihood", float), ("lisa_time", float)])
 
+    def holds(self, other: "Seed") -> bool:
+        """Return whether another peak that has no sky lies within three standard deviations in every coordinate."""
+        is_near = ((other.intrinsic_d - self.intrinsic_d) ** 2 < 9 * np.diag(self.covariance_dd)).all()
+        return bool(is_near and other.sky is None and other.covariance_dd.any())
+
     def trial(self, sky: SkyCoordinates) -> Trial:
         """Return the trial at this seed."""
         sky_sd = sky.spread(_N_SKIES) if self.sky is None else sky.from_ecliptic(self.sky)[None]

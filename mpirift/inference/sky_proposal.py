@@ -14,8 +14,9 @@ import numpy as np
 
 from mpirift.likelihood.marginalisation.marginaliser import MAXIMISE
 from mpirift.likelihood.profile_likelihood import ProfileLikelihood
+from mpirift.likelihood.relative_binning.binned_sum import Ratio
 from mpirift.lisa import frames
-from mpirift.numerics.arrays import Complex, Integer, Real, blocks
+from mpirift.numerics.arrays import Integer, Real, blocks
 from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.anchors import Anchors
@@ -38,41 +39,41 @@ class _Feature(NamedTuple):
     ln_likelihood: float
 
 
-def _over_sky(profile: ProfileLikelihood, task: tuple[Complex, Real, Integer]) -> Real:
+def _over_sky(profile: ProfileLikelihood, task: tuple[Ratio, Real, Integer]) -> Real:
     return profile.over_sky(*task)["ln_marginal"]
 
 
-def scan_sky(
-    profile: ProfileLikelihood, pool: Pool, ratio_mf: Complex, sky_nd: Real, seed_n: Integer | None = None
-) -> Real:
+def scan_sky(profile: ProfileLikelihood, pool: Pool, ratio: Ratio, sky_nd: Real, seed_n: Integer | None = None) -> Real:
     """Return the best ln L or, with seeds, ln L_marg at many positions, which the ranks share."""
     seed_n = np.full(len(sky_nd), MAXIMISE) if seed_n is None else seed_n
-    tasks = [(ratio_mf, sky_nd[part], seed_n[part]) for part in blocks(len(sky_nd), size=32)]
+    tasks = [(ratio, sky_nd[part], seed_n[part]) for part in blocks(len(sky_nd), size=32)]
     return np.concatenate(pool.gather(_over_sky, profile, tasks))
 
 
-def _face_on(profile: ProfileLikelihood, ratio_mf: Complex, sky_nd: Real, delay: float) -> Real:
+def _face_on(profile: ProfileLikelihood, ratio: Ratio, sky_nd: Real, delay: float) -> Real:
     """Return the best ln L of the (2,2) mode seen face-on and face-off, shape (position, helicity)."""
-    shift_f = np.exp(2j * np.pi * profile.sum.bins.f * delay)
-    by_sky = profile.sum.ratio_overlaps(ratio_mf, profile.sky.ecliptic(sky_nd))
-    return np.array(
-        [abs(data_kf[:2] @ shift_f) ** 2 / (2 * template_kk.diagonal()[:2].real) for data_kf, template_kk in by_sky]
+    by_sky = profile.sum.ratio_overlaps(ratio, profile.sky.ecliptic(sky_nd))
+    overlap_na, norm_naa = map(np.array, zip(*(item.quadratic_form(profile.sum.bins.f, delay) for item in by_sky)))
+    overlap_nka, norm_nkaa = (
+        overlap_na[:, :4].reshape(-1, 2, 2),
+        np.stack([norm_naa[:, :2, :2], norm_naa[:, 2:4, 2:4]], 1),
     )
+    return (overlap_nka * np.linalg.solve(norm_nkaa, overlap_nka[..., None])[..., 0]).sum(axis=2) / 2
 
 
-def _find_cusps(profile: ProfileLikelihood, pool: Pool, ratio_mf: Complex, delay: float) -> list[_Feature]:
+def _find_cusps(profile: ProfileLikelihood, pool: Pool, ratio: Ratio, delay: float) -> list[_Feature]:
     """Return the cusp nearest to the best face-on fit among positions all over the sky, and those at its images."""
     sky_nd = profile.sky.spread(96)
-    best_d = sky_nd[_face_on(profile, ratio_mf, sky_nd, delay).max(axis=1).argmax()]
-    images = profile.sky.images(_find_cusp(profile, (ratio_mf, best_d, delay)).sky_d)
-    return pool.gather(_find_cusp, profile, [(ratio_mf, sky_d, delay) for sky_d in images])
+    best_d = sky_nd[_face_on(profile, ratio, sky_nd, delay).max(axis=1).argmax()]
+    images = profile.sky.images(_find_cusp(profile, (ratio, best_d, delay)).sky_d)
+    return pool.gather(_find_cusp, profile, [(ratio, sky_d, delay) for sky_d in images])
 
 
-def _find_cusp(profile: ProfileLikelihood, task: tuple[Complex, Real, float]) -> _Feature:
+def _find_cusp(profile: ProfileLikelihood, task: tuple[Ratio, Real, float]) -> _Feature:
     """Climb the face-on likelihood from a position, by Newton's method."""
-    ratio_mf, sky_d, delay = task
+    ratio, sky_d, delay = task
     tiny, stencil_nd = 1e-3, np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])
-    ln_l_nk = _face_on(profile, ratio_mf, sky_d + tiny * stencil_nd, delay)
+    ln_l_nk = _face_on(profile, ratio, sky_d + tiny * stencil_nd, delay)
     helicity = ln_l_nk[0].argmax()
     for _ in range(20):
         here, east, west, north, south, corner = ln_l_nk[:, helicity]
@@ -85,18 +86,18 @@ def _find_cusp(profile: ProfileLikelihood, task: tuple[Complex, Real, float]) ->
         if step_d @ gradient_d < 0.05:
             break
         trial_nd = sky_d + np.outer(min(1, 0.3 / abs(step_d).max()) * 0.4 ** np.arange(3), step_d)
-        sky_d = profile.sky.space.confined(trial_nd[_face_on(profile, ratio_mf, trial_nd, delay)[:, helicity].argmax()])
-        ln_l_nk = _face_on(profile, ratio_mf, sky_d + tiny * stencil_nd, delay)
-    return _Feature(sky_d, covariance_dd, profile.over_sky(ratio_mf, sky_d[None])["log_likelihood"][0])
+        sky_d = profile.sky.space.confined(trial_nd[_face_on(profile, ratio, trial_nd, delay)[:, helicity].argmax()])
+        ln_l_nk = _face_on(profile, ratio, sky_d + tiny * stencil_nd, delay)
+    return _Feature(sky_d, covariance_dd, profile.over_sky(ratio, sky_d[None])["log_likelihood"][0])
 
 
 class _ModeOffsets:
     """Each sky mode has its own best masses. This is the ln L that it would gain with those, over the best peak's."""
 
-    def __init__(self, profile: ProfileLikelihood, peaks: Sequence[Peak], ratio_mf: Complex) -> None:
+    def __init__(self, profile: ProfileLikelihood, peaks: Sequence[Peak], ratio: Ratio) -> None:
         sky_kd = np.array([profile.split(peak.point_d)[1] for peak in peaks])
         self._direction_kx = frames.direction(*sky_kd.T)
-        self._offset_k = [peak.top for peak in peaks] - profile.over_sky(ratio_mf, sky_kd)["log_likelihood"]
+        self._offset_k = [peak.top for peak in peaks] - profile.over_sky(ratio, sky_kd)["log_likelihood"]
 
     def __call__(self, sky_nd: Real) -> Real:
         cosine_nk = frames.direction(*sky_nd.T) @ self._direction_kx.T
@@ -139,32 +140,30 @@ def _covering(space: ParameterSpace, peaks: Sequence[_Feature], cusps: Sequence[
     return Mixture(weight_k / weight_k.sum(), mean_kd, covariance_kdd, space.period_d, floor_k, anchored_k)
 
 
-def _anchors(
-    profile: ProfileLikelihood, pool: Pool, peak: Peak, ratio_mf: Complex, rng: np.random.Generator
-) -> Anchors:
+def _anchors(profile: ProfileLikelihood, pool: Pool, peak: Peak, ratio: Ratio, rng: np.random.Generator) -> Anchors:
     """Return the peak's eight sky modes. They mirror each other if LISA hardly moves while it sees the signal."""
     sky, fast_d = profile.sky, profile.space.fast_d
     sky_d, covariance_dd = peak.centre_d[fast_d], peak.covariance_dd[np.ix_(fast_d, fast_d)]
     sky_nd = np.vstack([sky.images(tempered_draw(sky.space, sky_d, covariance_dd, rng)) for _ in range(4)])
-    ln_l_na = scan_sky(profile, pool, ratio_mf, sky_nd, rng.integers(2**32, size=len(sky_nd))).reshape(4, -1)
+    ln_l_na = scan_sky(profile, pool, ratio, sky_nd, rng.integers(2**32, size=len(sky_nd))).reshape(4, -1)
     image_ad, period_d = sky.images(sky_d), sky.space.period_d
     sign_ad = np.sign(shortest_offset(sky.images(sky_d + 1e-3) - image_ad, period_d))
     return Anchors(image_ad, period_d, sign_ad if ln_l_na.std(axis=1).min() < _SYMMETRIC else sign_ad[:0])
 
 
 def sky_proposal(
-    profile: ProfileLikelihood, pool: Pool, peaks: Sequence[Peak], ratio_mf: Complex, rng: np.random.Generator
+    profile: ProfileLikelihood, pool: Pool, peaks: Sequence[Peak], ratio: Ratio, rng: np.random.Generator
 ) -> tuple[Mixture, Anchors]:
-    """Return a mixture on the sky, and its modes. `ratio_mf` is that of the first peak, which is the highest."""
+    """Return a mixture on the sky, and its modes. `ratio` is that of the first peak, which is the highest."""
     space, fast_d = profile.sky.space, profile.space.fast_d
-    anchors = _anchors(profile, pool, peaks[0], ratio_mf, rng)
-    offsets = _ModeOffsets(profile, peaks[:1] if anchors.sign_ad.size else peaks, ratio_mf)
+    anchors = _anchors(profile, pool, peaks[0], ratio, rng)
+    offsets = _ModeOffsets(profile, peaks[:1] if anchors.sign_ad.size else peaks, ratio)
 
     def ln_posterior(sky_nd: Real) -> Real:
         seed_n = rng.integers(2**32, size=len(sky_nd))
-        return scan_sky(profile, pool, ratio_mf, sky_nd, seed_n) + offsets(sky_nd) + space.ln_prior(sky_nd)
+        return scan_sky(profile, pool, ratio, sky_nd, seed_n) + offsets(sky_nd) + space.ln_prior(sky_nd)
 
-    cusps = _find_cusps(profile, pool, ratio_mf, peaks[0].value["lisa_time"] - profile.epoch)
+    cusps = _find_cusps(profile, pool, ratio, peaks[0].value["lisa_time"] - profile.epoch)
     on_sky = [_Feature(peak.centre_d[fast_d], peak.covariance_dd[np.ix_(fast_d, fast_d)], peak.top) for peak in peaks]
     mixture = _covering(space, on_sky, _distinct_cusps(cusps, peaks[0].top - NEGLIGIBLE, offsets))
     for _ in range(4):

@@ -16,7 +16,6 @@ from mpirift.inference.problem import Problem, Start
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.start_values import start_values
 from mpirift.io.result import read_summary
-from mpirift.likelihood.windowing import Windowing
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary
@@ -168,10 +167,10 @@ def _start(config: Config, prior: Prior, values: Source) -> Start:
     return Start(Binary.of({**guesses, **values}, prior.extra_names), values["lisa_time"], sky if sky[1:] else None)
 
 
-def _prior_about(config: Config, model: Model, start: Start) -> Prior:
+def _prior_about(config: Config, model: Model, start: Start, observation: Observation) -> Prior:
     """Return the prior with its default ranges about the start, which must lie inside it."""
     binary, time = start.binary, start.lisa_time
-    window = config.prior.time_window or default_window(binary)
+    window = config.prior.time_window or default_window(binary, time, observation)
     prior = given_prior(
         config,
         model,
@@ -206,7 +205,7 @@ def _defaults(config: Config, model: Model) -> list[str]:
 def build_problem(config: Config, observation: Observation, model: Model, values: Source) -> Problem:
     """Return the problem that starts at `values`, which hold at least the masses and `lisa_time`."""
     start = _start(config, given_prior(config, model), values)
-    prior, time = _prior_about(config, model, start), start.lisa_time
+    prior, time = _prior_about(config, model, start, observation), start.lisa_time
     if "coalescence_time" in prior.derived:
         prior = replace(prior, at_barycentre=partial(frames.coalescence_time, observation.instrument.orbits))
     # The data may end before the merger, but by no more than they last.
@@ -217,7 +216,7 @@ def build_problem(config: Config, observation: Observation, model: Model, values
     if objection := model.objection(start.binary, Reach(observation.f_min, time - first)):
         raise config.error("data", "f_min", objection)
     return Problem(
-        Windowing.for_merger(observation, time, start.binary.time_scale),
+        observation,
         model,
         prior,
         start,

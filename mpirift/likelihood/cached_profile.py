@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from mpirift.likelihood.profile_likelihood import Maker, ProfileLikelihood
+from mpirift.likelihood.relative_binning.binned_sum import Ratio
 from mpirift.likelihood.templates import Templates, mode_derivatives
-from mpirift.numerics.arrays import Boolean, Complex, Real
+from mpirift.numerics.arrays import Boolean, Real
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.optimiser import Optimiser, Peak, Slopes
 from mpirift.waveforms.interface import Waveform
@@ -35,8 +36,8 @@ class CachedProfile:
     def __init__(self, profile: ProfileLikelihood, make: Maker | None = None) -> None:
         """With `make`, each waveform is made together with its neighbours, so that many ranks are busy at once."""
         self.profile, self.space, self._make = profile, profile.space, make
-        self._ratios: dict[bytes, Complex | None] = {}
-        self._derivatives: dict[bytes, dict[int, Complex]] = {}
+        self._ratios: dict[bytes, Ratio | None] = {}
+        self._derivatives: dict[bytes, dict[int, Ratio]] = {}
         self.n_waveforms = 0
 
     @property
@@ -46,11 +47,11 @@ class CachedProfile:
 
     def climb(self, point_sd: Real, tolerance: float, floor: float = -np.inf) -> Peak | None:
         """Climb from the best of some points that share a waveform: first on the sky alone, and then in all."""
-        if (ratio_mf := self.ratio(point_sd[0])) is None:
+        if (ratio := self.ratio(point_sd[0])) is None:
             return None
         point_d, fast_d = point_sd[0], self.space.fast_d
         if fast_d.any():
-            point_d = point_sd[self.profile.over_sky(ratio_mf, point_sd[:, fast_d])["log_likelihood"].argmax()]
+            point_d = point_sd[self.profile.over_sky(ratio, point_sd[:, fast_d])["log_likelihood"].argmax()]
             if on_sky := Optimiser(self, fast_d).climb(point_d, max(tolerance, 1.0), max_steps=4):
                 point_d = on_sky.point_d
         return Optimiser(self, self.modelled_d).climb(point_d, tolerance, floor=floor)
@@ -62,7 +63,7 @@ class CachedProfile:
         other._derivatives[key] = self._derivatives.get(key, {})
         return other
 
-    def ratio(self, point_d: Real, free_d: Boolean | None = None) -> Complex | None:
+    def ratio(self, point_d: Real, free_d: Boolean | None = None) -> Ratio | None:
         """Return a point's ratio, or None where the model fails. With `free_d`, find its derivatives too."""
         profile, intrinsic_d = self.profile, point_d[self.space.slow_d]
         key, neighbours = intrinsic_d.tobytes(), []
@@ -73,19 +74,27 @@ class CachedProfile:
         self.n_waveforms += len(points)
         if key not in self._ratios:
             self._ratios[key] = profile.ratio(waveforms.pop(0))
-        if neighbours and (ratio_mf := self._ratios[key]) is not None:
-            self._derivatives[key] = mode_derivatives(ratio_mf, neighbours, list(map(profile.ratio, waveforms)))
+        if neighbours and (ratio := self._ratios[key]) is not None:
+            self._derivatives[key] = _derivatives(ratio, neighbours, list(map(profile.ratio, waveforms)))
         return self._ratios[key]
 
     def value(self, point_d: Real, free_d: Boolean) -> np.void | None:
         """Return the maximum over the extrinsic parameters."""
-        ratio_mf = self.ratio(point_d, free_d if self._make else None)
-        return None if ratio_mf is None else self.profile.over_sky(ratio_mf, point_d[None, self.space.fast_d])[0]
+        ratio = self.ratio(point_d, free_d if self._make else None)
+        return None if ratio is None else self.profile.over_sky(ratio, point_d[None, self.space.fast_d])[0]
 
     def slopes(self, point_d: Real, value: np.void, free_d: Boolean) -> Slopes:
         """Return the gradient and the Fisher matrix."""
         intrinsic_is_free = free_d[self.space.slow_d].any()
-        ratio_mf = self.ratio(point_d, free_d if intrinsic_is_free else None)
-        assert ratio_mf is not None
+        ratio = self.ratio(point_d, free_d if intrinsic_is_free else None)
+        assert ratio is not None
         derivatives = self._derivatives[point_d[self.space.slow_d].tobytes()] if intrinsic_is_free else {}
-        return self.profile.slopes(point_d, value, ratio_mf, derivatives)
+        return self.profile.slopes(point_d, value, ratio, derivatives)
+
+
+def _derivatives(ratio: Ratio, neighbours: Sequence[Real], others: Sequence[Ratio | None]) -> dict[int, Ratio]:
+    """Return the derivatives of a ratio's two parts, in each coordinate where the model gave both `neighbours`."""
+    changes = mode_derivatives(ratio.strain_mf, neighbours, [other and other.strain_mf for other in others])
+    step_id = np.diff(np.reshape(neighbours, (-1, 2, neighbours[0].size)), axis=1)[:, 0]
+    shift_d = np.diff([other.shift if other else 0.0 for other in others])[::2] / step_id.max(axis=1) @ (step_id > 0)
+    return {d: Ratio(change_mf, shift_d[d]) for d, change_mf in changes.items()}

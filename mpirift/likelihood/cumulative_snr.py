@@ -1,51 +1,93 @@
 """How a signal's SNR builds up in frequency and in time, from a few hundred frequencies."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mpirift.constants import YEAR
 from mpirift.data.observation import Observation
+from mpirift.data.time_series import observed_share
 from mpirift.errors import NoSignalError
 from mpirift.likelihood.matched_filter import overhead_transfer
-from mpirift.likelihood.windowing import Windowing
+from mpirift.lisa.fade import NEAR, Fade, Sweep
 from mpirift.lisa.response import CHANNELS
 from mpirift.lisa.signal import signal_spectra
 from mpirift.numerics.arrays import Range, Real
 from mpirift.parameters.binary import frequency_before_merger
 from mpirift.parameters.parameter import Source
+from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Model, Reach, Waveform
 
 
 @dataclass(frozen=True, eq=False)
 class CumulativeSnr:
-    """The share of SNR^2 in each mode and frequency step, for a typical orientation, and when it arrives."""
+    """The share of the observed SNR^2 by mode and frequency step, for a typical orientation, and when it arrives."""
 
     f: Real
     time_mf: Real
     share_mf: Real
+    faded_mf: Real
+    #: The SNR^2 that those are shares of: that in A, of modes of unit weight from overhead, at 1 Mpc.
+    total: float
+    fade: Fade
 
     @classmethod
     def of(
-        cls, waveform: Waveform, windowing: Windowing, lisa_time: float, during: Range | None = None
+        cls, waveform: Waveform, modes: Sequence[Mode], observation: Observation, lisa_time: float, depth: float = NEAR
     ) -> "CumulativeSnr":
-        """Follow a waveform that merges at `lisa_time` through the band, `during` some times or else the data's."""
-        observation = windowing.observation
-        first, last = during or (observation.start_time, observation.end_time)
+        """Follow a waveform that merges at `lisa_time` through the band, as far as a fade of some `depth` leaves it."""
         if not waveform.f_max > 1.1 * observation.f_min:
             raise NoSignalError(f"a signal of these masses ends at {waveform.f_max:.3g} Hz, below the band")
-        f = np.geomspace(observation.f_min, min(observation.f_max, waveform.f_max), 512)
+        sweep, edge_ib = Sweep.of(waveform, modes, observation.f_min), observation.series.edge_ib - lisa_time
+        fade = sweep.fade(edge_ib, depth)
+        f_low, f_high = max(observation.f_min, fade.band_mb().min()), min(observation.f_max, fade.band_mb().max())
+        f = np.geomspace(f_low, max(min(f_high, waveform.f_max), 1.001 * f_low), 512)
         time_mf, psd_f = waveform.times(f), observation.psd(f)[0]
         response_f = abs(overhead_transfer(observation.instrument, f, lisa_time)[0]) ** 2
-        power_mf = abs(waveform.spectra(f)) ** 2 * np.divide(
-            f * response_f, psd_f, out=np.zeros(f.size), where=psd_f > 0
-        )
-        power_mf *= (first <= time_mf + lisa_time) & (time_mf + lisa_time <= last)
-        if during is None and windowing.missed_merger is not None:
-            power_mf *= windowing.window(first, last, lisa_time)(time_mf + lisa_time) ** 2
-        if not power_mf[0].sum() > 0:
+        weight_f = 4 * np.log(f[1] / f[0]) * np.divide(f * response_f, psd_f, out=np.zeros(f.size), where=psd_f > 0)
+        faded_mf = abs(waveform.spectra(f) * fade(f)) ** 2 * weight_f
+        # A frequency is heard for about a cycle, and the highest all through the ringdown.
+        half_mf = 0.5 / f + abs(np.gradient(time_mf, axis=1)) / 2
+        power_mf = faded_mf * observed_share(edge_ib, time_mf - half_mf, time_mf + half_mf + sweep.ringdown / 10)
+        if not (f_low < f_high and power_mf[0].sum() > 0):
             raise NoSignalError("a signal of these masses and this time is not in the band while the data last")
-        return cls(f, time_mf, power_mf / power_mf.sum())
+        total = float(power_mf.sum())
+        return cls(f, time_mf, power_mf / total, faded_mf / total, total, fade)
+
+    @property
+    def faded(self) -> "CumulativeSnr":
+        """The same for all that the fade leaves, in holes too. Its shares are those of the observed SNR^2."""
+        return replace(self, share_mf=self.faded_mf)
+
+    @property
+    def quadrupole(self) -> "CumulativeSnr":
+        """The same for the (2,2) mode alone."""
+        return replace(self, time_mf=self.time_mf[:1], share_mf=self.share_mf[:1] / self.share_mf[0].sum())
+
+    def top_frequency(self, share: float) -> float:
+        """Return the frequency above which lies at most `share` of SNR^2."""
+        return float(self.f[-max(int(np.searchsorted(self.share_mf.sum(axis=0)[::-1].cumsum(), share)), 1)])
+
+    def measured(self, first_n: Real, last_n: Real) -> tuple[Real, Real]:
+        """Return the share of SNR^2 that arrives within each span of time, and its leverage.
+
+        The leverage is how many of the five numbers that describe a chirp's phase it measures.
+        """
+        half_m, ln_f = self.fade.sweep.half_m[:, None], np.log(self.f / self.frequency(0.5))
+        phase_mfj = np.exp(np.multiply.outer(ln_f - np.log(half_m), [0, 1, -5 / 3, -1, -2 / 3]))
+        basis_nj = np.linalg.qr((phase_mfj * (half_m * np.sqrt(self.share_mf))[..., None]).reshape(-1, 5))[0]
+        order = np.argsort(self.time_mf, axis=None)
+        share_n, leverage_n = (
+            np.diff(np.interp([first_n, last_n], self.time_mf.ravel()[order], part_n[order].cumsum()), axis=0)[0]
+            for part_n in (self.share_mf.ravel(), (basis_nj**2).sum(axis=1))
+        )
+        return share_n, leverage_n
+
+    def orbital_frequency(self) -> float:
+        """Return the frequency, times m, about which the modes gather their SNR."""
+        half_m = self.fade.sweep.half_m
+        return float(half_m @ self.share_mf @ self.f / (2 * half_m**2 @ self.share_mf.sum(axis=1)))
 
     def frequency(self, share: float) -> float:
         """Return the frequency below which lies at most `share` of SNR^2."""

@@ -1,43 +1,84 @@
-"""The overlaps summed over every Fourier bin: slow, and free of the approximations of relative binning."""
+"""The overlaps summed over every Fourier bin: slow, and free of the interpolation of relative binning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mpirift.data.spectrum import Spectrum
 from mpirift.likelihood.overlaps import NodeSum, Overlaps
+from mpirift.likelihood.relative_binning.binned_sum import BinnedSum
 from mpirift.likelihood.relative_binning.bins import Bins
-from mpirift.likelihood.split_spectrum import weighted_data
-from mpirift.lisa.response import Instrument, Track
-from mpirift.numerics.arrays import Real
+from mpirift.likelihood.relative_binning.coverage import Coverage
+from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
+from mpirift.lisa.response import Track
+from mpirift.lisa.signal import signal_spectra
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.fastmath import phasors
+from mpirift.parameters.parameter import Source
+from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Waveform
 
 
 @dataclass(frozen=True, eq=False)
 class FullSum:
-    """The Whittle sum, with each waveform's own t(f). Only the shift in time, exp(2 pi i f t), is interpolated."""
+    """The sum with each waveform's own t(f). Only the shift in time, exp(2 pi i f t), and the edges are interpolated.
 
-    spectrum: Spectrum
-    instrument: Instrument
-    bins: Bins
+    The data are split as in `BinnedSum.plus`.
+    """
+
+    #: The data less the best fit, and the best fit as (h|h) sees it.
+    residual: Spectrum
+    best_fit_cf: Complex
+    coverage: Coverage
+    phase: FiducialPhase
+    #: Summary data that hold the edges alone.
+    edges: BinnedSum
 
     @classmethod
-    def of(cls, spectrum: Spectrum, instrument: Instrument, time_scale: float) -> "FullSum":
-        """Prepare for total masses near `time_scale` (s), with bins twice as fine as relative binning's."""
-        return cls(spectrum, instrument, Bins.spanning(spectrum.f[0], spectrum.f[-1], time_scale, fineness=2.0))
+    def of(
+        cls,
+        residual: Spectrum,
+        binned: BinnedSum,
+        coverage: Coverage,
+        phase: FiducialPhase,
+        best: Waveform,
+        modes: tuple[Mode, ...],
+        source: Source,
+    ) -> "FullSum":
+        """Take the bins and the edges of a `binned` sum, and the best fit's waveform and parameters."""
+        data_mcf, template_mmcf = np.zeros_like(binned.data_mcf), np.zeros_like(binned.template_mmcf)
+        nodes = NodeSum.of(binned.nodes.track, data_mcf, template_mmcf[0, :1], binned.nodes.edges)
+        edges = replace(binned, nodes=nodes, data_mcf=data_mcf, template_mmcf=template_mmcf).plus(best, modes, source)
+        self = cls(residual, np.zeros((3, 0), complex), coverage, phase, edges)
+        signal_cf = signal_spectra(
+            best, modes, source, binned.instrument, residual.f, None, residual.epoch, lambda f: self._factors(f)[1]
+        )
+        return replace(self, best_fit_cf=signal_cf)
+
+    @property
+    def bins(self) -> Bins:
+        """The bins on which the overlaps are summarised."""
+        return self.edges.bins
+
+    def _factors(self, f: Real) -> tuple[Real, Real]:
+        return self.coverage.factors(f, self.phase.at(self.bins.locate(f))[1])
 
     def overlaps(self, waveform: Waveform, ecliptic_nd: Real) -> list[Overlaps]:
         """Return the overlaps for each (longitude, latitude)."""
-        n_k, n_f = 2 * len(waveform.spectra(self.spectrum.f[:1])), self.bins.f.size
-        totals = [Overlaps(np.zeros((n_k, n_f), complex), np.zeros((n_k, n_k), complex)) for _ in ecliptic_nd]
-        for piece in self.spectrum.pieces(0.0, waveform.f_max):
-            time_mf, places = waveform.times(piece.f), self.bins.locate(piece.f)
-            window_mf, data_mcf = weighted_data(piece, time_mf)
-            strain_mf = waveform.spectra(piece.f) * window_mf
-            terms = NodeSum.of(
-                Track.of(self.instrument, piece.f, time_mf, piece.epoch), data_mcf, piece.weight_cf[None]
+        ratio, edges = self.edges.ratio(waveform), self.edges
+        totals = edges.ratio_overlaps(ratio, ecliptic_nd)
+        for piece in self.residual.pieces(0.0, waveform.f_max):
+            first = int(np.searchsorted(self.residual.f, piece.f[0]))
+            places, (faded_mf, seen_mf) = self.bins.locate(piece.f), self._factors(piece.f)
+            # One factor multiplies the template in both sums, so that of (h|h) is divided out of the residual.
+            seen_mf = seen_mf + 1e-30
+            data_mcf = (
+                self.best_fit_cf[:, first : first + piece.f.size] + (faded_mf / seen_mf)[:, None] * piece.strain_cf
             )
-            for (data_kf, template_kk), (longitude, latitude) in zip(totals, ecliptic_nd, strict=True):
+            strain_mf = waveform.spectra(piece.f) * seen_mf * phasors(piece.f * -ratio.shift)
+            track = Track.of(edges.instrument, piece.f, waveform.times(piece.f) + ratio.shift, piece.epoch)
+            terms = NodeSum.of(track, data_mcf * piece.weight_cf, piece.weight_cf[None])
+            for (data_kf, template_kk, *_), (longitude, latitude) in zip(totals, ecliptic_nd, strict=True):
                 part = terms.overlaps(strain_mf, longitude, latitude)
                 data_kf += self.bins.summarise(places, part.data_kf, np.ones((1, piece.f.size)))[:, 0]
                 template_kk += part.template_kk

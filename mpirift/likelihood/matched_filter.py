@@ -12,7 +12,6 @@ import numpy as np
 from mpirift.data.observation import Observation
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.time_series import fast_length
-from mpirift.data.window import Window
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument, Track, channel_spectra
 from mpirift.numerics.arrays import Complex, Range, Real
@@ -72,12 +71,6 @@ class MatchedFilter:
 
 
 def short_spectrum(observation: Observation, times: Range, band: Range, epoch: float) -> Spectrum | None:
-    """Cut out some times with short tapers, so that a merger may lie next to any gap. None if there are no data."""
-    grid, tdi = observation.series.grid, observation.instrument.tdi
-    taper = max(600.0, 8 * grid.step)
-    pieces = [(max(first, times[0]), min(last, times[1])) for first, last in observation.observed_intervals]
-    corners = [(first, first + taper, last - taper, last) for first, last in pieces if last - first > 2 * taper]
-    if not corners:
-        return None
-    n_samples, span = int((times[1] - times[0]) / grid.step) + 2, 4 * taper if tdi == 1.5 else 1.5 / observation.f_min
-    return Spectrum.of(observation, Window(np.array(corners)), epoch, band, n_samples, [span] * 2, 1 / taper)
+    """Cut out A and E at some times. None if there are no data."""
+    observation = replace(observation, channels=tuple(name for name in observation.channels if name != "T"))
+    return Spectrum.of(observation, times, epoch, band) if observation.series.between(*times).grid.size > 8 else None

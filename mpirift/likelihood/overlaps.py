@@ -9,13 +9,16 @@ The sum of z_kf exp(2 pi i f t) over f is Q_k(t). Frequencies are handled in til
 parts apart, so that the loops over the index i within a tile vectorise.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from mpirift.likelihood.edge_overlaps import EdgeOverlaps, EdgeSummary, unobserved_series
 from mpirift.lisa.response import RESPONSE_ROWS, TILE, Track, respond, response_at
-from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.arrays import Complex, Integer, Real
+from mpirift.numerics.fastmath import phasors
 from mpirift.numerics.jit import helper, kernel
 
 _HELICITY_FROM_POLARISATION = np.array([[1, -1j], [1, 1j]]) / 2
@@ -26,6 +29,25 @@ class Overlaps(NamedTuple):
 
     data_kf: Complex
     template_kk: Complex
+    #: What holes near the signal take of U.
+    edges: Sequence[EdgeOverlaps] = ()
+    #: The signal arrives at LISA this long (s) after the time t of those sums.
+    shift: float = 0.0
+
+    def quadratic_form(self, f: Real, delay: float) -> tuple[Real, Real]:
+        """Return Q and M of ln L = Q.x - x.M.x / 2 for an arrival `delay`, where x holds each c_k's two parts."""
+        time = delay - self.shift
+        column_kk = self.template_kk.T.copy()
+        norm_aa = np.stack([column_kk, 1j * column_kk], axis=1).reshape(-1, len(column_kk)).view(float)
+        if self.edges:
+            norm_aa -= unobserved_series(self.edges, time, np.zeros(len(self.data_kf) // 2), 1)[:, 0]
+        return (self.data_kf @ phasors(f * time)).view(float), norm_aa
+
+    def ln_likelihood(self, f: Real, delay: float, weight_mp: Complex) -> float:
+        """Return ln L of the signal whose modes enter plus and cross with these weights."""
+        overlap_a, norm_aa = self.quadratic_form(f, delay)
+        amplitude_a = (weight_mp @ np.linalg.inv(_HELICITY_FROM_POLARISATION)).ravel().view(float)
+        return float(amplitude_a @ (overlap_a - norm_aa @ amplitude_a / 2))
 
 
 def _tiles(weight_rcf: Complex | Real) -> Real:
@@ -47,9 +69,12 @@ class NodeSum:
     track: Track
     data_tiles: Real
     template_tiles: Real
+    edges: Sequence[EdgeSummary] = ()
 
     @classmethod
-    def of(cls, track: Track, data_mcf: Complex, template_rcf: Complex | Real) -> "NodeSum":
+    def of(
+        cls, track: Track, data_mcf: Complex, template_rcf: Complex | Real, edges: Sequence[EdgeSummary] = ()
+    ) -> "NodeSum":
         """Take weights for each mode, and for each pair of modes in `np.triu_indices` order; or one row for all."""
         n_modes, n_tiles, _ = track.geometry.shape
         data_tiles, template_tiles = _tiles(data_mcf), _tiles(template_rcf)
@@ -59,27 +84,33 @@ class NodeSum:
             or not data_tiles.shape[1:] == template_tiles.shape[1:] == (n_tiles, 6 * TILE)
         ):
             raise ValueError("the weights do not match the track")
-        return cls(track, data_tiles, template_tiles)
+        return cls(track, data_tiles, template_tiles, edges)
 
-    def overlaps(self, strain_mf: Complex, longitude: float, latitude: float, lag_mf: Real | None = None) -> Overlaps:
+    def with_data(self, data_mcf: Complex) -> "NodeSum":
+        """Return the same with other weights for the data."""
+        return replace(self, data_tiles=_tiles(data_mcf))
+
+    def overlaps(
+        self, strain_mf: Complex, longitude: float, latitude: float, lag_mf: Real | None = None, shift: float = 0.0
+    ) -> Overlaps:
         """Return the overlaps of modes from an ecliptic sky position. `lag_mf` is their t(f) less the track's (s)."""
         track = self.track
         lag_mf = np.zeros((len(strain_mf), 0)) if lag_mf is None else lag_mf
         if strain_mf.shape != (len(track.geometry), track.n_f) or len(lag_mf) != len(strain_mf):
             raise ValueError(f"need {len(track.geometry)} modes at {track.n_f} frequencies, got {strain_mf.shape}")
-        return Overlaps(
-            *_overlaps(
-                track.geometry,
-                track.centre_x,
-                track.second_generation,
-                strain_mf,
-                lag_mf,
-                longitude,
-                latitude,
-                self.data_tiles,
-                self.template_tiles,
-            )
+        data_kf, template_kk, response = _overlaps(
+            track.geometry,
+            track.centre_x,
+            track.second_generation,
+            strain_mf,
+            lag_mf,
+            longitude,
+            latitude,
+            self.data_tiles,
+            self.template_tiles,
         )
+        edges = [EdgeOverlaps(edge, _at_nodes(response, edge.channel_c, edge.node_mf)) for edge in self.edges]
+        return Overlaps(data_kf, template_kk, edges, shift)
 
 
 @kernel
@@ -93,7 +124,7 @@ def _overlaps(
     latitude: float,
     data_tiles: Real,
     template_tiles: Real,
-) -> tuple[Complex, Complex]:
+) -> tuple[Complex, Complex, Real]:
     n_modes, n_f = strain_mf.shape
     response = np.empty((n_modes, geometry.shape[1], RESPONSE_ROWS * TILE))
     data_kf = np.empty((2 * n_modes, n_f), np.complex128)
@@ -109,7 +140,21 @@ def _overlaps(
             _sum_over_tiles(template_tiles[pair % len(template_tiles)], response[m], response[n], lanes)
             _add_template_block(lanes, m, n, template_kk)
             pair += 1
-    return data_kf, template_kk
+    return data_kf, template_kk, response
+
+
+@kernel
+def _at_nodes(response: Real, channel_c: Integer, node_mf: Integer) -> Complex:
+    """Return the conjugate of each helicity's signal, by channel and mode, at some nodes."""
+    signal_cmhf = np.empty((channel_c.size, len(node_mf), 2, node_mf.shape[1]), np.complex128)
+    for c in range(channel_c.size):
+        for m in range(len(node_mf)):
+            for n in range(node_mf.shape[1]):
+                tile, i = response[m, node_mf[m, n] // TILE], node_mf[m, n] % TILE
+                plus, cross = response_at(tile, channel_c[c], 0, i), response_at(tile, channel_c[c], 1, i)
+                signal_cmhf[c, m, 0, n] = 0.5 * (plus - 1j * cross).conjugate()
+                signal_cmhf[c, m, 1, n] = 0.5 * (plus + 1j * cross).conjugate()
+    return signal_cmhf
 
 
 @helper

@@ -10,18 +10,20 @@ from functools import cached_property
 import numpy as np
 
 from mpirift.data.spectrum import Spectrum
-from mpirift.errors import WaveformError
+from mpirift.errors import NoSignalError, WaveformError
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
 from mpirift.likelihood.marginal_likelihood import source_columns, with_position
 from mpirift.likelihood.marginalisation.marginaliser import MAXIMISE, Marginaliser
-from mpirift.likelihood.relative_binning.binned_sum import BinnedSum
+from mpirift.likelihood.marginaliser_choice import marginaliser_for
+from mpirift.likelihood.relative_binning.binned_sum import BinnedSum, Ratio
 from mpirift.likelihood.relative_binning.bins import ORDER, Bins
+from mpirift.likelihood.relative_binning.coverage import Coverage
+from mpirift.likelihood.relative_binning.edges import edge_for
+from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
 from mpirift.likelihood.relative_binning.placement import MASS_SPREAD, posterior_bins
 from mpirift.likelihood.segment import negligible_share
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
-from mpirift.likelihood.split_spectrum import SplitSpectrum
 from mpirift.likelihood.templates import Templates
-from mpirift.likelihood.windowing import Windowing
 from mpirift.lisa.response import mode_responses
 from mpirift.numerics.arrays import Complex, Integer, Real, Records
 from mpirift.parameters.parameter_space import ParameterSpace
@@ -36,9 +38,10 @@ _TINY = 1e-6
 #: A cubic follows a ratio to 1e-4 while its phase turns by this much (r.m.s.) over half a bin. The bins' range of
 #: frequency leaves room for this change of the total mass.
 _MAX_TURN, _MAX_LN_MASS_CHANGE = 0.3, 0.1
-#: The (2,2) mode rings down at about this M f. If that lies below the band, and the time's uncertainty turns the phase
-#: by more than the second, time is integrated in slices of the third.
-_QUADRUPOLE_GONE, _UNCERTAIN_PHASE, _SLICE_PHASE = 0.07, 0.25, 1.5
+#: Near a hole, a delay times the bandwidth may be this large.
+_MAX_DELAY = 1.0
+#: A merger counts as seen if this share of SNR^2 arrives within so many total masses of it.
+_MERGER_SHARE, _PLUNGE = 0.05, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,68 +52,58 @@ class ProfileLikelihood:
     sum: BinnedSum
     marginaliser: Marginaliser
     sky: SkyCoordinates
-    epoch: float
-    #: The fiducial waveform's total mass (s).
+    #: The fiducial waveform's total mass (s), the holes that it meets, and its phase.
     time_scale: float
+    coverage: Coverage
+    phase: FiducialPhase
 
     @classmethod
     def about(
         cls,
         templates: Templates,
-        windowing: Windowing,
         spectrum: Spectrum,
         intrinsic_d: Real,
         fiducial: Waveform,
         ln_likelihood: float,
         sky: SkyCoordinates,
         refinement: int | None = None,
+        whole_band: bool = False,
     ) -> "ProfileLikelihood":
         """Compute summary data for the `fiducial` waveform at `intrinsic_d`, whose best ln L is about as given.
 
-        The usual bins suit a search far from that waveform. With a `refinement` they are chosen for its posterior.
+        It merges at the spectrum's epoch. The usual bins suit a search far from it, and with a `refinement` they are
+        chosen for its posterior. They cover the frequencies that matter, or else the `whole_band`.
         """
-        prior, epoch, instrument = templates.prior, spectrum.epoch, windowing.observation.instrument
-        cumulative = unwindowed = CumulativeSnr.of(fiducial, windowing, epoch)
-        if isinstance(spectrum, SplitSpectrum):
-            during = spectrum.outer_window.start, spectrum.outer_window.end
-            unwindowed = CumulativeSnr.of(fiducial, windowing, epoch, during)
-        share = negligible_share(ln_likelihood) / 10 ** (refinement or 0)
-        f_min = max(spectrum.f[0], 0.85 * min(cumulative.frequency(share), unwindowed.frequency(share)))
+        prior, level = templates.prior, refinement or 0
+        cumulative = CumulativeSnr.of(fiducial, templates.model.modes, spectrum.observation, spectrum.epoch)
+        share = negligible_share(ln_likelihood) / 10**level
+        f_min = max(spectrum.f[0], 0.85 * cumulative.faded.frequency(share))
         time_scale, snr = prior.binary(intrinsic_d).time_scale, np.sqrt(max(2 * ln_likelihood, 1.0))
-        # The posterior's lighter binaries reach higher.
-        margin = 1.15 * np.exp(MASS_SPREAD / snr) * 1.3 ** (refinement or 0)
-        f_max = min(spectrum.f[-1], margin * unwindowed.frequency(1 - 0.1 * share))
-        if refinement is None:
+        # The posterior's lighter binaries reach higher, unless the fade ends first.
+        margin = 1.15 * np.exp(MASS_SPREAD / snr) * 1.3**level
+        f_max = min(
+            spectrum.f[-1], margin * cumulative.faded.top_frequency(0.1 * share), cumulative.fade.band_mb().max()
+        )
+        if not f_min < f_max:
+            raise NoSignalError("a signal of these masses and this time is not in the band while the data last")
+        if whole_band:
+            bins = Bins.spanning(spectrum.f[0], spectrum.f[-1], time_scale, fineness=2.0)
+        elif refinement is None:
             bins = Bins.spanning(f_min, f_max, time_scale)
         else:
-            bins = posterior_bins(
-                (f_min, f_max), fiducial, time_scale, snr, cumulative, spectrum, instrument, refinement
-            )
-        (earliest, latest), distances = prior.bounds["lisa_time"], prior.bounds["luminosity_distance"]
-        bandwidth, angular_f = cumulative.bandwidth(f_min), 2 * np.pi * cumulative.frequency(0.5)
-        is_ringdown = (
-            time_scale * windowing.observation.f_min > _QUADRUPOLE_GONE
-            and angular_f / (bandwidth * snr) > _UNCERTAIN_PHASE
-        )
-        marginaliser = Marginaliser(
-            templates.model.modes,
-            bins.f,
-            (earliest - epoch, latest - epoch),
-            distances,
-            prior.ln_density("luminosity_distance", np.geomspace(*distances, 2049)),
-            bandwidth,
-            0.3 * ln_likelihood,
-            time_slice=_SLICE_PHASE / angular_f if is_ringdown else np.inf,
-            sliced_above=ln_likelihood - 15,
-        )
-        return cls(
-            templates,
-            BinnedSum.about(fiducial, time_scale, spectrum, instrument, bins),
-            marginaliser,
-            sky,
-            epoch,
-            time_scale,
-        )
+            bins = posterior_bins((f_min, f_max), fiducial, time_scale, snr, cumulative, spectrum, refinement)
+        phase, coverage = FiducialPhase.of(fiducial, time_scale, bins), Coverage.of(cumulative, spectrum, snr, refinement)
+        edges = (edge_for(group, fiducial, phase, cumulative, snr, spectrum, level) for group in coverage.groups)
+        is_merger_seen = cumulative.share_mf[cumulative.time_mf > -_PLUNGE * time_scale].sum() > _MERGER_SHARE
+        anchor_f = None if is_merger_seen else 2 * cumulative.orbital_frequency()
+        binned = BinnedSum.about(fiducial, phase, spectrum, coverage, list(filter(None, edges)), anchor_f)
+        marginaliser = marginaliser_for(templates, binned, fiducial, cumulative, f_min, time_scale, ln_likelihood)
+        return cls(templates, binned, marginaliser, sky, time_scale, coverage, phase)
+
+    @property
+    def epoch(self) -> float:
+        """The fiducial waveform's `lisa_time`."""
+        return self.sum.epoch
 
     @cached_property
     def space(self) -> ParameterSpace:
@@ -121,30 +114,34 @@ class ProfileLikelihood:
         """Return a point's intrinsic coordinates and those on the sky."""
         return point_d[self.space.slow_d], point_d[self.space.fast_d]
 
-    def ratio(self, waveform: Waveform | None) -> Complex | None:
+    def ratio(self, waveform: Waveform | None) -> Ratio | None:
         """Return the waveform's ratio, or None if the model has failed."""
         try:
             return None if waveform is None else self.sum.ratio(waveform)
         except WaveformError:
             return None
 
-    def suits(self, intrinsic_d: Real, ratio_mf: Complex, lisa_time: float) -> bool:
+    def suits(self, intrinsic_d: Real, ratio: Ratio, lisa_time: float) -> bool:
         """Return whether a waveform that merges at this time is near enough to the fiducial one for a search."""
         time_scale = self.templates.prior.binary(intrinsic_d).time_scale
         half_width_f = np.repeat(self.sum.bins.half_widths, ORDER)
-        turn_mf = 2 * np.pi * half_width_f * (self.sum.lags(ratio_mf) + lisa_time - self.epoch)
+        ratio_mf, delay = ratio.strain_mf, lisa_time - self.epoch - ratio.shift
+        turn_mf = 2 * np.pi * half_width_f * (self.sum.lags(ratio_mf) + delay)
         # At low frequencies the response of TDI rises as f^2.
         power_mf = (
             np.einsum("mmcf->mf", self.sum.template_mmcf[:, :, :2]).real * abs(ratio_mf) ** 2 * self.sum.bins.f**4
         )
         is_slow = np.sum(power_mf * turn_mf**2) <= _MAX_TURN**2 * power_mf.sum()
-        return bool(is_slow and abs(np.log(time_scale / self.time_scale)) < _MAX_LN_MASS_CHANGE)
+        # The fade and the edges are laid for a signal that passes the holes as the fiducial one does.
+        is_placed = not self.sum.nodes.edges or abs(delay) * self.marginaliser.bandwidth < _MAX_DELAY
+        fills_band = self.sum.anchor is not None or abs(np.log(time_scale / self.time_scale)) < _MAX_LN_MASS_CHANGE
+        return bool(is_slow and is_placed and fills_band)
 
-    def over_sky(self, ratio_mf: Complex, sky_nd: Real, seed_n: Integer | None = None) -> Records:
+    def over_sky(self, ratio: Ratio, sky_nd: Real, seed_n: Integer | None = None) -> Records:
         """Return the `OUTPUTS` at each position: the maximum or, with seeds, the integral and a draw."""
         seeds = [MAXIMISE] * len(sky_nd) if seed_n is None else seed_n.tolist()
         ecliptic_nd = self.sky.ecliptic(sky_nd)
-        pairs = zip(self.sum.ratio_overlaps(ratio_mf, ecliptic_nd), seeds, strict=True)
+        pairs = zip(self.sum.ratio_overlaps(ratio, ecliptic_nd), seeds, strict=True)
         return with_position(np.array([self.marginaliser(*pair) for pair in pairs]), ecliptic_nd, self.epoch)
 
     def source(self, peak: Peak) -> dict[str, float]:
@@ -158,9 +155,7 @@ class ProfileLikelihood:
         in_data_mf = np.einsum("mmcf->mf", self.sum.template_mmcf).real > 0
         return float((2 * np.pi * self.sum.bins.f * abs(self.sum.time_mf) * in_data_mf).max())
 
-    def _signal_derivatives(
-        self, sky_d: Real, value: np.void, ratio_mf: Complex, derivatives: Iterable[Complex]
-    ) -> Complex:
+    def _signal_derivatives(self, sky_d: Real, value: np.void, ratio: Ratio, derivatives: Iterable[Complex]) -> Complex:
         """Return the signal's derivatives at the nodes, by parameter, mode, channel and frequency.
 
         They are in the intrinsic coordinates, the sky's, iota, phase, psi, time (in units of 1 / bandwidth) and
@@ -176,8 +171,8 @@ class ProfileLikelihood:
             plus_m, cross_m = weight_mp.T[..., None, None]
             return response_mcpf[:, :, 0] * plus_m + response_mcpf[:, :, 1] * cross_m
 
-        scale_f = np.exp(-2j * np.pi * f * (value["lisa_time"] - self.epoch)) / value["luminosity_distance"]
-        transfer_mcf, strain_mcf = transfer(response_mcpf, weight_mp), (ratio_mf * scale_f)[:, None]
+        scale_f = self.sum.scale(ratio, value)
+        transfer_mcf, strain_mcf = transfer(response_mcpf, weight_mp), (ratio.strain_mf * scale_f)[:, None]
         signal_mcf = transfer_mcf * strain_mcf
         return np.array(
             [
@@ -189,20 +184,24 @@ class ProfileLikelihood:
             ]
         )
 
-    def slopes(self, point_d: Real, value: np.void, ratio_mf: Complex, derivatives: dict[int, Complex]) -> Slopes:
+    def slopes(self, point_d: Real, value: np.void, ratio: Ratio, derivatives: dict[int, Ratio]) -> Slopes:
         """Return the slopes at a point whose best extrinsic parameters are `value`, as those follow their maximum."""
-        change_vmcf = self._signal_derivatives(self.split(point_d)[1], value, ratio_mf, derivatives.values())
-        weighted_vmcf = np.einsum("mncf,vncf->vmcf", self.sum.template_mmcf, change_vmcf)
+        bounds, angle_f = self.templates.prior.bounds, 2j * np.pi * self.sum.bins.f
+        on_bound = [
+            np.isclose(value[name], bounds[name], 1e-13, 1e-6).any() for name in ("lisa_time", "luminosity_distance")
+        ]
+        # A bound on the time holds the merger, and not the anchor.
+        changes = (
+            change.strain_mf + on_bound[0] * change.shift * angle_f * ratio.strain_mf for change in derivatives.values()
+        )
+        change_vmcf = self._signal_derivatives(self.split(point_d)[1], value, ratio, changes)
+        weighted_vmcf = self.sum.weighted(change_vmcf)
         change_vx, weighted_vx = (array.reshape(len(array), -1).view(float) for array in (change_vmcf, weighted_vmcf))
         fisher_vv = change_vx @ weighted_vx.T
         gradient_v = change_vx @ (self.sum.data_mcf.ravel().view(float) - weighted_vx[-1])  # (dh | d - h)
         # The extrinsic parameters are eliminated by a Schur complement. One that rests on its bound cannot follow.
         axes = [*np.flatnonzero(self.space.slow_d)[list(derivatives)], *np.flatnonzero(self.space.fast_d)]
         kept, extrinsic = slice(len(axes)), slice(len(axes), None)
-        bounds = self.templates.prior.bounds
-        on_bound = [
-            np.isclose(value[name], bounds[name], 1e-13, 1e-6).any() for name in ("lisa_time", "luminosity_distance")
-        ]
         stiffness_vv = np.diag([4.0, 1.0, 1.0, *np.where(on_bound, 1e15, 1.0)])
         follow_vv = np.linalg.solve(fisher_vv[extrinsic, extrinsic] + stiffness_vv, fisher_vv[extrinsic, kept]).T
         slopes = Slopes(np.zeros(point_d.size), np.zeros((point_d.size, point_d.size)))

@@ -3,15 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from mpirift.constants import DAY
+from mpirift.data.observation import Observation
+from mpirift.data.simulate import simulation_reach
 from mpirift.data.spectrum import Spectrum
-from mpirift.data.window import Window
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
-from mpirift.likelihood.windowing import Windowing
-from mpirift.numerics.arrays import Range, Real
-from mpirift.parameters.binary import Binary, frequency_before_merger, spa_time
+from mpirift.numerics.arrays import Range
 from mpirift.parameters.prior import Prior
 from mpirift.waveforms.interface import Reach
 
@@ -23,89 +20,69 @@ _EDGE_BIN, _LONGEST_MARGIN = 0.05, 30 * DAY
 
 @dataclass(frozen=True)
 class Segment:
-    """A range of time and frequency, and the `epoch` near the merger from which its spectrum counts time."""
+    """A range of time and frequency, and the `epoch` near the merger from which its spectrum counts time.
+
+    The times hold all of a faded template, so they reach beyond the data if an end of those cuts the signal.
+    """
 
     t_first: float
     t_last: float
     epoch: float
     f_min: float
     f_max: float
-    #: Seconds of zeros after the data. There are some only where a taper or a gap meets the signal.
-    padding: float = 0.0
 
     @classmethod
     def holding(
         cls,
         cumulative: CumulativeSnr,
         share: float,
-        windowing: Windowing,
+        observation: Observation,
         merger_times: Range,
         epoch: float,
         time_scale: float,
         f_min: float = 0.0,
     ) -> "Segment":
         """Return the segment that holds all but `share` of a signal's SNR^2, wherever in `merger_times` it merges."""
-        f_min = max(f_min, windowing.observation.f_min)
-        margin = 300 * time_scale + 2 / f_min
-        # Far above the last frequency that the data hold, the overlaps' Taylor series in time would diverge.
-        f_top = 1.3 * (cumulative.f[-1] if windowing.missed_merger is None else cumulative.frequency(1 - 1e-4))
+        f_min = max(f_min, observation.f_min)
+        margin, (first, last) = 300 * time_scale + 2 / f_min, cumulative.fade.times(f_min)
+        # Where the data cut the signal, every template that fits them lies as the best one does.
         return cls(
-            merger_times[0] + 1.25 * cumulative.time(share) - margin,
-            merger_times[1] + margin,
+            max(merger_times[0] + 1.25 * cumulative.faded.time(share), epoch + first) - margin,
+            min(merger_times[1], epoch + last if last < 0 else math.inf) + margin,
             epoch,
             f_min,
-            min(windowing.observation.f_max, f_top),
+            min(observation.f_max, 1.3 * float(cumulative.f[-1])),
         )
 
-    def resolving(self, cumulative: CumulativeSnr, ln_likelihood: float) -> "Segment":
-        """Lengthen the segment until the Fourier bins at the band's ends hold little of the signal.
+    def resolving(self, cumulative: CumulativeSnr, ln_likelihood: float, observation: Observation) -> "Segment":
+        """Lengthen the segment, within the data, until the Fourier bins at the band's ends hold little of the signal.
 
-        A band that ends where the signal is loud makes the template ring, long before and after its own times.
+        A band that ends where the signal is loud makes the template ring, long before and after its own times. The ends
+        move out to round times, so that analyses from different starts see the same Fourier bins.
         """
-        margin = min(ln_likelihood * cumulative.edge_density / _EDGE_BIN, _LONGEST_MARGIN)
-        return replace(self, t_first=self.t_first - margin, t_last=self.t_last + margin)
+        margin = min(ln_likelihood * cumulative.faded.edge_density / _EDGE_BIN, _LONGEST_MARGIN)
+        first = min(max(self.t_first - margin, observation.start_time), self.t_first)
+        last = max(min(self.t_last + margin, observation.end_time), self.t_last)
+        coarse = 2.0 ** math.floor(math.log2((last - first) / 4))
 
-    def rounded(self) -> "Segment":
-        """Move the ends out to round times, so that analyses from different starts see the same Fourier bins."""
-        unit = 2.0 ** math.floor(math.log2((self.t_last - self.t_first) / 4))
-        return replace(
-            self, t_first=unit * math.floor(self.t_first / unit), t_last=unit * math.ceil(self.t_last / unit)
-        )
+        def rounded(time: float, side: int, end: float) -> float:
+            """Beyond the data, more room only costs time."""
+            far, near = (side * unit * math.ceil(side * time / unit) for unit in (coarse, coarse / 16))
+            return side * max(min(side * far, side * end), side * near)
 
-    def padded(self, cumulative: CumulativeSnr, share: float, windowing: Windowing, binary: Binary) -> "Segment":
-        """Make room for an `outer_window`, if more than `share` of the SNR^2 is near a gap or an end of the data."""
-        time_mf, spa_time_mf = cumulative.time_mf + self.epoch, _spa_time(binary, -cumulative.time_mf)
-        intervals, clear_mf = windowing.observation.observed_intervals, np.zeros(time_mf.shape, bool)
-        for first, last in intervals:
-            clear_mf |= (first < time_mf - 2 * spa_time_mf) & (time_mf + 2 * spa_time_mf < last)
-        # A gap that is short enough can fall between the steps in frequency.
-        gapped = any(self.epoch + cumulative.time(share) < first < self.epoch for first, _ in intervals[1:])
-        if not gapped and cumulative.share_mf[~clear_mf].sum() <= share:
-            return self
-        earliest = windowing.reach(self.t_first, self.epoch).duration
-        return replace(self, padding=4 * float(_spa_time(binary, np.array(earliest))))
+        ends = rounded(first, -1, observation.start_time), rounded(last, 1, observation.end_time)
+        return replace(self, t_first=ends[0], t_last=ends[1])
 
-    def outer_window(self, window: Window, binary: Binary) -> Window:
-        """Return a window that is one over all of `window`, and has long tapers within the padding."""
-        before, after = self.padding / 4, float(_spa_time(binary, np.array(self.epoch - window.end)))
-        return Window(
-            np.array([[window.start - 3 * before, window.start - before, window.end + after, window.end + 3 * after]])
-        )
 
-    def spectrum(self, windowing: Windowing) -> Spectrum:
+    def spectrum(self, observation: Observation) -> Spectrum:
         """Cut the segment out."""
-        return windowing.spectrum(self.t_first, self.t_last, self.epoch, (self.f_min, self.f_max), self.padding)
+        return Spectrum.of(observation, (self.t_first, self.t_last), self.epoch, (self.f_min, self.f_max))
 
-    def reach(self, windowing: Windowing, prior: Prior, best_fit: bool = False) -> Reach:
-        """Return how much of a waveform the segment and its taper hold. A `best_fit` needs lower frequencies too."""
-        reach = windowing.reach(self.t_first, prior.bounds["lisa_time"][1])
-        return Reach(reach.f_min if best_fit else self.f_min, reach.duration + self.padding, reach.least)
-
-
-def _spa_time(binary: Binary, duration: Real) -> Real:
-    """Return the SPA time that long before the merger, plus the length of the ringdown."""
-    duration = np.maximum(duration, binary.time_scale)
-    return spa_time(duration, frequency_before_merger(binary.chirp_mass, duration)) + 150 * binary.time_scale
+    def reach(self, observation: Observation, prior: Prior, best_fit: bool = False) -> Reach:
+        """Return how much of a waveform the segment holds. A `best_fit` needs lower frequencies too."""
+        duration = prior.bounds["lisa_time"][1] - max(self.t_first, observation.start_time)
+        reach = simulation_reach(observation.f_min, duration)
+        return reach if best_fit else replace(reach, f_min=self.f_min)
 
 
 def negligible_share(ln_likelihood: float) -> float:

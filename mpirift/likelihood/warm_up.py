@@ -5,37 +5,43 @@ A campaign runs whole analyses on the leaders of many groups at once. Each would
 
 import numpy as np
 
+from mpirift.data.observation import Observation
 from mpirift.data.spectrum import Spectrum
-from mpirift.data.window import Window
+from mpirift.data.time_series import TimeGrid, TimeSeries
+from mpirift.likelihood.edge_overlaps import EdgeSummary
 from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
 from mpirift.likelihood.relative_binning.binned_sum import BinnedSum
-from mpirift.likelihood.relative_binning.bins import Bins
+from mpirift.likelihood.relative_binning.bins import ORDER, Bins
+from mpirift.likelihood.relative_binning.coverage import Coverage
+from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
+from mpirift.lisa.noise import NoiseModel
 from mpirift.lisa.response import Instrument, Track, channel_spectra, mode_responses
 from mpirift.parameters.binary import Binary
 from mpirift.sampling.mixture import Mixture
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
-_F_MIN, _F_MAX, _DURATION = 1e-3, 2e-3, 1e5
+_F_MIN, _F_MAX, _STEP = 1e-3, 2e-3, 200.0
 
 
 def warm_up() -> None:
-    """Take each step of an analysis with a cheap model, on a tiny problem."""
+    """Take each step of an analysis with a cheap model, on a tiny problem that ends just before its merger."""
     binary, model, instrument = Binary(2e6, 1e6, 0.0, 0.0), load_model("IMRPhenomXAS"), Instrument()
-    waveform, f = model.generate(binary, Reach(_F_MIN, _DURATION)), np.linspace(_F_MIN, _F_MAX, 64)
+    grid = TimeGrid(-65 * _STEP, _STEP, 64)
+    waveform, f = model.generate(binary, Reach(_F_MIN, -grid.start)), np.linspace(_F_MIN, _F_MAX, 8)
 
     track = Track.of(instrument, f, waveform.times(f), 0.0)
     mode_responses(track, 0.0, 0.0)
-    strain_cf = channel_spectra(track, waveform.spectra(f), np.ones((1, 2), complex), 0.0, 0.0)
+    channel_spectra(track, waveform.spectra(f), np.ones((1, 2), complex), 0.0, 0.0)
 
-    window = Window(_DURATION * np.array([[-2.0, -1.0, 1.0, 2.0]]))
-    spectrum = Spectrum(f, strain_cf, np.ones(strain_cf.shape), 0.0, window)
-    bins = Bins.spanning(_F_MIN, _F_MAX, binary.time_scale)
-    binned = BinnedSum.about(waveform, binary.time_scale, spectrum, instrument, bins)
+    series = TimeSeries(grid, np.zeros((3, grid.size)))
+    observation = Observation(series, instrument, NoiseModel(), _F_MIN, _F_MAX, ("A",), {}, "")
+    spectrum, bins = Spectrum.of(observation, (grid.start, 0.0), 0.0), Bins(np.array([_F_MIN, _F_MAX]))
+    coverage = Coverage(spectrum.fade(waveform, model.modes, 0.0, _F_MIN), np.array([[-1e9, 1e9]]), [])
+    edge = EdgeSummary(np.arange(1), np.arange(ORDER)[None], bins.f[None], np.zeros((1, 1, ORDER, 1), complex))
+    binned = BinnedSum.about(waveform, FiducialPhase.of(waveform, binary.time_scale, bins), spectrum, coverage, [edge])
     [overlaps] = binned.overlaps(waveform, np.zeros((1, 2)))
-    marginaliser = Marginaliser(model.modes, bins.f, (-1.0, 1.0), (1.0, 2.0), np.zeros(2), _F_MIN)
-    marginaliser(overlaps, 0)
-    marginaliser.f_statistic(overlaps)
+    Marginaliser(model.modes, bins.f, (-1.0, 1.0), (1.0, 2.0), np.zeros(2), _F_MIN, edge_terms=1)(overlaps, 0)
 
     point_nd = np.eye(3, 2)
     Mixture.gaussian(point_nd, np.ones(3)).ln_density(point_nd, 0.1)

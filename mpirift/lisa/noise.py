@@ -97,6 +97,9 @@ def _confusion(f: Real, years: float) -> Real:
     return 1.28265531e-44 * f ** (-7 / 3) * np.exp(-((f / f_1) ** 1.629667)) * cut
 
 
+#: No frequency counts at which a null takes the noise below this share of its level.
+_DEEPEST = 1e-5
+
 def near_null(f: Real, tdi: float, arm_spread: float = 0.0, least_width: float = 0.0) -> Boolean:
     """Return which frequencies lie in a notch about a null of TDI, where signal and noise both vanish.
 
@@ -104,5 +107,9 @@ def near_null(f: Real, tdi: float, arm_spread: float = 0.0, least_width: float =
     and `least_width` the smallest half-width of a notch, in Hz.
     """
     spacing = 1 / ((2 if tdi == 1.5 else 4) * ARM_LENGTH)
-    null = np.maximum(np.round(f / spacing), 1) * spacing
-    return abs(f - null) < np.maximum((0.002 + 4 * arm_spread) * null, least_width)
+    number = np.maximum(np.round(f / spacing), 1).astype(int)
+    # At a null the noise has a zero of order 2, 4 or 6 in some channel, in sin(2 pi f L).
+    order = np.array([4, 2] if tdi == 1.5 else [6, 2, 4, 2])
+    least_n = np.maximum(_DEEPEST ** (1 / order) / (2 * np.pi * ARM_LENGTH), least_width)
+    half_width = np.maximum((0.002 + 4 * arm_spread) * number * spacing, least_n[number % order.size])
+    return abs(f - number * spacing) < half_width

@@ -22,6 +22,8 @@ from mpirift.numerics.jit import helper, kernel
 
 CHANNELS = ("A", "E", "T")
 AET_FROM_XYZ = np.array([[-1, 0, 1], [1, -2, 1], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])
+#: An ecliptic position with a large Doppler shift and no symmetry.
+ANY_SKY = 1.0, 0.3
 
 TILE = 32
 #: A geometry tile's rows: frequency; the centre, then each spacecraft relative to it (12); their velocities (12).
@@ -80,15 +82,13 @@ def channel_spectra(track: Track, strain_mf: Complex, weight_mp: Complex, longit
     )
 
 
-def mode_responses(track: Track, longitude: float, latitude: float) -> Complex:
-    """Return the transfer function, shape (mode, channel, plus or cross, frequency)."""
+def mode_responses(track: Track, longitude: float, latitude: float, lag_mf: Real | None = None) -> Complex:
+    """Return the transfer function, shape (mode, channel, plus or cross, frequency). `lag_mf` is as in `respond`."""
     n_modes, n_tiles, _ = track.geometry.shape
     tiles = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE))
-    ones = np.ones(track.n_f, complex)
-    for geometry, out in zip(track.geometry, tiles, strict=True):
-        respond(
-            geometry, track.centre_x, track.second_generation, ones, np.zeros(0), float(longitude), float(latitude), out
-        )
+    ones, lag_mf = np.ones(track.n_f, complex), np.zeros((n_modes, 0)) if lag_mf is None else lag_mf
+    for geometry, lag_f, out in zip(track.geometry, lag_mf, tiles, strict=True):
+        respond(geometry, track.centre_x, track.second_generation, ones, lag_f, float(longitude), float(latitude), out)
     parts_last = tiles.reshape(n_modes, n_tiles, 3, 2, 2, TILE).transpose(0, 2, 3, 1, 5, 4)
     return np.ascontiguousarray(parts_last).view(complex).reshape(n_modes, 3, 2, -1)[..., : track.n_f]
 

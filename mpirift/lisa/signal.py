@@ -6,13 +6,14 @@ import numpy as np
 
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument, Track, channel_spectra
-from mpirift.numerics.arrays import Complex, Real, blocks
+from mpirift.numerics.arrays import Boolean, Complex, Real, blocks
+from mpirift.numerics.fastmath import phasors
 from mpirift.parameters.parameter import Source
 from mpirift.waveforms.harmonics import Mode, polarisation_weights
 from mpirift.waveforms.interface import Waveform
 
 #: A window, between 0 and 1, as a function of mission time.
-WindowFunction = Callable[[Real], Real]
+WindowFunction = Callable[[Real], Real | Boolean]
 
 
 def arrival_time(instrument: Instrument, source: Source) -> float:
@@ -32,21 +33,24 @@ def signal_spectra(
     f: Real,
     window: WindowFunction | None = None,
     epoch: float = 0.0,
+    fade: Callable[[Real], Real] | None = None,
 ) -> Complex:
     """Return the A, E and T spectra (1/Hz) at ascending positive frequencies, with time counted from `epoch`.
 
-    Each frequency of each mode is scaled by the `window` at the time when it reaches LISA.
+    Each frequency of each mode is scaled by the `window` at the time when it reaches LISA, and by the `fade`.
     """
     sky, lisa_time = (source["ecliptic_longitude"], source["ecliptic_latitude"]), arrival_time(instrument, source)
     weight_mp = polarisation_weights(modes, source["iota"], source["phase"], source["psi"])
     weight_mp /= source["luminosity_distance"]
     strain_cf, end = np.zeros((3, f.size), complex), int(np.searchsorted(f, waveform.f_max))
     for block in blocks(end):
-        strain_mf, time_mf = waveform.spectra(f[block]), waveform.times(f[block])
+        if not (fade_mf := np.ones(1) if fade is None else fade(f[block])).any():
+            continue
+        strain_mf, time_mf = waveform.spectra(f[block]) * fade_mf, waveform.times(f[block])
         if window is not None:
             strain_mf = strain_mf * window(time_mf + lisa_time)
         track = Track.of(instrument, f[block], time_mf, lisa_time)
-        delay_f = np.exp(-2j * np.pi * f[block] * (lisa_time - epoch))
+        delay_f = phasors(f[block] * (epoch - lisa_time))
         strain_cf[:, block] = channel_spectra(track, strain_mf, weight_mp, *sky) * delay_f
     return strain_cf
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from mpirift.numerics.jit import helper
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.jit import helper, kernel
 
 # Taylor coefficients of sin(x) / x and of cos(x) in powers of x^2, highest first. They suffice for |x| <= pi/2.
 _SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(10)))
@@ -45,3 +46,12 @@ def scaled(value: complex, factor: float) -> complex:
 def dot(a: complex, b: complex) -> float:
     """Return the real part of conj(a) * b."""
     return a.real * b.real + a.imag * b.imag
+
+
+@kernel
+def phasors(turns_f: Real) -> Complex:
+    """Return exp(2 pi i turns) of an array, several times as fast as numpy."""
+    value_f = np.empty(turns_f.size, np.complex128)
+    for n in range(turns_f.size):
+        value_f[n] = phasor(turns_f[n])
+    return value_f

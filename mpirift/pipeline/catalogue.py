@@ -109,4 +109,4 @@ def without_neighbours(config: Config, problem: Problem) -> Problem:
     except (InputError, WaveformError) as error:
         raise config.error("search", "neighbours", str(error)) from None
     rest = replace(rest, digest=digest_without(observation, model, others))
-    return replace(problem, windowing=replace(problem.windowing, observation=rest))
+    return replace(problem, observation=rest)

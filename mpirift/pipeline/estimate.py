@@ -7,14 +7,12 @@ import time
 
 import numpy as np
 
-from mpirift.inference.prepared_likelihood import marginal_likelihood
-from mpirift.inference.problem import Problem
-from mpirift.inference.segments import segment_for
-from mpirift.likelihood.profile_likelihood import ProfileLikelihood
-from mpirift.likelihood.sky_coordinates import SkyCoordinates
-from mpirift.likelihood.templates import Templates
-from mpirift.lisa import frames
-from mpirift.pipeline.search_cost import search_cost
+    began, (seed, skipped_seconds) = time.process_time(), search_cost(problem)
+    locator = Locator(problem, SerialPool(), [seed], np.random.default_rng(problem.seed))
+    likelihood = PreparedLikelihood.of(locator.problem, recipe := locator.guide_recipe())
+    target, profile, spectrum = likelihood.target, likelihood.profile, likelihood.spectrum
+    setup_seconds = time.process_time() - began + skipped_seconds / min(n_ranks, GRID_UNIT)
+    point_d, seconds = target.point(recipe.best_fit), list[float]()
 from mpirift.sampling.sampler import GRID_UNIT
 
 #: Grid points spent before the proposal is good, and a cautious efficiency after that.
@@ -25,26 +23,12 @@ _WORKER_MEMORY = 240
 
 def estimate(problem: Problem, n_ranks: int) -> str:
     """Find the signal with the guide, time a few grid points there, and scale up."""
-    began, windowing, (seed, skipped_seconds) = time.process_time(), problem.windowing, search_cost(problem)
-    problem = problem.unbounded((seed.lisa_time - 60, seed.lisa_time + 60))
-    segment = segment_for(problem, [seed])
-    sky = SkyCoordinates(frames.lisa_axes(problem.observation.instrument.orbits, segment.epoch), problem.prior)
-    templates, spectrum = (
-        Templates(problem.model, problem.prior, segment.reach(windowing, problem.prior)),
-        segment.spectrum(windowing),
-    )
-    fiducial = templates.required(seed.intrinsic_d)
-    profile = ProfileLikelihood.about(
-        templates, windowing, spectrum, seed.intrinsic_d, fiducial, seed.ln_likelihood, sky, 0
-    )
-    target, setup_seconds = (
-        marginal_likelihood(problem, profile, spectrum, seed.intrinsic_d),
-        time.process_time() - began + skipped_seconds / min(n_ranks, GRID_UNIT),
-    )
-    point_d, seconds = (
-        target.space.joined(seed.intrinsic_d, target.sky.from_ecliptic(seed.sky or (0.0, 0.0))),
-        list[float](),
-    )
+    began, (seed, skipped_seconds) = time.process_time(), search_cost(problem)
+    locator = Locator(problem, SerialPool(), [seed], np.random.default_rng(problem.seed))
+    likelihood = PreparedLikelihood.of(locator.problem, recipe := locator.guide_recipe())
+    target, profile, spectrum = likelihood.target, likelihood.profile, likelihood.spectrum
+    setup_seconds = time.process_time() - began + skipped_seconds / min(n_ranks, GRID_UNIT)
+    point_d, seconds = target.point(recipe.best_fit), list[float]()
     while len(seconds) < 2 or (sum(seconds) < 0.2 and len(seconds) < 100):
         began = time.perf_counter()
         target.evaluate(np.tile(point_d, (1, target.n_fast, 1)), np.zeros((1, target.n_fast), int))

@@ -30,12 +30,9 @@ class FollowUp:
     source: dict[str, float]
     problem: Problem
     spectrum: Spectrum
+    #: The signal as the data show it, and (d|h) - (h|h) / 2.
     strain_cf: Complex
-
-    @property
-    def ln_likelihood(self) -> float:
-        """(d|h) - (h|h)/2."""
-        return self.spectrum.ln_likelihood(self.strain_cf)
+    ln_likelihood: float
 
     @property
     def snr(self) -> float:
@@ -68,7 +65,7 @@ def _located(problem: Problem, seeds: Sequence[Seed], pool: Pool) -> FollowUp:
     locator = Locator(problem, pool, seeds, np.random.default_rng(problem.seed))
     recipe, likelihood, _ = locator.best_cluster()
     source = {name: recipe.best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra_names, "lisa_time")}
-    return FollowUp(source, locator.problem, likelihood.spectrum, likelihood.best_fit_cf)
+    return FollowUp(source, locator.problem, likelihood.spectrum, likelihood.best_fit_cf, likelihood.ln_likelihood)
 
 
 def _problem(config: Config, observation: Observation, model: Model, values: Source) -> Problem:

@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.likelihood.marginalisation.f_statistic import Arrival, whitened_series
-from mpirift.likelihood.marginalisation.projection import Workspace
+from mpirift.likelihood.marginalisation.f_statistic import Arrival
 from mpirift.numerics.arrays import Complex, Integer, Real
 from mpirift.numerics.fastmath import angle_of, dot
 from mpirift.numerics.jit import helper
@@ -67,13 +66,13 @@ def cell_at(cells: Cells, n: int) -> Cell:
 
 
 @helper
-def propose_cells(workspace: Workspace, inverse_cholesky_kk: Complex, arrival: Arrival, sign_k: Real) -> Cells:
-    """Return the cells for overlaps that are expanded about the F-statistic's peak. `sign_k` is `pattern_signs`."""
-    amplitudes = best_amplitudes(inverse_cholesky_kk, workspace.series_kj, arrival.time_width)
+def propose_cells(arrival: Arrival, azimuthal_m: Integer, sign_k: Real) -> Cells:
+    """Return the cells about the F-statistic's peak. `sign_k` is `pattern_signs`."""
+    amplitudes = best_amplitudes(arrival)
     iota, phase = _quadrupole_orientation(amplitudes)
-    snr_squared, weak_snr_squared = _quadrupole_snr_squared(amplitudes, workspace.template_kk)
+    snr_squared, weak_snr_squared = _quadrupole_snr_squared(arrival, amplitudes)
     fourfold = True
-    for m in workspace.azimuthal_m:
+    for m in azimuthal_m:
         fourfold = fourfold and m == 2
     # Higher modes that hold most of the signal make more peaks, in both angles.
     higher_modes_dominate = not fourfold and snr_squared < _MIN_QUADRUPOLE_SHARE * 2 * arrival.f_statistic
@@ -82,7 +81,7 @@ def propose_cells(workspace: Workspace, inverse_cholesky_kk: Complex, arrival: A
     n_cells = n_bands * (1 if fourfold else n_sectors)
     sector_width = 2 * np.pi / n_sectors
 
-    mismatch_by_sector = phase_mismatches(amplitudes, workspace.azimuthal_m, sign_k, phase, n_sectors)
+    mismatch_by_sector = phase_mismatches(amplitudes, azimuthal_m, sign_k, phase, n_sectors)
     bounds_nd = np.empty((n_cells, 4))
     start_nd = np.empty((n_cells, 2))
     max_ln_likelihood_n = np.empty(n_cells)
@@ -107,24 +106,24 @@ def pattern_signs(pattern_kj: Real) -> Real:
 
 
 @helper
-def best_amplitudes(inverse_cholesky_kk: Complex, series_kj: Complex, time_width: float) -> Amplitudes:
-    """Return the amplitudes W^H W Q at the centre of the series."""
-    size = len(inverse_cholesky_kk)
-    value_k = np.zeros(size, np.complex128)
-    rate_k = np.zeros(size, np.complex128)
-    variance_k = np.zeros(size)
+def best_amplitudes(arrival: Arrival) -> Amplitudes:
+    """Return the amplitudes at the F-statistic's peak."""
+    inverse_aa, size = arrival.inverse_cholesky_aa, arrival.amplitude_a.size // 2
+    value_k, sigma_k, variance_k = np.empty(size, np.complex128), np.empty(size), np.empty(size)
     covariance = 0j  # of the two (2,2) amplitudes
-    for row in range(size):
-        value, rate, _ = whitened_series(inverse_cholesky_kk, series_kj, row)
-        covariance += inverse_cholesky_kk[row, 0].conjugate() * inverse_cholesky_kk[row, 1]
-        for k in range(row + 1):
-            factor = inverse_cholesky_kk[row, k].conjugate()
-            value_k[k] += factor * value
-            rate_k[k] += factor * rate
-            variance_k[k] += dot(factor, factor)
-    sigma_k = np.empty(size)
     for k in range(size):
-        sigma_k[k] = math.sqrt(variance_k[k] + dot(rate_k[k], rate_k[k]) * time_width**2)
+        variance, ellipticity = 0.0, 0j
+        for a in range(2 * k, 2 * size):
+            factor = complex(inverse_aa[a, 2 * k], inverse_aa[a, 2 * k + 1])
+            variance += dot(factor, factor) / 2
+            ellipticity += factor * factor / 2
+            if k == 1:
+                covariance += factor * complex(inverse_aa[a, 0], -inverse_aa[a, 1]) / 2
+        # Beside a hole in the data an amplitude's error is not the same in all directions. This is the largest.
+        variance_k[k] = variance + abs(ellipticity)
+        value_k[k] = complex(arrival.amplitude_a[2 * k], arrival.amplitude_a[2 * k + 1])
+        rate_squared = arrival.rate_a[2 * k] ** 2 + arrival.rate_a[2 * k + 1] ** 2
+        sigma_k[k] = math.sqrt(variance_k[k] + rate_squared * arrival.time_width**2)
     mean, difference = (variance_k[0] + variance_k[1]) / 2, (variance_k[0] - variance_k[1]) / 2
     return Amplitudes(value_k, sigma_k, mean + math.sqrt(difference**2 + dot(covariance, covariance)))
 
@@ -137,14 +136,13 @@ def _quadrupole_orientation(amplitudes: Amplitudes) -> tuple[float, float]:
 
 
 @helper
-def _quadrupole_snr_squared(amplitudes: Amplitudes, template_kk: Complex) -> tuple[float, float]:
+def _quadrupole_snr_squared(arrival: Arrival, amplitudes: Amplitudes) -> tuple[float, float]:
     """Return the (2,2) mode's SNR^2, and what that would be in the polarisation to which LISA is least sensitive."""
     right, left = amplitudes.value_k[0], amplitudes.value_k[1]
-    snr_squared = (
-        dot(right, template_kk[0, 0] * right)
-        + dot(left, template_kk[1, 1] * left)
-        + 2 * dot(right, template_kk[0, 1] * left)
-    )
+    snr_squared = 0.0
+    for a in range(4):
+        for b in range(4):
+            snr_squared += arrival.amplitude_a[a] * arrival.norm_aa[a, b] * arrival.amplitude_a[b]
     return snr_squared, (dot(right, right) + dot(left, left)) / amplitudes.max_variance
 
 

@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpirift.likelihood.edge_overlaps import unobserved_series
 from mpirift.likelihood.marginalisation.cells import Cells, cell_at, pattern_signs, propose_cells
-from mpirift.likelihood.marginalisation.f_statistic import Arrival, expand_in_time, find_arrival, inverse_cholesky
+from mpirift.likelihood.marginalisation.f_statistic import Arrival, TimedOverlaps, expand_in_time, find_arrival
 from mpirift.likelihood.marginalisation.lattice import integrate_cell
 from mpirift.likelihood.marginalisation.local_gaussian import LocalGaussian, ln_area, maximise_in_cell, split_polar_cap
 from mpirift.likelihood.marginalisation.projection import ExtrinsicPoint, Workspace, maximise_at_orientation
@@ -41,7 +42,7 @@ _NEGLIGIBLE_CAP = 5.0
 #: The Taylor series ends with a term that changes ln L by less than this at its radius, or at this length.
 _SERIES_TOLERANCE = 0.02
 _MAX_TERMS = 24
-#: How often the series may be moved to a new centre.
+#: How often a series may be moved to a new centre.
 _MAX_RECENTRINGS = 6
 #: The sum over slices of time ends with one this far below the largest.
 _NEGLIGIBLE_SLICE = 4.5
@@ -55,11 +56,13 @@ class _Constants(NamedTuple):
     pattern_kj: Real
     sign_k: Real
     ln_prior: Real
-    delay_range: Range
+    carrier: float
     inverse_distance_range: Range
     bandwidth: float
     expected: float
+    #: Added to ln L, and to ln of the integral.
     offset: float
+    ln_time_prior: float
 
 
 class _CellPeaks(NamedTuple):
@@ -95,32 +98,59 @@ class Marginaliser:
     time_slice: float = np.inf
     #: A point whose best ln L is lower has no weight, and is not worth slicing.
     sliced_above: float = -np.inf
+    #: An orbital frequency (Hz). In a narrow band, a delay t does nearly what turning the orbit back by `carrier` t
+    #: does. The integral is taken over the phase less that, which hardly depends on the time.
+    carrier: float = 0.0
+    #: What the data's holes take of (h|h) is expanded to this many terms, which hold within this many seconds.
+    edge_terms: int = 0
+    edge_radius: float = np.inf
 
     def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
         """Return the `COLUMNS`: ln L_marg, and one draw from the posterior of the five. `seed` is below 2^32."""
         if overlaps.data_kf.shape != (2 * len(self.modes), self.f.size):
             raise ValueError("the overlaps are not those of these modes and frequencies")
-        if seed != MAXIMISE and self.time_slice < np.inf:
-            return self._in_slices(overlaps, seed)
-        return _marginalise(overlaps.data_kf, overlaps.template_kk, seed, self._arguments)
+        delays = float(self.delay_range[0] - overlaps.shift), float(self.delay_range[1] - overlaps.shift)
+        is_sliced = seed != MAXIMISE and self.time_slice < np.inf
+        value_d = self._in_slices(overlaps, seed, delays) if is_sliced else self._within(overlaps, seed, delays)
+        value_d[_DELAY] += overlaps.shift
+        return value_d
 
-    def _in_slices(self, overlaps: Overlaps, seed: int) -> Real:
+    def _within(self, overlaps: Overlaps, seed: int, delays: Range) -> Real:
+        """Return the part of the integral that lies within some delays."""
+        edge_aja, centre, near = self._no_edges, min(max(0.0, delays[0]), delays[1]), delays
+        for n_left in reversed(range(2 * _MAX_RECENTRINGS if overlaps.edges else 0)):
+            edge_aja = unobserved_series(overlaps.edges, centre, self._carrier_m, self.edge_terms)
+            near = max(delays[0], centre - self.edge_radius), min(delays[1], centre + self.edge_radius)
+            peak = _next_time(overlaps.data_kf, overlaps.template_kk, edge_aja, centre, near, self._arguments)
+            peak = min(max(peak, delays[0]), delays[1])
+            if not (n_left and abs(peak - centre) > self.edge_radius / 2):
+                break
+            centre = peak
+        return _marginalise(overlaps.data_kf, overlaps.template_kk, edge_aja, centre, near, seed, self._arguments)
+
+    @cached_property
+    def _carrier_m(self) -> Real:
+        return np.array([m * self.carrier for _, m in self.modes], float)
+
+    @cached_property
+    def _no_edges(self) -> Real:
+        return np.zeros((4 * len(self.modes), 0, 4 * len(self.modes)))
+
+    def _in_slices(self, overlaps: Overlaps, seed: int, delays: Range) -> Real:
         """Integrate over one slice of time after another, from the best time outwards, until they hold nothing.
 
         Over several cycles an orientation has a peak in each, and a cell holds only one.
         """
-        best_d, (earliest, latest) = self(overlaps), self._constants.delay_range
+        best_d, (earliest, latest) = self._within(overlaps, MAXIMISE, delays), delays
         if not best_d[_LN_LIKELIHOOD] > self.sliced_above:
-            return _marginalise(*overlaps, seed, self._arguments)
+            return self._within(overlaps, seed, delays)
         parts, middle = list[Real](), math.floor(min(best_d[_DELAY], latest - 1e-6) / self.time_slice)
         for numbers in (itertools.count(middle), itertools.count(middle - 1, -1)):
             for n in numbers:
                 first, last = max(n * self.time_slice, earliest), min((n + 1) * self.time_slice, latest)
                 if first >= last:
                     break
-                constants = self._constants._replace(delay_range=(first, last))
-                parts.append(_marginalise(*overlaps, (seed + n) % 2**32, tuple(constants)))
-                parts[-1][_LN_MARGINAL] += math.log((last - first) / (latest - earliest))
+                parts.append(self._within(overlaps, (seed + n) % 2**32, (first, last)))
                 if not parts[-1][_LN_MARGINAL] > max(part[_LN_MARGINAL] for part in parts) - _NEGLIGIBLE_SLICE:
                     break
         ln_part_n = np.array(parts)[:, _LN_MARGINAL]
@@ -128,16 +158,9 @@ class Marginaliser:
         drawn_d[_LN_MARGINAL] = np.logaddexp.reduce(ln_part_n)
         return drawn_d
 
-    def f_statistic(self, overlaps: Overlaps) -> float:
-        """Return the F-statistic at its best time: ln L when every mode and helicity has an amplitude of its own."""
-        delay_range, bandwidth = self._constants.delay_range, self._constants.bandwidth
-        arrival = find_arrival(overlaps.data_kf, inverse_cholesky(*overlaps), self.f, delay_range, bandwidth, np.inf)
-        return arrival.f_statistic
-
     @cached_property
     def _constants(self) -> _Constants:
         pattern_kj = helicity_patterns(self.modes)
-        earliest, latest = map(float, self.delay_range)
         nearest, furthest = map(float, self.distance_range)
         distances = np.geomspace(nearest, furthest, self.ln_distance_prior.size)
         return _Constants(
@@ -146,11 +169,12 @@ class Marginaliser:
             pattern_kj=pattern_kj,
             sign_k=pattern_signs(pattern_kj),
             ln_prior=(self.ln_distance_prior + 2 * np.log(distances))[::-1].copy(),
-            delay_range=(earliest, latest),
+            carrier=float(self.carrier),
             inverse_distance_range=(1 / furthest, 1 / nearest),
             bandwidth=float(self.bandwidth),
             expected=float(self.expected),
             offset=float(self.offset),
+            ln_time_prior=-math.log(self.delay_range[1] - self.delay_range[0]),
         )
 
     @cached_property
@@ -160,21 +184,41 @@ class Marginaliser:
 
 
 @kernel
-def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, arguments: tuple) -> Real:
+def _next_time(
+    data_kf: Complex, template_kk: Complex, edge_aja: Real, edge_centre: float, delays: Range, arguments: tuple
+) -> float:
+    """Return the time of the F-statistic's peak within some `delays`, or a step beyond them."""
+    constants = _Constants(*arguments)
+    overlaps = TimedOverlaps(
+        data_kf, template_kk, constants.f, constants.azimuthal_m, constants.carrier, edge_aja, edge_centre
+    )
+    return find_arrival(overlaps, delays, constants.bandwidth, -np.inf).next_time
+
+
+@kernel
+def _marginalise(
+    data_kf: Complex,
+    template_kk: Complex,
+    edge_aja: Real,
+    edge_centre: float,
+    delays: Range,
+    seed: int,
+    arguments: tuple,
+) -> Real:
     """Take the steps of the module's docstring, and return the `COLUMNS`."""
     constants = _Constants(*arguments)
     sampling = seed != MAXIMISE
     bandwidth = constants.bandwidth
-    inverse_cholesky_kk = inverse_cholesky(data_kf, template_kk)
-    arrival = find_arrival(
-        data_kf, inverse_cholesky_kk, constants.f, constants.delay_range, bandwidth, constants.expected
+    overlaps = TimedOverlaps(
+        data_kf, template_kk, constants.f, constants.azimuthal_m, constants.carrier, edge_aja, edge_centre
     )
+    arrival = find_arrival(overlaps, delays, bandwidth, constants.expected)
     if not 0 < arrival.f_statistic < np.inf:
         return _columns(constants, -np.inf, ExtrinsicPoint(0.0, 0.0, 0.0, 0j, 0.0), 0.0)
 
     radius = min(8 * arrival.time_width + (0.0 if sampling else 0.06 / bandwidth), 1 / bandwidth)
-    workspace = _expand(data_kf, template_kk, constants, arrival, arrival.time, radius)
-    cells = propose_cells(workspace, inverse_cholesky_kk, arrival, constants.sign_k)
+    workspace = _expand(overlaps, delays, constants, arrival, arrival.time, radius)
+    cells = propose_cells(arrival, constants.azimuthal_m, constants.sign_k)
 
     # Away from the true masses and sky, ln L peaks at another time than the F-statistic, and the series must follow.
     n_recentrings = 0
@@ -186,28 +230,28 @@ def _marginalise(data_kf: Complex, template_kk: Complex, seed: int, arguments: t
         if n_recentrings == _MAX_RECENTRINGS or not abs(point.time) > safe_radius:
             break
         radius = max(workspace.radius, 0.1 / bandwidth)
-        workspace = _expand(data_kf, template_kk, constants, arrival, workspace.centre + point.time, radius)
+        workspace = _expand(overlaps, delays, constants, arrival, workspace.centre + point.time, radius)
         n_recentrings += 1
     if not sampling:
         return _columns(constants, point.ln_likelihood, point, workspace.centre)
 
     np.random.seed(seed)
     ln_integral, point = _integrate_cells(workspace, cells, peaks, arrival.f_statistic)
-    earliest, latest = constants.delay_range
-    return _columns(constants, ln_integral - math.log(latest - earliest), point, workspace.centre)
+    return _columns(constants, ln_integral + constants.ln_time_prior, point, workspace.centre)
 
 
 @helper
 def _expand(
-    data_kf: Complex, template_kk: Complex, constants: _Constants, arrival: Arrival, centre: float, radius: float
+    overlaps: TimedOverlaps, delays: Range, constants: _Constants, arrival: Arrival, centre: float, radius: float
 ) -> Workspace:
     """Expand the overlaps about the time `centre`. The radius is halved until the series converges."""
     # No |c_k| / D is much larger than the amplitude with which the (2,2) mode alone would give this F-statistic.
-    inverse_amplitude = math.sqrt(min(template_kk[0, 0].real, template_kk[1, 1].real) / (2 * arrival.f_statistic))
-    series_kj = np.empty((len(data_kf), _MAX_TERMS), np.complex128)
+    inverse_amplitude = math.sqrt(abs(min(arrival.norm_aa[0, 0], arrival.norm_aa[2, 2])) / (2 * arrival.f_statistic))
+    n_k, n_edge_terms = len(overlaps.data_kf), overlaps.edge_aja.shape[1]
+    series_kj = np.empty((n_k, _MAX_TERMS), np.complex128)
     n_terms = 0
     for _ in range(8):
-        n_terms = expand_in_time(data_kf, constants.f, centre, radius, _SERIES_TOLERANCE * inverse_amplitude, series_kj)
+        n_terms = expand_in_time(overlaps, centre, radius, _SERIES_TOLERANCE * inverse_amplitude, series_kj)
         if n_terms < _MAX_TERMS:
             break
         radius /= 2
@@ -215,17 +259,20 @@ def _expand(
         series_kj=series_kj,
         centre=centre,
         radius=radius,
-        template_kk=template_kk,
-        azimuthal_m=constants.azimuthal_m,
+        overlaps=overlaps,
         pattern_kj=constants.pattern_kj,
-        earliest=max(constants.delay_range[0] - centre, -radius),
-        latest=min(constants.delay_range[1] - centre, radius),
+        earliest=max(delays[0] - centre, -radius),
+        latest=min(delays[1] - centre, radius),
         time_width=arrival.time_width,
         min_inverse_distance=constants.inverse_distance_range[0],
         max_inverse_distance=constants.inverse_distance_range[1],
         ln_prior=constants.ln_prior,
-        coefficient_k=np.empty(len(data_kf), np.complex128),
+        coefficient_k=np.empty(n_k, np.complex128),
         overlap_j=np.empty(n_terms, np.complex128),
+        turned_k=np.empty(n_k, np.complex128),
+        edge_norm_j=np.empty(n_edge_terms),
+        edge_asymmetry_j=np.empty(n_edge_terms, np.complex128),
+        product_pa=np.empty((2, 2 * n_k)),
     )
 
 
@@ -310,7 +357,7 @@ def _columns(constants: _Constants, ln_marginal: float, point: ExtrinsicPoint, c
     out[_LN_LIKELIHOOD] = point.ln_likelihood + constants.offset
     out[_DISTANCE] = 1 / abs(point.xi)
     out[_IOTA] = point.iota
-    out[_PHASE] = point.phase % (2 * np.pi)
+    out[_PHASE] = (point.phase - 2 * np.pi * constants.carrier * (centre + point.time)) % (2 * np.pi)
     out[_PSI] = angle_of(point.xi) / 2 % np.pi
     out[_DELAY] = centre + point.time
     return out

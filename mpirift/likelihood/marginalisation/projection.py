@@ -5,7 +5,8 @@ With xi = exp(2 i psi) / D it is Gaussian in xi:
     ln L = Re(conj(xi) V(t)) - (N |xi|^2 + Re(K conj(xi)^2)) / 2.
 
 V, N and K are the overlaps Q and U projected on the orientation's harmonics. K is zero if LISA is equally sensitive
-to both polarisations, and |K| = N if it sees only one.
+to both polarisations, and |K| = N if it sees only one. N and K depend on the time too if the data have a hole near the
+signal, or if there is a carrier.
 """
 
 import math
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpirift.likelihood.marginalisation.f_statistic import TimedOverlaps, varies_in_time
 from mpirift.numerics.arrays import Complex, Integer, Real
 from mpirift.numerics.fastmath import dot, phasor, scaled
 from mpirift.numerics.jit import helper, kernel
@@ -29,9 +31,8 @@ class Workspace(NamedTuple):
     series_kj: Complex
     centre: float
     radius: float
-    template_kk: Complex
-    #: Each mode's m, and each mode and helicity's polynomial in cos(iota).
-    azimuthal_m: Integer
+    overlaps: TimedOverlaps
+    #: Each mode and helicity's polynomial in cos(iota).
     pattern_kj: Real
     #: The times that are within both the prior and the radius.
     earliest: float
@@ -46,15 +47,29 @@ class Workspace(NamedTuple):
     #: The second has as many terms as are used of `series_kj`.
     coefficient_k: Complex
     overlap_j: Complex
+    #: The same for the harmonics at another time, and for the Taylor series of what the holes take of N and K.
+    turned_k: Complex
+    edge_norm_j: Real
+    edge_asymmetry_j: Complex
+    product_pa: Real
 
 
 class Projection(NamedTuple):
-    """N and K at one orientation, and the position and width of the peak in time."""
+    """N and K at one orientation and time zero, and the position and width of the peak in time."""
 
     norm: float
     asymmetry: complex
     time: float
     time_width: float
+
+
+class _Drift(NamedTuple):
+    """The linear and the quadratic terms of N and K in time."""
+
+    norm_rate: float
+    asymmetry_rate: complex
+    norm_bend: float
+    asymmetry_bend: complex
 
 
 class ExtrinsicPoint(NamedTuple):
@@ -70,18 +85,109 @@ class ExtrinsicPoint(NamedTuple):
 @helper
 def project_modes(workspace: Workspace, iota: float, phase: float) -> Projection:
     """Combine the modes for one orientation, and find its best time. The series of V is left in the workspace."""
-    c, series_kj = workspace.coefficient_k, workspace.series_kj
-    _fill_harmonics(workspace.azimuthal_m, workspace.pattern_kj, iota, phase, c)
-    norm, asymmetry = _template_terms(workspace.template_kk, c)
+    c, series_kj, azimuthal_m = workspace.coefficient_k, workspace.series_kj, workspace.overlaps.azimuthal_m
+    _fill_harmonics(azimuthal_m, workspace.pattern_kj, iota, phase, c)
     for j in range(workspace.overlap_j.size):
         total = 0j
-        for m in range(workspace.azimuthal_m.size):
+        for m in range(azimuthal_m.size):
             total += c[2 * m].conjugate() * series_kj[2 * m, j] + c[2 * m + 1] * series_kj[2 * m + 1, j].conjugate()
         workspace.overlap_j[j] = total
+    if varies_in_time(workspace.overlaps):
+        norm, asymmetry, drift = _drifting_terms(
+            workspace.overlaps,
+            c,
+            workspace.turned_k,
+            workspace.edge_norm_j,
+            workspace.edge_asymmetry_j,
+            workspace.product_pa,
+            workspace.centre,
+            workspace.time_width,
+        )
+    else:
+        norm, asymmetry = _template_terms(workspace.overlaps.template_kk, c)
+        drift = _Drift(0.0, 0j, 0.0, 0j)
     time, time_width = _best_time(
-        workspace.overlap_j, norm, asymmetry, workspace.earliest, workspace.latest, workspace.time_width
+        workspace.overlap_j, norm, asymmetry, drift, workspace.earliest, workspace.latest, workspace.time_width
     )
     return Projection(norm, asymmetry, time, time_width)
+
+
+@helper
+def _drifting_terms(
+    overlaps: TimedOverlaps,
+    c: Complex,
+    turned_k: Complex,
+    norm_j: Real,
+    asymmetry_j: Complex,
+    product_pa: Real,
+    centre: float,
+    step: float,
+) -> tuple[float, complex, _Drift]:
+    """Fill the series of the holes' N and K, and return the parabolas through N and K at three times."""
+    # The amplitudes are c for xi = 1, and i c or -i c by helicity for xi = i. M multiplies each of the two.
+    edge_aja, n_a = overlaps.edge_aja, 2 * c.size
+    for j in range(norm_j.size):
+        for b in range(n_a):
+            product_pa[0, b] = product_pa[1, b] = 0.0
+        for k in range(c.size):
+            turned = c[k] * (-1j if k % 2 else 1j)
+            for b in range(n_a):
+                real, imag = edge_aja[2 * k, j, b], edge_aja[2 * k + 1, j, b]
+                product_pa[0, b] += c[k].real * real + c[k].imag * imag
+                product_pa[1, b] += turned.real * real + turned.imag * imag
+        first = second = mixed = 0.0
+        for k in range(c.size):
+            other = complex(product_pa[1, 2 * k], product_pa[1, 2 * k + 1])
+            first += dot(c[k], complex(product_pa[0, 2 * k], product_pa[0, 2 * k + 1]))
+            second += dot(c[k] * (-1j if k % 2 else 1j), other)
+            mixed += dot(c[k], other)
+        norm_j[j], asymmetry_j[j] = (first + second) / 2, complex((first - second) / 2, mixed)
+    norm, asymmetry = _terms_at(overlaps, c, turned_k, norm_j, asymmetry_j, centre)
+    before = _terms_at(overlaps, c, turned_k, norm_j, asymmetry_j, centre - step)
+    after = _terms_at(overlaps, c, turned_k, norm_j, asymmetry_j, centre + step)
+    drift = _Drift(
+        (after[0] - before[0]) * 0.5 / step,
+        scaled(after[1] - before[1], 0.5 / step),
+        (after[0] + before[0] - 2 * norm) * 0.5 / step**2,
+        scaled(after[1] + before[1] - 2 * asymmetry, 0.5 / step**2),
+    )
+    return norm, asymmetry, drift
+
+
+@helper
+def _terms_at(
+    overlaps: TimedOverlaps, c: Complex, turned_k: Complex, norm_j: Real, asymmetry_j: Complex, time: float
+) -> tuple[float, complex]:
+    """Return N and K for an arrival `time` after the epoch."""
+    turn = phasor(overlaps.carrier * time)
+    for m in range(overlaps.azimuthal_m.size):
+        factor = turn
+        for _ in range(overlaps.azimuthal_m[m] - 1):
+            factor *= turn
+        turned_k[2 * m], turned_k[2 * m + 1] = c[2 * m] * factor, c[2 * m + 1] * factor
+    norm, asymmetry = _template_terms(overlaps.template_kk, turned_k)
+    power = 1.0
+    for j in range(norm_j.size):
+        norm, asymmetry = norm - power * norm_j[j], asymmetry - scaled(asymmetry_j[j], power)
+        power *= time - overlaps.edge_centre
+    return norm, asymmetry
+
+
+@helper
+def _template_at(workspace: Workspace, projection: Projection, time: float) -> tuple[float, complex]:
+    """Return N and K at a time, for the orientation that was projected last."""
+    if not varies_in_time(workspace.overlaps):
+        return projection.norm, projection.asymmetry
+    norm, asymmetry = _terms_at(
+        workspace.overlaps,
+        workspace.coefficient_k,
+        workspace.turned_k,
+        workspace.edge_norm_j,
+        workspace.edge_asymmetry_j,
+        workspace.centre + time,
+    )
+    # The holes' part is a little in error, which must not make a polarisation that LISA barely sees come free.
+    return max(norm, math.sqrt(dot(asymmetry, asymmetry)) * (1 + 1e-9)), asymmetry
 
 
 @helper
@@ -120,7 +226,13 @@ def _template_terms(u: Complex, c: Complex) -> tuple[float, complex]:
 
 @helper
 def _best_time(
-    overlap_j: Complex, norm: float, asymmetry: complex, earliest: float, latest: float, time_width: float
+    overlap_j: Complex,
+    norm: float,
+    asymmetry: complex,
+    drift: _Drift,
+    earliest: float,
+    latest: float,
+    time_width: float,
 ) -> tuple[float, float]:
     """Return the position and width of the peak in time of ln L, maximised over xi. It may lie beyond the bounds."""
     time = min(max(0.0, earliest), latest)
@@ -130,9 +242,14 @@ def _best_time(
     while not done:  # A `break` here keeps numba from removing the callers' reference counting, which costs 10%.
         time = min(max(time + step, earliest), latest)
         overlap, linear, quadratic = _overlap_at(overlap_j, time)
-        xi = _best_xi(norm, asymmetry, overlap)
-        slope = dot(xi, linear)
-        curvature = dot(_best_xi(norm, asymmetry, linear), linear) + 2 * dot(xi, quadratic)
+        norm_now = norm + time * (drift.norm_rate + time * drift.norm_bend)
+        asymmetry_now = asymmetry + scaled(drift.asymmetry_rate + scaled(drift.asymmetry_bend, time), time)
+        xi = _best_xi(norm_now, asymmetry_now, overlap)
+        growth = scaled(xi, drift.norm_rate + 2 * time * drift.norm_bend)
+        growth += (drift.asymmetry_rate + scaled(drift.asymmetry_bend, 2 * time)) * xi.conjugate()
+        slope = dot(xi, linear) - 0.5 * dot(xi, growth)
+        curvature = dot(_best_xi(norm_now, asymmetry_now, linear - growth), linear - growth)
+        curvature += 2 * _ln_likelihood(drift.norm_bend, drift.asymmetry_bend, quadratic, xi)
         precision = max(-curvature, 0.5 / time_width**2)
         # Newton's step for ln ln L is short far from the peak, so it cannot jump to the next cycle of V(t).
         step = slope / (precision + 2 * slope * slope / dot(xi, overlap))
@@ -176,8 +293,8 @@ def _bounded_xi(workspace: Workspace, norm: float, asymmetry: complex, overlap: 
 
 
 @helper
-def _ln_likelihood(projection: Projection, overlap: complex, xi: complex) -> float:
-    return dot(xi, overlap) - 0.5 * (projection.norm * dot(xi, xi) + dot(xi * xi, projection.asymmetry))
+def _ln_likelihood(norm: float, asymmetry: complex, overlap: complex, xi: complex) -> float:
+    return dot(xi, overlap) - 0.5 * (norm * dot(xi, xi) + dot(xi * xi, asymmetry))
 
 
 @kernel
@@ -186,8 +303,9 @@ def maximise_at_orientation(workspace: Workspace, iota: float, phase: float) -> 
     projection = project_modes(workspace, iota, phase)
     time = min(max(projection.time, workspace.earliest), workspace.latest)
     overlap = _overlap_at(workspace.overlap_j, time)[0]
-    xi = _bounded_xi(workspace, projection.norm, projection.asymmetry, overlap)[0]
-    return ExtrinsicPoint(iota, phase, time, xi, _ln_likelihood(projection, overlap, xi))
+    norm, asymmetry = _template_at(workspace, projection, time)
+    xi = _bounded_xi(workspace, norm, asymmetry, overlap)[0]
+    return ExtrinsicPoint(iota, phase, time, xi, _ln_likelihood(norm, asymmetry, overlap, xi))
 
 
 @helper
@@ -199,11 +317,11 @@ def draw_at_orientation(
     Return the point, and s and e of its importance weight s exp(e) = L p(D) p(psi) / density.
     """
     projection = project_modes(workspace, iota, phase)
-    norm, asymmetry = projection.norm, projection.asymmetry
     time, time_scale, time_exponent = _draw_normal(
         u_time, projection.time, projection.time_width, workspace.earliest, workspace.latest
     )
     overlap = _overlap_at(workspace.overlap_j, time)[0]
+    norm, asymmetry = _template_at(workspace, projection, time)
 
     # Where LISA barely sees one polarisation, only the distance prior limits xi. A Gaussian stands in for it here.
     prior_precision = 2 * (norm + math.sqrt(dot(asymmetry, asymmetry))) ** 2 / dot(overlap, overlap)
@@ -217,7 +335,7 @@ def draw_at_orientation(
         u_modulus, mean, 1 / math.sqrt(precision), workspace.min_inverse_distance, workspace.max_inverse_distance
     )
     xi = scaled(direction, modulus)
-    ln_likelihood = _ln_likelihood(projection, overlap, xi)
+    ln_likelihood = _ln_likelihood(norm, asymmetry, overlap, xi)
     return (
         ExtrinsicPoint(iota, phase, time, xi, ln_likelihood),
         time_scale * angle_scale * modulus_scale / (2 * np.pi),

@@ -1,28 +1,47 @@
 """The overlaps of a waveform near the fiducial one, from summary data that are computed once.
 
-Each mode is written as the fiducial phase factor, times the window at the fiducial t(f), times a ratio that varies
-slowly. The ratio times LISA's response is interpolated by a cubic on each bin. The sums of the data against those
-cubics are the summary data, so the overlaps need the waveform only at the nodes.
+Each mode is written as the fiducial phase factor, times the fade, times a ratio that varies slowly. The ratio times
+LISA's response is interpolated by a cubic on each bin. The sums of the data against those cubics are the summary data,
+so the overlaps need the waveform only at the nodes.
 """
 
+import cmath
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from mpirift.constants import DAY
 from mpirift.data.spectrum import Spectrum
-from mpirift.data.window import Window
+from mpirift.likelihood.edge_overlaps import EdgeSummary
 from mpirift.likelihood.overlaps import NodeSum, Overlaps
 from mpirift.likelihood.relative_binning.bins import NODES, ORDER, POWERS_FROM_NODES, Bins
+from mpirift.likelihood.relative_binning.coverage import Coverage
 from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
-from mpirift.likelihood.split_spectrum import weighted_data
-from mpirift.lisa.response import Instrument, Track
+from mpirift.lisa import frames
+from mpirift.lisa.response import Instrument, Track, mode_responses
 from mpirift.numerics.arrays import Complex, Real
-from mpirift.numerics.fastmath import dot, scaled
+from mpirift.numerics.fastmath import dot, phasors, scaled
 from mpirift.numerics.jit import kernel
+from mpirift.parameters.parameter import SKY_PARAMETERS, Source
+from mpirift.waveforms.harmonics import Mode, polarisation_weights
 from mpirift.waveforms.interface import Waveform
 
 #: Turns values at a panel's nodes into their polynomial's slope there.
 _SLOPES_FROM_NODES = (np.vander(NODES, ORDER - 1, increasing=True) * np.arange(1, ORDER)) @ POWERS_FROM_NODES[1:]
+
+
+#: Half the step (Hz) of the difference that gives the time at the anchor.
+_HALF_STEP = 1e-9
+
+
+class Ratio(NamedTuple):
+    """A waveform's modes at the nodes, over the fiducial phase factor, with its merger moved to `shift` (s)."""
+
+    strain_mf: Complex
+    shift: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,35 +59,77 @@ class BinnedSum:
     time_mf: Real
     #: The `lags` that the fiducial waveform seems to have against itself. They are the error of that estimate.
     lag_mf: Real
+    instrument: Instrument
+    epoch: float
+    #: If the merger is not seen, its time is hardly known, and the signal's time in the data is. So each waveform is
+    #: moved to pass this frequency when the fiducial one does, which is at this time.
+    anchor: tuple[float, float] | None = None
 
     @classmethod
     def about(
-        cls, fiducial: Waveform, time_scale: float, spectrum: Spectrum, instrument: Instrument, bins: Bins
+        cls,
+        fiducial: Waveform,
+        phase: FiducialPhase,
+        spectrum: Spectrum,
+        coverage: Coverage,
+        edges: Sequence[EdgeSummary] = (),
+        anchor_f: float | None = None,
     ) -> "BinnedSum":
-        """Compute the summary data for a fiducial waveform of total mass `time_scale` (s)."""
-        phase = FiducialPhase.of(fiducial, time_scale, bins)
-        time_mf, n_modes = phase.time_mf, len(phase.time_mf)
+        """Compute the summary data for a fiducial waveform that merges at the spectrum's epoch."""
+        bins, time_mf, n_modes = phase.bins, phase.time_mf, len(phase.time_mf)
         first, second = np.triu_indices(n_modes)
         data_mcf = np.zeros((n_modes, 3, bins.f.size), complex)
         template_rcf = np.zeros((first.size, 3, bins.f.size), complex)
         for piece in spectrum.pieces(bins.edges[0], bins.edges[-1]):
             places = bins.locate(piece.f)
             factor_mf, piece_time_mf = phase.at(places)
-            window_mf, weighted_mcf = weighted_data(piece, piece_time_mf)
-            factor_mf *= window_mf
-            template_rcf += bins.summarise(places, factor_mf[first].conj() * factor_mf[second], piece.weight_cf)
-            value_rf = (factor_mf.conj()[:, None] * weighted_mcf).reshape(3 * n_modes, -1)
+            faded_mf, seen_mf = (factor_mf * part_mf for part_mf in coverage.factors(piece.f, piece_time_mf))
+            template_rcf += bins.summarise(places, seen_mf[first].conj() * seen_mf[second], piece.weight_cf)
+            value_rf = (faded_mf.conj()[:, None] * (piece.weight_cf * piece.strain_cf)).reshape(3 * n_modes, -1)
             data_mcf += bins.summarise(places, value_rf, np.ones((1, piece.f.size))).reshape(data_mcf.shape)
         template_mmcf = np.empty((n_modes, *data_mcf.shape), complex)
         template_mmcf[second, first], template_mmcf[first, second] = template_rcf.conj(), template_rcf
-        heterodyne_mf = phase.at(bins.each(NODES))[0].conj()
-        nodes = NodeSum.of(Track.of(instrument, bins.f, time_mf, spectrum.epoch), data_mcf, template_rcf)
+        heterodyne_mf, instrument = phase.at(bins.each(NODES))[0].conj(), spectrum.observation.instrument
+        nodes = NodeSum.of(Track.of(instrument, bins.f, time_mf, spectrum.epoch), data_mcf, template_rcf, edges)
         lag_mf = _lags(fiducial.spectra(bins.f) * heterodyne_mf, bins.half_widths, np.zeros_like(time_mf))
-        return cls(bins, nodes, heterodyne_mf, data_mcf, template_mmcf, time_mf, lag_mf)
+        self = cls(bins, nodes, heterodyne_mf, data_mcf, template_mmcf, time_mf, lag_mf, instrument, spectrum.epoch)
+        if anchor_f is None:
+            return self
+        edge = float(bins.edges[np.searchsorted(bins.edges[:-1], anchor_f)])  # No node lies near an edge.
+        return replace(self, anchor=(edge, -replace(self, anchor=(edge, 0.0)).ratio(fiducial).shift))
 
-    def ratio(self, waveform: Waveform) -> Complex:
-        """Return the waveform's modes at the nodes, over the fiducial phase factor."""
-        return waveform.spectra(self.bins.f) * self.heterodyne_mf
+    def ratio(self, waveform: Waveform) -> Ratio:
+        """Return the waveform at the nodes."""
+        if self.anchor is None:
+            return Ratio(waveform.spectra(self.bins.f) * self.heterodyne_mf)
+        n, f = self._with_anchor
+        strain_mf = waveform.spectra(f)
+        shift = self.anchor[1] + cmath.phase(strain_mf[0, n + 1] * strain_mf[0, n].conjugate()) / (
+            4 * np.pi * _HALF_STEP
+        )
+        strain_mf = np.concatenate([strain_mf[:, :n], strain_mf[:, n + 2 :]], axis=1)
+        strain_mf *= self.heterodyne_mf
+        strain_mf *= phasors(self.bins.f * -shift)
+        return Ratio(strain_mf, shift)
+
+    @cached_property
+    def _with_anchor(self) -> tuple[int, Real]:
+        assert self.anchor is not None
+        n = int(np.searchsorted(self.bins.f, self.anchor[0]))
+        return n, np.insert(self.bins.f, n, [self.anchor[0] - _HALF_STEP, self.anchor[0] + _HALF_STEP])
+
+    def arrival_shifts(self, shift: float, ecliptic_nd: Real) -> Real:
+        """Return how much later a merger that is moved by `shift` reaches LISA, which moves on meanwhile."""
+        if self.anchor is None:
+            return np.zeros(len(ecliptic_nd))
+        velocity_x, acceleration_x = self._motion_ix
+        moved_x = shift * (velocity_x + shift / 2 * acceleration_x)
+        return shift - frames.direction(*ecliptic_nd.T) @ moved_x
+
+    @cached_property
+    def _motion_ix(self) -> Real:
+        before_x, now_x, after_x = self.instrument.orbits.centre(self.epoch + DAY * np.arange(-1, 2))
+        return np.array([(after_x - before_x) / (2 * DAY), (after_x + before_x - 2 * now_x) / DAY**2])
 
     def lags(self, ratio_mf: Complex) -> Real:
         """Return t(f) less the fiducial t(f), from the slope of the ratio's phase. LISA moves on by that much."""
@@ -78,37 +139,58 @@ class BinnedSum:
         """Return the overlaps for each (longitude, latitude)."""
         return self.ratio_overlaps(self.ratio(waveform), ecliptic_nd)
 
-    def ratio_overlaps(self, ratio_mf: Complex, ecliptic_nd: Real) -> list[Overlaps]:
-        """Return the same for a waveform whose ratio is at hand."""
-        lag_mf = self.lags(ratio_mf)
+    def ratio_overlaps(self, ratio: Ratio, ecliptic_nd: Real, tracked: bool = False) -> list[Overlaps]:
+        """Return the same for a waveform whose ratio is at hand. If `tracked`, the orbits are read at its own t(f)."""
+        nodes, lag_mf = self.nodes, self.lags(ratio.strain_mf)
+        if tracked:
+            nodes = replace(nodes, track=Track.of(self.instrument, self.bins.f, self.time_mf + lag_mf, self.epoch))
         return [
-            self.nodes.overlaps(ratio_mf, longitude, latitude, lag_mf) for longitude, latitude in ecliptic_nd.tolist()
+            nodes.overlaps(ratio.strain_mf, position[0], position[1], None if tracked else lag_mf, shift)
+            for position, shift in zip(
+                ecliptic_nd.tolist(), self.arrival_shifts(ratio.shift, ecliptic_nd).tolist(), strict=True
+            )
         ]
+
+    def scale(self, ratio: Ratio, source: Source | np.void) -> Complex:
+        """Return the factor at each node for a source's `lisa_time` and distance."""
+        ecliptic_nd = np.array([[source[name] for name in SKY_PARAMETERS]])
+        delay = source["lisa_time"] - self.epoch - self.arrival_shifts(ratio.shift, ecliptic_nd)[0]
+        return phasors(self.bins.f * -delay) / source["luminosity_distance"]
+
+    def weighted(self, signal_vmcf: Complex) -> Complex:
+        """Return the summary data that some signals (v), given at the nodes, would have if they were the data."""
+        data_vmcf = np.einsum("mncf,vncf->vmcf", self.template_mmcf, signal_vmcf)
+        for edge in self.nodes.edges:
+            for overlap_cr, data_mcf in zip(edge.overlaps(signal_vmcf), data_vmcf, strict=True):
+                edge.add_summary(-overlap_cr, data_mcf)
+        return data_vmcf
+
+    def plus(self, waveform: Waveform, modes: tuple[Mode, ...], source: Source) -> "BinnedSum":
+        """Return the summary data with a source's signal added, as these sums see it.
+
+        If they were made from the data less that best fit h0, then ln L = (d - h0|h) - (h - h0|h - h0) / 2 plus a
+        constant. So whatever (h|h) neglects acts only on the small h - h0.
+        """
+        ratio, sky = self.ratio(waveform), [source[name] for name in SKY_PARAMETERS]
+        weight_mp = polarisation_weights(modes, source["iota"], source["phase"], source["psi"])
+        response_mcpf = mode_responses(self.nodes.track, sky[0], sky[1], self.lags(ratio.strain_mf))
+        signal_mcf = np.einsum("mcpf,mp,mf->mcf", response_mcpf, weight_mp, ratio.strain_mf * self.scale(ratio, source))
+        data_mcf = self.data_mcf + self.weighted(signal_mcf[None])[0]
+        return replace(self, data_mcf=data_mcf, nodes=self.nodes.with_data(data_mcf))
 
 
 @dataclass(frozen=True, eq=False)
 class TrackingSum:
-    """A binned sum that looks up the orbits, and the window, at each waveform's own t(f).
+    """A binned sum that looks up the orbits at each waveform's own t(f).
 
     It costs about a third more. Only a posterior so wide that t(f) varies by days has need of it.
     """
 
     binned: BinnedSum
-    instrument: Instrument
-    epoch: float
-    #: None for a split spectrum, whose window stays at the best fit's t(f).
-    window: Window | None
 
     def overlaps(self, waveform: Waveform, ecliptic_nd: Real) -> list[Overlaps]:
         """Return the overlaps for each (longitude, latitude)."""
-        binned = self.binned
-        ratio_mf = binned.ratio(waveform)
-        time_mf = binned.time_mf + binned.lags(ratio_mf)
-        if self.window is not None:
-            own_mf, fiducial_mf = self.window(time_mf + self.epoch), self.window(binned.time_mf + self.epoch)
-            ratio_mf *= np.divide(own_mf, fiducial_mf, out=np.ones_like(own_mf), where=fiducial_mf > 0.5)
-        nodes = replace(binned.nodes, track=Track.of(self.instrument, binned.bins.f, time_mf, self.epoch))
-        return [nodes.overlaps(ratio_mf, *position) for position in ecliptic_nd.tolist()]
+        return self.binned.ratio_overlaps(self.binned.ratio(waveform), ecliptic_nd, tracked=True)
 
 
 @kernel

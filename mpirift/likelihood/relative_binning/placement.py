@@ -9,7 +9,8 @@ from mpirift.data.spectrum import Spectrum
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
 from mpirift.likelihood.relative_binning.bins import NODES, ORDER, POWERS_FROM_NODES, Bins
 from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
-from mpirift.lisa.response import Instrument, Track, mode_responses
+from mpirift.lisa.fade import Fade
+from mpirift.lisa.response import ANY_SKY, Instrument, Track, mode_responses
 from mpirift.numerics.arrays import Complex, Range, Real
 from mpirift.waveforms.interface import Waveform
 
@@ -33,8 +34,6 @@ _ERROR_SHAPE = np.polynomial.Legendre.basis(ORDER)
 #: A bin is cut into cells. The noise weights are summed in each, and multiplied by that shape's mean or mean square.
 _CELLS = np.linspace(-1.0, 1.0, 33)
 _MEAN_BY_CELL, _MEAN_SQUARE_BY_CELL = (np.diff((_ERROR_SHAPE**n).integ()(_CELLS)) / np.diff(_CELLS) for n in (1, 2))
-#: An ecliptic position with a large Doppler shift and no symmetry.
-_ANY_SKY = 1.0, 0.3
 #: A kink or a model's jitter would have its bin halved for ever. For (h|h), a bin may get as narrow as a notch.
 _MAX_HALVINGS, _MAX_NORM_HALVINGS = 3, 7
 
@@ -46,7 +45,6 @@ def posterior_bins(
     snr: float,
     cumulative: CumulativeSnr,
     spectrum: Spectrum,
-    instrument: Instrument,
     refinement: int,
 ) -> Bins:
     """Return bins about a fiducial waveform of total mass `time_scale` (s), after `refinement` failed audits."""
@@ -55,7 +53,7 @@ def posterior_bins(
         bins = _about_the_cutoff(bins, cumulative, snr * 2**refinement, MASS_SPREAD * (1 + refinement) / snr)
     tolerance = (_BIN_ERROR_IN_NOISE if spectrum.noisy else _BIN_ERROR) / 2**refinement
     for halvings in range(_MAX_NORM_HALVINGS):
-        square_n, norm_n = _errors(bins, fiducial, time_scale, spectrum, instrument)
+        square_n, norm_n = _errors(bins, fiducial, time_scale, spectrum, cumulative.fade)
         poor_n = snr**2 * norm_n > _NORM_ERROR / 2**refinement
         if halvings < _MAX_HALVINGS:
             poor_n |= snr**2 * square_n > tolerance**2
@@ -82,7 +80,7 @@ def _about_the_cutoff(bins: Bins, cumulative: CumulativeSnr, snr: float, spread:
 def _interpolated(phase: FiducialPhase, waveform: Waveform, x: Real, instrument: Instrument, epoch: float) -> Complex:
     """Return what the cubics stand for, ratio times response, by mode, channel, polarisation, bin and place."""
     f, (factor_mf, time_mf) = phase.bins.frequencies(x), phase.at(phase.bins.each(x))
-    response_mcpf = mode_responses(Track.of(instrument, f, time_mf, epoch), *_ANY_SKY)
+    response_mcpf = mode_responses(Track.of(instrument, f, time_mf, epoch), *ANY_SKY)
     ratio_mf = waveform.spectra(f) * factor_mf.conj()
     return (response_mcpf * ratio_mf[:, None, None]).reshape(len(time_mf), 3, 2, -1, x.size)
 
@@ -101,24 +99,19 @@ def _cell_weights(bins: Bins, spectrum: Spectrum) -> Real:
     return weight_ck.reshape(3, -1, _CELLS.size - 1)
 
 
-def _errors(
-    bins: Bins, waveform: Waveform, time_scale: float, spectrum: Spectrum, instrument: Instrument
-) -> tuple[Real, Real]:
+def _errors(bins: Bins, waveform: Waveform, time_scale: float, spectrum: Spectrum, fade: Fade) -> tuple[Real, Real]:
     """Return for each bin the SNR^2 of the cubic's error, and the error in (h|h), both for a signal of SNR 1."""
-    phase = FiducialPhase.of(waveform, time_scale, bins)
+    phase, instrument = FiducialPhase.of(waveform, time_scale, bins), spectrum.observation.instrument
     node_mcpnx, check_mcpnx = (_interpolated(phase, waveform, x, instrument, spectrum.epoch) for x in (NODES, _CHECKS))
-    time_mf = phase.at(bins.each(NODES))[1] + spectrum.epoch
-    window_mnx = spectrum.window(time_mf).reshape(len(time_mf), -1, ORDER) ** 2
+    fade_mnx = fade(bins.f).reshape(len(node_mcpnx), -1, ORDER) ** 2
     power_mcnx, check_power_mcnx = ((abs(part) ** 2).sum(axis=2) for part in (node_mcpnx, check_mcpnx))
     weight_cnx = spectrum.weight_cf[:, np.searchsorted(spectrum.f[:-1], bins.f)].reshape(3, -1, ORDER)
     n_fourier_n = np.diff(np.searchsorted(spectrum.f, bins.edges))
-    snr_squared = np.einsum("mcnx,mnx,cnx,n", power_mcnx, window_mnx, weight_cnx, n_fourier_n / ORDER)
+    snr_squared = np.einsum("mcnx,mnx,cnx,n", power_mcnx, fade_mnx, weight_cnx, n_fourier_n / ORDER)
     # The signal vanishes at a TDI null, but its errors do not, and beside the notch 1 / PSD is very large.
-    weight_cnk, window_mn = _cell_weights(bins, spectrum) / snr_squared, window_mnx.max(axis=2)
+    weight_cnk, fade_mn = _cell_weights(bins, spectrum) / snr_squared, fade_mnx.max(axis=2)
     square_mcn = (_cubic_error(node_mcpnx, check_mcpnx) ** 2).sum(axis=2)
     return (
-        np.einsum("mcn,mn,cn->n", square_mcn, window_mn, weight_cnk @ _MEAN_SQUARE_BY_CELL),
-        np.einsum(
-            "mcn,mn,cn->n", _cubic_error(power_mcnx, check_power_mcnx), window_mn, abs(weight_cnk @ _MEAN_BY_CELL)
-        ),
+        np.einsum("mcn,mn,cn->n", square_mcn, fade_mn, weight_cnk @ _MEAN_SQUARE_BY_CELL),
+        np.einsum("mcn,mn,cn->n", _cubic_error(power_mcnx, check_power_mcnx), fade_mn, abs(weight_cnk @ _MEAN_BY_CELL)),
     )

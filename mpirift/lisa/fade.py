@@ -1,0 +1,119 @@
+"""Fade out, in frequency, the part of a signal that passes while nothing is observed.
+
+A chirp can last for years on either side of the data, and no transform has room for that. The fade leaves the signal
+unchanged at the observed times. It lies where (time from the edge) x (frequency from the edge's) is `depth` squared,
+which for a steady chirp is `depth` times 1 / sqrt(df/dt) from the edge. The signal then errs at the edge by
+exp(-pi depth^2 / 2). Times count from the merger. Axis i runs over the intervals in which nothing is faded.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mpirift.numerics.arrays import Range, Real
+from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.interface import Waveform
+
+#: A depth whose error, 1e-7, matters to no signal, and one that will do for the difference of two like signals.
+EXACT, NEAR = 3.2, 2.3
+#: The fade is a Gaussian's integral. This width, in the units of the depth, is as short in time as in frequency.
+_WIDTH = 0.4
+#: The widths beyond its middle at which it counts as over.
+_TAIL = 3.5
+_X = np.linspace(-7.0, 7.0, 8193)
+_RISE = np.array([math.erfc(-x / math.sqrt(2)) / 2 for x in _X.tolist()]).round(11)
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """When the (2,2) mode passes each frequency, up to the merger. Mode m passes m / 2 times that frequency."""
+
+    half_m: Real
+    #: How long (s) the signal lasts after the merger.
+    ringdown: float
+    #: A table of ln f, and of minus ln of the time to shortly after the merger.
+    _ln_f: Real
+    _lateness_f: Real
+
+    @classmethod
+    def of(cls, waveform: Waveform, modes: Sequence[Mode], f_min: float) -> "Sweep":
+        """Follow a waveform from `f_min`. Below that, it is taken for a Newtonian chirp."""
+        f = np.geomspace(min(f_min, waveform.f_max / 4), 0.7 * waveform.f_max, 256)
+        ringdown = 60 / waveform.f_max  # Every model ends by 0.3 / M, so this is 200 M or more.
+        time_f = np.minimum(np.maximum.accumulate(waveform.times(f)[0]), 0.0)
+        ln_f, lateness_f = np.log(f), -np.log(ringdown / 10 - time_f)
+        lateness_f[-1] = -np.log(ringdown / 10)
+        half_m = np.array([m / 2 for _, m in modes])
+        return cls(half_m, ringdown, np.append(ln_f[0] - 9, ln_f), np.append(lateness_f[0] - 24, lateness_f))
+
+    def time(self, f: ArrayLike) -> Real:
+        """Return when the (2,2) mode passes some frequencies."""
+        return self.ringdown / 10 - np.exp(-np.interp(np.log(f), self._ln_f, self._lateness_f))
+
+    def frequency(self, time: ArrayLike) -> Real:
+        """Invert `time`. After the merger the frequency stays as it is."""
+        lateness = -np.log(self.ringdown / 10 - np.minimum(time, 0.0)) - 1e-12
+        return np.exp(np.interp(lateness, self._lateness_f, self._ln_f))
+
+    def unfaded(self, edge_ib: Real, depth: float) -> Real:
+        """Join observed intervals across the holes that are too short for a fade on both sides."""
+        edge_ib = edge_ib[: max(np.count_nonzero(edge_ib[:, 0] < self.ringdown), 1)]
+        hole_ib = np.minimum(edge_ib.ravel()[1:-1].reshape(-1, 2), 0.0)
+        area_i = np.diff(hole_ib)[:, 0] * np.diff(self.frequency(hole_ib))[:, 0] * self.half_m.min()
+        is_long_i = area_i > (2 * (depth + _TAIL * _WIDTH)) ** 2
+        return np.column_stack([edge_ib[np.append(True, is_long_i), 0], edge_ib[np.append(is_long_i, True), 1]])
+
+    def fade(self, edge_ib: Real, depth: float) -> "Fade":
+        """Return the fade outside some observed intervals."""
+        flat_ib = self.unfaded(edge_ib, depth)
+        step_imb = np.array([[self._step(first, -1, depth), self._step(last, 1, depth)] for first, last in flat_ib])
+        step_imb = step_imb.swapaxes(1, 2)
+        middle_imb = self.half_m[:, None] * self.frequency(flat_ib)[:, None] + step_imb
+        return Fade(self, middle_imb, abs(step_imb) * _WIDTH / depth)
+
+    def _step(self, edge: float, side: int, depth: float) -> Real:
+        """Return each mode's frequency at the middle of the fade, less that at the edge."""
+        edge, f = min(edge, 0.0), self.frequency(edge)
+        other_f = f * np.exp(side * np.geomspace(1e-6, 6.0, 200))
+        area_f = np.maximum.accumulate((self.time(other_f) - edge) * (other_f - f))
+        return self.half_m * np.interp(depth**2 / self.half_m, area_f, other_f - f)
+
+
+@dataclass(frozen=True, eq=False)
+class Fade:
+    """A factor between 0 and 1 for each mode and frequency. It rises and falls at these frequencies, so steeply."""
+
+    sweep: Sweep
+    middle_imb: Real
+    width_imb: Real
+
+    def __call__(self, f: Real) -> Real:
+        """Return the factors at ascending frequencies."""
+        factor_mf = np.zeros((self.sweep.half_m.size, f.size))
+        for middle_mb, width_mb in zip(self.middle_imb, self.width_imb, strict=True):
+            for factor_f, (low, high), (rise, fall) in zip(factor_mf, middle_mb, width_mb, strict=True):
+                first, full, last, end = np.searchsorted(
+                    f, [low - 7 * rise, low + 7 * rise, high - 7 * fall, high + 7 * fall]
+                )
+                part_f = np.ones(end - first)
+                part_f[: full - first] *= np.interp((f[first : min(full, end)] - low) / rise, _X, _RISE)
+                part_f[max(last - first, 0) :] *= np.interp((high - f[max(last, first) : end]) / fall, _X, _RISE)
+                factor_f[first:end] += part_f
+        return factor_mf
+
+    def band_mb(self) -> Real:
+        """Return the frequencies between which each mode is not faded out."""
+        low_m = self.middle_imb[0, :, 0] - _TAIL * self.width_imb[0, :, 0]
+        return np.column_stack([low_m, self.middle_imb[-1, :, 1] + _TAIL * self.width_imb[-1, :, 1]])
+
+    def times(self, f_min: float) -> Range:
+        """Return the times between which the faded signal lies, as far as it is above `f_min`."""
+        time_mb = self.sweep.time(np.maximum(self.band_mb(), f_min) / self.sweep.half_m[:, None])
+        before_m, after_m = (
+            _TAIL / (2 * np.pi * self.width_imb[0, :, 0]),
+            _TAIL / (2 * np.pi * self.width_imb[-1, :, 1]),
+        )
+        return float(np.min(time_mb[:, 0] - before_m)), float(np.max(time_mb[:, 1] + after_m)) + self.sweep.ringdown
