@@ -87,6 +87,7 @@ def _transport_1(straightening: Tree, period_d: Real) -> Tree:
     used = np.s_[:, :] if period_d.size else np.s_[:0, :0]
     return tree | {
         "anchors": {"places": images[used], "periods": period_d, "signs": images[:0]},
+        "trends": np.zeros(0),
         "offset_means": tree["sky_centre_md"][used],
         "offset_scales": tree["sky_spread_md"][used],
         "coefficients": tree["coefficient_dj"][:, 0 if period_d.size else 24 :],

@@ -96,6 +96,7 @@ _TRANSPORT = _layout(
     offset_scales="offset_scale_ad",
     coefficients="coefficient_dj",
     widths="width_d",
+    trends="trend_j",
 )
 _PROPOSAL = _layout(
     Proposal,

@@ -15,7 +15,7 @@ from mpirift.numerics.arrays import Complex, Real
 
 #: The SNR by which a filling may be in error. A template can be far louder in a hole than anywhere else.
 _TOLERANCE = 1e-4
-_MAX_ITERATIONS = 400
+_MAX_ITERATIONS = 2000
 
 _Operator = Callable[[Real], Real]
 
@@ -24,7 +24,7 @@ class HoleFilling:
     """One channel on a circle of `size` samples. `gain_f` is the spectrum of K, at the frequencies of a real FFT."""
 
     def __init__(self, gain_f: Real, size: int, holes: Sequence[Rows]) -> None:
-        self.gain_f, self.size = gain_f, size
+        self.gain_f, self.size, self._is_one_hole = gain_f, size, len(holes) == 1
         self.row_h = np.concatenate([np.arange(*hole) for hole in holes])
         kernel_t, span = np.fft.irfft(gain_f, size), holes[-1][1] - holes[0][0]
         #: Applies K_hh. Holes that lie near each other need no transform of the whole circle.
@@ -48,6 +48,9 @@ class HoleFilling:
     def excess(self, strain_nf: Complex, tolerance: float = _TOLERANCE) -> tuple[Real, Real]:
         """Return u and (K a)_h for the real FFTs of some series. Their product is what the holes take of (a|a)."""
         pull_nh = np.array([np.fft.irfft(row_f * self.gain_f, self.size)[self.row_h] for row_f in strain_nf])
+        if self._is_one_hole:
+            excess_nh = self._within_each_hole(pull_nh)
+            return excess_nh * (np.vdot(excess_nh, pull_nh) > tolerance**2), pull_nh
         return _conjugate_gradients(self.among_holes, self._within_each_hole, pull_nh, tolerance**2), pull_nh
 
     def transform(self, value_h: Real) -> Complex:

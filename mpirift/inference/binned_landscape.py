@@ -52,7 +52,8 @@ class BinnedLandscape:
 
     def climb(self, trial: Trial, floor: float) -> tuple[Peak | None, int]:
         """Return a peak that its fiducial waveform suits and none of whose images is higher, and the waveforms made."""
-        point_sd, nearby, peak, objectives = trial.point_sd, trial.nearby, None, [CachedProfile(self.shared)]
+        point_sd, peak, objectives = trial.point_sd, None, [CachedProfile(self.shared)]
+        nearby = self._timed(objectives[0], trial)
         for _ in range(_MAX_RESTARTS):
             if not self._suits(objectives[-1], point_sd[0], nearby):
                 if (profile := self._profile_at(point_sd[0], nearby)) is None:
@@ -69,6 +70,14 @@ class BinnedLandscape:
             if peak.top > floor:
                 point_sd = point_sd[:1]
         return peak, sum(objective.n_waveforms + 4 * (i > 0) for i, objective in enumerate(objectives))
+
+    def _timed(self, objective: CachedProfile, trial: Trial) -> np.void:
+        """Return the trial's nearby value. If the merger is not seen, its time is moved to keep the signal in place."""
+        nearby = trial.nearby.copy()
+        if self.shared.sum.anchor is not None and trial.origin_d is not None:
+            ratio, other = objective.ratio(trial.point_sd[0]), objective.ratio(trial.origin_d)
+            nearby["lisa_time"] += ratio.shift - other.shift if ratio and other else 0.0
+        return nearby
 
     def _has_higher_image(self, objective: CachedProfile, point_sd: Real, peak: Peak) -> bool:
         """A peak too low to be explored would otherwise never be tried in its other sky modes."""

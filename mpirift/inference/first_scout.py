@@ -49,5 +49,5 @@ def with_scout(
         # The defensive mixture is never refitted, so every later grid looks there too.
         best = replace(best, defensive=best.defensive.joined(over_prior, _PRIOR_SHARE))
         wide = wide.joined(over_prior, 1 - _PRIOR_SHARE)
-    scouts = [Proposal.first(wide, on_sky, anchors, rng)] if is_static or is_faint else []
+    scouts = [Proposal.first(wide, on_sky, anchors, rng, space.trends)] if is_static or is_faint else []
     return ClusteredProposal([best, *others], proposal.weight_k, scouts)

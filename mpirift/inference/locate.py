@@ -242,7 +242,7 @@ class Locator:
         if profile.sky.is_free:
             ratio = profile.sum.ratio(cluster.likelihood.best_waveform)
             on_sky, anchors = sky_proposal(profile, self._pool, peaks, ratio, self._rng)
-        return Proposal.first(defensive_mixture(space, peaks, scans), on_sky, anchors, self._rng)
+        return Proposal.first(defensive_mixture(space, peaks, scans), on_sky, anchors, self._rng, space.trends)
 
 
 def _trial(peak: Peak) -> Trial:

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from mpirift.data.spectrum import Spectrum
 from mpirift.inference.problem import Problem
 from mpirift.likelihood.clustered_likelihood import ClusteredLikelihood
 from mpirift.likelihood.full_sum import FullSum
+from mpirift.likelihood.inspiral_trends import inspiral_trends
 from mpirift.likelihood.marginal_likelihood import MarginalLikelihood
 from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
 from mpirift.likelihood.profile_likelihood import ProfileLikelihood
@@ -106,6 +108,8 @@ class PreparedLikelihood:
             return replace(profile.marginaliser, offset=exact - overlaps.ln_likelihood(binned.bins.f, delay, weight_mp))
 
         position, space = [source[name] for name in SKY_PARAMETERS], prior.space.centred_on(recipe.best_d) + sky.space
+        if binned.anchor is not None and prior.space.names[-1:] == ("ln_chirp_mass",):
+            space = replace(space, trends=partial(inspiral_trends, prior))
         profile = replace(profile, sum=binned, marginaliser=marginaliser(binned))
         return cls(
             spectrum,

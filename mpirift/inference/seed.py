@@ -69,7 +69,9 @@ class Seed:
     def draw(self, sky: SkyCoordinates, rng: np.random.Generator) -> Trial:
         """Return a trial near this seed, anywhere on the sky."""
         intrinsic_d = tempered_draw(sky.prior.space, self.intrinsic_d, _TEMPERATURE * self.covariance_dd, rng)
-        return replace(self, intrinsic_d=intrinsic_d, sky=None).trial(sky)
+        return (
+            replace(self, intrinsic_d=intrinsic_d, sky=None).trial(sky)._replace(origin_d=self.trial(sky).point_sd[0])
+        )
 
 
 def climbed(seeds: Sequence[Seed]) -> Sequence[Seed]:

@@ -140,7 +140,7 @@ class SurrogateTrainer:
     def _begin(self, seeds: Sequence[Seed], point_nd: Real) -> None:
         """Add the first batch, and make its first call, at the best seed. That waveform settles the encoding."""
         problem, state, best = self.problem, self.state, seeds[0]
-        reach = segment_for(problem, seeds).reach(problem.windowing, problem.prior, best_fit=True)
+        reach = segment_for(problem, seeds).reach(problem.observation, problem.prior, best_fit=True)
         waveform, binary = (
             Templates(problem.model, problem.prior, reach).required(point_nd[0]),
             problem.prior.binary(point_nd[0]),
@@ -330,7 +330,7 @@ def _weights(problem: Problem, waveform: Waveform, seed: Seed, f: Real) -> Real:
 
     A mode that the waveform lacks, as at equal masses, gets its weight too.
     """
-    cumulative = CumulativeSnr.of(waveform, problem.windowing, seed.lisa_time)
+    cumulative = CumulativeSnr.of(waveform, problem.model.modes, problem.observation, seed.lisa_time)
     heard_mf, ln_f = cumulative.share_mf > 0, np.log(cumulative.f)
     power_f = (abs(waveform.spectra(cumulative.f)) ** 2 * heard_mf).sum(axis=0) * (ln_f[1] - ln_f[0])
     density_f = np.divide(cumulative.share_mf.sum(axis=0), power_f, out=np.zeros(ln_f.size), where=power_f > 0)

@@ -177,7 +177,7 @@ class MaskedFStatisticFilter(FStatisticFilter):
 
     def _mask(self, delay: float) -> Real:
         """Return the mask at the times of a transform, for a signal that arrives at `delay`."""
-        return np.interp(self._time_t + delay, *self._mask_table) 
+        return np.interp(self._time_t + delay, *self._mask_table)
 
     @cached_property
     def _time_t(self) -> Real:
@@ -187,7 +187,10 @@ class MaskedFStatisticFilter(FStatisticFilter):
     def _mask_table(self) -> tuple[Real, Real]:
         """Times over two periods, and the mask at them."""
         period, blur = self._n_times * self._step, _BLUR * self._step
-        first, time_t = self.edge_ib[0, 0] - (period - np.ptp(self.edge_ib)) / 2, np.linspace(0, 2 * period, 8 * self._n_times + 1)
+        first, time_t = (
+            self.edge_ib[0, 0] - (period - np.ptp(self.edge_ib)) / 2,
+            np.linspace(0, 2 * period, 8 * self._n_times + 1),
+        )
         wrapped_t = first + (time_t - first) % period
         return time_t, observed_share(self.edge_ib, wrapped_t - blur, wrapped_t + blur) ** 2
 

@@ -92,8 +92,11 @@ class ProfileLikelihood:
             bins = Bins.spanning(f_min, f_max, time_scale)
         else:
             bins = posterior_bins((f_min, f_max), fiducial, time_scale, snr, cumulative, spectrum, refinement)
-        phase, coverage = FiducialPhase.of(fiducial, time_scale, bins), Coverage.of(cumulative, spectrum, snr, refinement)
-        edges = (edge_for(group, fiducial, phase, cumulative, snr, spectrum, level) for group in coverage.groups)
+        phase, coverage = (
+            FiducialPhase.of(fiducial, time_scale, bins),
+            Coverage.of(cumulative, spectrum, snr, refinement),
+        )
+        edges = (edge_for(group, fiducial, phase, cumulative, snr, spectrum, refinement) for group in coverage.groups)
         is_merger_seen = cumulative.share_mf[cumulative.time_mf > -_PLUNGE * time_scale].sum() > _MERGER_SHARE
         anchor_f = None if is_merger_seen else 2 * cumulative.orbital_frequency()
         binned = BinnedSum.about(fiducial, phase, spectrum, coverage, list(filter(None, edges)), anchor_f)

@@ -73,7 +73,6 @@ class Segment:
         ends = rounded(first, -1, observation.start_time), rounded(last, 1, observation.end_time)
         return replace(self, t_first=ends[0], t_last=ends[1])
 
-
     def spectrum(self, observation: Observation) -> Spectrum:
         """Cut the segment out."""
         return Spectrum.of(observation, (self.t_first, self.t_last), self.epoch, (self.f_min, self.f_max))

@@ -100,6 +100,7 @@ def _confusion(f: Real, years: float) -> Real:
 #: No frequency counts at which a null takes the noise below this share of its level.
 _DEEPEST = 1e-5
 
+
 def near_null(f: Real, tdi: float, arm_spread: float = 0.0, least_width: float = 0.0) -> Boolean:
     """Return which frequencies lie in a notch about a null of TDI, where signal and noise both vanish.
 

@@ -73,7 +73,7 @@ def mass_and_spin_combinations(columns: Mapping[str, Real]) -> dict[str, Real]:
     }
 
 
-def time_to_merger(chirp: float, frequency: float) -> float:
+def time_to_merger(chirp: float, frequency: Number) -> Number:
     """Return the leading-order time (s) from a (2,2) frequency (Hz) to the merger."""
     return 5 / 256 * (chirp * SOLAR_MASS) ** (-5 / 3) * (np.pi * frequency) ** (-8 / 3)
 

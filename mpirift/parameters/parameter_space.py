@@ -36,6 +36,10 @@ class JointDensity(NamedTuple):
     ln_density: Callable[..., Real]
 
 
+#: (slow coordinates, fast coordinates) of some points -> rows of functions that do not use the last slow coordinate.
+Trends = Callable[[Real, Real], Real]
+
+
 @dataclass(frozen=True, eq=False)
 class ParameterSpace:
     """Coordinates, of which the slow ones run from the worst measured to the best, and the factors of their prior."""
@@ -44,6 +48,8 @@ class ParameterSpace:
     densities: tuple[JointDensity, ...] = ()
     #: ln of factors that also depend on what a target draws at each point. They take coordinates and outputs by name.
     output_densities: tuple[Callable[[Mapping[str, Real]], Real], ...] = ()
+    #: Functions in which the best value of the last slow coordinate is nearly linear, if no polynomial follows it.
+    trends: Trends | None = None
 
     def __add__(self, other: "ParameterSpace") -> "ParameterSpace":
         outputs = self.output_densities + other.output_densities

@@ -7,12 +7,11 @@ import time
 
 import numpy as np
 
-    began, (seed, skipped_seconds) = time.process_time(), search_cost(problem)
-    locator = Locator(problem, SerialPool(), [seed], np.random.default_rng(problem.seed))
-    likelihood = PreparedLikelihood.of(locator.problem, recipe := locator.guide_recipe())
-    target, profile, spectrum = likelihood.target, likelihood.profile, likelihood.spectrum
-    setup_seconds = time.process_time() - began + skipped_seconds / min(n_ranks, GRID_UNIT)
-    point_d, seconds = target.point(recipe.best_fit), list[float]()
+from mpirift.inference.locate import Locator
+from mpirift.inference.prepared_likelihood import PreparedLikelihood
+from mpirift.inference.problem import Problem
+from mpirift.pipeline.search_cost import search_cost
+from mpirift.runtime.pool import SerialPool
 from mpirift.sampling.sampler import GRID_UNIT
 
 #: Grid points spent before the proposal is good, and a cautious efficiency after that.

@@ -139,7 +139,7 @@ def _residual_excess(fit: BestFit) -> tuple[Real, Real]:
     spectrum = fit.spectrum
     used_cf = spectrum.weight_cf > 0
     used_f = used_cf.any(axis=0)
-    power_cf = 2 * abs(spectrum.strain_cf - fit.strain_cf) ** 2 / spectrum.window.integral(2)
+    power_cf = 2 * abs(spectrum.strain_cf - fit.strain_cf) ** 2 / spectrum.observed_time
     excess_cf = np.divide(power_cf, fit.problem.observation.psd(spectrum.f), out=0 * power_cf, where=used_cf)
     return _banded(spectrum.f[used_f], excess_cf.sum(axis=0)[used_f] / used_cf.sum(axis=0)[used_f], _N_BANDS)
 

@@ -38,6 +38,8 @@ class Trial(NamedTuple):
     point_sd: Real
     #: The likelihood's value nearby. It may tell the landscape where to look in parameters that it maximises over.
     nearby: np.void
+    #: The point that has that value, if it is not one of these.
+    origin_d: Real | None = None
 
 
 class Landscape(Protocol):
@@ -130,7 +132,7 @@ def _offspring(landscape: Landscape, peak: Peak, rng: np.random.Generator) -> li
         # A cold hop stays on this peak's slow coordinates, and serves to look for others in the fast ones.
         if temperature > 1:
             point_sd[0, space.fast_d] = peak.point_d[space.fast_d]
-        trials.append(Trial(point_sd, peak.value))
+        trials.append(Trial(point_sd, peak.value, peak.point_d))
     return trials
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mpirift.numerics.arrays import Boolean, Real
-from mpirift.parameters.parameter_space import ParameterSpace
+from mpirift.parameters.parameter_space import ParameterSpace, Trends
 from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.mixture import Mixture
 from mpirift.sampling.transport_map import TransportMap
@@ -36,11 +36,18 @@ class Proposal:
     defensive: Mixture
 
     @classmethod
-    def first(cls, defensive: Mixture, fast: Mixture | None, anchors: Anchors, rng: np.random.Generator) -> "Proposal":
+    def first(
+        cls,
+        defensive: Mixture,
+        fast: Mixture | None,
+        anchors: Anchors,
+        rng: np.random.Generator,
+        trends: Trends | None = None,
+    ) -> "Proposal":
         """Return the proposal before any grid. `fast` is None if there are no fast coordinates."""
         slow_nd, weight_n = defensive.draw(2000, 0.0, rng)[0], np.ones(2000)
         fast = fast or Mixture.gaussian(slow_nd[:, :0], weight_n)
-        return cls._fitted(defensive, fast, anchors, slow_nd, slow_nd[:, :0], weight_n, weight_n)
+        return cls._fitted(defensive, fast, anchors, slow_nd, slow_nd[:, :0], weight_n, weight_n, trends)
 
     @classmethod
     def _fitted(
@@ -52,9 +59,10 @@ class Proposal:
         fast_nd: Real,
         weight_n: Real,
         tempered_n: Real,
+        trends: Trends | None,
     ) -> "Proposal":
-        transport = TransportMap.fitted(slow_nd, fast_nd, tempered_n, anchors)
-        round_nd = transport.forward(slow_nd, fast_nd)
+        transport = TransportMap.fitted(slow_nd, fast_nd, tempered_n, anchors, trends)
+        round_nd = transport.forward(slow_nd, fast_nd, trends)
         slow = Mixture.gaussian(round_nd, weight_n).fitted(round_nd, weight_n, _MAX_SLOW_COMPONENTS)
         mean_d = np.average(slow_nd, axis=0, weights=tempered_n)
         spread_dd = (slow_nd - mean_d).T * tempered_n @ (slow_nd - mean_d) / tempered_n.sum()
@@ -86,12 +94,13 @@ class Proposal:
             kept_weight,
             # The square root of the weights reaches further along the ridge, where the puffed draws must follow it.
             kept_weight / np.sqrt(weight_n[kept]),
+            space.trends,
         )
 
     def moved_to(self, space: ParameterSpace, point_nd: Real, weight_n: Real) -> "Proposal":
         """Return a proposal with the same map, and a wide Gaussian on each of a few points."""
         slow_nd, fast_nd, transport = point_nd[:, space.slow_d], point_nd[:, space.fast_d], self.transport
-        round_nd, fast = transport.forward(slow_nd, fast_nd), self.fast
+        round_nd, fast = transport.forward(slow_nd, fast_nd, space.trends), self.fast
         if fast_nd.size:
             width_d = np.minimum(
                 transport.offset_scale_ad[transport.anchors.folded(fast_nd)[0][0]], space.scale_d[space.fast_d]
@@ -122,7 +131,7 @@ class Proposal:
         """Return points, and which of them lie inside the space."""
         fast_nd, valid_n = self.fast.draw(n_points * n_fast, puff, rng)
         fast_nsd = fast_nd.reshape(n_points, n_fast, -1)
-        slow_nd = self.transport.inverse(self.slow.draw(n_points, puff, rng)[0], fast_nsd[:, 0])
+        slow_nd = self.transport.inverse(self.slow.draw(n_points, puff, rng)[0], fast_nsd[:, 0], space.trends)
         defended = np.flatnonzero(rng.random(n_points) < _DEFENSIVE_PER_PUFF * puff)
         slow_nd[defended] = self.defensive.draw(defended.size, _DEFENSIVE_PUFF, rng)[0]
         # The mixture in the fast coordinates is itself periodic where they are.
@@ -133,7 +142,7 @@ class Proposal:
     def ln_densities(self, space: ParameterSpace, point_nsd: Real, puff: float) -> tuple[Real, Real]:
         """Return ln of the density of the fast coordinates, and of the slow ones given those, for each fast draw."""
         slow_nd, fast_nsd = point_nsd[:, 0, space.slow_d], point_nsd[..., space.fast_d]
-        mapped = (self.transport.forward(slow_nd, fast_nd) for fast_nd in fast_nsd.swapaxes(0, 1))
+        mapped = (self.transport.forward(slow_nd, fast_nd, space.trends) for fast_nd in fast_nsd.swapaxes(0, 1))
         ln_fitted_ns, share = (
             np.column_stack([self.slow.ln_density(round_nd, puff) for round_nd in mapped]),
             _DEFENSIVE_PER_PUFF * puff,

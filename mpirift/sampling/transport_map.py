@@ -6,11 +6,12 @@ linearly with the fast coordinates, separately about each of some anchors (axis 
 differently in each sky mode. Axis j runs over the features of the regression.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mpirift.numerics.arrays import Real
+from mpirift.parameters.parameter_space import Trends
 from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.weights import effective_size
 
@@ -35,6 +36,8 @@ class TransportMap:
     #: Row d begins with the coefficients of coordinate d's features.
     coefficient_dj: Real
     width_d: Real
+    #: The coefficients of the space's trends in the last coordinate, if it has any.
+    trend_j: Real = field(default_factory=lambda: np.zeros(0))
 
     @property
     def ln_jacobian(self) -> float:
@@ -72,24 +75,35 @@ class TransportMap:
         feature_jn = self._features(fast_jn, earlier)
         return self.coefficient_dj[len(earlier), : len(feature_jn)] @ feature_jn
 
-    def forward(self, slow_nd: Real, fast_nd: Real) -> Real:
+    def _trend(self, slow_nd: Real, fast_nd: Real, trends: Trends | None) -> Real:
+        """Return what the trends add to each coordinate."""
+        trend_nd = np.zeros_like(slow_nd)
+        if trends is not None and self.trend_j.size:
+            trend_nd[:, -1] = self.trend_j[:-1] @ trends(slow_nd, fast_nd) - self.trend_j[-1]
+        return trend_nd
+
+    def forward(self, slow_nd: Real, fast_nd: Real, trends: Trends | None = None) -> Real:
         """Map the slow coordinates of points into the round ones."""
         fast_jn, round_nd, earlier = self._fast_features(fast_nd), np.empty_like(slow_nd), list[Real]()
+        slow_nd = slow_nd - self._trend(slow_nd, fast_nd, trends)
         for d, value_n in enumerate(((slow_nd - self.origin_d) / self.scale_d).T):
             round_nd[:, d] = (value_n - self._expected(fast_jn, earlier)) / self.width_d[d]
             earlier.append(value_n if d < _N_LONG else round_nd[:, d])
         return round_nd
 
-    def inverse(self, round_nd: Real, fast_nd: Real) -> Real:
+    def inverse(self, round_nd: Real, fast_nd: Real, trends: Trends | None = None) -> Real:
         """Invert `forward`."""
         fast_jn, value_nd, earlier = self._fast_features(fast_nd), np.empty_like(round_nd), list[Real]()
         for d, round_n in enumerate(round_nd.T):
             value_nd[:, d] = round_n * self.width_d[d] + self._expected(fast_jn, earlier)
             earlier.append(value_nd[:, d] if d < _N_LONG else round_n)
-        return self.origin_d + self.scale_d * value_nd
+        slow_nd = self.origin_d + self.scale_d * value_nd
+        return slow_nd + self._trend(slow_nd, fast_nd, trends)
 
     @classmethod
-    def fitted(cls, slow_nd: Real, fast_nd: Real, weight_n: Real, anchors: Anchors) -> "TransportMap":
+    def fitted(
+        cls, slow_nd: Real, fast_nd: Real, weight_n: Real, anchors: Anchors, trends: Trends | None = None
+    ) -> "TransportMap":
         """Fit the map to weighted points by least squares, with as many terms as they can determine.
 
         If `fast_nd` has no columns, the map does not depend on the fast coordinates.
@@ -118,10 +132,14 @@ class TransportMap:
         fast_jn, earlier = self._fast_features(fast_nd) * usable_j[:, None], list[Real]()
         for d, value_n in enumerate(((slow_nd - self.origin_d) / self.scale_d).T):
             feature_jn = self._features(fast_jn, earlier)
-            weighted_jn = feature_jn * weight_n
-            normal_jj = weighted_jn @ feature_jn.T
-            normal_jj += np.diag(1e-9 * np.diag(normal_jj) + 1e-14)
-            self.coefficient_dj[d, : len(feature_jn)] = np.linalg.solve(normal_jj, weighted_jn @ value_n)
+            if trends is not None and d == n_dimensions - 1:
+                # The trends go first, so that the polynomials, which cannot be trusted far out, have little to do.
+                trend_jn = trends(slow_nd, fast_nd)
+                mean_j = trend_jn @ weight_n
+                trend_j = _regression(trend_jn - mean_j[:, None], value_n, weight_n)
+                value_n = value_n - trend_j @ (trend_jn - mean_j[:, None])
+                self = replace(self, trend_j=np.append(trend_j, trend_j @ mean_j) * self.scale_d[d])
+            self.coefficient_dj[d, : len(feature_jn)] = _regression(feature_jn, value_n, weight_n)
             residual_n = value_n - self._expected(fast_jn, earlier)
             # Longer axes along the ridge make a mixture split there first.
             self.width_d[d] = max(np.sqrt(weight_n @ residual_n**2), 1e-9) / (1.5 if d < _N_LONG else 1.0)
@@ -132,3 +150,9 @@ class TransportMap:
 def _moments(value_nd: Real, weight_n: Real) -> tuple[Real, Real]:
     mean_d = weight_n @ value_nd / weight_n.sum()
     return mean_d, np.sqrt(weight_n @ (value_nd - mean_d) ** 2 / weight_n.sum()) + 1e-12
+
+
+def _regression(feature_jn: Real, value_n: Real, weight_n: Real) -> Real:
+    weighted_jn = feature_jn * weight_n
+    normal_jj = weighted_jn @ feature_jn.T
+    return np.linalg.solve(normal_jj + np.diag(1e-9 * np.diag(normal_jj) + 1e-14), weighted_jn @ value_n)

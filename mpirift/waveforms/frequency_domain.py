@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpirift.constants import YEAR
 from mpirift.errors import WaveformError
 from mpirift.numerics.arrays import Complex, Real
-from mpirift.parameters.binary import Binary
+from mpirift.parameters.binary import Binary, time_to_merger
 from mpirift.waveforms.chirp import Chirp, excess_phase
 from mpirift.waveforms.conventions import (
     ANCHOR,
@@ -30,6 +31,8 @@ RawModes = Callable[[Binary, Sequence[Mode], Real, float], Sequence[Complex]]
 
 #: Half the step (Hz) of the difference that gives t(f); unambiguous for times up to 80 years.
 _HALF_STEP = 1e-10
+#: Beyond this time (s), the leading order stands in for it.
+_LONGEST = 40 * YEAR
 #: Longer lists of frequencies get their times by interpolation between this many.
 _MAX_TIMES = 1024
 #: The ringdown is over after this many total masses. A later t(f) is noise in the phase of a mode's faint tail.
@@ -150,4 +153,6 @@ class FrequencyDomainWaveform:
         below, above = self.spectra(f - half_step), self.spectra(f + half_step)
         # Where a mode is zero, adding 0j turns -0.0 into 0.0, whose angle is 0 and not pi.
         time_mf = -np.angle(above * below.conj() + 0j) / (4 * np.pi * half_step)
-        return np.minimum(time_mf, _LATEST * self._binary.time_scale)
+        # A longer time has wrapped round, and could pass for the merger's.
+        rough_mf = -time_to_merger(self._binary.chirp_mass, 2 * f / np.array([[m] for _, m in self._model.modes]))
+        return np.where(rough_mf < -_LONGEST, rough_mf, np.minimum(time_mf, _LATEST * self._binary.time_scale))

@@ -56,7 +56,9 @@ class Coverage:
             error_e = snr**2 * share_e * np.maximum(leverage_e, 0.1 * np.isin(edge_e, flat_ib))
         square_n = np.bincount(hole_e, (error_e * np.minimum(np.diff(hole_nb)[hole_e, 0] / radian_e, 1)) ** 2)
         order, is_major_n = np.argsort(square_n), np.empty(square_n.size, bool)
-        is_major_n[order] = square_n[order].cumsum() > (_MINOR_IN_SEARCH if refinement is None else _MINOR / 3**refinement) ** 2
+        is_major_n[order] = (
+            square_n[order].cumsum() > (_MINOR_IN_SEARCH if refinement is None else _MINOR / 3**refinement) ** 2
+        )
         kept_ib = np.concatenate([[-_FOREVER], hole_nb[~is_major_n].ravel(), [_FOREVER]]).reshape(-1, 2)
 
         # The two edges of a hole belong together, unless the signal is faded out between them.

@@ -31,7 +31,7 @@ _LOUDNESS, _DECAY = 2.0, 0.45
 #: Beyond the mode itself it is at most this: two templates that the data cannot tell apart differ by less in a hole.
 _MOST_DIFFERENCE = 150.0
 #: A series is kept if the trial signals have this SNR along it. Its square is about the error that is left in (h|h).
-_LEAST_SNR = 0.15
+_LEAST_SNR, _LEAST_SNR_IN_SEARCH = 0.15, 0.8
 #: A mode that the fiducial waveform nearly lacks is tried with this share of the (2,2) mode's amplitude.
 _LEAST_AMPLITUDE = 0.05
 
@@ -43,9 +43,12 @@ def edge_for(
     cumulative: CumulativeSnr,
     snr: float,
     spectrum: Spectrum,
-    refinement: int = 0,
+    refinement: int | None,
 ) -> EdgeSummary | None:
-    """Return the summary data for a group of holes, or None if they hold nothing of a signal of this `snr`."""
+    """Return the summary data for a group of holes, or None if they hold nothing of a signal of this `snr`.
+
+    A search has no `refinement`.
+    """
     observation, bins = spectrum.observation, phase.bins
     fade = cumulative.fade.sweep.fade(np.array([group.edges]), NEAR)
     band_mb = np.clip(fade.band_mb(), bins.edges[0], bins.edges[-1])
@@ -62,7 +65,7 @@ def edge_for(
     strain_mf = fiducial.spectra(f)
     size_mf = np.maximum(abs(strain_mf), _LEAST_AMPLITUDE * abs(strain_mf[0])) * (snr / math.sqrt(cumulative.total))
     mode_mf = size_mf * np.exp(1j * np.angle(strain_mf)) * fade_mf * ~notched_f[rows]
-    least, series_crf = _LEAST_SNR / 3**refinement, dict[int, Complex]()
+    least, series_crf = _LEAST_SNR_IN_SEARCH if refinement is None else _LEAST_SNR / 3**refinement, dict[int, Complex]()
     for c, response_f in enumerate(_typical_responses(observation.instrument, f, spectrum.epoch + group.edges[0])):
         if c == 1 and np.array_equal(*inverse_cf[:2]):
             series_crf |= {1: series_crf[0]} if series_crf else {}
