@@ -1,15 +1,16 @@
 """What the tests of the data share: a source, and short ways from text to an observation and its overlaps."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from mpirift.config import read_config
+from mpirift.data.simulate import fade_in
+from mpirift.data.spectrum import Spectrum
 from mpirift.inputs.data import load_observation
-from mpirift.likelihood.windowing import Windowing
-from mpirift.lisa.signal import arrival_time, signal_spectra
+from mpirift.lisa.signal import arrival_time
 from mpirift.parameters.binary import Binary
+from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
 BLIND_CATALOGUE = Path(__file__).parent.parent / "configs/sangria_blind.csv"
@@ -42,27 +43,29 @@ def observe(folder, text, model="IMRPhenomD"):
     return load_observation(configure(folder, text), load_model(model))
 
 
-def signal_of(observation, source, model="IMRPhenomD"):
-    """Return a source's signal, as `Windowing.corrected` takes a best fit."""
-    model = load_model(model)
-    reach = Windowing(observation).reach(observation.start_time, arrival_time(observation.instrument, source))
-    waveform = model.generate(Binary.of(source), reach)
-    return partial(signal_spectra, waveform, model.modes, source, observation.instrument)
-
-
-def fit(observation, source=SOURCE, model="IMRPhenomD", corrected=True, windowing=None):
-    """Return the spectrum of all the data, and the source's template for it."""
-    signal, merger = signal_of(observation, source, model), arrival_time(observation.instrument, source)
-    windowing = windowing or Windowing(observation)
-    spectrum = windowing.spectrum(observation.start_time, observation.end_time, merger)
-    spectrum = windowing.corrected(spectrum, signal) if corrected else spectrum
-    return spectrum, signal(spectrum.f, spectrum.window, merger)
-
-
 def snr(spectrum, strain_cf):
     return np.sqrt(np.sum(spectrum.weight_cf * abs(strain_cf) ** 2))
 
 
-def residual_snr(observation, source=SOURCE, model="IMRPhenomD", corrected=True):
-    spectrum, template_cf = fit(observation, source, model, corrected)
+def whole_spectrum(observation, epoch=0.0, band=(0.0, np.inf)):
+    """Return the spectrum of all the data, with room for a template on either side."""
+    room = observation.end_time - observation.start_time
+    return Spectrum.of(observation, (observation.start_time - 1.5 * room, observation.end_time + room / 2), epoch, band)
+
+
+def signal_of(spectrum, source=SOURCE, model="IMRPhenomD"):
+    """Return the function that gives a source's template at any frequencies."""
+    model = load_model(model)
+    return spectrum.signal(model.generate(Binary.of(source), Reach(1e-5, 1e8)), model.modes, source)
+
+
+def fit(observation, source=SOURCE, model="IMRPhenomD"):
+    """Return the spectrum of all the data, and the source's signal as they would show it."""
+    spectrum = whole_spectrum(observation, arrival_time(observation.instrument, source))
+    f = spectrum.product.grid.frequencies[1:-1]
+    return spectrum, spectrum.filled(signal_of(spectrum, source, model)(f) * fade_in(f, observation.f_min), f)
+
+
+def residual_snr(observation, source=SOURCE, model="IMRPhenomD"):
+    spectrum, template_cf = fit(observation, source, model)
     return snr(spectrum, spectrum.strain_cf - template_cf)

@@ -11,15 +11,15 @@ from mpirift.likelihood.marginalisation.cells import (
     pattern_signs,
     phase_mismatches,
 )
-from mpirift.likelihood.marginalisation.f_statistic import expand_in_time, inverse_cholesky
+from mpirift.likelihood.marginalisation.f_statistic import TimedOverlaps, find_arrival
 from mpirift.numerics.jit import kernel
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.harmonics import helicity_patterns
 
 
 @kernel
-def compiled_mismatches(inverse_cholesky_kk, series_kj, time_width, azimuthal_m, sign_k, phase):
-    amplitudes = best_amplitudes(inverse_cholesky_kk, series_kj, time_width)
+def compiled_mismatches(arrival, azimuthal_m, sign_k, phase):
+    amplitudes = best_amplitudes(arrival)
     by_band = np.empty(6)
     for band in range(6):
         by_band[band] = inclination_mismatch(amplitudes, band * np.pi / 6, (band + 1) * np.pi / 6)
@@ -29,12 +29,11 @@ def compiled_mismatches(inverse_cholesky_kk, series_kj, time_width, azimuthal_m,
 def mismatches(toy):
     """In six bands of iota, and in twelve sectors, of which the first holds the source near its edge."""
     overlaps, modes = toy.overlaps(), toy.model.modes
-    series_kj = np.empty((2 * len(modes), 3), complex)
-    expand_in_time(overlaps.data_kf, toy.f, 0.0, 0.0, 0.0, series_kj)
     azimuthal_m = np.array([m for _, m in modes])
     sign_k = pattern_signs(helicity_patterns(modes))
     phase = toy.truth[1] + 0.25
-    return compiled_mismatches(inverse_cholesky(*overlaps), series_kj, toy.time_width, azimuthal_m, sign_k, phase)
+    timed = TimedOverlaps(*overlaps[:2], toy.f, azimuthal_m, 0.0, np.zeros((20, 0, 20)), 0.0)
+    return compiled_mismatches(find_arrival(timed, (-1e3, 1e3), toy.bandwidth, -np.inf), azimuthal_m, sign_k, phase)
 
 
 @settings(max_examples=100)

@@ -109,7 +109,7 @@ def test_a_wrong_peak_is_not_blamed_on_the_psd(tmp_path_factory):
     fit = view.best_fit
     strain_cf = fit.problem.signal(fit.source | {"spin_1z": -0.5}, fit.spectrum)
     view.best_fit = replace(fit, likelihood=replace(fit.likelihood, best_fit_cf=strain_cf))
-    residual = check_residual(fit.spectrum, strain_cf)
+    residual = check_residual(fit.spectrum, fit.spectrum.filled(strain_cf))
     assert not all(band["fits"] for band in residual["bands"])
     diagnosis = rechecked(view, residual=residual, max_log_likelihood=fit.spectrum.ln_likelihood(strain_cf))
     warnings = diagnosis.entries()["warnings"]
@@ -138,7 +138,8 @@ def test_the_excess_has_the_snr_of_what_is_left_however_many_bins_are_summed(tmp
     burst_cf = np.exp(2j * np.pi * spectrum.f * (spectrum.epoch - fit.lisa_time) - (spectrum.f / 3e-3 - 2) ** 2)
     burst_cf = burst_cf * (spectrum.weight_cf > 0) / np.sqrt(spectrum.weight_cf + 1e-300)
     strain_cf = fit.strain_cf + 50 * burst_cf / np.sqrt(spectrum.snr_squared(burst_cf))
-    likelihood = replace(fit.likelihood, spectrum=replace(spectrum, strain_cf=strain_cf, noisy=False))
+    product = replace(spectrum.product, observation=replace(spectrum.observation, noisy=False))
+    likelihood = replace(fit.likelihood, spectrum=replace(spectrum, strain_cf=strain_cf, product=product))
     assert replace(fit, likelihood=likelihood).excess([]).snr == pytest.approx(50, rel=0.01)
 
 
@@ -155,7 +156,7 @@ def test_a_known_source_that_is_not_matched_is_named(tmp_path):
     view = read_run(folder)
     problem = view.best_fit.problem
     observation = replace(problem.observation, truths={"far": problem.observation.truths["truth"]})
-    problem = replace(problem, windowing=replace(problem.windowing, observation=observation))
+    problem = replace(problem, observation=observation)
     view.best_fit = replace(view.best_fit, problem=problem)
     truth = summarise(problem, view.state, view.best_fit.likelihood, view.posterior)["truth"]
     [warning] = rechecked(view, truth=truth).entries()["warnings"]

@@ -1,7 +1,6 @@
-"""Posterior samples' ln L against the likelihood written out, with a taper, a transform and a sum of its own.
+"""Posterior samples' ln L against the likelihood written out in the time domain.
 
-Only the signal's time series, the PSD and the spacing of the bins come from mpirift. The taper and the notches are
-written afresh to the method's prescription, since others would define another likelihood.
+Only the signal's time series, the PSD and the spacing of the bins come from mpirift.
 Axes: c channel, t time, f frequency, n sample.
 """
 
@@ -9,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 from analysis_cases import configure
+from dense_covariance import dense_whitening, noise_for_holes, padded_weighting
 
 import mpirift
 from mpirift.cli import main
@@ -51,60 +51,91 @@ def injected_data(config):
     return time_t, np.array([(z - x) / 2**0.5, (x - 2 * y + z) / 6**0.5, (x + y + z) / 3**0.5])
 
 
-def taper(time_t, segment):
-    """Return a window that opens as the data begin, and closes after the segment or else as the data end.
-
-    A notch or an end of the band makes a loud template ring, so even a taper after the ringdown matters.
-    """
-
-    def ramp(edge, length):
-        x = np.clip((time_t - edge) / length, 0, 1)
-        return x - np.sin(2 * np.pi * x) / (2 * np.pi)
-
-    def length_at(edge):
-        clear = abs(edge - segment["epoch"])
-        return min(clear / 4, 30 * clear**0.5)
-
-    (first, last), taper_length = time_t[[0, -1]], 2 / segment["f_min"]
-    closed = segment["t_last"] + taper_length
-    return ramp(first, length_at(first)) * (
-        ramp(closed, -taper_length) if closed < last else ramp(last, -length_at(last))
-    )
-
-
-def weights(f, summary, tdi, whole, segment):
-    """Return 4 df / PSD over the whole band, and zero outside it and within 0.2% of a null of TDI."""
-    above = whole.frequencies > segment.frequencies[-1]
-    known_f, known_cf = np.r_[segment.frequencies, whole.frequencies[above]], np.c_[segment.psd, whole.psd[:, above]]
+def uncounted(f, tdi, f_min):
+    """Return which frequencies lie below `f_min` or in the notch at a null of TDI, as the method describes it."""
     spacing = 1 / (ARM_SECONDS * (4 if tdi == 2 else 2))
-    null_f = spacing * np.maximum(np.round(f / spacing), 1)
-    used_f = (summary["band"]["f_min"] <= f) & (f < summary["band"]["f_max"]) & (abs(f / null_f - 1) > 0.002)
-    return 4 * f[1] * used_f / np.array([np.interp(f, known_f, psd_f) for psd_f in known_cf])
+    number = np.maximum(np.round(f / spacing), 1)
+    is_double = (tdi == 2) & (number == 2)
+    return (f < f_min) | (abs(f - spacing * number) < np.where(is_double, 1.074e-3, 0.002 * spacing * number))
+
+
+def inverse_noise(f, tdi):
+    kept = (f > 0) & ~uncounted(f, tdi, 0)
+    return np.array([np.interp(f, f[kept], 1 / psd_f) for psd_f in noise_for_holes(f[kept], tdi)]) * (f > 0)
+
+
+def errors(result, whole, ln_likelihood, n_samples=10):
+    samples = [result.sample(row) for row in np.linspace(0, result.posterior["mass_1"].size - 1, n_samples, dtype=int)]
+    exact_n = np.array([ln_likelihood(whole.time_series(sample)[1]) for sample in samples])
+    assert np.ptp(exact_n) > 2
+    return [sample["log_likelihood"] for sample in samples] - exact_n
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_samples_have_the_whittle_likelihood_of_their_time_series(tmp_path, name):
+def test_samples_have_the_likelihood_of_their_time_series(tmp_path, name):
     data = {"noise": "gaussian", **CASES[name].get("data", {})}
     config = configure(tmp_path, **CASES[name] | {"data": data, "run": {"max_iterations": 1}})
-    result = mpirift.analyse(config.path, quiet=True)
-    whole, segment = mpirift.Likelihood(config.path), mpirift.Likelihood(result.folder)
-    time_t, data_ct = injected_data(config)
-    step, window_t = time_t[1] - time_t[0], taper(time_t, result.summary["stretch"])
+    result, (time_t, data_ct), tdi = (
+        mpirift.analyse(config.path, quiet=True),
+        injected_data(config),
+        data.get("tdi", 1.5),
+    )
+    step, size = time_t[1] - time_t[0], time_t.size + 1500
+    weighted = padded_weighting(2 * step * inverse_noise(np.fft.rfftfreq(size, step), tdi), size, time_t.size)
     # Where an end of the band cuts the signal, the sum depends on where the bins fall.
-    n_fft = round(1 / (step * np.diff(segment.frequencies).mean()))
-    assert n_fft >= time_t.size
-    weight_cf = weights(np.fft.rfftfreq(n_fft, step), result.summary, data.get("tdi"), whole, segment)
-    data_cf = step * np.fft.rfft(window_t * data_ct, n_fft)
+    n_fft = round(1 / (step * np.diff(mpirift.Likelihood(result.folder).frequencies).mean()))
+    f = np.fft.rfftfreq(n_fft, step)
+    left_out_f = uncounted(f, tdi, 1e-4 * name.startswith("breaks off")) & (f > 0)
+    gain_cf = 2 * step * inverse_noise(f, tdi)[:, left_out_f]
 
-    def ln_likelihood(sample):
-        signal_cf = step * np.fft.rfft(window_t * whole.time_series(sample)[1], n_fft)
-        return np.sum(weight_cf * ((data_cf - signal_cf / 2) * signal_cf.conj()).real)
+    def square(series_ct):
+        weighted_ct = weighted(series_ct)
+        left_out = 2 / n_fft * np.sum(abs(np.fft.rfft(weighted_ct, n_fft)[:, left_out_f]) ** 2 / gain_cf)
+        return np.sum(weighted_ct * series_ct) - left_out
 
-    samples = [result.sample(row) for row in np.linspace(0, result.posterior["mass_1"].size - 1, 10, dtype=int)]
-    exact_n = np.array([ln_likelihood(sample) for sample in samples])
-    error_n = [sample["log_likelihood"] for sample in samples] - exact_n
-    assert np.ptp(exact_n) > 2
+    of_data = square(data_ct)
+    error_n = errors(
+        result, mpirift.Likelihood(config.path), lambda signal_ct: (of_data - square(data_ct - signal_ct)) / 2
+    )
     # Only differences shape the posterior. A run allows each value an error of 0.05, of either sign.
     assert np.ptp(error_n) < 0.1
     # A common error shifts the evidence, and has the same allowance.
     assert abs(error_n.mean()) < 0.05
+
+
+HOLES = {
+    "ends an hour before": {"duration": 146400},
+    "ends at the merger": {"duration": 150060},
+    "gap over the merger": {"gaps": "149400 to 150180"},
+    "hours missing about the merger": {"gaps": "135000 to 156000"},
+    "many gaps": {"gaps": ", ".join(f"{first} to {first + 300 + first % 900}" for first in range(5000, 160000, 7100))},
+    "begins just before": {"start_time": 147000},
+}
+
+
+@pytest.mark.parametrize("name", HOLES)
+def test_samples_in_cut_data_have_the_likelihood_of_the_dense_covariance(tmp_path, name):
+    binary = {"mass_1": 6e6, "mass_2": 2e6, "lisa_time": 150000}
+    sections = case(binary, 15000, noise="gaussian", channels="A, E", sample_interval=50, duration=165000)
+    sections["injection"]["coalescence_time"] = None
+    sections["data"] |= HOLES[name]
+    config = configure(tmp_path, **sections, waveform={"model": "IMRPhenomXHM"}, run={"max_iterations": 2})
+    result, (time_t, data_ct) = mpirift.analyse(config.path, quiet=True), injected_data(config)
+    rows = np.flatnonzero(np.isfinite(data_ct[0]))
+    whitened = dense_whitening(rows, time_t[1] - time_t[0])
+    data_ct = whitened(data_ct[:2, rows])
+
+    def ln_likelihood(signal_ct):
+        signal_ct = whitened(signal_ct[:2, rows])
+        return np.sum((data_ct - signal_ct / 2) * signal_ct)
+
+    error_n = errors(result, mpirift.Likelihood(config.path), ln_likelihood)
+    assert np.ptp(error_n) < 0.1
+    # The band leaves out what lies below f_min, and the circle ties the ends of the data a little.
+    assert abs(error_n.mean()) < 1e-3 * result.summary["max_log_likelihood"]
+    assert result.summary["max_log_likelihood"] > ln_likelihood(signal_at_truth(config)) + error_n.mean() - 1
+
+
+def signal_at_truth(config):
+    likelihood = mpirift.Likelihood(config.path)
+    return likelihood.time_series(likelihood.truths["injection"])[1]

@@ -17,9 +17,10 @@ START = "[waveform]\nmodel = IMRPhenomD\n[start]\nmass_1 = 3.03e6\nmass_2 = 0.99
     [
         ("end_time = 655360\ngaps = 1e5 to 125200, 4e5 to 425200, 567400 to 592600", 500),
         ("end_time = 600400", 500),
-        ("end_time = 655360\ngaps = 599000 to 601000", 20),
+        ("end_time = 655360\ngaps = 599000 to 601000", 60),
+        ("end_time = 596000", 60),
     ],
-    ids=["three gaps", "ends 10 minutes after", "merger in a gap"],
+    ids=["three gaps", "ends 10 minutes after", "merger in a gap", "ends an hour before"],
 )
 def test_a_run_peaks_at_the_truth(tmp_path, data, least_snr):
     run(

@@ -1,20 +1,28 @@
-"""Injections, windows, gaps and the residual check."""
+"""Injections, gaps and the residual check."""
 
 import pickle
-from functools import partial
 
 import numpy as np
 import pytest
-from data_cases import BLIND_CATALOGUE, SOURCE, WEEK, fit, injection, observe, residual_snr, signal_of, snr
+from data_cases import (
+    BLIND_CATALOGUE,
+    SOURCE,
+    WEEK,
+    fit,
+    injection,
+    observe,
+    residual_snr,
+    signal_of,
+    snr,
+    whole_spectrum,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mpirift.constants import SOLAR_MASS
 from mpirift.data.residual import check_residual
+from mpirift.data.spectrum import Spectrum
 from mpirift.data.time_series import fast_length
-from mpirift.data.window import Window
 from mpirift.errors import InputError
-from mpirift.likelihood.windowing import Windowing, _short_taper
 from mpirift.lisa.signal import arrival_time
 from mpirift.waveforms.registry import load_model
 
@@ -44,12 +52,12 @@ def test_the_merger_arrives_with_the_light_delay(tmp_path, longitude):
 
 def test_a_segment_keeps_the_whole_snr(tmp_path):
     observation = observe(tmp_path, "[data]\nstart_time = -4e6\nend_time = 1e6\nsample_interval = 20\n" + injection())
-    signal, f = signal_of(observation, SOURCE), np.arange(1e-4, 0.025, 1e-6) + 5e-7
-    optimal = np.sqrt(np.sum(4e-6 * abs(signal(f, np.ones_like, 0.0)) ** 2 / observation.psd(f)))
-    spectrum = Windowing(observation).spectrum(MERGER - 2.5e6, MERGER + 5000, MERGER)
-    overlap = np.sum(spectrum.weight_cf * spectrum.strain_cf * signal(spectrum.f, spectrum.window, MERGER).conj())
-    assert overlap == pytest.approx(optimal**2, rel=1e-5)
-    assert pickle.loads(pickle.dumps(spectrum)).window([[MERGER - 1e7, MERGER]]).tolist() == [[0, 1]]
+    f = np.arange(1e-4, 0.025, 1e-6) + 5e-7
+    optimal = np.sqrt(np.sum(4e-6 * abs(signal_of(whole_spectrum(observation))(f)) ** 2 / observation.psd(f)))
+    spectrum = Spectrum.of(observation, (MERGER - 2.5e6, MERGER + 5000), MERGER)
+    signal_cf = signal_of(spectrum)(spectrum.f)
+    assert spectrum.inner(spectrum.strain_cf, signal_cf) == pytest.approx(optimal**2, rel=1e-5)
+    assert pickle.loads(pickle.dumps(spectrum)).snr_squared(signal_cf) == pytest.approx(optimal**2, rel=1e-5)
 
 
 @pytest.mark.parametrize("model", ["IMRPhenomD", "IMRPhenomXHM"])
@@ -63,28 +71,10 @@ def test_a_segment_keeps_the_whole_snr(tmp_path):
     ],
     ids=["three gaps", "merger in a gap", "ends before", "ends just after"],
 )
-def test_the_truth_leaves_no_residual_whatever_the_window(tmp_path, data, model):
+def test_the_truth_leaves_no_residual_whatever_the_holes(tmp_path, data, model):
     observation = observe(tmp_path, data + injection(), model)
     assert residual_snr(observation, model=model) < 0.05
-    assert residual_snr(observation, model=model, corrected=False) > 0.5
-
-
-@pytest.mark.parametrize(
-    ("data", "missed", "channels"),
-    [
-        (ending(MERGER + 2000), False, "AET"),
-        (ending(MERGER + 500), False, "AE"),
-        (ending(MERGER + 100), True, "AET"),
-        (ending(MERGER - 3600), True, "AET"),
-        (ending(655360, f"{MERGER - 3e4} to {MERGER - 300}"), True, "AET"),
-    ],
-)
-def test_the_window_for_a_merger_is_one_that_templates_can_follow(tmp_path, data, missed, channels):
-    windowing = Windowing.for_merger(observe(tmp_path, data + injection()), MERGER, 4e6 * SOLAR_MASS)
-    assert (windowing.missed_merger is not None, "".join(windowing.observation.channels)) == (missed, channels)
-    spectrum, template_cf = fit(windowing.observation, corrected=False, windowing=windowing)
-    # With short tapers on a merger that is missed, the error is 25% to 50% of the signal.
-    assert snr(spectrum, spectrum.strain_cf - template_cf) < 0.1 * snr(spectrum, template_cf)
+    assert residual_snr(observation, SOURCE | {"phase": 0.75}, model) > 3
 
 
 def test_a_gap_hides_what_lies_in_it(tmp_path):
@@ -92,22 +82,7 @@ def test_a_gap_hides_what_lies_in_it(tmp_path):
     observation.series.strain_ct[:, 30000:31000] = 1e-15
     assert residual_snr(observation) < 0.05
     with pytest.raises(InputError, match="no data between"):
-        Windowing(observation).spectrum(3.01e5, 3.09e5, 3.05e5)
-
-
-@settings(max_examples=200, deadline=None, derandomize=True)
-@given(
-    edges=st.lists(st.integers(0, 10**6), min_size=2, max_size=12, unique=True),
-    times=st.lists(st.integers(-(10**5), 11 * 10**5), min_size=3, max_size=3, unique=True),
-    order=st.integers(0, 2),
-)
-def test_any_window_is_smooth_and_closed_over_the_gaps(edges, times, order):
-    edges, merger = sorted(edges), times.pop(order)
-    intervals = list(zip(edges[::2], edges[1::2]))
-    window = Window.over(intervals, min(times), max(times), merger, partial(_short_taper, merger), 100, 2e4)
-    assert (np.diff(window.corners.ravel()) >= 0).all()
-    assert (window.taper_lengths > 50).all()
-    assert all(any(first <= start and end <= last for first, last in intervals) for start, _, _, end in window.corners)
+        Spectrum.of(observation, (3.01e5, 3.09e5), 3.05e5)
 
 
 @given(st.integers(100, 10**9))
@@ -204,7 +179,7 @@ def test_an_offset_and_a_drift_do_not_reach_the_band(tmp_path):
     assert residual_snr(observation) < 0.05
 
 
-def test_short_tapers_add_no_burst_of_low_frequency_noise(tmp_path):
+def test_the_ends_of_short_data_add_no_burst_of_low_frequency_noise(tmp_path):
     variances = []
     for seed in range(20):
         observation = observe(
@@ -212,7 +187,7 @@ def test_short_tapers_add_no_burst_of_low_frequency_noise(tmp_path):
             f"""[data]\nduration = 2e6\nsample_interval = 50\nchannels = A, E
             noise = gaussian\nnoise_seed = {seed}\ngaps = 0 to 1e6, 1.1e6 to 2e6""",
         )
-        spectrum = Windowing(observation).spectrum(0, 2e6, 1.1e6, band=(0, 5e-4))
+        spectrum = Spectrum.of(observation, (0, 2e6), 1.1e6, (0, 5e-4))
         variances += check_residual(spectrum, 0 * spectrum.strain_cf)["variance"].values()
     assert np.mean(variances) == pytest.approx(1, abs=0.1)
 

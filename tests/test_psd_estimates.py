@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from data_cases import WEEK, configure, injection, observe
 
+from mpirift.data.spectrum import Spectrum
 from mpirift.data.welch import welch_psd
 from mpirift.errors import InputError
-from mpirift.likelihood.windowing import Windowing
 from mpirift.lisa.noise import NoiseModel
 from mpirift.pipeline.inject import inject
 
@@ -39,7 +39,7 @@ def test_welch_is_unbiased_by_a_loud_merger_gaps_and_a_glitch(tmp_path):
 @pytest.mark.parametrize("tdi", [1.5, 2])
 def test_welch_follows_the_noise_to_the_edge_of_each_notch(tmp_path, tdi):
     observation = observe(tmp_path, f"[data]\nduration = 10 d\nnoise = gaussian\ntdi = {tdi}\n[noise]\npsd = welch")
-    spectrum = Windowing(observation).spectrum(0, 1e6, 8e5, band=(0.01, np.inf))
+    spectrum = Spectrum.of(observation, (0, 1e6), 8e5, (0.01, np.inf))
     f = spectrum.f[spectrum.weight_cf[0] > 0]
     assert abs(observation.psd(f) / NoiseModel(tdi=tdi)(f) - 1).max() < 0.25
 

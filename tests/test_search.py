@@ -13,13 +13,13 @@ from mpirift.checkpoints.schema import read_search, search_tree
 from mpirift.config import read_config
 from mpirift.config.sections.search import SearchSection
 from mpirift.constants import ARM_LENGTH
+from mpirift.data.spectrum import Spectrum
 from mpirift.errors import InputError, NoSignalError
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.problem import choose_model
 from mpirift.io.catalogues import read_source
 from mpirift.io.result import Result, load_result
 from mpirift.io.writer import write_data
-from mpirift.likelihood.windowing import Windowing
 from mpirift.lisa.response import AET_FROM_XYZ
 from mpirift.parameters.binary import Binary, component_masses
 from mpirift.parameters.intervals import HEADLINE
@@ -192,7 +192,7 @@ def test_all_sources_are_each_fitted_as_if_alone(tmp_path):
     with open(tmp_path / "run/catalogue.csv") as file:
         rows = list(csv.DictReader(file))
     assert [float(row["lisa_time"]) for row in rows] == pytest.approx([2.8e5, 3e5], abs=5)
-    residual = Windowing(observe(configure(tmp_path, "file = run/residual.h5"))).spectrum(0, 3.4e5, 3e5)
+    residual = Spectrum.of(observe(configure(tmp_path, "file = run/residual.h5")), (0, 3.4e5), 3e5)
     assert np.sum(residual.weight_cf * abs(residual.strain_cf) ** 2) < 1 < 1e-4 * float(rows[0]["snr"]) ** 2
     assert "source_01" in report(tmp_path / "run")
     table = tmp_path / "run/catalogue.csv"

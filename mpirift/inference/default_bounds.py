@@ -18,6 +18,8 @@ _OF_PRIOR, _OF_POSTERIOR = 0.01, 0.1
 #: The range of the mass ratio or of the spins is cut off if this share of the posterior lies in a strip beside a bound.
 #: The strip is that share of the 90% interval, and no wider than what the model has beyond the bound.
 _CUT_OFF, _STRIP = 0.02, 0.2
+#: Unless that interval spans this share of the range.
+_UNMEASURED = 0.4
 #: A range that is widened for a mass ratio reaches this factor below it.
 _RATIO_FACTOR = 2.5
 
@@ -73,7 +75,10 @@ def _widened(prior: Prior, beyond: Mapping[str, float], widest: Mapping[str, Ran
 def _is_cut_off(name: str, bounds: Range, limits: Range, draw_n: Real) -> bool:
     measure = np.log if name == "mass_ratio" else np.asarray
     draw_n, bound_b = measure(draw_n), measure(bounds)
-    strip_b = np.minimum(_STRIP * np.ptp(np.quantile(draw_n, [0.05, 0.95])), abs(measure(limits) - bound_b))
+    # A posterior that fills the range is the prior's own, and a wider range would only replace that prior.
+    if (width := np.ptp(np.quantile(draw_n, [0.05, 0.95]))) > _UNMEASURED * np.ptp(bound_b):
+        return False
+    strip_b = np.minimum(_STRIP * width, abs(measure(limits) - bound_b))
     return bool(np.max(np.mean(abs(draw_n[:, None] - bound_b) < strip_b, axis=0)) > _CUT_OFF)
 
 
@@ -84,5 +89,7 @@ def draws_about(prior: Prior, intrinsic_d: Real, covariance_dd: Real) -> dict[st
     for parameter, centre, variance, (low, high) in columns:
         draw_n = centre + np.sqrt(variance) * normal_n
         draw_n = np.append(draw_n[(low < draw_n) & (draw_n < high)], centre)
+        if np.sqrt(variance) > (parameter.scale or np.inf) / 3:  # No Gaussian describes so wide a peak.
+            draw_n = np.linspace(low, high, draw_n.size)
         draws[parameter.name] = draw_n if parameter.substitution is None else parameter.substitution.inverse(draw_n)
     return draws

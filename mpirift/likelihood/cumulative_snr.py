@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpirift.constants import YEAR
 from mpirift.data.observation import Observation
 from mpirift.data.time_series import observed_share
 from mpirift.errors import NoSignalError
@@ -14,7 +13,6 @@ from mpirift.lisa.fade import NEAR, Fade, Sweep
 from mpirift.lisa.response import CHANNELS
 from mpirift.lisa.signal import signal_spectra
 from mpirift.numerics.arrays import Range, Real
-from mpirift.parameters.binary import frequency_before_merger
 from mpirift.parameters.parameter import Source
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Model, Reach, Waveform
@@ -130,11 +128,6 @@ def rough_snr(observation: Observation, model: Model, source: Source, *times: Ra
     """Return the SNR in A and E that arrives within ascending `times`, or the data's span, from 1000 frequencies."""
     edges = np.ravel(times or (observation.start_time, observation.end_time))
     f = np.geomspace(observation.f_min, observation.f_max, 1000)
-    # Lower frequencies pass so long before the data that a model may not tell when.
-    lead = max(source["coalescence_time"] - edges[0], YEAR)
-    f = f[f > 0.4 * frequency_before_merger(model.binary(source).chirp_mass, lead)]
-    if f.size < 2:
-        return 0.0
     waveform = model.generate(
         model.binary(source),
         Reach(observation.f_min, observation.end_time - observation.start_time),

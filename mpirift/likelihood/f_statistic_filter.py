@@ -181,7 +181,7 @@ class MaskedFStatisticFilter(FStatisticFilter):
 
     @cached_property
     def _time_t(self) -> Real:
-        return self._step * np.arange(self._n_times)
+        return np.arange(self._n_times, dtype=float) * self._step
 
     @cached_property
     def _mask_table(self) -> tuple[Real, Real]:

@@ -155,4 +155,5 @@ def _moments(value_nd: Real, weight_n: Real) -> tuple[Real, Real]:
 def _regression(feature_jn: Real, value_n: Real, weight_n: Real) -> Real:
     weighted_jn = feature_jn * weight_n
     normal_jj = weighted_jn @ feature_jn.T
-    return np.linalg.solve(normal_jj + np.diag(1e-9 * np.diag(normal_jj) + 1e-14), weighted_jn @ value_n)
+    normal_jj += np.diag(1e-9 * np.diag(normal_jj) + 1e-14)
+    return np.linalg.solve(normal_jj, weighted_jn @ value_n).astype(float)
