@@ -85,18 +85,19 @@ def test_samples_have_the_likelihood_of_their_time_series(tmp_path, name):
     # Where an end of the band cuts the signal, the sum depends on where the bins fall.
     n_fft = round(1 / (step * np.diff(mpirift.Likelihood(result.folder).frequencies).mean()))
     f = np.fft.rfftfreq(n_fft, step)
-    left_out_f = uncounted(f, tdi, 1e-4 * name.startswith("breaks off")) & (f > 0)
-    gain_cf = 2 * step * inverse_noise(f, tdi)[:, left_out_f]
+    left_out_f = uncounted(f, tdi, 1e-4 * name.startswith("breaks off"))
+    likelihood = mpirift.Likelihood(config.path)
 
-    def square(series_ct):
-        weighted_ct = weighted(series_ct)
-        left_out = 2 / n_fft * np.sum(abs(np.fft.rfft(weighted_ct, n_fft)[:, left_out_f]) ** 2 / gain_cf)
-        return np.sum(weighted_ct * series_ct) - left_out
+    def outside(signal_ct):
+        return np.fft.irfft(np.fft.rfft(signal_ct, n_fft) * left_out_f, n_fft)[:, : time_t.size]
 
-    of_data = square(data_ct)
-    error_n = errors(
-        result, mpirift.Likelihood(config.path), lambda signal_ct: (of_data - square(data_ct - signal_ct)) / 2
-    )
+    data_ct = data_ct - outside(likelihood.time_series(result.summary["best_fit"])[1])
+
+    def ln_likelihood(signal_ct):
+        signal_ct = signal_ct - outside(signal_ct)
+        return np.sum(weighted(signal_ct) * (data_ct - signal_ct / 2))
+
+    error_n = errors(result, likelihood, ln_likelihood)
     # Only differences shape the posterior. A run allows each value an error of 0.05, of either sign.
     assert np.ptp(error_n) < 0.1
     # A common error shifts the evidence, and has the same allowance.

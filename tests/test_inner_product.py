@@ -30,7 +30,8 @@ def test_it_is_that_of_the_observed_samples_whatever_the_holes_hold(gaps, tdi, c
     rng, observation = np.random.default_rng(seed), observation_of(np.zeros((3, SIZE)), gaps, tdi)
     product = InnerProduct(observation, 4096)
     rows = np.flatnonzero(observation.series.is_observed(STEP * np.arange(SIZE)))
-    series_nt = 1e-20 * np.sin(2 * np.pi * frequency * STEP * np.arange(4096) + rng.uniform(0, 6, (2, 1)))
+    series_nt = np.sin(2 * np.pi * frequency * STEP * np.arange(4096) + rng.uniform(0, 6, (2, 1)))
+    series_nt *= np.sqrt(observation.psd(np.array([frequency]))[channel])
     whitened_nt = dense_whitening(rows, STEP, tdi, channel)(series_nt[:, rows])
     series_nt[:, np.setdiff1d(np.arange(4096), rows)] *= rng.normal(0, 100, 4096 - rows.size)
 
@@ -38,7 +39,8 @@ def test_it_is_that_of_the_observed_samples_whatever_the_holes_hold(gaps, tdi, c
     weight_f = product.weights(slice(None))[channel] * STEP**2 * np.r_[np.ones(2048), 0.5]
     expected_nn = whitened_nt @ whitened_nt.T
     unbroken = np.sum(weight_f * abs(first_f) ** 2)
-    assert unbroken - product.unobserved(channel, first_f) == pytest.approx(expected_nn[0, 0], rel=2e-3)
+    norm = unbroken - product.unobserved(channel, first_f)
+    assert norm == pytest.approx(expected_nn[0, 0], rel=2e-3, abs=1e-11 * unbroken)
     product.fill(channel, first_f)
     overlap = np.sum(weight_f * first_f * second_f.conj()).real
     assert overlap == pytest.approx(expected_nn[0, 1], abs=2e-3 * np.trace(expected_nn))

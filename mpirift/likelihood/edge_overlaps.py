@@ -49,6 +49,10 @@ class EdgeOverlaps(NamedTuple):
         overlap_crjmh = np.ascontiguousarray(overlap_cmjhr.transpose(0, 4, 2, 1, 3))
         return overlap_crjmh.view(float).reshape(-1, 4 * len(carrier_m) * n_terms)
 
+    def squares(self, carrier_m: Real, n_terms: int) -> Real:
+        """Return the largest sum of squares that each term of that series has for any amplitude."""
+        return (self.series(0.0, carrier_m, n_terms) ** 2).sum(axis=0).reshape(n_terms, -1).max(axis=1)
+
 
 def unobserved_series(edges: Sequence[EdgeOverlaps], time: float, carrier_m: Real, n_terms: int) -> Real:
     """Return the Taylor series of what the holes take, a matrix in the amplitudes, with axes a, j and a.

@@ -5,7 +5,7 @@ It comes with its gradient and Fisher matrix, for the optimiser. Axis v runs ove
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from mpirift.likelihood.relative_binning.placement import MASS_SPREAD, posterior
 from mpirift.likelihood.segment import negligible_share
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.templates import Templates
+from mpirift.lisa.fade import EXACT, NEAR, ROUGH
 from mpirift.lisa.response import mode_responses
 from mpirift.numerics.arrays import Complex, Integer, Real, Records
 from mpirift.parameters.parameter_space import ParameterSpace
@@ -75,10 +76,15 @@ class ProfileLikelihood:
         chosen for its posterior. They cover the frequencies that matter, or else the `whole_band`.
         """
         prior, level = templates.prior, refinement or 0
-        cumulative = CumulativeSnr.of(fiducial, templates.model.modes, spectrum.observation, spectrum.epoch)
+        time_scale, snr = prior.binary(intrinsic_d).time_scale, np.sqrt(max(2 * ln_likelihood, 1.0))
+        follow = partial(CumulativeSnr.of, fiducial, templates.model.modes, spectrum.observation, spectrum.epoch)
+        cumulative = follow(ROUGH if refinement is None else EXACT if refinement else NEAR)
+        # A model's pieces are joined in the plunge, and each joint rings a little before its time. So a fade there must
+        # be the one that defines the signal.
+        if refinement == 0 and cumulative.fade.holds_merger:
+            cumulative = follow(EXACT)
         share = negligible_share(ln_likelihood) / 10**level
         f_min = max(spectrum.f[0], 0.85 * cumulative.faded.frequency(share))
-        time_scale, snr = prior.binary(intrinsic_d).time_scale, np.sqrt(max(2 * ln_likelihood, 1.0))
         # The posterior's lighter binaries reach higher, unless the fade ends first.
         margin = 1.15 * np.exp(MASS_SPREAD / snr) * 1.3**level
         f_max = min(

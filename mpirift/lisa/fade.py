@@ -17,8 +17,8 @@ from mpirift.numerics.arrays import Range, Real
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Waveform
 
-#: A depth whose error, 1e-7, matters to no signal, and one that will do for the difference of two like signals.
-EXACT, NEAR = 3.2, 2.3
+#: A depth whose error, 1e-7, matters to no signal; one for the difference of two like signals; and one for a search.
+EXACT, NEAR, ROUGH = 3.2, 2.3, 1.9
 #: The fade is a Gaussian's integral. This width, in the units of the depth, is as short in time as in frequency.
 _WIDTH = 0.4
 #: The widths beyond its middle at which it counts as over.
@@ -59,8 +59,11 @@ class Sweep:
         return np.exp(np.interp(lateness, self._lateness_f, self._ln_f))
 
     def unfaded(self, edge_ib: Real, depth: float) -> Real:
-        """Join observed intervals across the holes that are too short for a fade on both sides."""
-        edge_ib = edge_ib[: max(np.count_nonzero(edge_ib[:, 0] < self.ringdown), 1)]
+        """Join observed intervals across the holes that are too short for a fade on both sides.
+
+        Those that begin when the ringdown has died down, by a factor of 4000 or a rougher fade's error, are left out.
+        """
+        edge_ib = edge_ib[: max(np.count_nonzero(edge_ib[:, 0] < self.ringdown * (min(depth, NEAR) / EXACT) ** 2), 1)]
         hole_ib = np.minimum(edge_ib.ravel()[1:-1].reshape(-1, 2), 0.0)
         area_i = np.diff(hole_ib)[:, 0] * np.diff(self.frequency(hole_ib))[:, 0] * self.half_m.min()
         is_long_i = area_i > (2 * (depth + _TAIL * _WIDTH)) ** 2
@@ -72,7 +75,7 @@ class Sweep:
         step_imb = np.array([[self._step(first, -1, depth), self._step(last, 1, depth)] for first, last in flat_ib])
         step_imb = step_imb.swapaxes(1, 2)
         middle_imb = self.half_m[:, None] * self.frequency(flat_ib)[:, None] + step_imb
-        return Fade(self, middle_imb, abs(step_imb) * _WIDTH / depth)
+        return Fade(self, depth, middle_imb, abs(step_imb) * _WIDTH / depth)
 
     def _step(self, edge: float, side: int, depth: float) -> Real:
         """Return each mode's frequency at the middle of the fade, less that at the edge."""
@@ -87,6 +90,7 @@ class Fade:
     """A factor between 0 and 1 for each mode and frequency. It rises and falls at these frequencies, so steeply."""
 
     sweep: Sweep
+    depth: float
     middle_imb: Real
     width_imb: Real
 
@@ -103,6 +107,11 @@ class Fade:
                 part_f[max(last - first, 0) :] *= np.interp((high - f[max(last, first) : end]) / fall, _X, _RISE)
                 factor_f[first:end] += part_f
         return factor_mf
+
+    @property
+    def holds_merger(self) -> bool:
+        """Whether it leaves frequencies of the plunge, above M f = 0.04 or so."""
+        return bool(self.band_mb()[0, 1] * self.sweep.ringdown > 8)
 
     def band_mb(self) -> Real:
         """Return the frequencies between which each mode is not faded out."""

@@ -13,7 +13,7 @@ from mpirift.data.inner_product import memory
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.time_series import observed_share
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
-from mpirift.lisa.fade import NEAR, Fade
+from mpirift.lisa.fade import Fade
 from mpirift.numerics.arrays import Range, Real
 
 #: The error in ln L that the holes which only weight frequencies may make together, in quadrature.
@@ -42,7 +42,7 @@ class Coverage:
     def of(cls, cumulative: CumulativeSnr, spectrum: Spectrum, snr: float, refinement: int | None) -> "Coverage":
         """Sort the holes for a signal that merges at the spectrum's epoch. A search has no `refinement`."""
         fade, edge_ib = cumulative.fade, spectrum.observation.series.edge_ib - spectrum.epoch
-        edge_e, flat_ib = edge_ib.ravel(), fade.sweep.unfaded(edge_ib, NEAR)
+        edge_e, flat_ib = edge_ib.ravel(), fade.sweep.unfaded(edge_ib, fade.depth)
         hole_nb = np.concatenate([[-_FOREVER], edge_e, [_FOREVER]]).reshape(-1, 2)
         hole_e = (np.arange(edge_e.size) + 1) // 2
         # Weighting errs by about what one radian of the signal holds, or a shorter hole.

@@ -20,16 +20,15 @@ from mpirift.likelihood.matched_filter import overhead_transfer
 from mpirift.likelihood.relative_binning.bins import ORDER
 from mpirift.likelihood.relative_binning.coverage import HoleGroup
 from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
-from mpirift.lisa.fade import NEAR
 from mpirift.lisa.response import ANY_SKY, Instrument, Track, mode_responses
 from mpirift.numerics.arrays import Complex, Range, Real, blocks
 from mpirift.numerics.fastmath import phasors
 from mpirift.waveforms.interface import Waveform
 
-#: A trial signal's SNR is this many times the fiducial mode's, and falls by this factor with each degree.
-_LOUDNESS, _DECAY = 2.0, 0.45
-#: Beyond the mode itself it is at most this: two templates that the data cannot tell apart differ by less in a hole.
-_MOST_DIFFERENCE = 150.0
+#: A trial signal's SNR is this many times the fiducial mode's, and falls by a factor with each degree.
+_LOUDNESS, _DECAY, _DECAY_IN_MERGER = 2.0, 0.4, 0.75
+#: Within a hole, two such templates drift apart by this share of the time that they have gone unseen.
+_DRIFT, _MAX_DEGREE = 0.03, 80
 #: A series is kept if the trial signals have this SNR along it. Its square is about the error that is left in (h|h).
 _LEAST_SNR, _LEAST_SNR_IN_SEARCH = 0.15, 0.8
 #: A mode that the fiducial waveform nearly lacks is tried with this share of the (2,2) mode's amplitude.
@@ -50,7 +49,7 @@ def edge_for(
     A search has no `refinement`.
     """
     observation, bins = spectrum.observation, phase.bins
-    fade = cumulative.fade.sweep.fade(np.array([group.edges]), NEAR)
+    fade = cumulative.fade.sweep.fade(np.array([group.edges]), cumulative.fade.depth)
     band_mb = np.clip(fade.band_mb(), bins.edges[0], bins.edges[-1])
     grid, holes = _circle(spectrum, group, fade.times(band_mb.min()))
     every_f = grid.frequencies
@@ -66,10 +65,14 @@ def edge_for(
     size_mf = np.maximum(abs(strain_mf), _LEAST_AMPLITUDE * abs(strain_mf[0])) * (snr / math.sqrt(cumulative.total))
     mode_mf = size_mf * np.exp(1j * np.angle(strain_mf)) * fade_mf * ~notched_f[rows]
     least, series_crf = _LEAST_SNR_IN_SEARCH if refinement is None else _LEAST_SNR / 3**refinement, dict[int, Complex]()
+    first, last = fade.sweep.time(band_mb[0])
+    unseen = np.ptp(np.clip(group.hole_nb, max(first, group.edges[0]), last), axis=1).max()
+    drift = _DRIFT * unseen * (0.5 if refinement is None else 2**refinement)
+    decay = _DECAY_IN_MERGER if fade.holds_merger else _DECAY
     for c, response_f in enumerate(_typical_responses(observation.instrument, f, spectrum.epoch + group.edges[0])):
         if c == 1 and np.array_equal(*inverse_cf[:2]):
             series_crf |= {1: series_crf[0]} if series_crf else {}
-        elif trials := _trial_signals(f, mode_mf * response_f, weight_cf[c], least):
+        elif trials := _trial_signals(f, mode_mf * response_f, weight_cf[c], least, drift, decay):
             filling = HoleFilling(2 * grid.step * inverse_cf[c], grid.size, holes)
             if len(series_rf := _projected_on(filling, np.array(trials) * to_circle_f, rows, least)):
                 series_crf[c] = series_rf / to_circle_f * weight_cf[c]
@@ -105,8 +108,13 @@ def _typical_responses(instrument: Instrument, f: Real, time: float) -> Complex:
     return size_cf * overhead_transfer(instrument, f, time)[0]
 
 
-def _trial_signals(f: Real, signal_mf: Complex, weight_f: Real, least: float) -> list[Complex]:
-    """Return each mode times Chebyshev polynomials, with two phases, as long as they have an SNR above `least`."""
+def _trial_signals(
+    f: Real, signal_mf: Complex, weight_f: Real, least: float, drift: float, decay: float
+) -> list[Complex]:
+    """Return each mode times Chebyshev polynomials, with two phases, as long as they have an SNR above `least`.
+
+    They also follow a delay of up to `drift` seconds.
+    """
     trials = []
     for signal_f in signal_mf:
         power_f = np.cumsum(weight_f * abs(signal_f) ** 2)
@@ -114,11 +122,13 @@ def _trial_signals(f: Real, signal_mf: Complex, weight_f: Real, least: float) ->
             continue
         low, high = np.log(f[np.searchsorted(power_f, power_f[-1] * np.array([1e-6, 1 - 1e-6]))])
         angle_f = np.arccos(np.clip((2 * np.log(f) - low - high) / max(high - low, 1e-9), -1, 1))
-        size, degree = snr, 0
+        size, degree, turn = snr, 0, np.pi * drift * (np.exp(high) - np.exp(low))
         while size > least:
             trial_f = signal_f * np.cos(degree * angle_f) * (_LOUDNESS * size / snr)
             trials += [trial_f, 1j * trial_f]
-            size, degree = _DECAY * min(size, _MOST_DIFFERENCE / _DECAY), degree + 1
+            degree += 1
+            delayed = snr * min((turn / 2) ** degree / math.factorial(degree), 1.0) if degree < _MAX_DEGREE else 0.0
+            size = max(snr * decay**degree, delayed)
     return trials
 
 
