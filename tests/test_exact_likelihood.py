@@ -120,8 +120,9 @@ def test_samples_in_cut_data_have_the_likelihood_of_the_dense_covariance(tmp_pat
     sections = case(binary, 15000, noise="gaussian", channels="A, E", sample_interval=50, duration=165000)
     sections["injection"]["coalescence_time"] = None
     sections["data"] |= HOLES[name]
-    config = configure(tmp_path, **sections, waveform={"model": "IMRPhenomXHM"}, run={"max_iterations": 2})
+    config = configure(tmp_path, **sections, waveform={"model": "IMRPhenomXHM"}, run={"effective_samples": 150})
     result, (time_t, data_ct) = mpirift.analyse(config.path, quiet=True), injected_data(config)
+    assert result.summary["converged"]
     rows = np.flatnonzero(np.isfinite(data_ct[0]))
     whitened = dense_whitening(rows, time_t[1] - time_t[0])
     data_ct = whitened(data_ct[:2, rows])

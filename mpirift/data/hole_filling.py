@@ -27,8 +27,8 @@ class HoleFilling:
         self.gain_f, self.size, self._is_one_hole = gain_f, size, len(holes) == 1
         self.row_h = np.concatenate([np.arange(*hole) for hole in holes])
         kernel_t, span = np.fft.irfft(gain_f, size), holes[-1][1] - holes[0][0]
-        #: Applies K_hh. Holes that lie near each other need no transform of the whole circle.
-        self.among_holes = _convolution(
+        # Holes that lie near each other need no transform of the whole circle.
+        self._among_holes = _convolution(
             *(_embedded(kernel_t[:span]) if fast_length(2 * span) < size else (gain_f, size)), self.row_h - holes[0][0]
         )
         length_n = np.array([last - first for first, last in holes])
@@ -51,12 +51,12 @@ class HoleFilling:
         if self._is_one_hole:
             excess_nh = self._within_each_hole(pull_nh)
             return excess_nh * (np.vdot(excess_nh, pull_nh) > tolerance**2), pull_nh
-        return _conjugate_gradients(self.among_holes, self._within_each_hole, pull_nh, tolerance**2), pull_nh
+        return _conjugate_gradients(self._among_holes, self._within_each_hole, pull_nh, tolerance**2), pull_nh
 
     def transform(self, value_h: Real) -> Complex:
-        """Return the real FFT of a series that is zero outside the holes."""
-        value_t = np.zeros(self.size)
-        value_t[self.row_h] = value_h
+        """Return the real FFT of series that are zero outside the holes."""
+        value_t = np.zeros((*value_h.shape[:-1], self.size))
+        value_t[..., self.row_h] = value_h
         return np.fft.rfft(value_t)
 
     def fill(self, strain_f: Complex) -> None:

@@ -39,6 +39,8 @@ def hard_points(samples: Samples, space: ParameterSpace, rng: np.random.Generato
         ends += [difference_n.argmin(), difference_n.argmax()]
     if (ln_chirp_mass_n := columns.get("ln_chirp_mass")) is not None:
         ends.append(abs(ln_chirp_mass_n - np.median(ln_chirp_mass_n)).argmax())
+    if space.trends is not None:
+        ends.append(samples.value_n["lisa_time"][drawn].argmax())  # It may reach data that the best fit does not.
     return np.array(list(dict.fromkeys(drawn[ends].tolist())))
 
 

@@ -1,8 +1,8 @@
-"""What the holes near a signal take of (h|h): the sum of the squares of its overlaps with some series in them.
+"""The exact part of (h|h) near holes in the data: the sum of the squares of its overlaps with an orthonormal basis.
 
-The series (axis r) are orthonormal. Unlike the rest of (h|h), the sum depends on when the signal arrives, and on the
-phase of each amplitude. Axis a runs over the real and imaginary parts of the basis vectors' amplitudes, h over the two
-helicities, and j over the terms of a Taylor series.
+Unlike the rest of (h|h), that depends on when the signal arrives, and on the phase of each amplitude. Axis r runs over
+the basis, a over the real and imaginary parts of the amplitudes of the modes and helicities, h over the two helicities,
+and j over the terms of a Taylor series.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from mpirift.numerics.jit import kernel
 
 
 class EdgeSummary(NamedTuple):
-    """The summary data of those series for one group of holes, in some channels and at some nodes of each mode."""
+    """The summary data of that basis for one group of holes, in some channels and at some nodes of each mode."""
 
     channel_c: Integer
     node_mf: Integer
@@ -24,20 +24,20 @@ class EdgeSummary(NamedTuple):
     weight_cmfr: Complex
 
     def overlaps(self, signal_vmcf: Complex) -> Real:
-        """Return the overlaps, by channel and series, of some signals (v) that are given at all nodes."""
+        """Return the overlaps, by channel and basis vector, of some signals (v) that are given at all nodes."""
         near_cmvf = np.take_along_axis(
             signal_vmcf.transpose(2, 1, 0, 3)[self.channel_c], self.node_mf[None, :, None], 3
         )
         return (near_cmvf.conj() @ self.weight_cmfr).real.sum(axis=1).swapaxes(0, 1)
 
     def add_summary(self, overlap_cr: Real, data_mcf: Complex) -> None:
-        """Add the summary data of a sum of the series to those of all nodes."""
+        """Add the summary data of a sum of basis vectors to those of all nodes."""
         for c, weight_mfr, overlap_r in zip(self.channel_c, self.weight_cmfr, overlap_cr, strict=True):
             data_mcf[np.arange(len(data_mcf))[:, None], c, self.node_mf] += weight_mfr @ overlap_r
 
 
 class EdgeOverlaps(NamedTuple):
-    """An edge, and the conjugates of one point's basis vectors at its nodes."""
+    """An edge, and the conjugates of one point's modes and helicities at its nodes."""
 
     edge: EdgeSummary
     signal_cmhf: Complex
@@ -49,13 +49,9 @@ class EdgeOverlaps(NamedTuple):
         overlap_crjmh = np.ascontiguousarray(overlap_cmjhr.transpose(0, 4, 2, 1, 3))
         return overlap_crjmh.view(float).reshape(-1, 4 * len(carrier_m) * n_terms)
 
-    def squares(self, carrier_m: Real, n_terms: int) -> Real:
-        """Return the largest sum of squares that each term of that series has for any amplitude."""
-        return (self.series(0.0, carrier_m, n_terms) ** 2).sum(axis=0).reshape(n_terms, -1).max(axis=1)
 
-
-def unobserved_series(edges: Sequence[EdgeOverlaps], time: float, carrier_m: Real, n_terms: int) -> Real:
-    """Return the Taylor series of what the holes take, a matrix in the amplitudes, with axes a, j and a.
+def edge_series(edges: Sequence[EdgeOverlaps], time: float, carrier_m: Real, n_terms: int) -> Real:
+    """Return the Taylor series of the sum of squares, a matrix in the amplitudes, with axes a, j and a.
 
     Each mode's frequencies count from its carrier.
     """

@@ -1,6 +1,7 @@
 """The overlaps summed over every Fourier bin: slow, and free of the interpolation of relative binning."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -26,9 +27,9 @@ class FullSum:
     The data are split as in `BinnedSum.plus`.
     """
 
-    #: The data less the best fit, and the best fit as (h|h) sees it.
+    #: The data less the best fit, and the best fit as each term of (h|h) sees it.
     residual: Spectrum
-    best_fit_cf: Complex
+    best_fits: list[Complex]
     coverage: Coverage
     phase: FiducialPhase
     #: Summary data that hold the edges alone.
@@ -49,18 +50,19 @@ class FullSum:
         data_mcf, template_mmcf = np.zeros_like(binned.data_mcf), np.zeros_like(binned.template_mmcf)
         nodes = NodeSum.of(binned.nodes.track, data_mcf, template_mmcf[0, :1], binned.nodes.edges)
         edges = replace(binned, nodes=nodes, data_mcf=data_mcf, template_mmcf=template_mmcf).plus(best, modes, source)
-        self = cls(residual, np.zeros((3, 0), complex), coverage, phase, edges)
-        signal_cf = signal_spectra(
-            best, modes, source, binned.instrument, residual.f, None, residual.epoch, lambda f: self._factors(f)[1]
-        )
-        return replace(self, best_fit_cf=signal_cf)
+        self, signal = cls(residual, [], coverage, phase, edges), partial(signal_spectra, best, modes, source)
+
+        def seen(term: int) -> Complex:
+            return signal(binned.instrument, residual.f, None, residual.epoch, lambda f: self._factors(f)[1][term][1])
+
+        return replace(self, best_fits=[seen(term) for term in range(1 + len(coverage.near_holes))])
 
     @property
     def bins(self) -> Bins:
         """The bins on which the overlaps are summarised."""
         return self.edges.bins
 
-    def _factors(self, f: Real) -> tuple[Real, Real]:
+    def _factors(self, f: Real) -> tuple[Real, list[tuple[int, Real]]]:
         return self.coverage.factors(f, self.phase.at(self.bins.locate(f))[1])
 
     def overlaps(self, waveform: Waveform, ecliptic_nd: Real) -> list[Overlaps]:
@@ -69,17 +71,17 @@ class FullSum:
         totals = edges.ratio_overlaps(ratio, ecliptic_nd)
         for piece in self.residual.pieces(0.0, waveform.f_max):
             first = int(np.searchsorted(self.residual.f, piece.f[0]))
-            places, (faded_mf, seen_mf) = self.bins.locate(piece.f), self._factors(piece.f)
-            # One factor multiplies the template in both sums, so that of (h|h) is divided out of the residual.
-            seen_mf = seen_mf + 1e-30
-            data_mcf = (
-                self.best_fit_cf[:, first : first + piece.f.size] + (faded_mf / seen_mf)[:, None] * piece.strain_cf
-            )
-            strain_mf = waveform.spectra(piece.f) * seen_mf * phasors(piece.f * -ratio.shift)
+            places, (fade_mf, terms) = self.bins.locate(piece.f), self._factors(piece.f)
+            strain_mf = waveform.spectra(piece.f) * phasors(piece.f * -ratio.shift)
             track = Track.of(edges.instrument, piece.f, waveform.times(piece.f) + ratio.shift, piece.epoch)
-            terms = NodeSum.of(track, data_mcf * piece.weight_cf, piece.weight_cf[None])
-            for (data_kf, template_kk, *_), (longitude, latitude) in zip(totals, ecliptic_nd, strict=True):
-                part = terms.overlaps(strain_mf, longitude, latitude)
-                data_kf += self.bins.summarise(places, part.data_kf, np.ones((1, piece.f.size)))[:, 0]
-                template_kk += part.template_kk
+            for (sign, seen_mf), best_fit_cf in zip(terms, self.best_fits, strict=True):
+                # One factor multiplies the template in both sums, so the first term's is divided out of the residual.
+                seen_mf, data_mcf = seen_mf + 1e-30, best_fit_cf[None, :, first : first + piece.f.size]
+                if sign > 0:
+                    data_mcf = data_mcf + (fade_mf / seen_mf)[:, None] * piece.strain_cf
+                sums = NodeSum.of(track, sign * data_mcf * piece.weight_cf, sign * piece.weight_cf[None])
+                for (data_kf, template_kk, *_), (longitude, latitude) in zip(totals, ecliptic_nd, strict=True):
+                    part = sums.overlaps(strain_mf * seen_mf, longitude, latitude)
+                    data_kf += self.bins.summarise(places, part.data_kf, np.ones((1, piece.f.size)))[:, 0]
+                    template_kk += part.template_kk
         return totals

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
-from mpirift.likelihood.edge_overlaps import unobserved_series
+from mpirift.likelihood.edge_overlaps import edge_series
 from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
 from mpirift.likelihood.relative_binning.binned_sum import BinnedSum
 from mpirift.likelihood.templates import Templates
@@ -20,7 +20,7 @@ _QUADRUPOLE_GONE, _SLICED_PHASE, _SLICE_PHASE = 0.07, 0.25, 1.5
 #: The edges' series in time holds for this many standard deviations of the time, within these limits in 1 / bandwidth.
 _EDGE_WIDTHS, _EDGE_RADII = 14.0, (0.03, 1.5)
 #: Its last term changes ln L by less than this at that radius, or else it has this many.
-_EDGE_TOLERANCE, _MAX_EDGE_TERMS = 0.03, 18
+_EDGE_TOLERANCE, _MAX_EDGE_TERMS = 0.03, 14
 
 
 def marginaliser_for(
@@ -55,12 +55,7 @@ def marginaliser_for(
         return marginaliser
     [overlaps] = binned.overlaps(fiducial, np.array([ANY_SKY]))
     carrier_m = 2 * marginaliser.carrier * cumulative.fade.sweep.half_m
-    size_j = abs(unobserved_series(overlaps.edges, 0.0, carrier_m, _MAX_EDGE_TERMS + 2)).max(axis=(0, 2))
-    if cumulative.fade.holds_merger:
-        # A merger in a hole can be a thousand times louder than what is seen. The series' terms cancel for the fiducial
-        # waveform, and need not for others.
-        root_j = np.sqrt(sum(edge.squares(carrier_m, size_j.size) for edge in overlaps.edges))
-        size_j = np.convolve(root_j, root_j)[: size_j.size]
+    size_j = abs(edge_series(overlaps.edges, 0.0, carrier_m, _MAX_EDGE_TERMS + 2)).max(axis=(0, 2))
     size_j *= snr**2 / np.diag(overlaps.quadratic_form(binned.bins.f, 0.0)[1])[:4].mean()
     radius = np.clip(_EDGE_WIDTHS / snr, *_EDGE_RADII) / bandwidth
     while (

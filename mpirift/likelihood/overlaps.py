@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.likelihood.edge_overlaps import EdgeOverlaps, EdgeSummary, unobserved_series
+from mpirift.likelihood.edge_overlaps import EdgeOverlaps, EdgeSummary, edge_series
 from mpirift.lisa.response import RESPONSE_ROWS, TILE, Track, respond, response_at
 from mpirift.numerics.arrays import Complex, Integer, Real
 from mpirift.numerics.fastmath import phasors
@@ -29,7 +29,7 @@ class Overlaps(NamedTuple):
 
     data_kf: Complex
     template_kk: Complex
-    #: What holes near the signal take of U.
+    #: The part of (h|h) that passes near holes in the data, which U leaves out.
     edges: Sequence[EdgeOverlaps] = ()
     #: The signal arrives at LISA this long (s) after the time t of those sums.
     shift: float = 0.0
@@ -40,7 +40,7 @@ class Overlaps(NamedTuple):
         column_kk = self.template_kk.T.copy()
         norm_aa = np.stack([column_kk, 1j * column_kk], axis=1).reshape(-1, len(column_kk)).view(float)
         if self.edges:
-            norm_aa -= unobserved_series(self.edges, time, np.zeros(len(self.data_kf) // 2), 1)[:, 0]
+            norm_aa += edge_series(self.edges, time, np.zeros(len(self.data_kf) // 2), 1)[:, 0]
         return (self.data_kf @ phasors(f * time)).view(float), norm_aa
 
     def ln_likelihood(self, f: Real, delay: float, weight_mp: Complex) -> float:

@@ -18,7 +18,7 @@ from mpirift.likelihood.marginaliser_choice import marginaliser_for
 from mpirift.likelihood.relative_binning.binned_sum import BinnedSum, Ratio
 from mpirift.likelihood.relative_binning.bins import ORDER, Bins
 from mpirift.likelihood.relative_binning.coverage import Coverage
-from mpirift.likelihood.relative_binning.edges import edge_for
+from mpirift.likelihood.relative_binning.edges import edge_summary
 from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
 from mpirift.likelihood.relative_binning.placement import MASS_SPREAD, posterior_bins
 from mpirift.likelihood.segment import negligible_share
@@ -53,10 +53,11 @@ class ProfileLikelihood:
     sum: BinnedSum
     marginaliser: Marginaliser
     sky: SkyCoordinates
-    #: The fiducial waveform's total mass (s), the holes that it meets, and its phase.
+    #: The fiducial waveform's total mass (s), the holes that it meets, its phase and its SNR.
     time_scale: float
     coverage: Coverage
     phase: FiducialPhase
+    cumulative: CumulativeSnr
 
     @classmethod
     def about(
@@ -102,12 +103,13 @@ class ProfileLikelihood:
             FiducialPhase.of(fiducial, time_scale, bins),
             Coverage.of(cumulative, spectrum, snr, refinement),
         )
-        edges = (edge_for(group, fiducial, phase, cumulative, snr, spectrum, refinement) for group in coverage.groups)
+        amplitude = snr / np.sqrt(cumulative.total)
+        edges = (edge_summary(near, fiducial, phase, amplitude, spectrum, refinement) for near in coverage.near_holes)
         is_merger_seen = cumulative.share_mf[cumulative.time_mf > -_PLUNGE * time_scale].sum() > _MERGER_SHARE
         anchor_f = None if is_merger_seen else 2 * cumulative.orbital_frequency()
         binned = BinnedSum.about(fiducial, phase, spectrum, coverage, list(filter(None, edges)), anchor_f)
         marginaliser = marginaliser_for(templates, binned, fiducial, cumulative, f_min, time_scale, ln_likelihood)
-        return cls(templates, binned, marginaliser, sky, time_scale, coverage, phase)
+        return cls(templates, binned, marginaliser, sky, time_scale, coverage, phase, cumulative)
 
     @property
     def epoch(self) -> float:
@@ -130,21 +132,28 @@ class ProfileLikelihood:
         except WaveformError:
             return None
 
+    @cached_property
+    def _shares(self) -> tuple[Real, Real]:
+        """The fiducial waveform's share of SNR^2 about each node: of what is observed, and of all that is not faded."""
+        bins, cumulative = self.sum.bins, self.cumulative
+        width_f = np.repeat(bins.half_widths, ORDER) / bins.f
+        observed_mf, faded_mf = (
+            np.array([np.interp(bins.f, cumulative.f, share_f, 0.0, 0.0) for share_f in share_mf]) * width_f + 1e-300
+            for share_mf in (cumulative.share_mf, cumulative.faded_mf)
+        )
+        return observed_mf / observed_mf.sum(), faded_mf / faded_mf.sum()
+
     def suits(self, intrinsic_d: Real, ratio: Ratio, lisa_time: float) -> bool:
         """Return whether a waveform that merges at this time is near enough to the fiducial one for a search."""
-        time_scale = self.templates.prior.binary(intrinsic_d).time_scale
-        half_width_f = np.repeat(self.sum.bins.half_widths, ORDER)
-        ratio_mf, delay = ratio.strain_mf, lisa_time - self.epoch - ratio.shift
-        turn_mf = 2 * np.pi * half_width_f * (self.sum.lags(ratio_mf) + delay)
-        # At low frequencies the response of TDI rises as f^2.
-        power_mf = (
-            np.einsum("mmcf->mf", self.sum.template_mmcf[:, :, :2]).real * abs(ratio_mf) ** 2 * self.sum.bins.f**4
+        time_scale, (observed_mf, faded_mf) = self.templates.prior.binary(intrinsic_d).time_scale, self._shares
+        lag_mf = self.sum.lags(ratio.strain_mf) + lisa_time - self.epoch - ratio.shift
+        is_slow = (
+            np.sum(faded_mf * (2 * np.pi * np.repeat(self.sum.bins.half_widths, ORDER) * lag_mf) ** 2) < _MAX_TURN**2
         )
-        is_slow = np.sum(power_mf * turn_mf**2) <= _MAX_TURN**2 * power_mf.sum()
         # The fade and the edges are laid for a signal that passes the holes as the fiducial one does.
-        is_placed = not self.sum.nodes.edges or abs(delay) * self.marginaliser.bandwidth < _MAX_DELAY
+        is_placed = np.sum(observed_mf * lag_mf**2) < (_MAX_DELAY / self.marginaliser.bandwidth) ** 2
         fills_band = self.sum.anchor is not None or abs(np.log(time_scale / self.time_scale)) < _MAX_LN_MASS_CHANGE
-        return bool(is_slow and is_placed and fills_band)
+        return bool(is_slow and fills_band and (is_placed or not self.sum.nodes.edges))
 
     def over_sky(self, ratio: Ratio, sky_nd: Real, seed_n: Integer | None = None) -> Records:
         """Return the `OUTPUTS` at each position: the maximum or, with seeds, the integral and a draw."""
@@ -161,7 +170,7 @@ class ProfileLikelihood:
     @cached_property
     def phase_to_go(self) -> float:
         """The largest 2 pi f |t(f)| in the data: the change of a mode's phase per unit of ln(total mass)."""
-        in_data_mf = np.einsum("mmcf->mf", self.sum.template_mmcf).real > 0
+        in_data_mf = self._shares[0] > 1e-200
         return float((2 * np.pi * self.sum.bins.f * abs(self.sum.time_mf) * in_data_mf).max())
 
     def _signal_derivatives(self, sky_d: Real, value: np.void, ratio: Ratio, derivatives: Iterable[Complex]) -> Complex:

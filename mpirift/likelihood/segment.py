@@ -45,13 +45,14 @@ class Segment:
         """Return the segment that holds all but `share` of a signal's SNR^2, wherever in `merger_times` it merges."""
         f_min = max(f_min, observation.f_min)
         margin, (first, last) = 300 * time_scale + 2 / f_min, cumulative.fade.times(f_min)
+        is_resumed = observation.between(epoch, merger_times[1] + margin).series.grid.size > 0
         # Where the data cut the signal, every template that fits them lies as the best one does.
         return cls(
             max(merger_times[0] + 1.25 * cumulative.faded.time(share), epoch + first) - margin,
-            min(merger_times[1], epoch + last if last < 0 else math.inf) + margin,
+            min(merger_times[1], epoch + last if last < 0 and not is_resumed else math.inf) + margin,
             epoch,
             f_min,
-            min(observation.f_max, 1.3 * float(cumulative.f[-1])),
+            min(observation.f_max, 1.3 * float(max(cumulative.f[-1], is_resumed * cumulative.fade.sweep.f_max))),
         )
 
     def resolving(self, cumulative: CumulativeSnr, ln_likelihood: float, observation: Observation) -> "Segment":

@@ -32,7 +32,8 @@ class Sweep:
     """When the (2,2) mode passes each frequency, up to the merger. Mode m passes m / 2 times that frequency."""
 
     half_m: Real
-    #: How long (s) the signal lasts after the merger.
+    #: The frequency above which the signal is zero, and how long (s) it lasts after the merger.
+    f_max: float
     ringdown: float
     #: A table of ln f, and of minus ln of the time to shortly after the merger.
     _ln_f: Real
@@ -47,7 +48,9 @@ class Sweep:
         ln_f, lateness_f = np.log(f), -np.log(ringdown / 10 - time_f)
         lateness_f[-1] = -np.log(ringdown / 10)
         half_m = np.array([m / 2 for _, m in modes])
-        return cls(half_m, ringdown, np.append(ln_f[0] - 9, ln_f), np.append(lateness_f[0] - 24, lateness_f))
+        return cls(
+            half_m, waveform.f_max, ringdown, np.append(ln_f[0] - 9, ln_f), np.append(lateness_f[0] - 24, lateness_f)
+        )
 
     def time(self, f: ArrayLike) -> Real:
         """Return when the (2,2) mode passes some frequencies."""
@@ -61,7 +64,7 @@ class Sweep:
     def unfaded(self, edge_ib: Real, depth: float) -> Real:
         """Join observed intervals across the holes that are too short for a fade on both sides.
 
-        Those that begin when the ringdown has died down, by a factor of 4000 or a rougher fade's error, are left out.
+        Those that begin 100 M after the merger, when the ringdown has fallen by a factor of 4000, are left out.
         """
         edge_ib = edge_ib[: max(np.count_nonzero(edge_ib[:, 0] < self.ringdown * (min(depth, NEAR) / EXACT) ** 2), 1)]
         hole_ib = np.minimum(edge_ib.ravel()[1:-1].reshape(-1, 2), 0.0)

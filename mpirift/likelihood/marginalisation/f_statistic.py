@@ -31,7 +31,7 @@ class TimedOverlaps(NamedTuple):
     azimuthal_m: Integer
     #: An orbital frequency (Hz).
     carrier: float
-    #: The Taylor series, about `edge_centre`, of the part of M that falls in holes of the data. It may have no terms.
+    #: The Taylor series, about `edge_centre`, of the part of M near holes in the data. It may have no terms.
     edge_aja: Real
     edge_centre: float
 
@@ -123,7 +123,7 @@ def _prior_precision(overlaps: TimedOverlaps) -> float:
             overlap += overlaps.data_kf[k, n]
         norm = overlaps.template_kk[k, k].real
         if overlaps.edge_aja.shape[1]:
-            norm -= (overlaps.edge_aja[2 * k, 0, 2 * k] + overlaps.edge_aja[2 * k + 1, 0, 2 * k + 1]) / 2
+            norm += (overlaps.edge_aja[2 * k, 0, 2 * k] + overlaps.edge_aja[2 * k + 1, 0, 2 * k + 1]) / 2
         amplitude_squared += dot(overlap, overlap) / norm**2 + 1 / abs(norm)
     return 0.1 / amplitude_squared
 
@@ -144,7 +144,7 @@ def _fill_norm(overlaps: TimedOverlaps, time: float, norm_aa: Real) -> None:
         power = 1.0
         for j in range(edge_aja.shape[1]):
             for b in range(2 * size):
-                norm_aa[a, b] -= power * edge_aja[a, j, b]
+                norm_aa[a, b] += power * edge_aja[a, j, b]
             power *= time - overlaps.edge_centre
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.likelihood.edge_overlaps import unobserved_series
+from mpirift.likelihood.edge_overlaps import edge_series
 from mpirift.likelihood.marginalisation.cells import Cells, cell_at, pattern_signs, propose_cells
 from mpirift.likelihood.marginalisation.f_statistic import Arrival, TimedOverlaps, expand_in_time, find_arrival
 from mpirift.likelihood.marginalisation.lattice import integrate_cell
@@ -101,7 +101,7 @@ class Marginaliser:
     #: An orbital frequency (Hz). In a narrow band, a delay t does nearly what turning the orbit back by `carrier` t
     #: does. The integral is taken over the phase less that, which hardly depends on the time.
     carrier: float = 0.0
-    #: What the data's holes take of (h|h) is expanded to this many terms, which hold within this many seconds.
+    #: The edges' part of (h|h) is expanded to this many terms, which hold within this many seconds.
     edge_terms: int = 0
     edge_radius: float = np.inf
 
@@ -119,7 +119,7 @@ class Marginaliser:
         """Return the part of the integral that lies within some delays."""
         edge_aja, centre, near = self._no_edges, min(max(0.0, delays[0]), delays[1]), delays
         for n_left in reversed(range(2 * _MAX_RECENTRINGS if overlaps.edges else 0)):
-            edge_aja = unobserved_series(overlaps.edges, centre, self._carrier_m, self.edge_terms)
+            edge_aja = edge_series(overlaps.edges, centre, self._carrier_m, self.edge_terms)
             near = max(delays[0], centre - self.edge_radius), min(delays[1], centre + self.edge_radius)
             peak = _next_time(overlaps.data_kf, overlaps.template_kk, edge_aja, centre, near, self._arguments)
             peak = min(max(peak, delays[0]), delays[1])

@@ -47,7 +47,7 @@ class Workspace(NamedTuple):
     #: The second has as many terms as are used of `series_kj`.
     coefficient_k: Complex
     overlap_j: Complex
-    #: The same for the harmonics at another time, and for the Taylor series of what the holes take of N and K.
+    #: The same for the harmonics at another time, and for the Taylor series of the edges' part of N and K.
     turned_k: Complex
     edge_norm_j: Real
     edge_asymmetry_j: Complex
@@ -123,7 +123,7 @@ def _drifting_terms(
     centre: float,
     step: float,
 ) -> tuple[float, complex, _Drift]:
-    """Fill the series of the holes' N and K, and return the parabolas through N and K at three times."""
+    """Fill the series of the edges' N and K, and return the parabolas through N and K at three times."""
     # The amplitudes are c for xi = 1, and i c or -i c by helicity for xi = i. M multiplies each of the two.
     edge_aja, n_a = overlaps.edge_aja, 2 * c.size
     for j in range(norm_j.size):
@@ -168,7 +168,7 @@ def _terms_at(
     norm, asymmetry = _template_terms(overlaps.template_kk, turned_k)
     power = 1.0
     for j in range(norm_j.size):
-        norm, asymmetry = norm - power * norm_j[j], asymmetry - scaled(asymmetry_j[j], power)
+        norm, asymmetry = norm + power * norm_j[j], asymmetry + scaled(asymmetry_j[j], power)
         power *= time - overlaps.edge_centre
     return norm, asymmetry
 
@@ -186,7 +186,7 @@ def _template_at(workspace: Workspace, projection: Projection, time: float) -> t
         workspace.edge_asymmetry_j,
         workspace.centre + time,
     )
-    # The holes' part is a little in error, which must not make a polarisation that LISA barely sees come free.
+    # The edges' part is a little in error, which must not make a polarisation that LISA barely sees come free.
     return max(norm, math.sqrt(dot(asymmetry, asymmetry)) * (1 + 1e-9)), asymmetry
 
 

@@ -83,9 +83,14 @@ class BinnedSum:
         for piece in spectrum.pieces(bins.edges[0], bins.edges[-1]):
             places = bins.locate(piece.f)
             factor_mf, piece_time_mf = phase.at(places)
-            faded_mf, seen_mf = (factor_mf * part_mf for part_mf in coverage.factors(piece.f, piece_time_mf))
-            template_rcf += bins.summarise(places, seen_mf[first].conj() * seen_mf[second], piece.weight_cf)
-            value_rf = (faded_mf.conj()[:, None] * (piece.weight_cf * piece.strain_cf)).reshape(3 * n_modes, -1)
+            fade_mf, terms = coverage.factors(piece.f, piece_time_mf)
+            seen_rf = sum(sign * seen_mf[first] * seen_mf[second] for sign, seen_mf in terms)
+            template_rcf += bins.summarise(
+                places, factor_mf[first].conj() * factor_mf[second] * seen_rf, piece.weight_cf
+            )
+            value_rf = ((factor_mf.conj() * fade_mf)[:, None] * (piece.weight_cf * piece.strain_cf)).reshape(
+                3 * n_modes, -1
+            )
             data_mcf += bins.summarise(places, value_rf, np.ones((1, piece.f.size))).reshape(data_mcf.shape)
         template_mmcf = np.empty((n_modes, *data_mcf.shape), complex)
         template_mmcf[second, first], template_mmcf[first, second] = template_rcf.conj(), template_rcf
@@ -162,7 +167,7 @@ class BinnedSum:
         data_vmcf = np.einsum("mncf,vncf->vmcf", self.template_mmcf, signal_vmcf)
         for edge in self.nodes.edges:
             for overlap_cr, data_mcf in zip(edge.overlaps(signal_vmcf), data_vmcf, strict=True):
-                edge.add_summary(-overlap_cr, data_mcf)
+                edge.add_summary(overlap_cr, data_mcf)
         return data_vmcf
 
     def plus(self, waveform: Waveform, modes: tuple[Mode, ...], source: Source) -> "BinnedSum":
