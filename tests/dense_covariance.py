@@ -20,11 +20,13 @@ def dense_whitening(rows, step, tdi=1.5, channel=0):
     f = np.fft.rfftfreq(2**19, step)[1:]
     covariance_t = np.fft.irfft(np.append(0.0, noise_for_holes(f, tdi)[channel])) / (2 * step)
     covariance_tt = (covariance_t - covariance_t[0])[abs(rows[:, None] - rows)]
+    line_tk = np.linalg.qr(np.vander(rows, 2))[0]
 
-    def bent(series_t):
-        return np.diff(np.diff(series_t) / np.diff(rows))
+    def bent(series_nt):
+        return series_nt - series_nt @ line_tk @ line_tk.T
 
-    root_tt = linalg.cholesky(bent(bent(covariance_tt).T), lower=True)
+    # The straight lines get a variance of their own, only so that the matrix can be factored.
+    root_tt = linalg.cholesky(bent(bent(covariance_tt).T) + abs(covariance_tt[0, 1]) * line_tk @ line_tk.T, lower=True)
     return lambda series_ct: linalg.solve_triangular(root_tt, bent(series_ct).T, lower=True).T
 
 

@@ -33,6 +33,7 @@ from mpirift.runtime.pool import SerialPool
 from mpirift.runtime.status import Stopped
 from mpirift.search.bank import BankRanges, Sensitivity, build_bank
 from mpirift.search.follow_up import fit_from_afar
+from mpirift.search.inspirals import holes, loudest_inspiral
 from mpirift.search.scan import NOISE_LEVEL, SNR, FilterSegment, scan
 from mpirift.search.search_space import SearchSpace
 from mpirift.search.search_state import Candidate, SearchState
@@ -273,7 +274,31 @@ def test_settings_that_a_search_cannot_use(tmp_path, search, rest, message):
 
 def test_an_inspiral_that_a_gap_cuts_off_is_not_taken_for_a_heavier_merger(tmp_path):
     config = configure(tmp_path, f"{NOISY}\ngaps = 292000 to 320000", merger("a", 3e5, 6e4))
-    state = judge_triggers(config, observe(config))
-    [inspiral] = state.having("inspiral only")
-    assert not state.having("merger") and inspiral.lisa_time == pytest.approx(3e5, abs=4000)
-    assert Binary(**inspiral.source, spin_1z=0, spin_2z=0).chirp_mass == pytest.approx(1.465e6, rel=0.1)
+    [found] = judge_triggers(config, observe(config)).having("merger")
+    assert found.lisa_time == pytest.approx(3e5, abs=4000)
+    assert Binary.of(found.source).chirp_mass == pytest.approx(1.465e6, rel=0.1)
+
+
+@pytest.mark.parametrize("mass, days_left, distance", [(1e5, 12, 2000), (5e5, 2, 15000), (2e6, 0.1, 40000)])
+def test_the_filter_for_inspirals_recovers_most_of_the_snr(tmp_path, mass, days_left, distance):
+    source = merger("a", (20 + days_left) * 86400, distance, mass, mass / 3)
+    config = configure(tmp_path, "duration = 20 d\nsample_interval = 40\nchannels = A, E", source)
+    observation = observe(config)
+    ranges = BankRanges((mass / 4, mass), (1e4, 1e8), (0.1, 1.0), (-0.9, 0.9), (-0.9, 0.9))
+    found = loudest_inspiral(observation, ranges, holes(observation)[-1], SerialPool())
+    recent = Spectrum.of(observation, (8 * 86400, 20 * 86400), 0.0)
+    assert 0.85 < found.snr / np.sqrt(recent.inner(recent.strain_cf, recent.strain_cf)) < 1.05
+    assert found.lisa_time / 86400 - 20 == pytest.approx(days_left, rel=0.3)
+
+
+def test_an_inspiral_that_has_not_merged_is_found_analysed_and_subtracted(tmp_path):
+    config = configure(
+        tmp_path, SIMULATED, merger("a", 4.3e5, 15000, 1.5e6, 5e5) + merger("b", 2e5, 1e5), "sources = all"
+    )
+    assert program.run(config, SerialPool())
+    result = load_result(tmp_path / "run/source_01")
+    first, last = np.quantile(result.posterior["lisa_time"], [0.05, 0.95])
+    assert first < 4.3e5 < last and f"{first:.0f} to {last:.0f} s" in result.summary["alert"]
+    assert not load_result(tmp_path / "run/source_00").summary["alert"]
+    residual = Spectrum.of(observe(configure(tmp_path, "file = run/residual.h5")), (0, 3.5e5), 3e5)
+    assert residual.inner(residual.strain_cf, residual.strain_cf) < 1 < 1e-2 * result.summary["snr"] ** 2

@@ -64,8 +64,8 @@ class GlobalSearch:
         if "lisa_time" not in problem.movable:
             return self._within_window()
         times = 2 * earliest - latest, 2 * latest - earliest
-        seeds = self._screened("near the start", times)
-        if louder := self._louder_elsewhere(seeds, times, _FAR):
+        seeds = self._screened("near the start", near := self._narrowed(times))
+        if louder := self._louder_elsewhere(seeds, near, _FAR):
             times = louder.lisa_time - (latest - earliest), louder.lisa_time + (latest - earliest)
             seeds = self._screened("elsewhere", times)
         seeds = self._confirmed("in any window", seeds, times)
@@ -75,13 +75,21 @@ class GlobalSearch:
 
     def _within_window(self) -> list[Seed]:
         times = self.problem.prior.bounds["lisa_time"]
-        seeds = self._screened("in the window", times)
+        seeds = self._screened("in the window", self._narrowed(times))
         if louder := self._louder_elsewhere(seeds, times, _NEAR):
             raise NoSignalError(
                 f"the signal lies outside the time window, {times[0]:.0f} to {times[1]:.0f} s: it matches far "
                 f"better near lisa_time = {louder.lisa_time:.0f}"
             )
         return self._confirmed("in the window", seeds, times)
+
+    def _narrowed(self, times: Range) -> Range:
+        """Return those of some times that an earlier run leaves open, with room to spare."""
+        if (earlier := self.problem.start.times) is None:
+            return times
+        room = (earlier[1] - earlier[0]) / 2 + merger_zone(self.problem.start.binary)
+        first, last = max(times[0], earlier[0] - room), min(times[1], earlier[1] + room)
+        return (first, last) if first < last else times
 
     def refined(self, seeds: Sequence[Seed]) -> list[Seed]:
         """Return the peaks that the last rung has near some `seeds`."""

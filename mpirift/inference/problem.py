@@ -23,6 +23,8 @@ class Start:
     binary: Binary
     lisa_time: float
     sky: tuple[float, ...] | None = None
+    #: The earliest and the latest merger among the samples of a run that it comes from.
+    times: Range | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -160,7 +160,8 @@ def screen(
     """
     prior, best, highest = problem.prior, Seed.of(problem.prior, problem.start), 0.0
     filters, shares, seen, seeds, n_waveforms = dict[int, FStatisticFilter](), dict[int, float](), set[int](), [best], 0
-    while bands := sorted({_band_of(prior, best.intrinsic_d) + i for i in range(-_N_SIDE, _N_SIDE + 1)} - seen):
+    n_side = _N_SIDE if problem.start.times is None else 1  # An earlier run has screened the others.
+    while bands := sorted({_band_of(prior, best.intrinsic_d) + i for i in range(-n_side, n_side + 1)} - seen):
         seen.update(bands)
         tasks = []
         for band in bands:

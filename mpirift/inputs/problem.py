@@ -14,7 +14,7 @@ from mpirift.errors import InputError
 from mpirift.inference.default_bounds import CHIRP_MASS_FACTOR, DISTANCES, admitting, default_window
 from mpirift.inference.problem import Problem, Start
 from mpirift.inputs.data import load_observation
-from mpirift.inputs.start_values import start_values
+from mpirift.inputs.start_values import earlier_times, start_values
 from mpirift.io.result import read_summary
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Range
@@ -164,7 +164,12 @@ def _start(config: Config, prior: Prior, values: Source) -> Start:
     guesses = {name: float(np.clip(0.0, *prior.bounds[name])) for name in GROUPS["spins"]}
     guesses |= {name: sum(prior.bounds[name]) / 2 for name in prior.extra_names}
     sky = tuple(PARAMETERS[name].wrapped(values[name]) for name in SKY_PARAMETERS if name in values)
-    return Start(Binary.of({**guesses, **values}, prior.extra_names), values["lisa_time"], sky if sky[1:] else None)
+    return Start(
+        Binary.of({**guesses, **values}, prior.extra_names),
+        values["lisa_time"],
+        sky if sky[1:] else None,
+        earlier_times(config),
+    )
 
 
 def _prior_about(config: Config, model: Model, start: Start, observation: Observation) -> Prior:

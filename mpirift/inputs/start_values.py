@@ -7,9 +7,10 @@ from mpirift.data.observation import Observation
 from mpirift.errors import InputError
 from mpirift.inputs.sources import injections
 from mpirift.io.catalogues import read_source
-from mpirift.io.result import read_summary
+from mpirift.io.result import load_result, read_summary
 from mpirift.lisa.signal import arrival_time
 from mpirift.lisa.standard_form import standard_form
+from mpirift.numerics.arrays import Range
 from mpirift.parameters.parameter import Source
 from mpirift.spelling import lookup
 from mpirift.waveforms.interface import Model
@@ -48,3 +49,13 @@ def _injected(config: Config, observation: Observation, model: Model, name: str 
     if len(sources) == 1 and lookup(name, ("yes", "true")):
         return next(iter(sources.values()))
     raise InputError(f"expected {'yes' if len(sources) == 1 else 'one of ' + ', '.join(sources)[:200]}, got {name!r}")
+
+
+def earlier_times(config: Config) -> Range | None:
+    """Return the range of `lisa_time` in the run that this one starts from, unless [start] changes its values."""
+    if config.start is None or config.start.run is None or config.start.parameters:
+        return None
+    if not (config.start.run / "posterior.dat").exists() or not read_summary(config.start.run)["converged"]:
+        return None
+    time_n = load_result(config.start.run).posterior["lisa_time"]
+    return float(time_n.min()), float(time_n.max())

@@ -31,7 +31,7 @@ from mpirift.parameters.parameter import SKY_PARAMETERS
 from mpirift.parameters.sky_regions import regions_text
 from mpirift.parameters.stand_ins import subject
 from mpirift.pipeline.estimate import estimate
-from mpirift.pipeline.summary import draw_posterior, headline_table, summarise
+from mpirift.pipeline.summary import alert, draw_posterior, headline_table, summarise
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.run_folder import RunFolder
 from mpirift.waveforms.interface import Model
@@ -126,6 +126,7 @@ def _conclude(config: Config, analysis: Analysis, folder: RunFolder, pool: Pool)
     posterior = draw_posterior(problem, analysis.state.history)
     summary: dict[str, Any] = {"format_version": RESULT_FORMAT, "converged": not faults, "faults": faults}
     summary |= summarise(problem, analysis.state, analysis.likelihood, posterior)
+    summary = {"alert": alert(posterior, summary, problem.observation)} | summary
     summary.update(label=config.run.label, ranks=pool.size, **_against_start_run(config, summary))
     summary |= _checked(
         BestFit(config, problem, analysis.likelihood, analysis.state.recipe.best_fit), summary, posterior
@@ -137,6 +138,8 @@ def _conclude(config: Config, analysis: Analysis, folder: RunFolder, pool: Pool)
     # The summary goes last: it marks the run as finished.
     with folder.write("summary.json") as path:
         write_summary(path, summary)
+    if summary["alert"]:
+        logger.info("\n%s", summary["alert"])
     logger.info("\n%s\n", headline_table(posterior, summary["truth"], problem.prior))
     logger.info("For plots and a diagnosis: mpirift report %s", shlex.quote(str(folder.path)))
     _log_verdict(summary)

@@ -1,5 +1,6 @@
 """What an analysis reports: equal-weight samples, and a summary."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import version
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from mpirift import __version__
+from mpirift.constants import DAY
+from mpirift.data.observation import Observation
 from mpirift.data.residual import check_residual
 from mpirift.diagnosis.known_sources import KnownSources
 from mpirift.inference.analysis_state import AnalysisState
@@ -129,3 +132,18 @@ def headline_table(posterior: Mapping[str, Real], truth: Source | None, prior: P
         values = (*interval, *([truth[name]] if name in truth else []))
         lines.append(f"{name:20}" + "".join(f" {interval.text(value):>14}" for value in values))
     return "\n".join(lines)
+
+
+def alert(posterior: Mapping[str, Real], summary: Mapping[str, Any], observation: Observation) -> str:
+    """Return when and where a merger that follows the data is expected, or nothing if they hold it."""
+    middle, first, last = np.quantile(posterior["lisa_time"], [0.5, 0.05, 0.95]).tolist()
+    if middle < observation.end_time:
+        return ""
+    unit, seconds = ("days", DAY) if middle - observation.end_time > 2 * DAY else ("hours", 3600.0)
+    digits = max(1 - math.floor(math.log10(max(last - first, 1.0) / seconds)), 1)
+    early, late = (f"{(time - observation.end_time) / seconds:.{digits}f}" for time in (first, last))
+    area = f", and lies within {summary['sky_area_90']:.3g} square degrees" if summary["sky_area_90"] else ""
+    return (
+        f"Not yet merged. With 90% probability it merges {early} to {late} {unit} after the data end, "
+        f"at lisa_time {first:.0f} to {last:.0f} s{area}"
+    )

@@ -28,6 +28,9 @@ def write_report(view: RunView, corner_names: Sequence[str] = ()) -> str:
     checks, title = list_checks(view), view.summary["label"]
     kind, sentence = verdict(view, checks)
     page, text = Page(title), [title, wrapped(sentence), checks_text(checks), *map(wrapped, view.notes)]
+    if alert := view.summary.get("alert"):
+        page.paragraph(f"{alert}.")
+        text.insert(1, wrapped(f"{alert}."))
     page.paragraph(sentence, kind)
     page.paragraph(_facts(view))
     for note in view.notes:

@@ -26,7 +26,7 @@ from mpirift.runtime.pool import Pool
 from mpirift.search.bank import LONGEST, BankTemplate, build_bank
 from mpirift.search.bursts import Burst, loudest_burst
 from mpirift.search.follow_up import FollowUp, fit_from_afar
-from mpirift.search.inspirals import Inspiral, loudest_inspiral
+from mpirift.search.inspirals import Inspiral, hole_near, holes, loudest_inspiral
 from mpirift.search.scan import NOISE_LEVEL, SNR, TEMPLATE, TIME, scan, time_blocks
 from mpirift.search.search_space import SearchSpace
 from mpirift.search.search_state import (
@@ -45,6 +45,8 @@ logger = logging.getLogger("mpirift")
 
 #: The share of a source's SNR that its trigger recovers at least: usually, and for the lightest binaries.
 _USUAL_SHARE, _LEAST_SHARE = 0.7, 0.3
+#: An inspiral is fitted if it has this share of the least SNR, and the second of that of any source in its hole.
+_INSPIRAL_SHARE, _LEFT_OVER = 0.8, 0.05
 #: A merger this near (s) to the range that is searched could raise triggers within it.
 _ARTEFACT_REACH = 2 * DAY
 #: The share of SNR^2 that an imperfect model may leave in the chi-squared test.
@@ -139,8 +141,36 @@ class TriggerLoop:
                 continue
             self._add(self._judge(trigger_d))
             self._checkpoint()
+        self._find_inspirals()
         self._list_the_rest()
         state.sifted = True
+
+    def _find_inspirals(self) -> None:
+        """Look before each long hole for inspirals that are too slow or too faint to have raised a trigger."""
+        (first, last), settings = self._space.wanted_times, self._space.settings
+        for hole in holes(self._residual):
+            while hole[1] - hole[0] > DAY and first < hole[1] and hole[0] < last:
+                least = settings.min_snr
+                if settings.sources == "loudest":
+                    least = max([least, *(merger.snr for merger in mergers_within(self._state, (first, last)))])
+                inspiral = loudest_inspiral(residual := self._residual, self._space.bank_ranges[0], hole, self._pool)
+                if inspiral is None or inspiral.snr < max(_INSPIRAL_SHARE * settings.min_snr, _USUAL_SHARE * least):
+                    break
+                # What is left of a source that has been judged must not be judged for ever.
+                judged = (item for item in self._state.candidates if item.t_last > hole[0] and item.lisa_time < hole[1])
+                if any(item.verdict != MERGER or inspiral.snr < _LEFT_OVER * item.snr for item in judged):
+                    break
+                self._add(self._as_inspiral(residual, inspiral, 1.0))
+                self._checkpoint()
+
+    def _as_inspiral(self, residual: Observation, inspiral: Inspiral, noise_level: float) -> Candidate:
+        """Fit an inspiral. It then counts as a merger, though one that the data do not hold."""
+        fit, min_snr = self._fit(residual, inspiral.binary, inspiral.lisa_time), self._space.settings.min_snr
+        if fit is not None and fit.snr >= min_snr * np.sqrt(noise_level) and fit.is_consistent(noise_level, _MISMATCH):
+            return self._as_new_merger(fit) or Candidate(ECHO, inspiral.lisa_time, inspiral.snr, *inspiral.times)
+        verdict = QUIET if max(inspiral.snr, fit.snr if fit else 0.0) < min_snr * np.sqrt(noise_level) else INSPIRAL
+        masses = {"mass_1": inspiral.binary.mass_1, "mass_2": inspiral.binary.mass_2}
+        return Candidate(verdict, inspiral.lisa_time, inspiral.snr, *inspiral.times, masses)
 
     def _scan(self, indices: Sequence[int]) -> None:
         threshold, times = _USUAL_SHARE * self._space.settings.min_snr, [self._blocks[block] for block in indices]
@@ -175,7 +205,7 @@ class TriggerLoop:
         snr, time, noise_level = trigger_d[[SNR, TIME, NOISE_LEVEL]].tolist()
         residual, template = self._residual, self._bank[int(trigger_d[TEMPLATE])]
         others = self._alternatives(residual, time)
-        fit = None if others.rule_out(snr) else self._fit(residual, template, time)
+        fit = None if others.rule_out(snr) else self._fit(residual, template.binary, time)
         snr, min_snr = max(snr, fit.snr if fit else 0.0), self._space.settings.min_snr * np.sqrt(noise_level)
         around = _about(time, MERGER_ZONE / 2)
         if max(snr, others.snr) < min_snr:
@@ -184,14 +214,17 @@ class TriggerLoop:
             return self._as_new_merger(fit) or Candidate(ECHO, time, snr, *around)
         if others.is_artefact:
             return Candidate(ECHO, time, snr, *around)
-        return _as_inspiral(others, snr) or self._as_glitch(others.burst, snr) or _as_poor_fit(fit, time, snr)
+        if others.inspiral is not None and others.inspiral.snr >= _USUAL_SHARE * max(snr, others.burst.snr):
+            return self._as_inspiral(residual, others.inspiral, noise_level)
+        return self._as_glitch(others.burst, snr) or _as_poor_fit(fit, time, snr)
 
     def _alternatives(self, residual: Observation, time: float) -> _Alternatives:
         burst = loudest_burst(residual, (time - LONGEST, time + MERGER_ZONE))
         if self._is_artefact(residual, burst, time):
             return _Alternatives(burst, None, True)
         lightest = self._space.bank_ranges[0]  # Heavier binaries have no inspiral in the band.
-        return _Alternatives(burst, loudest_inspiral(residual, lightest, time), False)
+        hole = hole_near(residual, time)
+        return _Alternatives(burst, hole and loudest_inspiral(residual, lightest, hole, self._pool), False)
 
     def _is_artefact(self, residual: Observation, burst: Burst, time: float) -> bool:
         """Return whether a source that is already known is louder than the burst, at the burst's times."""
@@ -212,8 +245,8 @@ class TriggerLoop:
             return Candidate(GLITCH, sum(burst.times) / 2, burst.snr, *gate)
         return None
 
-    def _fit(self, residual: Observation, template: BankTemplate, time: float) -> FollowUp | None:
-        space, values = self._space, {name: getattr(template.binary, name) for name in BINARY_PARAMETERS}
+    def _fit(self, residual: Observation, binary: Binary, time: float) -> FollowUp | None:
+        space, values = self._space, {name: getattr(binary, name) for name in BINARY_PARAMETERS}
         values |= space.given | {"lisa_time": max(time, residual.start_time + 1)}
         try:
             return fit_from_afar(space.guide_config, residual, space.guide, values, self._pool)
@@ -242,9 +275,8 @@ class TriggerLoop:
             )
         elif candidate.verdict == INSPIRAL:
             logger.warning(
-                "Warning: an inspiral of SNR %.0f would merge near %.0f s, where there are no data. It is neither "
-                "analysed nor subtracted; to analyse it, give that time and masses near %.3g and %.3g as [start], "
-                "with a wide [prior] time_window",
+                "Warning: an inspiral of SNR %.0f would merge near %.0f s, where there are no data, but no binary fits "
+                "it. It is not subtracted; to analyse it, give that time and masses near %.3g and %.3g as [start]",
                 candidate.snr,
                 candidate.lisa_time,
                 *candidate.source.values(),
@@ -285,13 +317,6 @@ def mergers_within(state: SearchState, times: Range) -> list[Candidate]:
         (merger for merger in state.having(MERGER) if times[0] <= merger.lisa_time <= times[1]),
         key=lambda merger: merger.lisa_time,
     )
-
-
-def _as_inspiral(others: _Alternatives, merger_snr: float) -> Candidate | None:
-    if (inspiral := others.inspiral) is None or inspiral.snr < max(merger_snr, others.burst.snr):
-        return None
-    masses = {"mass_1": inspiral.binary.mass_1, "mass_2": inspiral.binary.mass_2}
-    return Candidate(INSPIRAL, inspiral.lisa_time, inspiral.snr, *inspiral.times, masses)
 
 
 def _as_poor_fit(fit: FollowUp | None, time: float, snr: float) -> Candidate:
