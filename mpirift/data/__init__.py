@@ -1,1 +1,1 @@
-"""The data: files, injections, noise estimates, and the windowed spectra that the likelihood sums over."""
+"""The data: files, injections, noise estimates, and the spectra that the likelihood sums over."""

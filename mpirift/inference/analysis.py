@@ -35,6 +35,8 @@ _FEWEST_SAMPLES = 100
 _PEAK_MISSED = 20.0
 #: A grid point this far above the best fit in ln L shows that the best fit is not on the highest peak.
 _HIGHER_PEAK = 6.0
+#: A change in ln L_marg that is more than the scatter of its integral.
+_CHANGED = 0.1
 #: While it still helps, an early audit refines the bins at this share of the limit, lest the last one just fail.
 _MARGIN = 0.6
 
@@ -89,11 +91,28 @@ class Analysis:
         return cls(replace(problem, prior=locator.problem.prior), pool, state, likelihoods)
 
     @classmethod
-    def resume(cls, problem: Problem, pool: Pool, state: AnalysisState) -> "Analysis":
-        """Build the likelihood of a saved state again."""
-        likelihoods = _prepared(problem.within(state.bounds), state, pool)
+    def resume(cls, problem: Problem, pool: Pool, state: AnalysisState) -> "Analysis | None":
+        """Build the likelihood of a saved state again. Return None if it has changed so much that nothing holds."""
+        self = cls(problem, pool, state, _prepared(problem.within(state.bounds), state, pool))
+        if (change := self._change()) > _HIGHER_PEAK:
+            logger.info("The likelihood is not the one that was saved; starting again")
+            return None
+        if change > _CHANGED:
+            logger.info("The likelihood has changed a little; the earlier grids serve only to draw the next")
+            del state.history.grids[len(state.history.iterations) :]
+            state.history.discard()
         logger.info("Resuming in iteration %d", len(state.history.grids))
-        return cls(problem, pool, state, likelihoods)
+        return self
+
+    def _change(self) -> float:
+        """Return how far ln L_marg at the best point of the last grid lies from what an earlier release stored."""
+        history = self.state.history
+        if not (grids := [grid for grid in history.grids[history.first_valid :] if grid.done_n.any()]):
+            return 0.0
+        stored_ns = np.nan_to_num(grids[-1].value_ns["ln_marginal"], nan=-np.inf)
+        rows = slice(n := int(stored_ns.max(axis=1).argmax()), n + 1)
+        value_ns = self.target.evaluate(grids[-1].point_nsd[rows], grids[-1].seed_ns[rows])["ln_marginal"]
+        return float(abs(value_ns.max() - stored_ns.max()))
 
     def run(self, save: Save = lambda force: None) -> None:
         """Iterate until converged, or out of iterations."""

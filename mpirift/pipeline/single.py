@@ -99,7 +99,7 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
             pool.size,
             "rank" if pool.size == 1 else "ranks",
         )
-        analysis = _begin(config, problem, pool, folder) if state is None else Analysis.resume(problem, pool, state)
+        analysis = (state and Analysis.resume(problem, pool, state)) or _begin(config, problem, pool, folder)
         analysis.state.seconds.setdefault("data", data_seconds)
         save = partial(folder.checkpoint, partial(analysis_tree, analysis.state))
         analysis.run(save)
