@@ -109,8 +109,9 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
 
 def _begin(config: Config, problem: Problem, pool: Pool, folder: RunFolder) -> Analysis:
     """Run or resume the global search. If it refuses the problem, the folder stays free for corrected settings."""
-    progress = read_progress(folder.saved)
-    if folder.saved:
+    saved = folder.saved if folder.saved and kind_of(folder.saved) == "global search" else None
+    progress = read_progress(saved)
+    if saved:
         logger.info("Resuming the search for the signal's peaks")
     try:
         with _blaming_the_start(config):
