@@ -211,7 +211,7 @@ def test_a_failed_extension_keeps_the_earlier_rows(tmp_path, earlier_rows, monke
         rewrite_checkpoint(tmp_path, state=campaign_tree({i: InjectionRecord(i, "refused", 1.0, 1) for i in (0, 1)}))
     assert not program.run(campaign(tmp_path, *MORE), SerialPool())
     assert figures_of(rows(tmp_path)) == figures_of(earlier_rows)
-    assert lost == "folders" or rows(tmp_path)[0]["mass_1_95"] == earlier_rows[0]["mass_1_95"]
+    assert rows(tmp_path)[0]["mass_1_95"] == earlier_rows[0]["mass_1_95"]
     assert all(row["warnings"].endswith("the extension failed: refused") for row in rows(tmp_path))
     summary = json.loads((tmp_path / "run/campaign.json").read_text())
     assert list(summary["failed_extensions"].values()) == ["refused"] * 2 and not summary["failures"]

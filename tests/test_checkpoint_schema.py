@@ -36,7 +36,7 @@ ANALYSIS = {
     "n_fitted windings lengths nugget audits fallback first_direct",
     "bounds": "chirp_mass luminosity_distance lisa_time mass_ratio spin_1z spin_2z",
     "clusters/0": "best_fit ln_likelihood refinement epoch segment precision best_point fiducial_point",
-    "clusters/0/segment": "t_first t_last epoch f_min f_max padding",
+    "clusters/0/segment": "t_first t_last epoch f_min f_max",
     "audits/0": "error iteration refinement",
     "sampler": "first_fitted first_valid coordinates proposal grids iterations",
     "sampler/grids/0": "points seeds ln_measures outputs done",
@@ -48,7 +48,7 @@ ANALYSIS = {
     "sampler/proposal/clusters/0/slow": MIXTURE,
     "sampler/proposal/clusters/0/defensive": MIXTURE,
     "sampler/proposal/clusters/0/transport": "degree origin scales anchors offset_means offset_scales "
-    "coefficients widths",
+    "coefficients widths trends",
     "sampler/proposal/clusters/0/transport/anchors": "places periods signs",
 }
 

@@ -78,6 +78,8 @@ def test_costly_model_with_a_parameter_that_its_guide_lacks_gives_the_cheap_ones
         for name in ("cheap_rippled", "costly_rippled")
     )
     assert costly.summary["guide_waveform_evaluations"] > 0
+    assert costly.summary["waveform_evaluations"] == costly.summary["surrogate"]["calls"] < 400
+    assert "on a surrogate" in costly.summary["checks"]["surrogate"]["finding"]
     assert costly.posterior["ripple"].min() > RIPPLE["ripple"] / 2
     assert_agree(costly, cheap, RIPPLE)
     assert_finds(costly, TRUTH | RIPPLE)

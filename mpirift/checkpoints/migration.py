@@ -29,7 +29,11 @@ def _renamed(tree: Tree, **old_names: str) -> Tree:
 def _from_format_1(state: Tree, identity: dict[str, str]) -> Tree:
     if "injections" in state:
         injections = state["injections"].items()
-        return {"campaign": {index: _renamed(item, sample_quantiles="stand_in_sp") for index, item in injections}}
+        return {
+            "campaign": {
+                index: _renamed(item, sample_quantiles="stand_in_sp") | {"measures": {}} for index, item in injections
+            }
+        }
     if "candidates" in state:
         return {"search": state}
     # Format 1 had a column for each of these, in this order, even for those that the prior holds fixed.

@@ -175,7 +175,7 @@ _SEED = _layout(Seed, "lisa_time ln_likelihood sky", point="intrinsic_d", covari
 _CANDIDATE = _layout(Candidate, "verdict lisa_time snr t_first t_last source n_refits settled")
 _INJECTION = _layout(
     InjectionRecord,
-    "index failure seconds ranks snr effective_samples iterations likelihood_evaluations truth quantiles",
+    "index failure seconds ranks snr effective_samples iterations likelihood_evaluations truth quantiles measures",
     sample_quantiles="stand_in_sp",
 )
 

@@ -16,6 +16,7 @@ from mpirift.diagnosis import railing
 from mpirift.diagnosis.best_fit import BestFit
 from mpirift.diagnosis.calibration import check_calibration
 from mpirift.diagnosis.known_sources import KnownSources
+from mpirift.diagnosis.surrogate_check import check_surrogate
 from mpirift.diagnosis.warning import RunWarning, fault_warning
 from mpirift.inputs.suited_band import band_losses
 from mpirift.numerics.arrays import Real
@@ -87,6 +88,8 @@ class Diagnosis:
             outcomes["calibration"] = _Outcome(*check_calibration(self.fit.problem.model, self.posterior))
         if self.fit is not None and (losses := self._band_warnings(self.fit)):
             outcomes["band"] = _Outcome("", losses)
+        if self.summary.get("surrogate"):
+            outcomes["surrogate"] = _Outcome(*check_surrogate(self.summary["surrogate"]))
         warnings = [fault_warning(fault) for fault in self.summary.get("faults", ())]
         return {
             "warnings": warnings + [warning for outcome in outcomes.values() for warning in outcome.warnings],

@@ -230,4 +230,5 @@ def build_problem(config: Config, observation: Observation, model: Model, values
         config.run.max_iterations,
         config.likelihood.sum == "full",
         tuple(name for name in _defaults(config, model) if name not in prior.fixed),
+        surrogate=config.waveform.surrogate != "no",
     )

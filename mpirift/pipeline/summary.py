@@ -73,7 +73,8 @@ def state_summary(state: AnalysisState) -> dict[str, Any]:
     summary = {
         "audit_max_error": error if error is not None and np.isfinite(error) else None,
         "likelihood_evaluations": sum(grid.seed_ns.size for grid in history.grids),
-        "waveform_evaluations": sum(grid.size for grid in history.grids) + state.n_waveforms,
+        "waveform_evaluations": state.n_model_calls,
+        "surrogate": state.surrogate.to_summary(),
         "guide_waveform_evaluations": state.n_guide_waveforms,
         "failed_waveforms": sum(grid.n_failed for grid in history.grids),
         "stretch": asdict(state.recipe.segment),
