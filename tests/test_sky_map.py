@@ -12,7 +12,7 @@ from command_cases import command
 from scipy import integrate, stats
 
 import mpirift
-from mpirift.diagnosis.unseen_sky import unseen_peaks
+from mpirift.diagnosis.unseen_sky import thin_arcs, unseen_peaks
 from mpirift.io.result import write_posterior, write_summary
 from mpirift.lisa import frames
 from mpirift.parameters.cosmology import PLANCK15
@@ -77,6 +77,12 @@ def test_a_prior_peak_that_no_sample_met_is_a_warning(tmp_path, width, n_warning
     region = MapFile.of(written(tmp_path / "prior.fits", gaussian_posterior(width)))
     posterior = gaussian_posterior(0.02)
     assert len(list(unseen_peaks(posterior, Prior.of(intrinsic_parameters(), BOUNDS, region=region)))) == n_warnings
+
+
+def test_a_fixed_angle_on_a_wide_sky_is_a_warning():
+    held = Prior.of(intrinsic_parameters(), BOUNDS | {"psi": (1.0, 1.0)})
+    cases = ((held, 100.0), (held, 0.1), (PRIOR, 100.0))
+    assert [len(list(thin_arcs({"sky_area_90": area}, prior))) for prior, area in cases] == [1, 0, 0]
 
 
 @pytest.fixture(scope="module")

@@ -224,7 +224,7 @@ class Prior:
         That has the prior's own density in distance, and the default ones in the `ANGLES` and the time.
         """
         coordinates = [outputs[name] for name in self.space.names]
-        columns = {**outputs, **self._intrinsic_values(coordinates)}
+        columns = {**self._intrinsic_values(coordinates), **outputs}
         columns |= {name: np.broadcast_to(columns[name], outputs["iota"].shape) for name in BINARY_PARAMETERS}
         columns |= self.derived_columns(columns)
         if self.at_barycentre is not None:
@@ -235,12 +235,10 @@ class Prior:
         for name in sorted(self.ranges.keys() & ANGLES):
             ln_n += self.ln_density(name, columns[name]) - ln_marginal_prior(declared(name), columns[name])
             if name in self.fixed:  # The marginaliser cannot always keep to the sliver.
-                ln_n[
-                    abs(self.on_branch(name, columns[name]) - np.mean(self.bounds[name])) > 2 * _SLIVERS[name]
-                ] = -np.inf
-        ln_n -= sum(
-            np.log(np.ptp(self.bounds[name])) for name in (*ANGLES, "luminosity_distance") if name in self.fixed
-        )
+                offset_n = self.on_branch(name, columns[name]) - np.mean(self.bounds[name])
+                ln_n[abs(offset_n) > 2 * _SLIVERS[name]] = -np.inf
+        for name in (*ANGLES, "luminosity_distance"):
+            ln_n -= np.log(np.ptp(self.bounds[name])) if name in self.fixed else 0.0
         if own_density(self.ranges["lisa_time"]):
             ln_n += self.ln_density("lisa_time", columns["lisa_time"]) + np.log(np.ptp(self.bounds["lisa_time"]))
         return ln_n

@@ -16,7 +16,7 @@ from mpirift.constants import DAY
 from mpirift.data.residual import check_residual
 from mpirift.diagnosis.best_fit import BestFit
 from mpirift.diagnosis.diagnosis import Diagnosis
-from mpirift.diagnosis.unseen_sky import unseen_peaks
+from mpirift.diagnosis.unseen_sky import thin_arcs, unseen_peaks
 from mpirift.diagnosis.warning import check_name, distrust, reservations
 from mpirift.errors import InputError, NoSignalError
 from mpirift.inference.analysis import Analysis
@@ -153,7 +153,7 @@ def _checked(fit: BestFit, summary: dict[str, Any], posterior: dict[str, Real]) 
     chosen = {*map(subject, fit.config.parameters("prior", prior.extra_names)), *prior.fixed, *SKY_PARAMETERS}
     defaults = prior.factors.keys() - chosen - ({"lisa_time"} if given.time_window else set())
     entries = Diagnosis(summary, posterior, prior, fit.problem.model.limits, fit, defaults).entries()
-    entries["warnings"] += unseen_peaks(posterior, prior)
+    entries["warnings"] += (*unseen_peaks(posterior, prior), *thin_arcs(summary, prior))
     return entries
 
 
