@@ -10,6 +10,7 @@ from mpirift.likelihood.marginalisation.marginaliser import Marginaliser
 from mpirift.likelihood.relative_binning.binned_sum import BinnedSum
 from mpirift.likelihood.templates import Templates
 from mpirift.lisa.response import ANY_SKY
+from mpirift.parameters.prior import ANGLES
 from mpirift.waveforms.interface import Waveform
 
 #: Beyond this uncertainty of the time, in radians of the signal's phase, the phase is measured against a carrier.
@@ -39,6 +40,8 @@ def marginaliser_for(
     uncertain_phase = angular_f / (bandwidth * snr)
     is_ringdown = time_scale * f_min > _QUADRUPOLE_GONE and uncertain_phase > _SLICED_PHASE
     has_carrier = bool(binned.nodes.edges) or (binned.anchor is not None and uncertain_phase > _UNCERTAIN_PHASE)
+    # A range of the phase can cut the cells only without a carrier, which a well-measured phase can spare.
+    has_carrier = has_carrier and not ("phase" in prior.ranges and uncertain_phase <= _UNCERTAIN_PHASE)
     marginaliser = Marginaliser(
         templates.model.modes,
         binned.bins.f,
@@ -50,6 +53,7 @@ def marginaliser_for(
         time_slice=_SLICE_PHASE / angular_f if is_ringdown else np.inf,
         sliced_above=ln_likelihood - 15,
         carrier=cumulative.orbital_frequency() if has_carrier else 0.0,
+        angle_ranges=tuple(prior.bounds[name] for name in ANGLES if prior.ranges.keys() & ANGLES),
     )
     if not binned.nodes.edges:
         return marginaliser

@@ -18,6 +18,7 @@ import numpy as np
 
 from mpirift.likelihood.edge_overlaps import edge_series
 from mpirift.likelihood.marginalisation.cells import Cells, cell_at, pattern_signs, propose_cells
+from mpirift.likelihood.marginalisation.confined_cells import confined
 from mpirift.likelihood.marginalisation.f_statistic import Arrival, TimedOverlaps, expand_in_time, find_arrival
 from mpirift.likelihood.marginalisation.lattice import integrate_cell
 from mpirift.likelihood.marginalisation.local_gaussian import LocalGaussian, ln_area, maximise_in_cell, split_polar_cap
@@ -63,6 +64,12 @@ class _Constants(NamedTuple):
     #: Added to ln L, and to ln of the integral.
     offset: float
     ln_time_prior: float
+    #: Whether the cells are cut to `iotas` and `phases`.
+    is_confined: bool = False
+    iotas: Range = (0.0, np.pi)
+    phases: Range = (0.0, 2 * np.pi)
+    xi_direction: complex = 1 + 0j
+    xi_reach: float = np.pi
 
 
 class _CellPeaks(NamedTuple):
@@ -104,6 +111,9 @@ class Marginaliser:
     #: The edges' part of (h|h) is expanded to this many terms, which hold within this many seconds.
     edge_terms: int = 0
     edge_radius: float = np.inf
+    #: The prior's ranges of iota, phase and psi, if it narrows any. The integral, though not the maximum, keeps within
+    #: them as far as it can, with its densities as they are. The caller must discard a draw that lies outside.
+    angle_ranges: tuple[Range, ...] = ()
 
     def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
         """Return the `COLUMNS`: ln L_marg, and one draw from the posterior of the five. `seed` is below 2^32."""
@@ -126,7 +136,8 @@ class Marginaliser:
             if not (n_left and abs(peak - centre) > self.edge_radius / 2):
                 break
             centre = peak
-        return _marginalise(overlaps.data_kf, overlaps.template_kk, edge_aja, centre, near, seed, self._arguments)
+        arguments = self._confined_arguments if self.angle_ranges and seed != MAXIMISE else self._arguments
+        return _marginalise(overlaps.data_kf, overlaps.template_kk, edge_aja, centre, near, seed, arguments)
 
     @cached_property
     def _carrier_m(self) -> Real:
@@ -182,6 +193,18 @@ class Marginaliser:
         """The constants as a plain tuple, whose type numba finds without calling back into Python."""
         return tuple(self._constants)
 
+    @cached_property
+    def _confined_arguments(self) -> tuple:
+        """The same with the `angle_ranges`. Under a carrier the cells are not in the phase itself."""
+        iotas, phases, (low, high) = ((float(low), float(high)) for low, high in self.angle_ranges)
+        constants = self._constants._replace(is_confined=True, iotas=iotas)
+        if not self.carrier:
+            constants = constants._replace(phases=phases)
+        # The draws of psi do not wrap round, so they would miss the far side of a narrow gap in its range.
+        if high - low <= np.pi / 2:
+            constants = constants._replace(xi_direction=complex(np.exp(1j * (low + high))), xi_reach=high - low)
+        return tuple(constants)
+
 
 @kernel
 def _next_time(
@@ -219,6 +242,8 @@ def _marginalise(
     radius = min(8 * arrival.time_width + (0.0 if sampling else 0.06 / bandwidth), 1 / bandwidth)
     workspace = _expand(overlaps, delays, constants, arrival, arrival.time, radius)
     cells = propose_cells(arrival, constants.azimuthal_m, constants.sign_k)
+    if constants.is_confined:
+        cells = confined(cells, constants.iotas, constants.phases)
 
     # Away from the true masses and sky, ln L peaks at another time than the F-statistic, and the series must follow.
     n_recentrings = 0
@@ -267,6 +292,8 @@ def _expand(
         min_inverse_distance=constants.inverse_distance_range[0],
         max_inverse_distance=constants.inverse_distance_range[1],
         ln_prior=constants.ln_prior,
+        xi_direction=constants.xi_direction,
+        xi_reach=constants.xi_reach,
         coefficient_k=np.empty(n_k, np.complex128),
         overlap_j=np.empty(n_terms, np.complex128),
         turned_k=np.empty(n_k, np.complex128),

@@ -17,7 +17,7 @@ import numpy as np
 
 from mpirift.likelihood.marginalisation.f_statistic import TimedOverlaps, varies_in_time
 from mpirift.numerics.arrays import Complex, Integer, Real
-from mpirift.numerics.fastmath import dot, phasor, scaled
+from mpirift.numerics.fastmath import angle_of, dot, phasor, scaled
 from mpirift.numerics.jit import helper, kernel
 
 _NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((i + 0.5) / 2048) for i in range(2048)])
@@ -43,6 +43,9 @@ class Workspace(NamedTuple):
     min_inverse_distance: float
     max_inverse_distance: float
     ln_prior: Real
+    #: The argument of xi keeps within this reach of a direction's. A reach of pi leaves it free.
+    xi_direction: complex
+    xi_reach: float
     #: Scratch space, which `project_modes` fills with the harmonics and with the Taylor series of V.
     #: The second has as many terms as are used of `series_kj`.
     coefficient_k: Complex
@@ -279,7 +282,7 @@ def _best_xi(norm: float, asymmetry: complex, overlap: complex) -> complex:
 
 @helper
 def _bounded_xi(workspace: Workspace, norm: float, asymmetry: complex, overlap: complex) -> tuple[complex, float]:
-    """Return about the best xi within the bounds on 1 / D, and the standard deviation of its argument."""
+    """Return about the best xi within its bounds, and the standard deviation of its argument."""
     xi = _best_xi(norm, asymmetry, overlap)
     modulus = math.sqrt(dot(xi, xi))
     bounded = min(max(modulus, workspace.min_inverse_distance), workspace.max_inverse_distance)
@@ -289,7 +292,19 @@ def _bounded_xi(workspace: Workspace, norm: float, asymmetry: complex, overlap: 
         angle = -rotated.imag * (bounded - modulus) / ((norm - rotated.real) * bounded)
         direction *= phasor(min(max(angle, -0.7), 0.7) / (2 * np.pi))
     variance = (norm + rotated.real) / ((norm**2 - dot(asymmetry, asymmetry)) * modulus * bounded)
+    offset = _xi_offset(workspace, direction)
+    if abs(offset) > workspace.xi_reach:
+        edge = workspace.xi_direction * phasor(math.copysign(workspace.xi_reach, offset) / (2 * np.pi))
+        along = dot(edge, overlap) / (norm + dot(edge * edge, asymmetry))
+        nearest = min(max(along, workspace.min_inverse_distance), workspace.max_inverse_distance)
+        return scaled(edge, nearest), math.sqrt(variance)
     return scaled(direction, bounded), math.sqrt(variance)
+
+
+@helper
+def _xi_offset(workspace: Workspace, xi: complex) -> float:
+    """Return the argument of xi from the middle of its range, or zero if it is free."""
+    return angle_of(xi * workspace.xi_direction.conjugate()) if workspace.xi_reach < np.pi else 0.0
 
 
 @helper
@@ -326,7 +341,8 @@ def draw_at_orientation(
     # Where LISA barely sees one polarisation, only the distance prior limits xi. A Gaussian stands in for it here.
     prior_precision = 2 * (norm + math.sqrt(dot(asymmetry, asymmetry))) ** 2 / dot(overlap, overlap)
     centre, angle_width = _bounded_xi(workspace, norm + prior_precision, asymmetry, overlap)
-    angle, angle_scale, angle_exponent = _draw_normal(u_angle, 0.0, angle_width, -np.pi, np.pi)
+    offset, reach = _xi_offset(workspace, centre), workspace.xi_reach
+    angle, angle_scale, angle_exponent = _draw_normal(u_angle, 0.0, angle_width, -reach - offset, reach - offset)
     direction = scaled(centre, 1 / math.sqrt(dot(centre, centre))) * phasor(angle / (2 * np.pi))
 
     precision = norm + dot(direction * direction, asymmetry)
