@@ -277,10 +277,10 @@ def test_characteristic_strains_are_the_textbooks_and_give_the_snr(tmp_path_fact
 
 def test_the_sky_has_east_to_the_left_and_one_part_for_each_spot():
     rng = np.random.default_rng(0)
-    # Two spots in the ICRS. The heavier runs from south-west to north-east, across ra = 0.
+    # Two opposite spots in the ICRS. The heavier runs from south-west to north-east, across ra = 0.
     along_n, is_first_n = rng.normal(0, 0.02, 4000), rng.random(4000) < 0.7
-    ra_n = np.where(is_first_n, along_n, 2.0) + rng.normal(0, 0.004, 4000)
-    dec_n = np.where(is_first_n, along_n, -0.5) + rng.normal(0, 0.004, 4000)
+    ra_n = np.where(is_first_n, along_n, np.pi) + rng.normal(0, 0.004, 4000)
+    dec_n = np.where(is_first_n, along_n, 0.0) + rng.normal(0, 0.004, 4000)
     density = Localisation.of(*frames.icrs_to_ecliptic(ra_n, dec_n)[:2], np.ones(4000)).sky
     islands = find_islands(density, 0.9)
     assert len(islands) == 2 and sum(island.probability for island in islands) == pytest.approx(0.9, abs=0.005)

@@ -16,7 +16,7 @@ N_BINS = 128
 CENTRES = (np.arange(N_BINS) + 0.5) / N_BINS
 _PADDED = (192, 192)
 #: The bandwidths that are tried, in units of Scott's rule.
-_FACTORS = (1.2, 0.85, 0.6, 0.42, 0.3, 0.2)
+_FACTORS = (2.4, 1.7, 1.2, 0.85, 0.6, 0.42, 0.3, 0.2)
 #: A contour needs a smoother density than a prediction does.
 _EXTRA_SMOOTHING = 1.1
 #: A kernel's area doubles, up to this often, with each factor of e that the density is below its 80th centile.
@@ -49,10 +49,11 @@ class KernelDensity:
 
         held = (np.random.default_rng(0).random(repeats.size) < 0.5)[distinct_n]
         trained_xy, held_xy, floor = _counts(bin_n[~held]), _counts(bin_n[held]), 0.02 * bin_n.size / N_BINS**2
-        trained = _transform(trained_xy)
+        trained, square = _transform(trained_xy), _transform(np.ones((N_BINS, N_BINS)))
+        # Without the correction for the square's edges, a posterior that reaches a bound would favour narrow kernels.
         scores = [
-            np.sum(held_xy * np.log(_smoothed(trained, _transform(_kernel(factor**2 * scott_dd))) + floor), dtype=float)
-            for factor in _FACTORS
+            np.sum(held_xy * np.log(_smoothed(trained, kernel) / _smoothed(square, kernel) + floor), dtype=float)
+            for kernel in (_transform(_kernel(factor**2 * scott_dd)) for factor in _FACTORS)
         ]
         covariance_dd = (_EXTRA_SMOOTHING * _FACTORS[int(np.argmax(scores))]) ** 2 * scott_dd
         pilot_xy = _smoothed(_transform(trained_xy + held_xy), _transform(_kernel(2 * covariance_dd)))
@@ -60,7 +61,6 @@ class KernelDensity:
         doublings_n = np.clip(np.round(np.quantile(ln_pilot_n, 0.8) - ln_pilot_n), 0, _MOST_DOUBLINGS)
 
         value_xy, own_n = np.zeros((N_BINS, N_BINS)), np.zeros(bin_n.size)
-        square = _transform(np.ones((N_BINS, N_BINS)))
         for doublings in np.unique(doublings_n):
             kernel_xy, these = _kernel(2**doublings * covariance_dd), doublings_n == doublings
             kernel = _transform(kernel_xy)

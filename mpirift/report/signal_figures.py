@@ -126,7 +126,7 @@ def strain_figure(fit: BestFit, label: str) -> Figure:
         ylabel="Characteristic strain",
     )
     axes.xaxis.set(
-        major_locator=LogLocator(subs=(1, 2, 5)),
+        major_locator=LogLocator(subs=(1, 2, 5) if strains.f[-1] > 20 * strains.f[0] else (1, 1.5, 2, 3, 5, 7)),
         minor_formatter=NullFormatter(),
         major_formatter=lambda f, _: f"{1e3 * f:g}",
     )

@@ -31,7 +31,9 @@ def find_islands(sky: SkyDensity, probability: float) -> list[Island]:
     path_skkx = share_s * centre_kx[:, None] + (1 - share_s) * centre_kx
     path_skkx /= np.linalg.norm(path_skkx, axis=-1, keepdims=True)
     lowest_kk = sky(path_skkx.reshape(-1, 3)).reshape(path_skkx.shape[:-1]).min(axis=0)
-    n_islands, island_k = connected_components(lowest_kk > 0.7 * level, directed=False)
+    # The points between nearly opposite centres would all crowd at the ends.
+    is_linked_kk = (lowest_kk > 0.7 * level) & (centre_kx @ centre_kx.T > -0.5)
+    n_islands, island_k = connected_components(is_linked_kk, directed=False)
     direction_nx, weight_n, density_n = (array[sky.nodes[2] >= level] for array in sky.nodes)
     island_n = island_k[sky.shares(direction_nx)[inside_k].argmax(axis=0)]
     islands = [
