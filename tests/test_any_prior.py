@@ -26,6 +26,7 @@ from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.lisa import frames
 from mpirift.lisa.orbits import equal_arm_orbits
 from mpirift.parameters.cosmology import named_cosmology
+from mpirift.parameters.distributions import LogUniform, normalisation
 from mpirift.parameters.prior import ANGLES, Prior
 
 ORBITS = equal_arm_orbits()
@@ -224,6 +225,11 @@ def test_settings_and_summary_lead_back_to_the_prior(tmp_path, case):
         pickle.loads(pickle.dumps(prior)),
     ):
         assert (back.ranges, back.bounds, back.cosmology) == (prior.ranges, prior.bounds, prior.cosmology)
+
+
+@given(st.floats(0.1, 8))
+def test_log_uniform_is_normalised_over_any_number_of_decades(decades):
+    assert normalisation(LogUniform(), 100.0, 10 ** (2 + decades)) == pytest.approx(decades * np.log(10), rel=1e-7)
 
 
 def test_a_table_counts_by_its_content(tmp_path):

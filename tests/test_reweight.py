@@ -48,15 +48,16 @@ def test_reweighted_run_agrees_with_a_fresh_one(old, tmp_path):
 
 
 def test_a_mild_change_needs_no_new_point_and_follows_log_prior(old, tmp_path):
-    arguments = ["reweight", str(old.folder), "distance=volume", "-o", str(tmp_path), "--effective-samples", "300"]
-    assert command(*arguments) == 0
-    new, (nearest, furthest) = mpirift.load_result(tmp_path), old.summary["prior"]["luminosity_distance"]
+    nearest, furthest = old.summary["prior"]["luminosity_distance"]
+    setting = f"luminosity_distance = log_uniform({nearest}, {furthest})"
+    assert command("reweight", old.folder, setting, "-o", tmp_path, "--effective-samples", 300) == 0
+    new = mpirift.load_result(tmp_path)
     assert "Iteration" not in log_of(new)
     assert new.summary["likelihood_evaluations"] == old.summary["likelihood_evaluations"]
     assert set(new.posterior["mass_1"]) & set(old.posterior["mass_1"])
 
     def ratio(result):
-        return 3 * result.posterior["luminosity_distance"] ** 2 * (furthest - nearest) / (furthest**3 - nearest**3)
+        return (furthest - nearest) / (result.posterior["luminosity_distance"] * np.log(furthest / nearest))
 
     assert new.summary["start_run"]["log_bayes_factor"] == pytest.approx(np.log(ratio(old).mean()), abs=0.03)
     _, here, there = np.intersect1d(new.posterior["mass_1"], old.posterior["mass_1"], return_indices=True)

@@ -113,9 +113,13 @@ def stored_distribution(entry: dict[str, Any]) -> Distribution:
 
 @cache
 def normalisation(density: Density, low: float, high: float) -> float:
-    """Integrate by midpoints that crowd towards the ends, where a density may be steep."""
+    """Integrate by midpoints that crowd towards the ends, where a density may be steep; over decades, in ln x."""
     angle = (np.arange(2**14) + 0.5) * np.pi / 2**14
-    return (high - low) / 2 * np.pi * np.mean(density(low + (high - low) * np.sin(angle / 2) ** 2) * np.sin(angle))
+    share, weight = np.sin(angle / 2) ** 2, np.pi / 2 * np.sin(angle)
+    if 0 < 100 * low < high:
+        value = low * (high / low) ** share
+        return np.log(high / low) * np.mean(density(value) * value * weight)
+    return (high - low) * np.mean(density(low + (high - low) * share) * weight)
 
 
 def ln_marginal_prior(parameter: Parameter, value_n: Real) -> Real:
