@@ -12,6 +12,7 @@ from mpirift.inference.audit import MAX_ERROR, N_AUDITED, Audit, hard_points, la
 from mpirift.inference.default_bounds import covering
 from mpirift.inference.global_search import GlobalSearch, SearchProgress
 from mpirift.inference.locate import Locator
+from mpirift.inference.missed_modes import N_MIRRORED, with_missed_modes
 from mpirift.inference.prepared_likelihood import PreparedLikelihood, clustered
 from mpirift.inference.problem import Problem
 from mpirift.inference.seed import Seed
@@ -23,6 +24,7 @@ from mpirift.parameters.parameter import SKY_PARAMETERS
 from mpirift.parameters.prior import Prior
 from mpirift.runtime.pool import Pool, WatchedPool
 from mpirift.runtime.stopwatch import stopwatch
+from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.sampler import History, Purpose, Sampler, Save
 from mpirift.sampling.weights import resample
 
@@ -160,11 +162,20 @@ class Analysis:
             self._relocate(self.problem, save)
         elif (prior := self._covering_prior()) != self.problem.prior:
             self._relocate(replace(self.problem, prior=prior), save)
+        elif not self._sampling_faults() and (proposal := self._with_missed_modes()):
+            logger.info("The grids have lost a sky mode; drawing there too")
+            history.discard(proposal)
         elif not self._sampling_faults() or self._wants_early_audit():
             self._audit()
             if self._wants_refinement():
                 self._refine()
         return not self._sampling_faults()
+
+    def _with_missed_modes(self) -> ClusteredProposal | None:
+        history = self.state.history
+        rng = Purpose.IMAGES.rng(self.problem.seed, len(history.grids))
+        self.state.count(N_MIRRORED)
+        return with_missed_modes(history.proposal, self.target, history.posterior(), self._pool, rng)
 
     def _wants_early_audit(self) -> bool:
         """An early audit can save the grids from being made twice, which is worth a third of their cost."""

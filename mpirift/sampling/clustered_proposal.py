@@ -50,6 +50,15 @@ class ClusteredProposal:
         parts = [*self.parts, other.parts[other.weight_k.argmax()]]
         return ClusteredProposal(parts, np.append(0.8 * self.weight_k, 0.2), self.scouts)
 
+    def covering(self, space: ParameterSpace, point_nd: Real, weight_n: Real) -> "ClusteredProposal":
+        """Return this proposal with a further part on some weighted points."""
+        part = self.parts[self.weight_k.argmax()].moved_to(space, point_nd, weight_n / weight_n.sum())
+        return ClusteredProposal([*self.parts, part], np.append(0.7 * self.weight_k, 0.3), self.scouts)
+
+    def ln_density(self, space: ParameterSpace, point_nsd: Real) -> Real:
+        """Return ln of the density with which a single point would be drawn, with the usual puff."""
+        return np.logaddexp.reduce(self._ln_densities(space, point_nsd, 0.1)[0])
+
     def draw(self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator) -> Draws:
         """Draw a grid. Candidates outside the bounds cost nothing, and count as points of no weight."""
         parts, batches, n_inside, n_tried = self.parts + self.scouts, [], 0, 0

@@ -38,7 +38,7 @@ _WIDE_PUFF, _PUFF, _POOR = 0.3, 0.1, 0.15
 class Purpose(Enum):
     """The independent streams of random numbers within one iteration."""
 
-    LOCATE, DRAW, FIT, AUDIT, RESAMPLE = range(5)
+    LOCATE, DRAW, FIT, AUDIT, RESAMPLE, IMAGES = range(6)
 
     def rng(self, seed: int, iteration: int) -> np.random.Generator:
         """Return this stream."""
@@ -188,7 +188,7 @@ class Sampler:
         parts = [waiting[part] for part in blocks(waiting.size, size=per_task)]
         tasks = [(grid.point_nsd[part], grid.seed_ns[part]) for part in parts]
         with progress(f"Iteration {len(self.history.grids)}", waiting.size) as advance:
-            for index, value_ns in self.pool.map(_evaluate_part, target, tasks):
+            for index, value_ns in self.pool.map(evaluate_part, target, tasks):
                 grid.value_ns[parts[index]] = value_ns
                 grid.done_n[parts[index]] = True
                 advance(parts[index].size)
@@ -225,5 +225,6 @@ class Sampler:
         return iteration
 
 
-def _evaluate_part(target: Target, task: tuple[Real, Integer]) -> Records:
+def evaluate_part(target: Target, task: tuple[Real, Integer]) -> Records:
+    """Evaluate some points with their seeds, on any rank."""
     return target.evaluate(*task)

@@ -51,6 +51,8 @@ _INSPIRAL_SHARE, _LEFT_OVER = 0.8, 0.05
 _ARTEFACT_REACH = 2 * DAY
 #: The share of SNR^2 that an imperfect model may leave in the chi-squared test.
 _MISMATCH = 0.1
+#: A merger is preferred to a rival unless that has this much more SNR^2.
+_RIVAL_MARGIN = 12.0
 #: No merger is fitted if another hypothesis beats the trigger's SNR by this factor.
 _CLEAR_LEAD = 1.5
 _MAX_REJECTIONS_PER_DAY = 20
@@ -210,7 +212,9 @@ class TriggerLoop:
         around = _about(time, MERGER_ZONE / 2)
         if max(snr, others.snr) < min_snr:
             return Candidate(QUIET, time, snr, *around)
-        if fit is not None and fit.snr >= max(min_snr, others.snr) and fit.is_consistent(noise_level, _MISMATCH):
+        # A ringdown is itself a burst, and noise decides which of the two fits better.
+        is_as_good = fit is not None and fit.snr**2 > others.snr**2 - _RIVAL_MARGIN * noise_level
+        if fit is not None and fit.snr >= min_snr and is_as_good and fit.is_consistent(noise_level, _MISMATCH):
             return self._as_new_merger(fit) or Candidate(ECHO, time, snr, *around)
         if others.is_artefact:
             return Candidate(ECHO, time, snr, *around)
