@@ -221,7 +221,9 @@ class Diagnosis:
                 sentences.append(f"The true {name}, {true_value:.10g}, is outside the prior{remedy and '; '}{remedy}.")
             # The model's limit does no harm to a source that is known to lie within it.
             is_within_model = key == "[waveform] model" and self._truth is not None and name not in self._excluded
-            serious = not (is_within_model or self._is_chosen(name, key))
+            # Nor does the model's usual range of a parameter that the data do not measure.
+            is_unmeasured = name in self.parameters and name in cuts and cuts[name].fills and name not in self._excluded
+            serious = not (is_within_model or (is_unmeasured and name != "chirp_mass") or self._is_chosen(name, key))
             warnings.append(RunWarning(kind="railing", key=key, serious=serious, message=" ".join(sentences)))
         if warnings:
             return _Outcome("", tuple(warnings))
