@@ -145,7 +145,7 @@ def _importing() -> Iterator[None]:
         gc.enable()
 
 
-def _settings(arguments: argparse.Namespace) -> "Config":
+def _settings(arguments: argparse.Namespace) -> Config:
     """Read the settings before the slow imports, so that a mistake in them is reported at once."""
     with _importing():
         from mpirift.config import read_config

@@ -54,7 +54,7 @@ class Countdown:
     held: Source
 
     @classmethod
-    def of(cls, config: Config, problem: Problem) -> "Countdown":
+    def of(cls, config: Config, problem: Problem) -> Countdown:
         """Lay out the stages of the `problem` that all the data pose."""
         assert config.countdown is not None
         observation, start = problem.observation, problem.start.lisa_time

@@ -53,7 +53,7 @@ class Forecast:
     gaps: tuple[Range, ...]
 
     @classmethod
-    def of(cls, config: Config, model: Model) -> "Forecast":
+    def of(cls, config: Config, model: Model) -> Forecast:
         """Read the catalogue of [campaign]."""
         assert config.campaign is not None and config.campaign.catalogue is not None
         if (span := config.data.span) is None:

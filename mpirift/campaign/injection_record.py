@@ -79,7 +79,7 @@ class InjectionRecord:
         return {"redshift": z} | {f"{name}_source": self.truth[name] / (1 + z) for name in GROUPS["masses"]}
 
     @classmethod
-    def of(cls, index: int, result: Result) -> "InjectionRecord":
+    def of(cls, index: int, result: Result) -> InjectionRecord:
         """Describe a finished run."""
         posterior, summary = result.posterior, result.summary
         truth, prior = summary["truth"], Prior.from_summary(summary["prior"])

@@ -33,7 +33,7 @@ class Recurrence(NamedTuple):
     period: float
 
     @classmethod
-    def parse(cls, text: str) -> "Recurrence":
+    def parse(cls, text: str) -> Recurrence:
         """Read `7 h every 14 d` or `10 s to 5 min every 1 d`."""
         parts = re.split(r"\s+every\s+", text, flags=re.IGNORECASE)
         if len(parts) != 2:

@@ -48,16 +48,16 @@ class Observation:
             (self.series.grid.time(first), self.series.grid.time(last - 1)) for first, last in self.series.observed_rows
         ]
 
-    def between(self, t_first: float, t_last: float) -> "Observation":
+    def between(self, t_first: float, t_last: float) -> Observation:
         """Return what was observed between two times. It shares these samples."""
         return replace(self, series=self.series.between(t_first, t_last))
 
     @property
-    def without_samples(self) -> "Observation":
+    def without_samples(self) -> Observation:
         """The same times and gaps with no values, to be sent to other ranks."""
         return replace(self, series=replace(self.series, strain_ct=np.zeros((3, 0))), truths={})
 
-    def subtract(self, model: Model, sources: Iterable[Source]) -> "Observation":
+    def subtract(self, model: Model, sources: Iterable[Source]) -> Observation:
         """Return a copy with the signals of `sources` removed. May raise WaveformError."""
         series, digest = replace(self.series, strain_ct=self.series.strain_ct.copy()), self.digest
         for source in sources:

@@ -100,7 +100,7 @@ def _octaves(f: Real, fewest_bins: int) -> list[slice]:
     edges = [0]
     while (edge := max(int(np.searchsorted(f, 2 * f[edges[-1]])), edges[-1] + fewest_bins)) + fewest_bins <= f.size:
         edges.append(edge)
-    return list(map(slice, edges, [*edges[1:], f.size]))
+    return list(map(slice, edges, [*edges[1:], f.size], strict=False))
 
 
 def _band(f: Real, whitened_f: Real, values_per_bin: float, noisy: bool) -> dict[str, Any]:

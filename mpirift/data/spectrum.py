@@ -37,7 +37,7 @@ class Spectrum:
     product: InnerProduct
 
     @classmethod
-    def of(cls, observation: Observation, times: Range, epoch: float, band: Range = (0.0, np.inf)) -> "Spectrum":
+    def of(cls, observation: Observation, times: Range, epoch: float, band: Range = (0.0, np.inf)) -> Spectrum:
         """Transform what was observed within `times`, on a circle that has room for all of those, within `band`."""
         series = (part := observation.between(*times)).series
         if not series.grid.size:
@@ -82,7 +82,7 @@ class Spectrum:
         """The seconds that the observed samples span."""
         return float(np.diff(self.observation.series.edge_ib).sum())
 
-    def at_epoch(self, epoch: float) -> "Spectrum":
+    def at_epoch(self, epoch: float) -> Spectrum:
         """Return the same data with time counted from another epoch."""
         if epoch == self.epoch:
             return self
@@ -138,7 +138,7 @@ class Spectrum:
         fade = self.fade(waveform, modes, arrival_time(instrument, source), self.observation.f_min)
         return partial(signal_spectra, waveform, modes, source, instrument, epoch=self.epoch, fade=fade)
 
-    def pieces(self, f_min: float, f_max: float, size: int = BLOCK) -> Iterator["Spectrum"]:
+    def pieces(self, f_min: float, f_max: float, size: int = BLOCK) -> Iterator[Spectrum]:
         """Cut the bins from `f_min` to `f_max` into pieces of at most `size`."""
         start, end = np.searchsorted(self.f, f_min), np.searchsorted(self.f, f_max, side="right")
         for bins in blocks(int(end), int(start), size):

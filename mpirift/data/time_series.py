@@ -48,7 +48,7 @@ class TimeGrid:
         """Return the first sample at or after `time`, between 0 and `size`."""
         return int(np.clip(np.ceil((time - self.start) / self.step - 1e-6), 0, self.size))
 
-    def part(self, first: int, last: int) -> "TimeGrid":
+    def part(self, first: int, last: int) -> TimeGrid:
         """Return the grid of samples `first` up to `last`."""
         return TimeGrid(self.time(first), self.step, last - first)
 
@@ -76,7 +76,7 @@ class TimeSeries:
         """Return which times lie within a run of samples."""
         return np.searchsorted(self.edge_ib.ravel(), times) % 2 == 1
 
-    def between(self, t_first: float, t_last: float) -> "TimeSeries":
+    def between(self, t_first: float, t_last: float) -> TimeSeries:
         """Return a view of the samples from the first to the last that is observed between two times; perhaps none."""
         low, high = self.grid.index(t_first), self.grid.index(t_last)
         runs = [(max(first, low), min(last, high)) for first, last in self.observed_rows if first < high and low < last]
@@ -84,7 +84,7 @@ class TimeSeries:
         gaps = tuple((before[1] - first, after[0] - first) for before, after in pairwise(runs))
         return TimeSeries(self.grid.part(first, last), self.strain_ct[:, first:last], gaps)
 
-    def with_gaps(self, gaps: Iterable[Rows]) -> "TimeSeries":
+    def with_gaps(self, gaps: Iterable[Rows]) -> TimeSeries:
         """Return the same samples with more gaps, which may overlap."""
         merged: list[Rows] = []
         for first, last in sorted((*self.gaps, *gaps)):
@@ -94,7 +94,7 @@ class TimeSeries:
                 merged.append((first, last))
         return replace(self, gaps=tuple(merged))
 
-    def with_zeros_as_gaps(self) -> "TimeSeries":
+    def with_zeros_as_gaps(self) -> TimeSeries:
         """Mark three or more successive zeros as a gap. In noisy data they can only be a filled gap or padding."""
         return self.with_gaps((first, last) for first, last in rows_where(self.strain_ct[0] == 0) if last - first > 2)
 

@@ -263,7 +263,7 @@ class BestFit:
                 )
             [overlaps] = profile.sum.overlaps(waveform, ecliptic_nd)
             [value] = with_position(profile.marginaliser(overlaps)[None], ecliptic_nd, profile.epoch)
-        except (WaveformError, NoSignalError):
+        except WaveformError, NoSignalError:
             return None
         if exact and np.isfinite(value["log_likelihood"]):
             return exact_ln_likelihood(self.spectrum, waveform, self.problem.model.modes, value, SerialPool())

@@ -24,7 +24,7 @@ class KnownSources:
     tolerance: float
 
     @classmethod
-    def of(cls, problem: Problem, lisa_time: float) -> "KnownSources":
+    def of(cls, problem: Problem, lisa_time: float) -> KnownSources:
         """Set the problem's known sources against a best fit that merges at `lisa_time`."""
         observation = problem.observation
         times = {name: arrival_time(observation.instrument, source) for name, source in observation.truths.items()}

@@ -65,7 +65,7 @@ class Analysis:
     @classmethod
     def begin(
         cls, problem: Problem, pool: Pool, progress: SearchProgress | None = None, save: Save = lambda force: None
-    ) -> "Analysis":
+    ) -> Analysis:
         """Find the signal near the problem's start, or raise NoSignalError. `save` offers to save the `progress`."""
         seconds, progress, watched = (
             dict[str, float](),
@@ -93,7 +93,7 @@ class Analysis:
         return cls(replace(problem, prior=locator.problem.prior), pool, state, likelihoods)
 
     @classmethod
-    def resume(cls, problem: Problem, pool: Pool, state: AnalysisState) -> "Analysis | None":
+    def resume(cls, problem: Problem, pool: Pool, state: AnalysisState) -> Analysis | None:
         """Build the likelihood of a saved state again. Return None if it has changed so much that nothing holds."""
         self = cls(problem, pool, state, _prepared(problem.within(state.bounds), state, pool))
         if (change := self._change()) > _HIGHER_PEAK:

@@ -33,7 +33,7 @@ class BinnedLandscape:
     tolerance: float = 0.2
 
     @classmethod
-    def about(cls, templates: Templates, spectrum: Spectrum, seed: Seed) -> "BinnedLandscape":
+    def about(cls, templates: Templates, spectrum: Spectrum, seed: Seed) -> BinnedLandscape:
         """Prepare for climbs in a spectrum, most of which will stay near a seed."""
         sky = SkyCoordinates(frames.lisa_axes(spectrum.observation.instrument.orbits, spectrum.epoch), templates.prior)
         fiducial, centred = templates.required(seed.intrinsic_d), spectrum.at_epoch(seed.lisa_time)
@@ -104,5 +104,5 @@ class BinnedLandscape:
                 nearby["log_likelihood"],
                 self.shared.sky,
             )
-        except (NoSignalError, WaveformError):
+        except NoSignalError, WaveformError:
             return None

@@ -71,7 +71,7 @@ class PreparedLikelihood:
         pool: Pool | None = None,
         best: Waveform | None = None,
         spectrum: Spectrum | None = None,
-    ) -> "PreparedLikelihood":
+    ) -> PreparedLikelihood:
         """Cut out the data, and compute their summary data.
 
         The best fit's waveform and the segment's spectrum may be given, if they are at hand.

@@ -45,11 +45,11 @@ class Problem:
     #: Whether a costly model may be replaced by a surrogate.
     surrogate: bool = True
 
-    def within(self, bounds: Mapping[str, Range]) -> "Problem":
+    def within(self, bounds: Mapping[str, Range]) -> Problem:
         """Return the problem with other bounds for some parameters."""
         return replace(self, prior=self.prior.within(**bounds))
 
-    def unbounded(self, times: Range | None = None) -> "Problem":
+    def unbounded(self, times: Range | None = None) -> Problem:
         """Return the problem that is searched: over some merger `times`, and without the other default bounds."""
         placed = (name for name in self.movable if name not in self.model.widest)
         bounds = {name: accepted for name in placed if (accepted := declared(name).accepted)}

@@ -69,7 +69,7 @@ def filter_for(problem: Problem, intrinsic_d: Real, times: Range) -> Screening |
         whole, cumulative = (
             CumulativeSnr.of(waveform, guide.model.modes, data, merger) for data in (problem.observation, observation)
         )
-    except (NoSignalError, WaveformError):
+    except NoSignalError, WaveformError:
         return None
     # Lighter binaries of the band reach higher, and so do earlier mergers if the data end first.
     f_high = 2 * cumulative.frequency(1 - _LEFT_OUT)

@@ -32,7 +32,7 @@ class Seed:
     sky: Sequence[float] | None = None
 
     @classmethod
-    def at(cls, space: ParameterSpace, peak: Peak) -> "Seed":
+    def at(cls, space: ParameterSpace, peak: Peak) -> Seed:
         """Describe a peak."""
         slow_d, value = space.slow_d, peak.value
         sky = [float(value[name]) for name in SKY_PARAMETERS if name in (value.dtype.names or ())]
@@ -41,7 +41,7 @@ class Seed:
         return cls(peak.point_d[slow_d], covariance_dd, lisa_time, ln_likelihood, sky or None)
 
     @classmethod
-    def of(cls, prior: Prior, start: Start, ln_likelihood: float = 0.0) -> "Seed":
+    def of(cls, prior: Prior, start: Start, ln_likelihood: float = 0.0) -> Seed:
         """Describe a start, whose uncertainty is not known."""
         intrinsic_d = prior.space.confined(prior.point(start.binary))
         return cls(intrinsic_d, np.zeros((intrinsic_d.size,) * 2), start.lisa_time, ln_likelihood, start.sky)
@@ -56,7 +56,7 @@ class Seed:
         """The record that a `Trial` needs."""
         return np.void((self.ln_likelihood, self.lisa_time), [("log_likelihood", float), ("lisa_time", float)])
 
-    def holds(self, other: "Seed") -> bool:
+    def holds(self, other: Seed) -> bool:
         """Return whether another peak that has no sky lies within three standard deviations in every coordinate."""
         is_near = ((other.intrinsic_d - self.intrinsic_d) ** 2 < 9 * np.diag(self.covariance_dd)).all()
         return bool(is_near and other.sky is None and other.covariance_dd.any())

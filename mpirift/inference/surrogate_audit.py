@@ -45,7 +45,7 @@ class Region:
     weight_n: Real
 
     @classmethod
-    def of(cls, samples: Samples, space: ParameterSpace, rng: np.random.Generator) -> "Region":
+    def of(cls, samples: Samples, space: ParameterSpace, rng: np.random.Generator) -> Region:
         """Take them from weighted samples, which are tempered if they are too few."""
         weight_n = normalised(tempering(samples.ln_weight_n, 30) * samples.ln_weight_n)
         ln_l_n = np.nan_to_num(samples.value_n["ln_marginal"], nan=-np.inf, neginf=-np.inf)

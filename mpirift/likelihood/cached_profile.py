@@ -56,7 +56,7 @@ class CachedProfile:
                 point_d = on_sky.point_d
         return Optimiser(self, self.modelled_d).climb(point_d, tolerance, floor=floor)
 
-    def at(self, point_d: Real, free_d: Boolean) -> "CachedProfile":
+    def at(self, point_d: Real, free_d: Boolean) -> CachedProfile:
         """Return one that can be sent to other ranks, and needs no new waveform for any sky at this point."""
         other, key = CachedProfile(self.profile), point_d[self.space.slow_d].tobytes()
         other._ratios[key] = self.ratio(point_d, free_d)

@@ -33,7 +33,7 @@ class CumulativeSnr:
     @classmethod
     def of(
         cls, waveform: Waveform, modes: Sequence[Mode], observation: Observation, lisa_time: float, depth: float = NEAR
-    ) -> "CumulativeSnr":
+    ) -> CumulativeSnr:
         """Follow a waveform that merges at `lisa_time` through the band, as far as a fade of some `depth` leaves it."""
         if not waveform.f_max > 1.1 * observation.f_min:
             raise NoSignalError(f"a signal of these masses ends at {waveform.f_max:.3g} Hz, below the band")
@@ -54,12 +54,12 @@ class CumulativeSnr:
         return cls(f, time_mf, power_mf / total, faded_mf / total, total, fade)
 
     @property
-    def faded(self) -> "CumulativeSnr":
+    def faded(self) -> CumulativeSnr:
         """The same for all that the fade leaves, in holes too. Its shares are those of the observed SNR^2."""
         return replace(self, share_mf=self.faded_mf)
 
     @property
-    def quadrupole(self) -> "CumulativeSnr":
+    def quadrupole(self) -> CumulativeSnr:
         """The same for the (2,2) mode alone."""
         return replace(self, time_mf=self.time_mf[:1], share_mf=self.share_mf[:1] / self.share_mf[0].sum())
 

@@ -164,7 +164,7 @@ class MaskedFStatisticFilter(FStatisticFilter):
     edge_ib: Real = field(kw_only=True)
 
     @classmethod
-    def of(cls, plain: FStatisticFilter, edge_ib: Real) -> "MaskedFStatisticFilter":
+    def of(cls, plain: FStatisticFilter, edge_ib: Real) -> MaskedFStatisticFilter:
         """Mask a filter's data. Its band is rolled off, or a loud merger in a hole would ring on outside it."""
         f, edge_ib = plain.filter.f, edge_ib - plain.times[0]
         roll_f = np.sin(np.pi / 2 * np.minimum((f[-1] - f) / (f[-1] - f[0]) / _ROLLED_OFF, 1.0)) ** 4

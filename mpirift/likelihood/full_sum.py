@@ -45,7 +45,7 @@ class FullSum:
         best: Waveform,
         modes: tuple[Mode, ...],
         source: Source,
-    ) -> "FullSum":
+    ) -> FullSum:
         """Take the bins and the edges of a `binned` sum, and the best fit's waveform and parameters."""
         data_mcf, template_mmcf = np.zeros_like(binned.data_mcf), np.zeros_like(binned.template_mmcf)
         nodes = NodeSum.of(binned.nodes.track, data_mcf, template_mmcf[0, :1], binned.nodes.edges)

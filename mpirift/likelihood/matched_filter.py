@@ -34,7 +34,7 @@ class MatchedFilter:
     ifft: Callable[..., Complex] = np.fft.ifft
 
     @classmethod
-    def of(cls, spectrum: Spectrum, instrument: Instrument) -> "MatchedFilter":
+    def of(cls, spectrum: Spectrum, instrument: Instrument) -> MatchedFilter:
         """Prepare to filter `spectrum`."""
         used = np.flatnonzero(spectrum.weight_cf[:2].any(axis=1))
         transfer_cf, weight_cf = (
@@ -45,12 +45,12 @@ class MatchedFilter:
             spectrum.f, weight_cf * spectrum.strain_cf[used] * transfer_cf.conj(), weight_cf * abs(transfer_cf) ** 2
         )
 
-    def within(self, f_min: float, f_max: float) -> "MatchedFilter":
+    def within(self, f_min: float, f_max: float) -> MatchedFilter:
         """Return the filter for a part of the band. It is quicker in proportion, and has coarser delays."""
         band = slice(*np.searchsorted(self.f, [f_min, f_max]))
         return replace(self, f=self.f[band], data_cf=self.data_cf[:, band], weight_cf=self.weight_cf[:, band])
 
-    def in_single_precision(self) -> "MatchedFilter":
+    def in_single_precision(self) -> MatchedFilter:
         """Return the same filter for single-precision templates, whose size must be near 1."""
         from scipy.fft import ifft  # slow to import, but three times as fast as numpy's in single precision
 

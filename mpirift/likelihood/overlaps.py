@@ -74,7 +74,7 @@ class NodeSum:
     @classmethod
     def of(
         cls, track: Track, data_mcf: Complex, template_rcf: Complex | Real, edges: Sequence[EdgeSummary] = ()
-    ) -> "NodeSum":
+    ) -> NodeSum:
         """Take weights for each mode, and for each pair of modes in `np.triu_indices` order; or one row for all."""
         n_modes, n_tiles, _ = track.geometry.shape
         data_tiles, template_tiles = _tiles(data_mcf), _tiles(template_rcf)
@@ -86,7 +86,7 @@ class NodeSum:
             raise ValueError("the weights do not match the track")
         return cls(track, data_tiles, template_tiles, edges)
 
-    def with_data(self, data_mcf: Complex) -> "NodeSum":
+    def with_data(self, data_mcf: Complex) -> NodeSum:
         """Return the same with other weights for the data."""
         return replace(self, data_tiles=_tiles(data_mcf))
 

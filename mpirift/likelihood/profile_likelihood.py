@@ -70,7 +70,7 @@ class ProfileLikelihood:
         sky: SkyCoordinates,
         refinement: int | None = None,
         whole_band: bool = False,
-    ) -> "ProfileLikelihood":
+    ) -> ProfileLikelihood:
         """Compute summary data for the `fiducial` waveform at `intrinsic_d`, whose best ln L is about as given.
 
         It merges at the spectrum's epoch. The usual bins suit a search far from it, and with a `refinement` they are

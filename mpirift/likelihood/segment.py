@@ -41,7 +41,7 @@ class Segment:
         epoch: float,
         time_scale: float,
         f_min: float = 0.0,
-    ) -> "Segment":
+    ) -> Segment:
         """Return the segment that holds all but `share` of a signal's SNR^2, wherever in `merger_times` it merges."""
         f_min = max(f_min, observation.f_min)
         margin, (first, last) = 300 * time_scale + 2 / f_min, cumulative.fade.times(f_min)
@@ -55,7 +55,7 @@ class Segment:
             min(observation.f_max, 1.3 * float(max(cumulative.f[-1], is_resumed * cumulative.fade.sweep.f_max))),
         )
 
-    def resolving(self, cumulative: CumulativeSnr, ln_likelihood: float, observation: Observation) -> "Segment":
+    def resolving(self, cumulative: CumulativeSnr, ln_likelihood: float, observation: Observation) -> Segment:
         """Lengthen the segment, within the data, until the Fourier bins at the band's ends hold little of the signal.
 
         A band that ends where the signal is loud makes the template ring, long before and after its own times. The ends

@@ -40,7 +40,7 @@ class Sweep:
     _lateness_f: Real
 
     @classmethod
-    def of(cls, waveform: Waveform, modes: Sequence[Mode], f_min: float) -> "Sweep":
+    def of(cls, waveform: Waveform, modes: Sequence[Mode], f_min: float) -> Sweep:
         """Follow a waveform from `f_min`. Below that, it is taken for a Newtonian chirp."""
         f = np.geomspace(min(f_min, waveform.f_max / 4), 0.7 * waveform.f_max, 256)
         ringdown = 60 / waveform.f_max  # Every model ends by 0.3 / M, so this is 200 M or more.
@@ -72,7 +72,7 @@ class Sweep:
         is_long_i = area_i > (2 * (depth + _TAIL * _WIDTH)) ** 2
         return np.column_stack([edge_ib[np.append(True, is_long_i), 0], edge_ib[np.append(is_long_i, True), 1]])
 
-    def fade(self, edge_ib: Real, depth: float) -> "Fade":
+    def fade(self, edge_ib: Real, depth: float) -> Fade:
         """Return the fade outside some observed intervals."""
         flat_ib = self.unfaded(edge_ib, depth)
         step_imb = np.array([[self._step(first, -1, depth), self._step(last, 1, depth)] for first, last in flat_ib])

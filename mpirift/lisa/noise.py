@@ -52,7 +52,7 @@ class NoiseModel:
         return f"{self.name}, {self.confusion_years:g} years of confusion, TDI {self.tdi:g}"
 
     @property
-    def in_other_generation(self) -> "NoiseModel":
+    def in_other_generation(self) -> NoiseModel:
         """The same noise in the other generation of TDI."""
         return replace(self, tdi=2.0 if self.tdi == 1.5 else 1.5)
 

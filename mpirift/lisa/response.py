@@ -55,7 +55,7 @@ class Track:
     n_f: int
 
     @classmethod
-    def of(cls, instrument: Instrument, f: Real, time_mf: Real, lisa_time: float) -> "Track":
+    def of(cls, instrument: Instrument, f: Real, time_mf: Real, lisa_time: float) -> Track:
         """Follow modes that pass the frequencies `f` at `time_mf` after their merger at `lisa_time`."""
         if time_mf.ndim != 2 or time_mf.shape[1:] != f.shape:
             raise ValueError(f"need a time for each mode and frequency, got {time_mf.shape} for {f.shape}")

@@ -15,15 +15,13 @@ from functools import cache
 from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numba
 import numpy as np
 from numba.core import event
 
 from mpirift.numerics.kernel_cache import KernelCache
-
-_Function = TypeVar("_Function", bound=Callable)
 
 _OPTIONS: dict[str, Any] = {
     # Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning.
@@ -41,7 +39,7 @@ _n_packed = 0  # How many compilations the archive already holds.
 _may_save = True
 
 
-def kernel(function: _Function) -> _Function:
+def kernel[Function: Callable](function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code for later runs."""
     folder = _cache().folder(function.__module__, _source_key(function.__module__))
     # numba reads this setting as it decorates, so the user's own functions keep their own cache.
@@ -53,13 +51,13 @@ def kernel(function: _Function) -> _Function:
         config.CACHE_DIR = users_folder
     if not config.DISABLE_JIT:
         _kernels[function.__module__, function.__qualname__] = dispatcher
-    return cast(_Function, dispatcher)
+    return cast(Function, dispatcher)
 
 
-def helper(function: _Function) -> _Function:
+def helper[Function: Callable](function: Function) -> Function:
     """Compile `function` into the kernels that call it. Python cannot call it."""
     options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
-    return cast(_Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(**options)(function))
 
 
 def export_kernels() -> bytes:

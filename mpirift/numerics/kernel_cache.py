@@ -107,5 +107,5 @@ def _remove_orphans(parent: Path, prefix: str) -> None:
             os.kill(int(folder.name.split("@")[2]), 0)
         except ProcessLookupError:
             shutil.rmtree(folder, ignore_errors=True)
-        except (PermissionError, ValueError):  # Another user's, or not ours at all.
+        except PermissionError, ValueError:  # Another user's, or not ours at all.
             pass

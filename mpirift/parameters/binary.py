@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 
 from mpirift.constants import SOLAR_MASS
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter import BINARY_PARAMETERS, Source
-
-Number = TypeVar("Number", float, Real)
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Binary:
             raise ValueError(f"need mass_1 >= mass_2 > 0 and spins within [-1, 1], got {self}")
 
     @classmethod
-    def of(cls, source: Source, extra_names: Iterable[str] = ()) -> "Binary":
+    def of(cls, source: Source, extra_names: Iterable[str] = ()) -> Binary:
         """Pick the intrinsic parameters out of `source`."""
         mass_1, mass_2, spin_1z, spin_2z = (float(source[name]) for name in BINARY_PARAMETERS)
         return cls(mass_1, mass_2, spin_1z, spin_2z, {name: float(source[name]) for name in extra_names})
@@ -50,12 +47,12 @@ class Binary:
         return chirp_mass(self.mass_1, self.mass_2)
 
 
-def chirp_mass(mass_1: Number, mass_2: Number) -> Number:
+def chirp_mass[Number: (float, Real)](mass_1: Number, mass_2: Number) -> Number:
     """Return (m1 m2)^(3/5) / (m1 + m2)^(1/5)."""
     return (mass_1 * mass_2) ** 0.6 / (mass_1 + mass_2) ** 0.2
 
 
-def component_masses(chirp: Number, mass_ratio: Number) -> tuple[Number, Number]:
+def component_masses[Number: (float, Real)](chirp: Number, mass_ratio: Number) -> tuple[Number, Number]:
     """Return (mass_1, mass_2) for a chirp mass and a mass ratio mass_2 / mass_1."""
     mass_1 = chirp * (1 + mass_ratio) ** 0.2 / mass_ratio**0.6
     return mass_1, mass_1 * mass_ratio
@@ -73,17 +70,17 @@ def mass_and_spin_combinations(columns: Mapping[str, Real]) -> dict[str, Real]:
     }
 
 
-def time_to_merger(chirp: float, frequency: Number) -> Number:
+def time_to_merger[Number: (float, Real)](chirp: float, frequency: Number) -> Number:
     """Return the leading-order time (s) from a (2,2) frequency (Hz) to the merger."""
     return 5 / 256 * (chirp * SOLAR_MASS) ** (-5 / 3) * (np.pi * frequency) ** (-8 / 3)
 
 
-def frequency_before_merger(chirp: float, duration: Number) -> Number:
+def frequency_before_merger[Number: (float, Real)](chirp: float, duration: Number) -> Number:
     """Invert `time_to_merger`."""
     return (time_to_merger(chirp, 1.0) / duration) ** (3 / 8)
 
 
-def spa_time(duration: Number, frequency: Number) -> Number:
+def spa_time[Number: (float, Real)](duration: Number, frequency: Number) -> Number:
     """Return 1 / sqrt(df/dt) at a frequency that is passed `duration` before the merger.
 
     This is the time scale of the stationary-phase approximation (SPA): how long the chirp stays near one frequency.

@@ -36,7 +36,7 @@ class Interval(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, sample_n: Real) -> "Interval":
+    def of(cls, sample_n: Real) -> Interval:
         """Describe equal-weight samples. Those of a periodic parameter must be `unwrapped`."""
         return cls(*np.quantile(sample_n, [0.5, 0.05, 0.95]).tolist())
 

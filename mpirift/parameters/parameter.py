@@ -90,7 +90,7 @@ class Parameter:
         """The name of what stands for it on the grid."""
         return self.name if self.substitution is None else self.substitution.name
 
-    def within(self, limits: Range) -> "Parameter":
+    def within(self, limits: Range) -> Parameter:
         """Return the same parameter with other limits. A part of a period is not periodic."""
         if self.periodic and np.allclose(limits, self.limits, atol=1e-3):
             return self

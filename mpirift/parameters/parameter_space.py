@@ -51,7 +51,7 @@ class ParameterSpace:
     #: Functions in which the best value of the last slow coordinate is nearly linear, if no polynomial follows it.
     trends: Trends | None = None
 
-    def __add__(self, other: "ParameterSpace") -> "ParameterSpace":
+    def __add__(self, other: ParameterSpace) -> ParameterSpace:
         outputs = self.output_densities + other.output_densities
         return ParameterSpace(self.coordinates + other.coordinates, self.densities + other.densities, outputs)
 
@@ -125,7 +125,7 @@ class ParameterSpace:
             )
         return np.clip(point_nd, *self.bounds_bd)
 
-    def centred_on(self, point_d: Real) -> "ParameterSpace":
+    def centred_on(self, point_d: Real) -> ParameterSpace:
         """Return the same space with each period cut opposite a point, so that the cut does not split a peak there."""
         coordinates = (
             replace(coordinate, bounds=(value - period / 2, value + period / 2)) if coordinate.periodic else coordinate

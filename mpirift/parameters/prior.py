@@ -64,7 +64,7 @@ class Prior:
         bounds: Mapping[str, Range],
         shapes: Mapping[str, str] | None = None,
         region: SkyPrior | None = None,
-    ) -> "Prior":
+    ) -> Prior:
         """Return the prior over a model's `intrinsic` parameters, the sky and the extrinsic parameters.
 
         A parameter that has no `bounds` keeps its limits, and a key that is not among `shapes` its default.
@@ -89,7 +89,7 @@ class Prior:
         return cls(factors, shapes, derived, region, cosmology)
 
     @classmethod
-    def from_summary(cls, stored: Mapping[str, Any]) -> "Prior":
+    def from_summary(cls, stored: Mapping[str, Any]) -> Prior:
         """Invert `to_summary`."""
         own = [Parameter(name, tuple(ends), name in stored["periodic"]) for name, ends in stored["extra"].items()]
         bounds = {name: stored[name] for name in stored if name in PARAMETERS} | stored["extra"]
@@ -114,7 +114,7 @@ class Prior:
             **({"sky_region": sky_prior_entry(self.region)} if self.region else {}),
         }
 
-    def within(self, **bounds: Range) -> "Prior":
+    def within(self, **bounds: Range) -> Prior:
         """Return the same prior with other bounds for some parameters."""
         changed = {name: self.factors[name].within(ends) for name, ends in bounds.items()}
         return replace(self, factors={**self.factors, **changed})

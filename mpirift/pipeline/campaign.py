@@ -156,7 +156,7 @@ def _analyse(plan: _Plan, index: int, pool: Pool) -> tuple[InjectionRecord, str]
             solve(config, problem, pool, time.perf_counter() - began)
             return InjectionRecord.of(index, load_result(config.run.output)), ""
         cause = made.reason
-    except (Stopped, WriteError):
+    except Stopped, WriteError:
         raise
     except Exception as error:  # One source must not cost a campaign all the others.
         if made.config is not None and not holds_work(made.config.run.output):

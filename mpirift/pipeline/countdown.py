@@ -71,7 +71,7 @@ def _run_stage(
     settings = plan.settings(stage, last_fit)
     try:
         analyse(settings)
-    except (Stopped, WriteError):
+    except Stopped, WriteError:
         raise
     except Exception as error:  # One stage must not cost the others.
         # Early on, a signal may well be too faint. It cannot be once it has been found.

@@ -54,7 +54,7 @@ class _Layout(NamedTuple):
     second_line: float
 
     @classmethod
-    def of(cls, scales: Sequence[Scale]) -> "_Layout":
+    def of(cls, scales: Sequence[Scale]) -> _Layout:
         panel = float(np.clip(7.6 / len(scales) - _SPACE, 1.05, 1.45))
         second_line = 0.14 * (max(scale.n_lines for scale in scales) - 1)
         margin = 0.36 + second_line + 0.056 * max(scale.n_characters for scale in scales)

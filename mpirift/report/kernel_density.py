@@ -32,7 +32,7 @@ class KernelDensity:
     at_sample_n: Real
 
     @classmethod
-    def of(cls, x_n: Real, y_n: Real, cluster_n: np.ndarray | None = None) -> "KernelDensity":
+    def of(cls, x_n: Real, y_n: Real, cluster_n: np.ndarray | None = None) -> KernelDensity:
         """Smooth equal-weight samples, which may repeat. The kernel ignores the distances between clusters."""
         inside = (0 <= x_n) & (x_n <= 1) & (0 <= y_n) & (y_n <= 1)
         at_sample_n = np.zeros(x_n.size)

@@ -30,7 +30,7 @@ class Scale:
     ends_pb: Real
 
     @classmethod
-    def showing(cls, name: str, samples: Sequence[Real], marks: Iterable[float] = (), margin: float = 0.08) -> "Scale":
+    def showing(cls, name: str, samples: Sequence[Real], marks: Iterable[float] = (), margin: float = 0.08) -> Scale:
         """Return the scale that shows nearly all of each set of `samples`, and every one of `marks`."""
         spans = [*(span for values in samples for span in _occupied(values)), *((mark, mark) for mark in marks)]
         ends_pb = _joined(np.array(spans))

@@ -62,7 +62,7 @@ class Strains(NamedTuple):
     total_f: Real
 
     @classmethod
-    def of(cls, fit: BestFit) -> "Strains":
+    def of(cls, fit: BestFit) -> Strains:
         """Describe the best fit, over the band that was analysed."""
         observation, source, waveform = fit.problem.observation, fit.source, fit.likelihood.best_waveform
         f = np.geomspace(fit.spectrum.f[0], fit.spectrum.f[-1], 4 * _N_BANDS)

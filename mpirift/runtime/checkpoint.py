@@ -55,7 +55,7 @@ def read_newest(folder: Path) -> tuple[Checkpoint | None, list[Path]]:
     for path in (folder / NEWEST, folder / PREVIOUS):
         try:
             content = path.read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             continue
         except OSError as error:
             raise InputError(f"{path}: cannot be read: {error.strerror}") from error

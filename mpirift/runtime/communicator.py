@@ -41,7 +41,7 @@ def library_version() -> str:
     return " ".join(_library().Get_library_version().splitlines()[0].split(",")[0].replace("Version:", "").split())
 
 
-def start() -> "Communicator":
+def start() -> Communicator:
     """Start MPI, and return the communicator of all ranks."""
     mpi = _library()
     if not mpi.Is_initialized():
@@ -66,18 +66,18 @@ def _chunks(data: Any) -> list[memoryview]:
     return [view[first : first + CHUNK] for first in range(0, len(view), CHUNK)]
 
 
-def _complete(request: "Request") -> None:
+def _complete(request: Request) -> None:
     # One test moves only a little of a long message, so a few are made between sleeps.
     wait_until(lambda: any(request.Test() for _ in range(4)))
 
 
-def _fill(comm: "Intracomm", data: Any) -> None:
+def _fill(comm: Intracomm, data: Any) -> None:
     """Overwrite `data` with rank 0's."""
     for chunk in _chunks(data):
         _complete(comm.Ibcast(chunk))
 
 
-def _bytes_of_root(comm: "Intracomm", data: bytes) -> bytearray:
+def _bytes_of_root(comm: Intracomm, data: bytes) -> bytearray:
     """Return rank 0's `data`."""
     length = bytearray(len(data).to_bytes(8))
     _fill(comm, length)
@@ -89,7 +89,7 @@ def _bytes_of_root(comm: "Intracomm", data: bytes) -> bytearray:
 class Communicator:
     """Sends Python objects over an MPI communicator. Those from one rank to another arrive in order."""
 
-    def __init__(self, comm: "Intracomm") -> None:
+    def __init__(self, comm: Intracomm) -> None:
         self._comm = comm
         self.rank, self.size = comm.rank, comm.size
         self._status = _library().Status()
@@ -140,7 +140,7 @@ class Communicator:
         outline, lengths = pickle.loads(_bytes_of_root(self._comm, header))
         *offsets, total = accumulate((length + -length % _ALIGNMENT for length in lengths), initial=0)
 
-        def load(comm: "Intracomm", block: Any) -> None:
+        def load(comm: Intracomm, block: Any) -> None:
             for offset, array in zip(offsets, arrays):
                 block[offset : offset + len(array)] = array
             _fill(comm, block)
@@ -153,7 +153,7 @@ class Communicator:
             return value
         return pickle.loads(outline, buffers=[block[first : first + length] for first, length in zip(offsets, lengths)])
 
-    def _share(self, n_bytes: int, load: Callable[["Intracomm", Any], None]) -> memoryview:
+    def _share(self, n_bytes: int, load: Callable[[Intracomm, Any], None]) -> memoryview:
         """Return memory that the first rank of this node has loaded, and which lasts as long as a view of it.
 
         It is a mapped file. An MPI window would have to be freed by all ranks at once, even if an array still used it.
@@ -186,7 +186,7 @@ class Communicator:
         """Sleep until every rank has come here."""
         _complete(self._comm.Ibarrier())
 
-    def split(self, colour: int) -> "Communicator":
+    def split(self, colour: int) -> Communicator:
         """Return a communicator of the ranks that give the same `colour`. Every rank calls this."""
         self.barrier()
         return Communicator(self._comm.Split(colour))  # type: ignore[arg-type]

@@ -58,7 +58,7 @@ def describe_mpi() -> str:
     """Return the MPI library's name and version, or say that there is none. This does not start MPI."""
     try:
         return communicator.library_version()
-    except (ImportError, RuntimeError):
+    except ImportError, RuntimeError:
         return f"none, so only one rank can run: {_NO_LIBRARY}"
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mpirift.errors import InputError, WaveformError
 from mpirift.runtime import stopping
 from mpirift.runtime.communicator import Communicator, wait_until
-from mpirift.runtime.pool import Context, GroupTask, Output, Pool, SerialPool, Task
+from mpirift.runtime.pool import GroupTask, Pool, SerialPool
 from mpirift.runtime.scheduler import Scheduler
 from mpirift.runtime.status import Stopped, WorkerError, WriteError, failure_report
 
@@ -35,7 +35,7 @@ class Evaluate(NamedTuple):
     function: Callable
     task: Any
     #: A kernel that rank 0 has compiled for this task. A worker that still lacks it has another CPU, and compiles.
-    compiled: "KernelSignature | None" = None
+    compiled: KernelSignature | None = None
 
 
 class Withdraw(NamedTuple):
@@ -69,7 +69,7 @@ class Reply(NamedTuple):
     position: int
     result: Any
     error: Exception | None = None
-    missing: "KernelSignature | None" = None
+    missing: KernelSignature | None = None
 
 
 class MpiPool(SerialPool):
@@ -90,12 +90,12 @@ class MpiPool(SerialPool):
         self._map: _Map | None = None
         self._groups: Generator | None = None
 
-    def map(
+    def map[Context, Task, Output](
         self, function: Callable[[Context, Task], Output], context: Context, tasks: Sequence[Task]
     ) -> Iterator[tuple[int, Output]]:
         return self._run(function, function, context, tasks, _DEPTH)
 
-    def map_groups(
+    def map_groups[Context, Task, Output](
         self,
         function: Callable[[Context, Task, Pool], Output],
         context: Context,

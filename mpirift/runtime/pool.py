@@ -3,11 +3,7 @@
 import logging
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
-
-Context = TypeVar("Context")
-Task = TypeVar("Task")
-Output = TypeVar("Output")
+from typing import Any, Protocol
 
 
 class Pool(Protocol):
@@ -20,7 +16,7 @@ class Pool(Protocol):
 
     size: int
 
-    def map(
+    def map[Context, Task, Output](
         self, function: Callable[[Context, Task], Output], context: Context, tasks: Sequence[Task]
     ) -> Iterator[tuple[int, Output]]:
         """Yield (index, function(context, tasks[index])) once for each task, in any order.
@@ -29,9 +25,9 @@ class Pool(Protocol):
         is sent, and may be evaluated twice, so it must have no side effects.
         """
 
-    def map_groups(
+    def map_groups[Context, Task, Output](
         self,
-        function: Callable[[Context, Task, "Pool"], Output],
+        function: Callable[[Context, Task, Pool], Output],
         context: Context,
         tasks: Sequence[Task],
         group_size: int,
@@ -43,7 +39,7 @@ class Pool(Protocol):
         When one raises, or the iterator is abandoned, the others are asked to save and stop.
         """
 
-    def gather(
+    def gather[Context, Task, Output](
         self, function: Callable[[Context, Task], Output], context: Context, tasks: Sequence[Task]
     ) -> list[Output]:
         """Return the results of `map` in the order of the tasks."""
@@ -60,7 +56,7 @@ class SerialPool(Pool):
         self._given: Any = object()
         self._context: Any = None
 
-    def map(
+    def map[Context, Task, Output](
         self, function: Callable[[Context, Task], Output], context: Context, tasks: Sequence[Task]
     ) -> Iterator[tuple[int, Output]]:
         self._keep(context)
@@ -68,7 +64,7 @@ class SerialPool(Pool):
             self._between_tasks()
             yield index, self._evaluate(function, tasks[index])
 
-    def map_groups(
+    def map_groups[Context, Task, Output](
         self,
         function: Callable[[Context, Task, Pool], Output],
         context: Context,
@@ -84,7 +80,7 @@ class SerialPool(Pool):
         self._given, self._context = context, _as_sent(context)
         return True
 
-    def _evaluate(self, function: Callable[[Any, Task], Output], task: Task) -> Output:
+    def _evaluate[Task, Output](self, function: Callable[[Any, Task], Output], task: Task) -> Output:
         return _as_sent(function(self._context, _as_sent(task)))
 
 
@@ -103,7 +99,7 @@ class GroupTask:
             logger.handlers = handlers
 
 
-def _as_sent(value: Task) -> Task:
+def _as_sent[Task](value: Task) -> Task:
     """Return `value` as another rank would receive it, without copying contiguous arrays.
 
     Sending makes a strided array contiguous, which changes the order of sums over it. The last digits of a result
@@ -119,7 +115,7 @@ class WatchedPool(Pool):
     def __init__(self, pool: Pool, after_task: Callable[[], None]) -> None:
         self.size, self._pool, self._after_task = pool.size, pool, after_task
 
-    def map(
+    def map[Context, Task, Output](
         self, function: Callable[[Context, Task], Output], context: Context, tasks: Sequence[Task]
     ) -> Iterator[tuple[int, Output]]:
         for result in self._pool.map(function, context, tasks):

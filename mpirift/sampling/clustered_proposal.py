@@ -45,12 +45,12 @@ class ClusteredProposal:
         share_k = (1 - _EVEN_SHARE) * self.weight_k + _EVEN_SHARE / self.weight_k.size
         return np.append(share_k * (1 - _SCOUT_SHARE), _SCOUT_SHARE) if self.scouts else share_k
 
-    def joined(self, other: "ClusteredProposal") -> "ClusteredProposal":
+    def joined(self, other: ClusteredProposal) -> ClusteredProposal:
         """Return this proposal with the heaviest part of another as a minor one."""
         parts = [*self.parts, other.parts[other.weight_k.argmax()]]
         return ClusteredProposal(parts, np.append(0.8 * self.weight_k, 0.2), self.scouts)
 
-    def covering(self, space: ParameterSpace, point_nd: Real, weight_n: Real) -> "ClusteredProposal":
+    def covering(self, space: ParameterSpace, point_nd: Real, weight_n: Real) -> ClusteredProposal:
         """Return this proposal with a further part on some weighted points."""
         part = self.parts[self.weight_k.argmax()].moved_to(space, point_nd, weight_n / weight_n.sum())
         return ClusteredProposal([*self.parts, part], np.append(0.7 * self.weight_k, 0.3), self.scouts)
@@ -93,7 +93,7 @@ class ClusteredProposal:
 
     def refitted(
         self, space: ParameterSpace, point_nsd: Real, ln_weight_ns: Real, rng: np.random.Generator
-    ) -> "ClusteredProposal":
+    ) -> ClusteredProposal:
         """Fit each part to its share of some weighted points. If those are too uneven, add a scout."""
         ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
         size, scouts = effective_size(weight_n := normalised(ln_weight_n)), []

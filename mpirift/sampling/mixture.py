@@ -32,7 +32,7 @@ class Mixture:
     anchored_k: Boolean
 
     @classmethod
-    def gaussian(cls, point_nd: Real, weight_n: Real) -> "Mixture":
+    def gaussian(cls, point_nd: Real, weight_n: Real) -> Mixture:
         """Return one component with the points' mean and covariance. They should be scaled to about unit variance."""
         n_dimensions = point_nd.shape[1]
         mean_d = weight_n @ point_nd / weight_n.sum()
@@ -47,12 +47,12 @@ class Mixture:
         )
 
     @classmethod
-    def on(cls, point_kd: Real, weight_k: Real, width_d: Real, period_d: Real) -> "Mixture":
+    def on(cls, point_kd: Real, weight_k: Real, width_d: Real, period_d: Real) -> Mixture:
         """Return a component of these standard deviations on each point."""
         covariance_kdd, zero_k = np.tile(np.diag(width_d**2), (weight_k.size, 1, 1)), np.zeros(weight_k.size)
         return cls(weight_k / weight_k.sum(), point_kd, covariance_kdd, period_d, zero_k, zero_k > 0)
 
-    def joined(self, other: "Mixture", share: float) -> "Mixture":
+    def joined(self, other: Mixture, share: float) -> Mixture:
         """Return this mixture followed by another's components, which get a `share` of the weight."""
         return Mixture(
             np.append((1 - share) * self.weight_k, share * other.weight_k),
@@ -99,7 +99,7 @@ class Mixture:
         offset_nd = np.einsum("nde,ne->nd", np.linalg.cholesky(self.covariance_kdd)[k_n], unit_nd)
         return self.mean_kd[k_n] + offset_nd, (abs(offset_nd) < self.period_d / 2).all(axis=1)
 
-    def fitted(self, point_nd: Real, weight_n: Real, max_components: int) -> "Mixture":
+    def fitted(self, point_nd: Real, weight_n: Real, max_components: int) -> Mixture:
         """Return the mixture fitted to weighted points, starting from this one.
 
         A component is split if it has 25 effective points for each of its parameters.
@@ -118,7 +118,7 @@ class Mixture:
             mixture, n_effective_k = mixture._split(heaviest)._improved(point_nd, weight_n, 8)
         return mixture
 
-    def _improved(self, point_nd: Real, weight_n: Real, n_steps: int) -> tuple["Mixture", Real]:
+    def _improved(self, point_nd: Real, weight_n: Real, n_steps: int) -> tuple[Mixture, Real]:
         """Take steps of expectation-maximisation. Return the result, and each component's effective number of points.
 
         This mixture acts as a prior worth 2 (d + 1) points, so a component with few points stays near where it was.
@@ -144,7 +144,7 @@ class Mixture:
             )
         return mixture, n_effective_k
 
-    def _split(self, chosen: np.ndarray) -> "Mixture":
+    def _split(self, chosen: np.ndarray) -> Mixture:
         """Cut each chosen component in two along its longest axis."""
         variances, axes = np.linalg.eigh(self.covariance_kdd[chosen])
         step_kd = 0.7 * np.sqrt(variances[:, -1:]) * axes[:, :, -1]

@@ -43,7 +43,7 @@ class Proposal:
         anchors: Anchors,
         rng: np.random.Generator,
         trends: Trends | None = None,
-    ) -> "Proposal":
+    ) -> Proposal:
         """Return the proposal before any grid. `fast` is None if there are no fast coordinates."""
         slow_nd, weight_n = defensive.draw(2000, 0.0, rng)[0], np.ones(2000)
         fast = fast or Mixture.gaussian(slow_nd[:, :0], weight_n)
@@ -60,7 +60,7 @@ class Proposal:
         weight_n: Real,
         tempered_n: Real,
         trends: Trends | None,
-    ) -> "Proposal":
+    ) -> Proposal:
         transport = TransportMap.fitted(slow_nd, fast_nd, tempered_n, anchors, trends)
         round_nd = transport.forward(slow_nd, fast_nd, trends)
         slow = Mixture.gaussian(round_nd, weight_n).fitted(round_nd, weight_n, _MAX_SLOW_COMPONENTS)
@@ -76,7 +76,7 @@ class Proposal:
 
     def refitted(
         self, space: ParameterSpace, point_nsd: Real, ln_weight_ns: Real, wanted: float, rng: np.random.Generator
-    ) -> "Proposal":
+    ) -> Proposal:
         """Return the fit to points, whose weights are tempered until they are worth `wanted` effective samples."""
         slow_nd, fast_nsd = point_nsd[:, 0, space.slow_d], point_nsd[..., space.fast_d]
         ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
@@ -97,7 +97,7 @@ class Proposal:
             space.trends,
         )
 
-    def moved_to(self, space: ParameterSpace, point_nd: Real, weight_n: Real) -> "Proposal":
+    def moved_to(self, space: ParameterSpace, point_nd: Real, weight_n: Real) -> Proposal:
         """Return a proposal with the same map, and a wide Gaussian on each of a few points."""
         slow_nd, fast_nd, transport = point_nd[:, space.slow_d], point_nd[:, space.fast_d], self.transport
         round_nd, fast = transport.forward(slow_nd, fast_nd, space.trends), self.fast

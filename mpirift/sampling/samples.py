@@ -59,14 +59,14 @@ class Samples:
         distance_n = (offset_nd**2 / (self.weight_n @ offset_nd**2 + 1e-24)).sum(axis=1)
         return point_nd[np.argmin(np.where(self.weight_n > 0, distance_n, np.inf))]
 
-    def divergence(self, other: "Samples") -> float:
+    def divergence(self, other: Samples) -> float:
         """Return the largest Jensen-Shannon divergence, in bits, among the marginals of the coordinates."""
         if not min(self.effective_size, other.effective_size) > 0:
             return 1.0
         pairs = zip(self.point_nd.T, other.point_nd.T, strict=True)
         return max((jensen_shannon(a, self.weight_n, b, other.weight_n) for a, b in pairs), default=0.0)
 
-    def agrees_with(self, other: "Samples") -> bool:
+    def agrees_with(self, other: Samples) -> bool:
         """Return whether two independent sets differ by no more than their sizes explain."""
         scatter = 1 / max(self.effective_size, 1) + 1 / max(other.effective_size, 1)
         # 8 ln 2 JSD / scatter is chi-squared with nine degrees of freedom, which exceeds 28 once in a thousand.

@@ -103,7 +103,7 @@ class TransportMap:
     @classmethod
     def fitted(
         cls, slow_nd: Real, fast_nd: Real, weight_n: Real, anchors: Anchors, trends: Trends | None = None
-    ) -> "TransportMap":
+    ) -> TransportMap:
         """Fit the map to weighted points by least squares, with as many terms as they can determine.
 
         If `fast_nd` has no columns, the map does not depend on the fast coordinates.

@@ -79,7 +79,7 @@ class Sensitivity(NamedTuple):
     weight_f: Real
 
     @classmethod
-    def of(cls, observation: Observation) -> "Sensitivity":
+    def of(cls, observation: Observation) -> Sensitivity:
         """Tabulate it over the band that is searched."""
         f = np.geomspace(observation.f_min, min(observation.f_max, F_TOP), 400)
         response_f = abs(overhead_transfer(observation.instrument, f, observation.start_time)[0]) ** 2

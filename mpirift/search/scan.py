@@ -31,7 +31,7 @@ class FilterSegment:
     times: Range
 
     @classmethod
-    def of(cls, observation: Observation, times: Range, f_max: float) -> "FilterSegment | None":
+    def of(cls, observation: Observation, times: Range, f_max: float) -> FilterSegment | None:
         """Cut the data out, or return None if there are none."""
         ringing = 1.5 / observation.f_min
         cut = times[0] - 1.5 * LONGEST - ringing, times[1] + ringing

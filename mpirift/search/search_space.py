@@ -43,7 +43,7 @@ class SearchSpace:
     guide_config: Config
 
     @classmethod
-    def of(cls, config: Config, observation: Observation, model: Model) -> "SearchSpace":
+    def of(cls, config: Config, observation: Observation, model: Model) -> SearchSpace:
         """Settle the defaults, and refuse what cannot be searched."""
         settings, values = config.search or SearchSection(), start_values(config, observation, model)
         if not {"A", "E"} & set(observation.channels):

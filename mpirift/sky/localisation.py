@@ -30,7 +30,7 @@ class Localisation:
     weight_n: Real
 
     @classmethod
-    def of(cls, longitude_n: Real, latitude_n: Real, distance_n: Real) -> "Localisation":
+    def of(cls, longitude_n: Real, latitude_n: Real, distance_n: Real) -> Localisation:
         """Describe samples of equal weight, which may repeat."""
         # Repeats are found by one number, which sorts much faster than rows do.
         key_n = (longitude_n + np.pi * latitude_n)[:_MOST_SAMPLES]

@@ -17,7 +17,7 @@ class RadialProfile(NamedTuple):
     norm: Real
 
     @classmethod
-    def with_moments(cls, mean: Real, deviation: Real) -> "RadialProfile":
+    def with_moments(cls, mean: Real, deviation: Real) -> RadialProfile:
         """Return the profiles with these means and standard deviations. None is wider than 0.55 of its mean."""
         ratio = np.interp(mean / deviation, *_ratios())
         second, third, _ = _moments(ratio)

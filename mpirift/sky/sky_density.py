@@ -42,7 +42,7 @@ class SkyDensity:
     background: float
 
     @classmethod
-    def of(cls, direction_nx: Real, weight_n: Real) -> "SkyDensity":
+    def of(cls, direction_nx: Real, weight_n: Real) -> SkyDensity:
         """Fit distinct unit vectors, whose weights sum to one."""
         size = 1 / float(weight_n @ weight_n)
         term_nj = _terms(direction_nx) * weight_n[:, None]
@@ -54,7 +54,7 @@ class SkyDensity:
         return density
 
     @classmethod
-    def _with_moments(cls, moment_kj: Real, size: float) -> "SkyDensity":
+    def _with_moments(cls, moment_kj: Real, size: float) -> SkyDensity:
         """Return the patches whose samples have these sums of `_terms`."""
         moment_kj = moment_kj[moment_kj[:, 0] >= min(_FEWEST / size, moment_kj[:, 0].max())]
         weight_k, mean_kj = moment_kj[:, 0], moment_kj[:, 1:] / moment_kj[:, :1]

@@ -35,13 +35,13 @@ class SkyMap:
     density_n: Real
 
     @classmethod
-    def of(cls, order_n: Integer, index_n: Integer, density_n: Real) -> "SkyMap":
+    def of(cls, order_n: Integer, index_n: Integer, density_n: Real) -> SkyMap:
         """Sort the pixels, and normalise the density."""
         rows = np.argsort(_first(order_n, index_n))
         return cls(order_n[rows], index_n[rows], density_n[rows] / (density_n @ _area(order_n)))
 
     @classmethod
-    def covering(cls, density: Callable[[Real], Real], node_nx: Real, weight_n: Real) -> "SkyMap":
+    def covering(cls, density: Callable[[Real], Real], node_nx: Real, weight_n: Real) -> SkyMap:
         """Tabulate a density. Weighted nodes stand for it, so that no peak can hide between the pixels' centres."""
         finest_n = _pixels_at(node_nx)
         rows = np.argsort(finest_n)
@@ -167,7 +167,7 @@ def read_sky_map(path: Path) -> SkyMap:
             with fits.open(stream, memmap=False) as file:
                 header, data = file[1].header, file[1].data
                 columns = {name.upper(): np.ravel(data[name]) for name in data.names}
-        except (OSError, EOFError, ValueError, TypeError, IndexError, AttributeError):
+        except OSError, EOFError, ValueError, TypeError, IndexError, AttributeError:
             raise InputError(f"{path}: is not a FITS file with a HEALPix table, or is truncated") from None
     if (frame := str(header.get("COORDSYS", "C")).upper()) not in ("C", "Q", "ICRS", "CELESTIAL", "EQUATORIAL"):
         raise InputError(f"{path}: its COORDSYS is {frame!r}; the map must be in the ICRS, with COORDSYS = C")

@@ -26,14 +26,14 @@ class Cone:
     kind: ClassVar[str] = "cone"
 
     @classmethod
-    def around(cls, direction_nx: Real, margin: float | Real) -> "Cone":
+    def around(cls, direction_nx: Real, margin: float | Real) -> Cone:
         """Return a cone that holds all that lies within a `margin` of these directions."""
         ra, dec = map(float, angles(direction_nx.mean(axis=0)))
         chord_n = np.linalg.norm(direction_nx - direction(ra, dec), axis=1)
         return cls(ra, dec, float(min((2 * np.arcsin(np.minimum(chord_n / 2, 1)) + margin).max(), np.pi)))
 
     @property
-    def cone(self) -> "Cone":
+    def cone(self) -> Cone:
         """A cone outside which the density is zero."""
         return self
 
@@ -71,14 +71,14 @@ class MapFile:
     kind: ClassVar[str] = "map"
 
     @classmethod
-    def of(cls, path: Path) -> "MapFile":
+    def of(cls, path: Path) -> MapFile:
         """Read and check a file."""
         sky_map = _read(path, digest := _digest(path))
         # No corner of a pixel lies much further from its centre than the root of its area.
         return cls(str(path), digest, Cone.around(sky_map.centre_nx, 1.1 * np.sqrt(sky_map.area_n)))
 
     @property
-    def pixels(self) -> "SkyMap":
+    def pixels(self) -> SkyMap:
         """The map."""
         return _read(Path(self.file), self.digest)
 
@@ -102,7 +102,7 @@ def _digest(path: Path) -> str:
 
 
 @lru_cache(2)
-def _read(path: Path, digest: str) -> "SkyMap":
+def _read(path: Path, digest: str) -> SkyMap:
     from mpirift.sky.sky_map import read_sky_map
 
     if _digest(path) != digest:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpirift.constants import SOLAR_MASS
 from mpirift.numerics.arrays import Complex, Real
-from mpirift.parameters.binary import Binary, Number, frequency_before_merger, time_to_merger
+from mpirift.parameters.binary import Binary, frequency_before_merger, time_to_merger
 from mpirift.waveforms.harmonics import Mode
 
 #: The spacing in ln f of the frequencies on which a phase is unwrapped.
@@ -22,7 +22,7 @@ class Chirp:
     chi_eff: float
 
     @classmethod
-    def of(cls, binary: Binary) -> "Chirp":
+    def of(cls, binary: Binary) -> Chirp:
         total = binary.mass_1 + binary.mass_2
         return cls(
             binary.mass_1 * binary.mass_2 / total**2,
@@ -34,7 +34,7 @@ class Chirp:
         """In solar masses, for a total mass of one second."""
         return self.eta**0.6 / SOLAR_MASS
 
-    def time_to_merger(self, f: Number) -> Number:
+    def time_to_merger[Number: (float, Real)](self, f: Number) -> Number:
         """Return tau(f), which is proportional to f^(-8/3)."""
         return time_to_merger(self._chirp_mass, 1.0) * f ** (-8 / 3)
 
@@ -85,7 +85,7 @@ class Timing:
     scaled_time_f: Real
 
     @classmethod
-    def of(cls, chirp: Chirp, spectrum: Callable[[Real], Complex], f_low: float) -> "Timing":
+    def of(cls, chirp: Chirp, spectrum: Callable[[Real], Complex], f_low: float) -> Timing:
         """Take t(f) = -(d arg h / df) / 2 pi from `f_low` to the (2,2) `spectrum`'s peak. Beyond it, t = 0."""
         f = np.exp(np.arange(np.log(min(f_low, 0.02)), np.log(0.15), LN_STEP))
         strain_f = spectrum(f)

@@ -66,9 +66,7 @@ class Encoding:
     weight_mk: Real
 
     @classmethod
-    def about(
-        cls, waveform: Waveform, modes: tuple[Mode, ...], binary: Binary, reach: Reach, weigh: Weigh
-    ) -> "Encoding":
+    def about(cls, waveform: Waveform, modes: tuple[Mode, ...], binary: Binary, reach: Reach, weigh: Weigh) -> Encoding:
         """Return an encoding that resolves this waveform, over the `reach` for which it was made."""
         chirp, time_scale, half_m = Chirp.of(binary), binary.time_scale, np.array([m / 2 for _, m in modes])
         f_ring, duration = _ringdown_frequency(binary), reach.duration / time_scale
@@ -111,7 +109,7 @@ class Encoding:
         turning_mk = self._turning(binary, guide_g + _excess(self._ln_f_g, shift, carrier_j), f)
         return Code(carrier_j, waveform.spectra(f) * turning_mk.conj() / self._scale(binary))
 
-    def waveform(self, binary: Binary, code: Code, circular_times: bool = False) -> "DecodedWaveform":
+    def waveform(self, binary: Binary, code: Code, circular_times: bool = False) -> DecodedWaveform:
         """Invert `code`. With `circular_times`, t(f) is IMRPhenomXAS's, as it is for an eccentric model."""
         shift, guide_g = self._guide(binary)
         carrier_g = guide_g + _excess(self._ln_f_g, shift, code.carrier_j)

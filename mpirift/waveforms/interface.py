@@ -28,7 +28,7 @@ class Reach:
     duration: float
     #: The part of it that lies in the data, if the rest is only room to fade the signal in. A model that cannot start
     #: early enough for all of it fades in as best it can before this.
-    least: "Reach | None" = None
+    least: Reach | None = None
 
 
 class Waveform(Protocol):
@@ -79,7 +79,7 @@ class Model(ABC):
         """The intrinsic parameters, with the limits within which the model may be used."""
         return {name: item.within(self.widest.get(name, item.limits)) for name, item in self.parameters.items()}
 
-    def with_modes(self, modes: Iterable[Mode] = ()) -> "Model":
+    def with_modes(self, modes: Iterable[Mode] = ()) -> Model:
         """Return the same model with its (2,2) mode and some of its others."""
         chosen, known = tuple(dict.fromkeys(((2, 2), *modes))), self.modes + self.unused_modes
         return replace(self, modes=chosen, unused_modes=tuple(mode for mode in known if mode not in chosen))

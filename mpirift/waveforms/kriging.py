@@ -34,12 +34,12 @@ class Kriging:
     nugget: float = 1e-9
 
     @classmethod
-    def guessed(cls, point_nd: Real, period_d: Real, winding_dd: Real, spread_nd: Real) -> "Kriging":
+    def guessed(cls, point_nd: Real, period_d: Real, winding_dd: Real, spread_nd: Real) -> Kriging:
         """Return a regression whose lengths suit a region with the points `spread_nd`."""
         plain = cls(point_nd, period_d, winding_dd, np.ones(period_d.size))
         return replace(plain, length_d=_FIRST_LENGTH * plain._spread(spread_nd))
 
-    def tuned(self, value_no: Real, tolerance: float) -> "Kriging":
+    def tuned(self, value_no: Real, tolerance: float) -> Kriging:
         """Return the regression that best predicts each point's outputs from the other points, as far as `tolerance`.
 
         The errors are averaged in their logarithm, so that a few outlying points do not decide.

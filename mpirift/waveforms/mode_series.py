@@ -48,7 +48,7 @@ class SampledModes(ModeSeries):
     strains: Sequence[Complex]
 
     @classmethod
-    def of(cls, modes: tuple[Mode, ...], step: float, strains: Sequence[Complex]) -> "SampledModes":
+    def of(cls, modes: tuple[Mode, ...], step: float, strains: Sequence[Complex]) -> SampledModes:
         peak = int(np.argmax(abs(strains[0])))
         if not np.isfinite(strains[0][peak]):
             raise WaveformError("the waveform is not finite")
@@ -71,7 +71,7 @@ class InterpolatedModes(ModeSeries):
     evaluate: Callable[[Real], Sequence[Complex]]
 
     @classmethod
-    def through(cls, modes: tuple[Mode, ...], t: Real, strains: Sequence[Complex]) -> "InterpolatedModes":
+    def through(cls, modes: tuple[Mode, ...], t: Real, strains: Sequence[Complex]) -> InterpolatedModes:
         """Interpolate between samples that lie less than half a cycle of the (2,2) mode apart."""
         from scipy.interpolate import make_interp_spline
 

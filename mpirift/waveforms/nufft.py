@@ -37,11 +37,11 @@ class Edge:
     width: float
 
     @classmethod
-    def from_outer(cls, outer: float, width: float) -> "Edge":
+    def from_outer(cls, outer: float, width: float) -> Edge:
         return cls(outer + _EDGE_WIDTHS * width, width)
 
     @classmethod
-    def between(cls, outer: float, inner: float) -> "Edge":
+    def between(cls, outer: float, inner: float) -> Edge:
         return cls((outer + inner) / 2, (inner - outer) / (2 * _EDGE_WIDTHS))
 
     @property
@@ -55,7 +55,7 @@ class Edge:
         return self.centre + _EDGE_WIDTHS * self.width
 
     @property
-    def complement(self) -> "Edge":
+    def complement(self) -> Edge:
         """The edge that adds up to one with this."""
         return Edge(self.centre, -self.width)
 

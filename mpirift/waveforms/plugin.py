@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +32,6 @@ from mpirift.waveforms.interface import Model
 from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
 from mpirift.waveforms.time_domain import TimeDomainModel
 
-_Function = TypeVar("_Function", bound=Callable)
 
 _MARK = "mpirift_model"
 #: No remnant's (2,2) mode rings at a higher frequency, times the total mass.
@@ -45,9 +44,9 @@ _IN_PLANE_SPIN = re.compile(
 )
 
 
-def frequency_domain(
+def frequency_domain[Function: Callable](
     *, modes: Iterable[Mode] = ((2, 2),), cutoff: float = 0.3, costly: bool = True, **keywords: Any
-) -> Callable[[_Function], _Function]:
+) -> Callable[[Function], Function]:
     """Mark `function(binary, f)`, which returns {(l, m): spectrum of h_{l,-m} at 1 Mpc}, for ascending f in Hz.
 
     The spectra end at `cutoff` / (total mass). Other keywords declare its parameters.
@@ -61,9 +60,9 @@ def frequency_domain(
     )
 
 
-def time_domain(
+def time_domain[Function: Callable](
     *, modes: Iterable[Mode] = ((2, 2),), any_step: bool = False, eccentric: bool = False, **keywords: Any
-) -> Callable[[_Function], _Function]:
+) -> Callable[[Function], Function]:
     """Mark `function(binary, step, f_start)`, which returns times (s) and {(l, m): h_lm at 1 Mpc}.
 
     The (2,2) mode must start at `f_start` (Hz) or below. Other keywords declare its parameters.
@@ -77,15 +76,15 @@ def time_domain(
     )
 
 
-def _marker(
+def _marker[Function: Callable](
     build: Callable[..., Model], modes: Iterable[Mode], keywords: Mapping[str, Any]
-) -> Callable[[_Function], _Function]:
+) -> Callable[[Function], Function]:
     listed = tuple((int(ell), int(m)) for ell, m in modes)
     if (2, 2) not in listed or not all(ell >= 2 and 0 < m <= ell for ell, m in listed):
         raise ValueError(f"modes must be pairs (l, m) with l >= 2 and 0 < m <= l, (2, 2) among them; got {listed}")
     parameters = _declared(**keywords)
 
-    def mark(function: _Function) -> _Function:
+    def mark(function: Function) -> Function:
         setattr(function, _MARK, partial(build, modes=tuple(dict.fromkeys(((2, 2), *listed))), parameters=parameters))
         return function
 

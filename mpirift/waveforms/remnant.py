@@ -17,7 +17,7 @@ class Remnant(NamedTuple):
     f_damp: float
 
     @classmethod
-    def of(cls, binary: Binary) -> "Remnant":
+    def of(cls, binary: Binary) -> Remnant:
         eta = min(binary.mass_1 * binary.mass_2 / (binary.mass_1 + binary.mass_2) ** 2, 0.25)
         mass = lalsimulation.SimIMRPhenomXFinalMass2017(eta, binary.spin_1z, binary.spin_2z)
         spin = lalsimulation.SimIMRPhenomXFinalSpin2017(eta, binary.spin_1z, binary.spin_2z)

@@ -33,7 +33,7 @@ class Surrogate(Model):
     circular_times: bool
 
     @classmethod
-    def through(cls, model: Model, prior: Prior, encoding: Encoding, kriging: Kriging, codes: Code) -> "Surrogate":
+    def through(cls, model: Model, prior: Prior, encoding: Encoding, kriging: Kriging, codes: Code) -> Surrogate:
         """Fit the `codes` of a model's waveforms at the points of the `kriging`."""
         mean = Code(codes.carrier_j.mean(axis=0), codes.remainder_mk.mean(axis=0, dtype=complex))
         change_nmk, n_codes = codes.remainder_mk - mean.remainder_mk, len(codes.carrier_j)

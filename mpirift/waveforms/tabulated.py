@@ -33,7 +33,7 @@ class TabulatedWaveform:
     @classmethod
     def of(
         cls, waveform: Waveform, modes: tuple[Mode, ...], binary: Binary, reach: Reach, exact: bool
-    ) -> "TabulatedWaveform":
+    ) -> TabulatedWaveform:
         """Tabulate `waveform` from one call of its `spectra`."""
         chirp = Chirp.of(binary)
         time_scale = binary.time_scale

@@ -60,7 +60,7 @@ class TimeDomainModel(Model):
     #: Whether the orbit may be eccentric, so that each mode holds several frequencies at once.
     eccentric: bool = False
 
-    def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> "TimeDomainWaveform":
+    def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> TimeDomainWaveform:
         try:
             return self._generate(binary, reach, exact)
         except (WaveformError, RuntimeError) as error:
@@ -76,7 +76,7 @@ class TimeDomainModel(Model):
             )
         return None
 
-    def _generate(self, binary: Binary, reach: Reach, exact: bool) -> "TimeDomainWaveform":
+    def _generate(self, binary: Binary, reach: Reach, exact: bool) -> TimeDomainWaveform:
         m_max = max(m for _, m in self.modes)
         duration, rise = self._rise(binary, reach)
         start = rise.outer

@@ -25,7 +25,7 @@ class StoredSeries:
     #: The factor that gives fractional frequency.
     scale: float = 1.0
 
-    def from_row(self, first: int) -> "StoredSeries":
+    def from_row(self, first: int) -> StoredSeries:
         """Return the samples without those before `first`."""
         return replace(
             self,
@@ -33,7 +33,7 @@ class StoredSeries:
             read=lambda rows: self.read(slice(rows.start + first, rows.stop + first)),
         )
 
-    def decimated(self, max_step: float) -> "StoredSeries":
+    def decimated(self, max_step: float) -> StoredSeries:
         """Return samples at most `max_step` apart. Below a quarter of their rate, nothing is lost or aliased."""
         factor = int(max_step / self.grid.step + 1e-9)
         half = 16  # the filter's half length, in new samples

@@ -74,7 +74,7 @@ class BinnedSum:
         coverage: Coverage,
         edges: Sequence[EdgeSummary] = (),
         anchor_f: float | None = None,
-    ) -> "BinnedSum":
+    ) -> BinnedSum:
         """Compute the summary data for a fiducial waveform that merges at the spectrum's epoch."""
         bins, time_mf, n_modes = phase.bins, phase.time_mf, len(phase.time_mf)
         first, second = np.triu_indices(n_modes)
@@ -170,7 +170,7 @@ class BinnedSum:
                 edge.add_summary(overlap_cr, data_mcf)
         return data_vmcf
 
-    def plus(self, waveform: Waveform, modes: tuple[Mode, ...], source: Source) -> "BinnedSum":
+    def plus(self, waveform: Waveform, modes: tuple[Mode, ...], source: Source) -> BinnedSum:
         """Return the summary data with a source's signal added, as these sums see it.
 
         If they were made from the data less that best fit h0, then ln L = (d - h0|h) - (h - h0|h - h0) / 2 plus a

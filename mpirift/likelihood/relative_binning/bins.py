@@ -31,7 +31,7 @@ class Bins:
     edges: Real
 
     @classmethod
-    def spanning(cls, f_min: float, f_max: float, time_scale: float, fineness: float = 1.0) -> "Bins":
+    def spanning(cls, f_min: float, f_max: float, time_scale: float, fineness: float = 1.0) -> Bins:
         """Lay bins for a total mass of `time_scale` seconds. There are `fineness` times the usual number."""
         knee = float(np.clip(_WIDTH / (_RELATIVE_WIDTH * time_scale), f_min, f_max))
         n_low = int(np.ceil(fineness * np.log(knee / f_min) / _RELATIVE_WIDTH))
@@ -56,7 +56,7 @@ class Bins:
         """Return the same in the form that `locate` does."""
         return np.repeat(np.arange(self.half_widths.size), x.size), np.tile(x, self.half_widths.size)
 
-    def halved(self, chosen_n: Boolean) -> "Bins":
+    def halved(self, chosen_n: Boolean) -> Bins:
         """Return the bins with some of them cut in two."""
         return Bins(np.union1d(self.edges, (self.edges[:-1] + self.half_widths)[chosen_n]))
 

@@ -32,7 +32,7 @@ class Coverage:
     near_holes: list[Fade]
 
     @classmethod
-    def of(cls, cumulative: CumulativeSnr, spectrum: Spectrum, snr: float, refinement: int | None) -> "Coverage":
+    def of(cls, cumulative: CumulativeSnr, spectrum: Spectrum, snr: float, refinement: int | None) -> Coverage:
         """Sort the holes for a signal that merges at the spectrum's epoch. A search has no `refinement`."""
         fade, edge_ib = cumulative.fade, spectrum.observation.series.edge_ib - spectrum.epoch
         edge_e, flat_ib = edge_ib.ravel(), fade.sweep.unfaded(edge_ib, fade.depth)

@@ -21,7 +21,7 @@ class FiducialPhase:
     time_powers: Real
 
     @classmethod
-    def of(cls, waveform: Waveform, time_scale: float, bins: Bins) -> "FiducialPhase":
+    def of(cls, waveform: Waveform, time_scale: float, bins: Bins) -> FiducialPhase:
         """Follow a waveform of total mass `time_scale` (s)."""
         time_mf = waveform.times(bins.f)
         # Near a zero of a weak mode t(f) jumps about. A running median removes that, and leaves a rising t(f) alone.
