@@ -166,10 +166,11 @@ def _read_ini(path: Path) -> dict[str, dict[str, str]]:
     except UnicodeDecodeError:
         raise InputError(f"{path}: not a configuration file in UTF-8 text; save it with that encoding") from None
     except configparser.DuplicateOptionError as error:
-        raise _error(path, error.section, error.option, f"the key appears twice (line {error.lineno})") from None
+        raise _error(path, str(error.section), error.option, f"the key appears twice (line {error.lineno})") from None
     except configparser.DuplicateSectionError as error:
-        hint = "; name each, as in [injection.first]" if error.section.lower() == "injection" else ""
-        raise _error(path, error.section, "", f"the section appears twice (line {error.lineno}){hint}") from None
+        section = str(error.section)
+        hint = "; name each, as in [injection.first]" if section.lower() == "injection" else ""
+        raise _error(path, section, "", f"the section appears twice (line {error.lineno}){hint}") from None
     except configparser.MissingSectionHeaderError as error:
         raise InputError(
             f"{path}, line {error.lineno}: {error.line[:80]!r} stands before the first [section]; "

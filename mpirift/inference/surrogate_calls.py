@@ -94,7 +94,7 @@ class Caller:
         assert self.surrogate is not None
         modes = self.surrogate.modes
         copy = replace(self.templates, model=self.surrogate).waveform(point_d)
-        pattern_m = (abs(polarisation_weights(modes, task.iota, 0.0, 0.0)) ** 2).sum(axis=1)
+        pattern_m = (abs(polarisation_weights(modes, task.iota, 0.0, 0.0)) ** 2).sum(axis=1, dtype=float)
         residual_mk = self.encoding.difference(waveform, copy, pattern_m, self.snr)
         if self.target is None:
             return residual_mk, np.nan

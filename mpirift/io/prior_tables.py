@@ -44,7 +44,7 @@ def read_prior_table(path: Path, parameter: Parameter) -> DensityTable:
     node_n, total = np.linspace(value_n[0], value_n[-1], 2049), _area(density_n, value_n)
     if value_n[0] > 0 and abs(_area(table(node_n), node_n) / total - 1) > _RESOLUTION:
         node_n = np.geomspace(value_n[0], value_n[-1], 2049)
-    both_n = np.union1d(value_n, node_n)
+    both_n = np.union1d(value_n, node_n).astype(float)
     error_n = abs(np.interp(both_n, node_n, table(node_n)) - table(both_n))
     if _area(error_n, both_n) > _RESOLUTION * total:
         raise InputError(f"{path}: it has features finer than a thousandth of its range; smooth it, or cut its range")

@@ -87,7 +87,8 @@ class FStatisticFilter:
         f, inverse_cmm = self.filter.f, _orthonormaliser(self._gram(strain_mf))
         overlap_kf = self._overlaps(inverse_cmm @ strain_mf)
         series_kt = np.fft.ifft(overlap_kf, self._n_times)[:, : self._n_delays]
-        delay, angular_f = self._step * (series_kt.real**2 + series_kt.imag**2).sum(axis=0).argmax(), 2j * np.pi * f
+        delay = self._step * float((series_kt.real**2 + series_kt.imag**2).sum(axis=0).argmax())
+        angular_f = 2j * np.pi * f
         for _ in range(2):  # Newton's method
             shift_f = phasors(f * delay)
             value_k, rate_k, bend_k = np.array([shift_f, angular_f * shift_f, angular_f**2 * shift_f]) @ overlap_kf.T

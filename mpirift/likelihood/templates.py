@@ -81,12 +81,13 @@ def mode_derivatives(
 
     Amplitude and phase are differenced apart, since each is nearly linear over a step.
     """
-    size_mf, derivatives = abs(strain_mf), {}
+    size_mf = abs(strain_mf)
+    derivatives: dict[int, Complex] = {}
     unit_mf = np.divide(strain_mf, size_mf, out=np.zeros_like(strain_mf), where=size_mf > 0)
     for i in range(0, len(neighbours), 2):
         below, above = strains[i : i + 2]
         if below is not None and above is not None:
             step_d = neighbours[i + 1] - neighbours[i]
-            change_mf = abs(above) - abs(below) + 1j * size_mf * np.angle(above * below.conj())
+            change_mf = np.angle(above * below.conj()) * 1j * size_mf + abs(above) - abs(below)
             derivatives[int(step_d.argmax())] = unit_mf * change_mf / step_d.max()
     return derivatives

@@ -23,7 +23,7 @@ def rotate_angles(
     old_west = rotate(polarisation_basis(longitude, latitude)[0])
     west, north = polarisation_basis(new_longitude, new_latitude)
     turn = np.arctan2((old_west * north).sum(-1), (old_west * west).sum(-1))
-    return new_longitude, new_latitude, (psi + turn) % np.pi
+    return new_longitude, new_latitude, np.mod(np.add(psi, turn), np.pi)
 
 
 def icrs_to_ecliptic(ra: ArrayLike, dec: ArrayLike, psi: ArrayLike = 0.0) -> tuple[Real, Real, Real]:
@@ -51,7 +51,7 @@ def lisa_axes(orbits: Orbits, times: ArrayLike) -> Real:
 
 def coalescence_time(orbits: Orbits, lisa_time: ArrayLike, longitude: ArrayLike, latitude: ArrayLike) -> Real:
     """Return when a wavefront passes the barycentre, given when it passes the constellation's centre."""
-    return lisa_time + (direction(longitude, latitude) * orbits.centre(lisa_time)).sum(-1)
+    return np.add(lisa_time, (direction(longitude, latitude) * orbits.centre(lisa_time)).sum(-1))
 
 
 def lisa_time(orbits: Orbits, barycentre_time: ArrayLike, longitude: ArrayLike, latitude: ArrayLike) -> Real:

@@ -16,7 +16,7 @@ def normalised(ln_weight_n: Real) -> Real:
 
 def effective_size(weight_n: Real) -> float:
     """Return (sum w)^2 / sum w^2."""
-    return float(weight_n.sum() ** 2 / max(weight_n @ weight_n, 1e-300))
+    return float(weight_n.sum() ** 2 / max(float(weight_n @ weight_n), 1e-300))
 
 
 def tempering(ln_weight_n: Real, wanted: float) -> float:

@@ -32,7 +32,6 @@ from mpirift.waveforms.interface import Model
 from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
 from mpirift.waveforms.time_domain import TimeDomainModel
 
-
 _MARK = "mpirift_model"
 #: No remnant's (2,2) mode rings at a higher frequency, times the total mass.
 _RINGDOWN = 0.15
