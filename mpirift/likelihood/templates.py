@@ -88,6 +88,6 @@ def mode_derivatives(
         below, above = strains[i : i + 2]
         if below is not None and above is not None:
             step_d = neighbours[i + 1] - neighbours[i]
-            change_mf = np.angle(above * below.conj()) * 1j * size_mf + abs(above) - abs(below)
-            derivatives[int(step_d.argmax())] = unit_mf * change_mf / step_d.max()
+            change_mf = abs(above) - abs(below) + 1j * size_mf * np.angle(above * below.conj())
+            derivatives[int(step_d.argmax())] = np.asarray(unit_mf * change_mf / step_d.max(), complex)
     return derivatives

@@ -30,6 +30,8 @@ _LOUDNESS, _DECAY, _DECAY_IN_MERGER = 2.0, 0.4, 0.55
 _LEAST_SNR, _LEAST_SNR_IN_SEARCH = 0.1, 0.3
 #: A mode that the fiducial waveform nearly lacks is tried with this share of the (2,2) mode's amplitude.
 _LEAST_AMPLITUDE = 0.05
+#: The segment's own circle is used where it matters, unless it is this many times as long as g needs.
+_LONGER_CIRCLE = 8
 
 
 def edge_summary(
@@ -42,10 +44,13 @@ def edge_summary(
     observation, bins = spectrum.observation, phase.bins
     band_mb = np.clip(fade.band_mb(), bins.edges[0], bins.edges[-1])
     first, last = spectrum.epoch + np.array(fade.times(band_mb.min())) + memory(observation) * np.array([-1, 1])
-    series = observation.series.between(first, last)
-    grid = series.grid.part(0, fast_length(int((last - first) / series.grid.step) + 16))
+    series, size = observation.series.between(first, last), int((last - first) / observation.series.grid.step) + 16
+    # Where the band cuts g off, it rings all round the circle, and its norm depends on where the Fourier bins fall.
+    if band_mb.min() <= spectrum.f[0] and spectrum.product.size < _LONGER_CIRCLE * size:
+        series, size = observation.series, spectrum.product.size
+    grid = series.grid.part(0, fast_length(size))
     every_f = grid.frequencies
-    rows = slice(*np.searchsorted(every_f[:-1], [band_mb.min(), band_mb.max()]))
+    rows = slice(*np.searchsorted(every_f[:-1], [band_mb.min() - 1e-6 * every_f[1], band_mb.max()]))
     if (f := every_f[rows]).size < 2 or not series.grid.size:
         return None
     inverse_cf, notched_f = inverse_psd(observation, every_f)
