@@ -35,7 +35,7 @@ ANALYSIS = {
     "surrogate": "encoding reach batches n_climbing_calls "
     "n_fitted windings lengths nugget audits fallback first_direct",
     "bounds": "chirp_mass luminosity_distance lisa_time mass_ratio spin_1z spin_2z",
-    "clusters/0": "best_fit ln_likelihood refinement epoch segment precision best_point fiducial_point",
+    "clusters/0": "best_fit ln_likelihood refinement epoch corrected segment precision best_point fiducial_point",
     "clusters/0/segment": "t_first t_last epoch f_min f_max",
     "audits/0": "error iteration refinement",
     "sampler": "first_fitted first_valid coordinates proposal grids iterations",
@@ -140,4 +140,4 @@ def test_campaign_comes_back_as_it_was(tmp_path):
     assert kind_of(checkpoint) == "campaign"
     assert {index: plain(item) for index, item in read_campaign(checkpoint).items()} == {11: plain(record)}
     names = "index failure seconds ranks snr effective_samples iterations likelihood_evaluations truth quantiles"
-    assert_names(checkpoint.state["campaign"], {"11": f"{names} sample_quantiles"})
+    assert_names(checkpoint.state["campaign"], {"11": f"{names} measures sample_quantiles"})

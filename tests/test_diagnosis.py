@@ -111,8 +111,8 @@ def test_a_wrong_peak_is_not_blamed_on_the_psd(tmp_path_factory):
     view.best_fit = replace(fit, likelihood=replace(fit.likelihood, best_fit_cf=strain_cf))
     residual = check_residual(fit.spectrum, fit.spectrum.filled(strain_cf))
     assert not all(band["fits"] for band in residual["bands"])
-    diagnosis = rechecked(view, residual=residual, max_log_likelihood=fit.spectrum.ln_likelihood(strain_cf))
-    warnings = diagnosis.entries()["warnings"]
+    ln_likelihood, snr = fit.spectrum.ln_likelihood(strain_cf), fit.spectrum.snr_squared(strain_cf) ** 0.5
+    warnings = rechecked(view, residual=residual, max_log_likelihood=ln_likelihood, snr=snr).entries()["warnings"]
     assert {(item["kind"], item["key"]) for item in warnings} == {
         (kind, "[start]") for kind in ("snr", "residual", "truth")
     }

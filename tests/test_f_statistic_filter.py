@@ -12,7 +12,6 @@ from mpirift.lisa.signal import arrival_time
 from mpirift.parameters.binary import Binary
 
 TIMES, BAND = (347000.0, 353000.0), (6e-4, 0.012)
-#: The 32 mode of IMRPhenomXHM jitters too much for finite differences.
 MODELS = {"IMRPhenomD": "22", "IMRPhenomXHM": "22, 21, 33, 44"}
 
 

@@ -33,11 +33,13 @@ def test_it_is_that_of_the_observed_samples_whatever_the_holes_hold(gaps, tdi, c
     series_nt = np.sin(2 * np.pi * frequency * STEP * np.arange(4096) + rng.uniform(0, 6, (2, 1)))
     series_nt *= np.sqrt(observation.psd(np.array([frequency]))[channel])
     whitened_nt = dense_whitening(rows, STEP, tdi, channel)(series_nt[:, rows])
-    series_nt[:, np.setdiff1d(np.arange(4096), rows)] *= rng.normal(0, 100, 4096 - rows.size)
-
-    first_f, second_f = np.fft.rfft(series_nt)
     weight_f = product.weights(slice(None))[channel] * STEP**2 * np.r_[np.ones(2048), 0.5]
     expected_nn = whitened_nt @ whitened_nt.T
+    # What lies in the holes is 10,000 times as loud as what is seen, which is more than any hidden merger is.
+    hidden_nf = np.fft.rfft(rng.normal(size=(2, 4096)) * ~np.isin(np.arange(4096), rows))
+    hidden_nf *= 1e4 * np.sqrt(expected_nn.diagonal() / (abs(hidden_nf) ** 2 @ weight_f))[:, None]
+
+    first_f, second_f = np.fft.rfft(series_nt) + hidden_nf
     unbroken = np.sum(weight_f * abs(first_f) ** 2)
     norm = unbroken - product.unobserved(channel, first_f)
     assert norm == pytest.approx(expected_nn[0, 0], rel=2e-3, abs=1e-11 * unbroken)

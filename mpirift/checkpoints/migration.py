@@ -63,6 +63,7 @@ def _from_format_1(state: Tree, identity: dict[str, str]) -> Tree:
         "best_point": reference["best_d"][free_d],
         "fiducial_point": reference["carrier_d"][free_d],
         "epoch": reference["stretch"]["epoch"],
+        "corrected": False,
         "precision": np.zeros((len(names), len(names))),
     }
     surrogate: Tree = {"encoding": None, "reach": None, "batches": {}, "audits": {}, "lengths": np.zeros(0)}

@@ -126,7 +126,7 @@ _HISTORY = _layout(
 )
 _RECIPE = _layout(
     Recipe,
-    "best_fit ln_likelihood refinement epoch",
+    "best_fit ln_likelihood refinement epoch corrected",
     segment=("segment", _layout(Segment, "t_first t_last epoch f_min f_max")),
     precision="precision_dd",
     best_point="best_d",

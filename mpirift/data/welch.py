@@ -82,14 +82,20 @@ def welch_psd(
 
 
 def _bands(f: Real, precise_width: float) -> np.ndarray:
-    """Return the first bin of each band: 4% wide and at most 0.5 mHz, or as wide as precision needs, up to 40%."""
-    starts = [0]
-    while True:
-        low = f[starts[-1]]
-        width = min(max(min(0.04 * low, 5e-4), precise_width), 0.4 * low)
-        if low + 1.5 * width > f[-1]:
-            return np.array(starts)
-        starts.append(int(np.searchsorted(f, low + width, side="right")))
+    """Return the first bin of each band: 4% wide and at most 0.5 mHz, or as wide as precision needs, up to 40%.
+
+    The last band before a notch takes what is left, which alone could be too few bins to measure anything.
+    """
+    step_f, starts = np.diff(f), [0]
+    for end in (*np.flatnonzero(step_f > 1.5 * step_f.min(initial=np.inf)) + 1, f.size):
+        while True:
+            low = f[starts[-1]]
+            width = min(max(min(0.04 * low, 5e-4), precise_width), 0.4 * low)
+            if low + 1.5 * width > f[end - 1]:
+                break
+            starts.append(int(np.searchsorted(f, low + width, side="right")))
+        starts.append(int(end))
+    return np.array(starts[:-1])
 
 
 def _clipped_mean(ratio_sck: Real, n_values_k: Real) -> Real:

@@ -31,6 +31,9 @@ from mpirift.sampling.weights import resample
 logger = logging.getLogger("mpirift")
 
 _MAX_REFINEMENT = 5
+#: The slow form takes about as long for this many samples as two more refinements would for each present node. For the
+#: second number of samples it takes some hundred times as long as a usual point.
+_SAMPLES_PER_NODE, _LONGEST_CORRECTED = 60, 2**18
 #: The effective samples that an early audit, or a look at the prior's bounds, needs.
 _FEWEST_SAMPLES = 100
 #: The best of many posterior samples lies within about 3 of the peak in ln L, or 10 where the prior shuns the peak.
@@ -126,8 +129,8 @@ class Analysis:
         """Return the reasons why the posterior cannot be trusted. There are none if the run has converged."""
         faults = [f"{fault}; raise [run] max_iterations" for fault in self._sampling_faults()]
         if (error := self.state.audit_error) is None or error > MAX_ERROR:
-            full_sum = self.problem.full_sum
-            remedy = "the model's fast and exact waveforms differ" if full_sum else "set [likelihood] sum = full"
+            is_exact = self.problem.full_sum or self.state.recipe.corrected
+            remedy = "the model's fast and exact waveforms differ" if is_exact else "set [likelihood] sum = full"
             faults.append(f"the audit finds an error of {error or np.inf:.2g} in ln L, above {MAX_ERROR}; {remedy}")
         if self.state.surrogate.is_used and not ((audit := self.state.surrogate.audit) and audit.excess <= 1):
             faults.append("the surrogate has not passed its audit; raise [run] max_iterations")
@@ -209,21 +212,34 @@ class Analysis:
         state, refinement, error = self.state, self.state.recipe.refinement, self.state.audit_error or 0.0
         before = min((audit.error for audit in state.audits if audit.refinement == refinement - 1), default=np.inf)
         limit = MAX_ERROR * (_MARGIN if self._sampling_faults() and error < _MARGIN * before else 1.0)
+        if self._is_slow_form_next():
+            return error > MAX_ERROR and not state.recipe.corrected
         return error > limit and refinement < _MAX_REFINEMENT and not self.problem.full_sum
 
+    def _is_slow_form_next(self) -> bool:
+        """Return whether finer bins have had their chance, and the slow form can be afforded at every point."""
+        likelihood, refinement = self.likelihood, self.state.recipe.refinement
+        size, n_nodes = likelihood.spectrum.product.size, likelihood.profile.sum.bins.f.size
+        is_spent = refinement == _MAX_REFINEMENT or (refinement >= 2 and size < _SAMPLES_PER_NODE * n_nodes)
+        return self.problem.full_sum or (is_spent and size <= _LONGEST_CORRECTED)
+
     def _refine(self) -> None:
-        """Move each fiducial waveform to the centre of its cluster's samples, and make the bins finer."""
-        state, posterior = self.state, self.state.history.posterior()
+        """Move each fiducial waveform to the centre of its cluster's samples, and refine or correct the sum."""
+        state, posterior, corrected = self.state, self.state.history.posterior(), self._is_slow_form_next()
         with stopwatch(state.seconds, "audit"):
             cluster_n = self.target.cluster(posterior.point_nd)
             for k, recipe in enumerate(state.recipes):
                 own = replace(posterior, ln_weight_n=np.where(cluster_n == k, posterior.ln_weight_n, -np.inf))
                 centre_d = own.central_point(self.target.space.slow_d) if own.effective_size else recipe.fiducial_d
-                state.recipes[k] = replace(recipe, fiducial_d=centre_d, refinement=recipe.refinement + 1)
+                refinement = recipe.refinement + (not corrected)
+                state.recipes[k] = replace(recipe, fiducial_d=centre_d, refinement=refinement, corrected=corrected)
             self._rebuild()
         state.history.discard()
         state.count(2 * len(state.recipes))
-        logger.info("Refined the relative binning to %d nodes", self.likelihood.profile.sum.bins.f.size)
+        if corrected:
+            logger.info("Finer bins would not do; from here on the slow form corrects each point")
+        else:
+            logger.info("Refined the relative binning to %d nodes", self.likelihood.profile.sum.bins.f.size)
 
     def _rebuild(self) -> None:
         del self._likelihoods, self.target  # to make room for the next

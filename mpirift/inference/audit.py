@@ -6,8 +6,8 @@ import numpy as np
 
 from mpirift.data.spectrum import Spectrum
 from mpirift.inference.prepared_likelihood import PreparedLikelihood, in_pieces
+from mpirift.likelihood.marginal_likelihood import drawn_source
 from mpirift.likelihood.templates import Templates
-from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Integer, Real, Records
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.runtime.pool import Pool
@@ -60,6 +60,5 @@ def exact_ln_likelihood(
     spectrum: Spectrum, waveform: Waveform, modes: tuple[Mode, ...], value: np.void, pool: Pool
 ) -> float:
     """Return the slow form of ln L, for a waveform and a record of its other parameters."""
-    source = {name: float(value[name]) for name in value.dtype.names or ()}
-    source["coalescence_time"] = barycentre_time(spectrum.observation.instrument, source)
-    return spectrum.ln_likelihood(in_pieces(pool, spectrum.signal(waveform, modes, source), spectrum.f))
+    signal = spectrum.signal(waveform, modes, drawn_source(value, spectrum))
+    return spectrum.ln_likelihood(in_pieces(pool, signal, spectrum.f))

@@ -47,6 +47,8 @@ class Recipe:
     #: The time from which this cluster's summary data count, and its inverse covariance in the intrinsic coordinates.
     epoch: float
     precision_dd: Real
+    #: Whether each point is corrected by the slow form, since finer bins would not do.
+    corrected: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +113,7 @@ class PreparedLikelihood:
         if binned.anchor is not None and prior.space.names[-1:] == ("ln_chirp_mass",):
             space = replace(space, trends=partial(inspiral_trends, prior))
         profile = replace(profile, sum=binned, marginaliser=marginaliser(binned))
+        target = MarginalLikelihood(templates, overlap_sum, marginaliser(overlap_sum), sky, recipe.epoch, space)
         return cls(
             spectrum,
             best,
@@ -118,7 +121,7 @@ class PreparedLikelihood:
             float(np.sqrt(max(snr_squared, 0.0))),
             float(profile.over_sky(binned.ratio(best), sky.from_ecliptic(position)[None])["log_likelihood"][0]),
             profile,
-            MarginalLikelihood(templates, overlap_sum, marginaliser(overlap_sum), sky, recipe.epoch, space),
+            replace(target, spectrum=spectrum) if recipe.corrected else target,
         )
 
 

@@ -138,8 +138,8 @@ class FStatisticFilter:
         gradient_v = np.einsum("cvf,cf->v", change_cvf.conj(), self.filter.data_cf * phasors(f * delay)).real
         gradient_v -= np.einsum("cvf,cf->v", weighted_cvf.conj(), signal_cf).real
         along_cvm = weighted_cvf @ fit.strain_mf.conj().T @ fit.inverse_cmm.conj().swapaxes(1, 2)
-        product_cvv = change_cvf.conj() @ weighted_cvf.swapaxes(1, 2) - along_cvm.conj() @ along_cvm.swapaxes(1, 2)
-        fisher_vv = product_cvv.real.sum(axis=0)
+        change_cvf -= along_cvm @ fit.inverse_cmm @ fit.strain_mf
+        fisher_vv = (change_cvf.conj() @ self._weighted(change_cvf, delay).swapaxes(1, 2)).real.sum(axis=0)
         # A time that rests on its bound cannot follow.
         follow_v = fisher_vv[:-1, -1] / fisher_vv[-1, -1] * (self.times[0] < value["lisa_time"] < self.times[1])
         slopes, axes = Slopes(np.zeros(point_d.size), np.zeros((point_d.size, point_d.size))), list(derivatives)

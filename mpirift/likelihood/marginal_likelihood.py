@@ -5,22 +5,26 @@ from typing import ClassVar
 
 import numpy as np
 
+from mpirift.data.spectrum import Spectrum
 from mpirift.errors import WaveformError
 from mpirift.likelihood.full_sum import FullSum
 from mpirift.likelihood.marginalisation.marginaliser import COLUMNS, Marginaliser
 from mpirift.likelihood.relative_binning.binned_sum import BinnedSum, TrackingSum
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.templates import Templates
+from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Integer, Real, Records
 from mpirift.parameters.parameter import SKY_PARAMETERS, Source
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.parameters.prior import Prior
+from mpirift.waveforms.interface import Waveform
 
 #: What the marginaliser returns, as a record. `delay` is the arrival at LISA after the spectrum's epoch.
 EXTRINSIC_FIELDS = np.dtype([(name, float) for name in COLUMNS])
 #: What is kept for each grid point: the same with the position, and the delay as a time. With the intrinsic
 #: coordinates it describes a whole source.
 OUTPUTS = np.dtype([(name, float) for name in (*COLUMNS[:-1], *SKY_PARAMETERS, "lisa_time")])
+_LIKELIHOODS = [COLUMNS.index(name) for name in ("ln_marginal", "log_likelihood")]
 #: Sky positions that share each waveform of a costly model.
 _SKIES_PER_COSTLY_WAVEFORM = 12
 
@@ -36,18 +40,24 @@ class MarginalLikelihood:
     epoch: float
     #: The intrinsic coordinates, which are slow, and the sky's, which are fast.
     space: ParameterSpace
+    #: If given, each draw's weight is corrected by the slow form of ln L in these data, so the posterior is exact.
+    spectrum: Spectrum | None = None
     outputs: ClassVar[np.dtype] = OUTPUTS
 
     @property
     def n_fast(self) -> int:
         """How many sky positions share each waveform. Under the full sum a position costs as much as a waveform."""
-        is_shared = self.templates.model.costly and self.sky.is_free and not isinstance(self.sum, FullSum)
+        is_shared = self.templates.model.costly and self.sky.is_free and not self._visits_every_bin
         return _SKIES_PER_COSTLY_WAVEFORM if is_shared else 1
 
     @property
     def expensive(self) -> bool:
         """Whether a point takes many milliseconds."""
-        return self.templates.model.costly or isinstance(self.sum, FullSum)
+        return self.templates.model.costly or self._visits_every_bin
+
+    @property
+    def _visits_every_bin(self) -> bool:
+        return isinstance(self.sum, FullSum) or self.spectrum is not None
 
     def evaluate(self, point_nsd: Real, seed_ns: Integer) -> Records:
         """Return ln L_marg and one draw of the five parameters, or NaN where the model fails.
@@ -61,12 +71,22 @@ class MarginalLikelihood:
         value_nsj = np.full((*seed_ns.shape, len(COLUMNS)), np.nan)
         for n, seeds in enumerate(seed_ns.tolist()):
             try:
-                by_sky = self.sum.overlaps(self.templates.waveform(intrinsic_nd[n]), ecliptic_nsd[n])
+                waveform = self.templates.waveform(intrinsic_nd[n])
+                by_sky = self.sum.overlaps(waveform, ecliptic_nsd[n])
+                for s, seed in enumerate(seeds):
+                    value_nsj[n, s] = self.marginaliser(by_sky[s], seed)
+                    if self.spectrum is not None:
+                        self._correct(value_nsj[n, s], waveform, ecliptic_nsd[n, s], self.spectrum)
             except WaveformError:
-                continue
-            for s, seed in enumerate(seeds):
-                value_nsj[n, s] = self.marginaliser(by_sky[s], seed)
+                value_nsj[n] = np.nan
         return with_position(value_nsj, ecliptic_nsd, self.epoch)
+
+    def _correct(self, value_j: Real, waveform: Waveform, ecliptic_d: Real, spectrum: Spectrum) -> None:
+        """Add the error of one draw's ln L to that and to ln L_marg, in place."""
+        if np.isfinite(value_j).all():
+            [value] = with_position(value_j[None], ecliptic_d[None], self.epoch)
+            signal = spectrum.signal(waveform, self.templates.model.modes, drawn_source(value, spectrum))
+            value_j[_LIKELIHOODS] += spectrum.ln_likelihood(signal(spectrum.f)) - value["log_likelihood"]
 
     def point(self, source: Source) -> Real:
         """Return a source's coordinates."""
@@ -78,6 +98,12 @@ def with_position(value_nj: Real, ecliptic_nd: Real, epoch: float) -> Records:
     """Turn the marginaliser's `COLUMNS`, on the last axis, into records of `OUTPUTS`."""
     value_nj = np.concatenate([value_nj[..., :-1], ecliptic_nd, epoch + value_nj[..., -1:]], axis=-1)
     return value_nj.view(OUTPUTS)[..., 0]
+
+
+def drawn_source(value: np.void, spectrum: Spectrum) -> dict[str, float]:
+    """Return the extrinsic parameters in a record of `OUTPUTS`, with the time at the barycentre."""
+    source = {name: float(value[name]) for name in value.dtype.names or ()}
+    return source | {"coalescence_time": barycentre_time(spectrum.observation.instrument, source)}
 
 
 def source_columns(prior: Prior, point_nd: Real, value_n: Records) -> dict[str, Real]:

@@ -30,6 +30,8 @@ def warm_up() -> None:
     grid = TimeGrid(-65 * _STEP, _STEP, 64)
     waveform, f = model.generate(binary, Reach(_F_MIN, -grid.start)), np.linspace(_F_MIN, _F_MAX, 8)
 
+    load_model("IMRPhenomXHM").generate(binary, Reach(_F_MIN, -grid.start)).spectra(f)
+
     track = Track.of(instrument, f, waveform.times(f), 0.0)
     mode_responses(track, 0.0, 0.0)
     channel_spectra(track, waveform.spectra(f), np.ones((1, 2), complex), 0.0, 0.0)

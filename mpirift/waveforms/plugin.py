@@ -36,7 +36,7 @@ _MARK = "mpirift_model"
 #: No remnant's (2,2) mode rings at a higher frequency, times the total mass.
 _RINGDOWN = 0.15
 #: Keys of the settings that are no parameters, and stand beside them. A test compares them with the sections.
-_OTHER_KEYS = {"model", "modes", "catalogue", "row", "run", "time_window", "fixed", *SHAPES}
+_OTHER_KEYS = {"model", "modes", "catalogue", "row", "run", "injection", "time_window", "fixed", *SHAPES}
 #: The usual names of spins in the orbital plane: spin_1x, S2y, chi_p, tilt_1, phi_12 and the like.
 _IN_PLANE_SPIN = re.compile(
     r"(spin|chi|s)_?[12]?_?(x|y|perp|in_plane)_?[12]?|chi_?[12]?_?p|(cos_)?tilt_?[12]|phi_?(12|jl)", re.IGNORECASE
