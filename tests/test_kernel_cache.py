@@ -215,6 +215,17 @@ def test_a_kernel_is_inlined_into_its_callers():
     assert n_calls(kernel(long_sum)) == 0 < n_calls(numba.njit(long_sum))
 
 
+def test_a_kernel_multiplies_complex_numbers_plainly_and_a_users_function_as_python_does():
+    """Recovering an infinity takes branches, with which no loop vectorises."""
+
+    def product(first, second):
+        return first * second
+
+    ours, users, infinite = kernel(product), numba.njit(product), complex(np.inf, np.inf)
+    assert ours(1 + 2j, 3 - 5j) == users(1 + 2j, 3 - 5j) == 13 + 1j
+    assert np.isnan(ours(infinite, 1 + 0j).real) and users(infinite, 1 + 0j) == infinite
+
+
 def test_phasor_is_accurate():
     turns = np.random.default_rng(0).uniform(-0.5, 0.5, 1000) // 2**-20 * 2**-20  # Adding 100 is exact.
     evaluate = numba.njit(lambda turn: phasor(turn))

@@ -21,6 +21,7 @@ import numba
 import numpy as np
 from numba.core import event
 
+from mpirift.numerics import complex_product  # noqa: F401  (It registers itself with numba.)
 from mpirift.numerics.kernel_cache import KernelCache
 
 _OPTIONS: dict[str, Any] = {
