@@ -13,14 +13,14 @@ import numpy as np
 from mpirift.data.hole_filling import HoleFilling
 from mpirift.data.inner_product import inverse_psd, memory
 from mpirift.data.spectrum import Spectrum
-from mpirift.data.time_series import fast_length
+from mpirift.data.time_series import Rows, TimeGrid, fast_length
 from mpirift.likelihood.edge_overlaps import EdgeSummary
 from mpirift.likelihood.matched_filter import overhead_transfer
 from mpirift.likelihood.relative_binning.bins import ORDER
 from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
 from mpirift.lisa.fade import Fade
 from mpirift.lisa.response import ANY_SKY, Instrument, Track, mode_responses
-from mpirift.numerics.arrays import Complex, Real, blocks
+from mpirift.numerics.arrays import Complex, Range, Real, blocks
 from mpirift.numerics.fastmath import phasors
 from mpirift.waveforms.interface import Waveform
 
@@ -32,6 +32,9 @@ _LEAST_SNR, _LEAST_SNR_IN_SEARCH = 0.1, 0.3
 _LEAST_AMPLITUDE = 0.05
 #: The segment's own circle is used where it matters, unless it is this many times as long as g needs.
 _LONGER_CIRCLE = 8
+#: A thinned circle reaches this many times g's top frequency, and this one (Hz), below which the noise weighs most.
+#: It keeps at least this many observed samples.
+_OVERSAMPLING, _LEAST_NYQUIST, _FEWEST_SAMPLES = 4.0, 4e-3, 256
 
 
 def edge_summary(
@@ -44,14 +47,11 @@ def edge_summary(
     observation, bins = spectrum.observation, phase.bins
     band_mb = np.clip(fade.band_mb(), bins.edges[0], bins.edges[-1])
     first, last = spectrum.epoch + np.array(fade.times(band_mb.min())) + memory(observation) * np.array([-1, 1])
-    series, size = observation.series.between(first, last), int((last - first) / observation.series.grid.step) + 16
-    # Where the band cuts g off, it rings all round the circle, and its norm depends on where the Fourier bins fall.
-    if band_mb.min() <= spectrum.f[0] and spectrum.product.size < _LONGER_CIRCLE * size:
-        series, size = observation.series, spectrum.product.size
-    grid = series.grid.part(0, fast_length(size))
+    nyquist = max(_OVERSAMPLING * band_mb.max(), _LEAST_NYQUIST) * 2 ** (refinement or 0)
+    grid, holes = _circle(spectrum, (first, last), band_mb.min() <= spectrum.f[0], nyquist)
     every_f = grid.frequencies
     rows = slice(*np.searchsorted(every_f[:-1], [band_mb.min() - 1e-6 * every_f[1], band_mb.max()]))
-    if (f := every_f[rows]).size < 2 or not series.grid.size:
+    if (f := every_f[rows]).size < 2 or not holes[-1][0]:
         return None
     inverse_cf, notched_f = inverse_psd(observation, every_f)
     weight_cf = inverse_cf[:, rows] * ~notched_f[rows] * (4 * every_f[1])
@@ -67,9 +67,7 @@ def edge_summary(
         if c == 1 and np.array_equal(*inverse_cf[:2]):
             basis_crf |= {1: basis_crf[0]} if basis_crf else {}
         elif trials := _trial_signals(f, mode_mf * response_f, weight_cf[c], least, decay):
-            filling = HoleFilling(
-                2 * grid.step * inverse_cf[c], grid.size, (*series.gaps, (series.grid.size, grid.size))
-            )
+            filling = HoleFilling(2 * grid.step * inverse_cf[c], grid.size, holes)
             if len(basis_rf := _orthonormal(filling, np.array(trials) * to_circle_f, rows, least)):
                 basis_crf[c] = basis_rf / to_circle_f * weight_cf[c]
     if not basis_crf:
@@ -85,6 +83,22 @@ def edge_summary(
             summary_rf = bins.summarise(places, basis_rf * factor_f.conj(), np.ones((1, f.size)))[:, 0]
             weight_fr[:, : len(basis_rf)] = summary_rf[:, node_f].T
     return EdgeSummary(np.array(list(basis_crf)), node_mf, bins.f[node_mf], weight_cmfr)
+
+
+def _circle(spectrum: Spectrum, times: Range, is_cut: bool, nyquist: float) -> tuple[TimeGrid, list[Rows]]:
+    """Return a circle that holds some times, and its holes. A slow signal beside one edge needs few samples."""
+    whole = spectrum.observation.series
+    series, size = whole.between(*times), fast_length(int((times[1] - times[0]) / whole.grid.step) + 16)
+    # If the band cuts g off, it rings all round the circle, and its norm depends on where the Fourier bins fall.
+    if is_cut and spectrum.product.size < _LONGER_CIRCLE * size:
+        series, size = whole, spectrum.product.size
+    grid, fewer = series.grid, fast_length(int(2 * nyquist * size * series.grid.step))
+    if series.gaps or fewer >= size or grid.size < _FEWEST_SAMPLES * size / fewer:
+        return grid.part(0, size), [*series.gaps, (grid.size, size)]
+    step, n_observed = grid.step * size / fewer, round(grid.size * fewer / size)
+    # Samples tell as much as the signal holds up to one step beyond them. That time is kept at the edge that g meets.
+    start = grid.end - n_observed * step if grid.end < times[1] - grid.step else grid.start - grid.step + step
+    return TimeGrid(start, step, fewer), [(n_observed, fewer)]
 
 
 def _typical_responses(instrument: Instrument, f: Real, time: float) -> Complex:
