@@ -35,9 +35,9 @@ def test_it_is_that_of_the_observed_samples_whatever_the_holes_hold(gaps, tdi, c
     whitened_nt = dense_whitening(rows, STEP, tdi, channel)(series_nt[:, rows])
     weight_f = product.weights(slice(None))[channel] * STEP**2 * np.r_[np.ones(2048), 0.5]
     expected_nn = whitened_nt @ whitened_nt.T
-    # What lies in the holes is 10,000 times as loud as what is seen, which is more than any hidden merger is.
+    # What lies in the holes is a thousand times as loud as what is seen, as a hidden merger can be.
     hidden_nf = np.fft.rfft(rng.normal(size=(2, 4096)) * ~np.isin(np.arange(4096), rows))
-    hidden_nf *= 1e4 * np.sqrt(expected_nn.diagonal() / (abs(hidden_nf) ** 2 @ weight_f))[:, None]
+    hidden_nf *= 1e3 * np.sqrt(expected_nn.diagonal() / (abs(hidden_nf) ** 2 @ weight_f))[:, None]
 
     first_f, second_f = np.fft.rfft(series_nt) + hidden_nf
     unbroken = np.sum(weight_f * abs(first_f) ** 2)

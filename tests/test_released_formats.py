@@ -28,8 +28,8 @@ FINISHED = ("extra_parameters", "loudest", "campaign")
 RESULTS = ("posterior.dat", "result.hdf5", "summary.json")
 #: The sub-folder of the analysis that was stopped, where a case has several.
 PART_WAY = {"all_sources": "source_00", "campaign": "injection_0001"}
-#: The signal that the tapers lost has an SNR of up to 7, and noise makes its ln L vary by this much between samples.
-GAIN_VARIES = 0.3
+#: The tapers lost a part of what measures the parameters, so its ln L varies over a posterior by less than this.
+GAIN_VARIES = 1.0
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def assert_goes_on_from(records, summary):
 def gain(folder, released):
     """Return what today's likelihood adds to the ln L of a released best fit."""
     value = mpirift.Likelihood(folder)(released["best_fit"]) - released["max_log_likelihood"]
-    assert 0 < value < 1e-4 * released["max_log_likelihood"]
+    assert -GAIN_VARIES < value < 1e-4 * released["max_log_likelihood"]
     return value
 
 

@@ -16,6 +16,8 @@ from mpirift.numerics.arrays import Complex, Real
 #: The SNR by which a filling may be in error. A template can be far louder in a hole than anywhere else.
 _TOLERANCE = 1e-4
 _MAX_ITERATIONS = 2000
+#: One hole is solved directly if it holds less than this SNR. That leaves round-off of up to 3e-9 of SNR^2, in T.
+_LOUDEST_DIRECT = 1e4
 
 _Operator = Callable[[Real], Real]
 
@@ -50,7 +52,8 @@ class HoleFilling:
         pull_nh = np.array([np.fft.irfft(row_f * self.gain_f, self.size)[self.row_h] for row_f in strain_nf])
         if self._is_one_hole:
             excess_nh = self._within_each_hole(pull_nh)
-            return excess_nh * (np.vdot(excess_nh, pull_nh) > tolerance**2), pull_nh
+            if (loss := np.vdot(excess_nh, pull_nh)) < _LOUDEST_DIRECT**2:
+                return excess_nh * (loss > tolerance**2), pull_nh
         return _conjugate_gradients(self._among_holes, self._within_each_hole, pull_nh, tolerance**2), pull_nh
 
     def transform(self, value_h: Real) -> Complex:

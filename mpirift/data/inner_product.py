@@ -107,5 +107,6 @@ class InnerProduct:
     def unobserved(self, channel: int, strain_f: Complex) -> float:
         """Return what the holes and the drift take of (a|a), for a real FFT on the circle."""
         filling, drift_f = self._fillings[channel]
-        excess_nh, pull_nh = filling.excess(strain_f[None], 0.01)
+        # In T, holes that nearly touch make the solver underrate its error by a factor of up to 1000.
+        excess_nh, pull_nh = filling.excess(strain_f[None], 1e-4 if CHANNELS[channel] == "T" else 0.01)
         return float(np.vdot(excess_nh, pull_nh)) + filling.inner(drift_f, strain_f) ** 2

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mpirift.inference.analysis_state import MAX_FAILED, AnalysisState
-from mpirift.inference.audit import MAX_ERROR, N_AUDITED, Audit, hard_points, largest_error
+from mpirift.inference.audit import MAX_ERROR, N_AUDITED, Audit, hard_points, largest_error, slow_form
 from mpirift.inference.default_bounds import covering
 from mpirift.inference.global_search import GlobalSearch, SearchProgress
 from mpirift.inference.locate import Locator
@@ -31,9 +31,8 @@ from mpirift.sampling.weights import resample
 logger = logging.getLogger("mpirift")
 
 _MAX_REFINEMENT = 5
-#: The slow form takes about as long for this many samples as two more refinements would for each present node. For the
-#: second number of samples it takes some hundred times as long as a usual point.
-_SAMPLES_PER_NODE, _LONGEST_CORRECTED = 60, 2**18
+#: For a segment of this many samples, the slow form takes some hundred times as long as a usual point.
+_LONGEST_CORRECTED = 2**18
 #: The effective samples that an early audit, or a look at the prior's bounds, needs.
 _FEWEST_SAMPLES = 100
 #: The best of many posterior samples lies within about 3 of the peak in ln L, or 10 where the prior shuns the peak.
@@ -161,8 +160,7 @@ class Analysis:
             self._rebuild() if self.state.surrogate.is_used else self._relocate(self.problem, save)
             return False
         if history.iterations[-1].max_log_likelihood > self.likelihood.ln_likelihood + _HIGHER_PEAK:
-            logger.info("The grid found a higher peak; starting again from it")
-            self._relocate(self.problem, save)
+            self._follow_higher_point(save)
         elif (prior := self._covering_prior()) != self.problem.prior:
             self._relocate(replace(self.problem, prior=prior), save)
         elif not self._sampling_faults() and (proposal := self._with_missed_modes()):
@@ -173,6 +171,27 @@ class Analysis:
             if self._wants_refinement():
                 self._refine()
         return not self._sampling_faults()
+
+    def _follow_higher_point(self, save: Save) -> None:
+        """Start again from the last grid's highest point, unless the slow form shows its height to be an error."""
+        state, (point_d, value) = self.state, self._highest_point()
+        likelihood = self._likelihoods[self.target.cluster(point_d[None])[0]]
+        [exact] = slow_form(likelihood, self._pool, point_d[None], np.array([value]))
+        state.count(1)
+        is_affordable = likelihood.spectrum.product.size <= _LONGEST_CORRECTED and not state.recipe.corrected
+        if exact < self.likelihood.ln_likelihood - _PEAK_MISSED and is_affordable:
+            logger.info("The grid reaches where the bins cannot follow; from here on the slow form corrects each point")
+            state.recipes = [replace(recipe, corrected=True) for recipe in state.recipes]
+            self._rebuild()
+            state.history.discard(state.history.proposal)
+        else:
+            logger.info("The grid found a higher peak; starting again from it")
+            self._relocate(self.problem, save)
+
+    def _highest_point(self) -> tuple[Real, Any]:
+        grid = self.state.history.grids[-1]
+        best = np.unravel_index(np.nanargmax(grid.value_ns["log_likelihood"]), grid.seed_ns.shape)
+        return grid.point_nsd[best], grid.value_ns[best]
 
     def _with_missed_modes(self) -> ClusteredProposal | None:
         history = self.state.history
@@ -209,19 +228,22 @@ class Analysis:
         logger.info("Audit: the largest error in ln L is %.2g", error)
 
     def _wants_refinement(self) -> bool:
-        state, refinement, error = self.state, self.state.recipe.refinement, self.state.audit_error or 0.0
-        before = min((audit.error for audit in state.audits if audit.refinement == refinement - 1), default=np.inf)
-        limit = MAX_ERROR * (_MARGIN if self._sampling_faults() and error < _MARGIN * before else 1.0)
-        if self._is_slow_form_next():
-            return error > MAX_ERROR and not state.recipe.corrected
-        return error > limit and refinement < _MAX_REFINEMENT and not self.problem.full_sum
+        recipe, error = self.state.recipe, self.state.audit_error or 0.0
+        if recipe.corrected or self._is_slow_form_next():
+            return error > MAX_ERROR and not recipe.corrected
+        limit = MAX_ERROR * (_MARGIN if self._sampling_faults() and self._has_refinement_helped() else 1.0)
+        return error > limit and recipe.refinement < _MAX_REFINEMENT
+
+    def _has_refinement_helped(self) -> bool:
+        state = self.state
+        errors = (audit.error for audit in state.audits if audit.refinement == state.recipe.refinement - 1)
+        return (state.audit_error or 0.0) < _MARGIN * min(errors, default=np.inf)
 
     def _is_slow_form_next(self) -> bool:
         """Return whether finer bins have had their chance, and the slow form can be afforded at every point."""
-        likelihood, refinement = self.likelihood, self.state.recipe.refinement
-        size, n_nodes = likelihood.spectrum.product.size, likelihood.profile.sum.bins.f.size
-        is_spent = refinement == _MAX_REFINEMENT or (refinement >= 2 and size < _SAMPLES_PER_NODE * n_nodes)
-        return self.problem.full_sum or (is_spent and size <= _LONGEST_CORRECTED)
+        refinement, is_short = self.state.recipe.refinement, self.likelihood.spectrum.product.size <= _LONGEST_CORRECTED
+        is_spent = refinement == _MAX_REFINEMENT or (refinement >= 2 and not self._has_refinement_helped())
+        return self.problem.full_sum or (is_spent and is_short)
 
     def _refine(self) -> None:
         """Move each fiducial waveform to the centre of its cluster's samples, and refine or correct the sum."""
@@ -264,10 +286,9 @@ class Analysis:
 
     def _relocate(self, problem: Problem, save: Save) -> None:
         """Search again from the best point of the last grid and from the clusters, and begin anew with `problem`."""
-        state, grid, slow_d = self.state, self.state.history.grids[-1], self.target.space.slow_d
+        state, (point_d, value) = self.state, self._highest_point()
         with stopwatch(state.seconds, "locate"):
-            best = np.unravel_index(np.nanargmax(grid.value_ns["log_likelihood"]), grid.seed_ns.shape)
-            seeds = [_seed(grid.point_nsd[best][slow_d], grid.value_ns[best], grid.value_ns[best]["log_likelihood"])]
+            seeds = [_seed(point_d[self.target.space.slow_d], value, value["log_likelihood"])]
             seeds += [_seed(recipe.best_d, recipe.best_fit, recipe.ln_likelihood) for recipe in state.recipes]
             del self._likelihoods, self.target  # to make room for the next
             problem = state.surrogate.applied(problem)

@@ -46,14 +46,19 @@ def hard_points(samples: Samples, space: ParameterSpace, rng: np.random.Generato
 
 def largest_error(likelihood: PreparedLikelihood, pool: Pool, point_nd: Real, value_n: Records) -> float:
     """Return the largest error in the ln L of some samples. It is infinite if no exact waveform can be made."""
-    templates, spectrum, errors = replace(likelihood.target.templates, exact=True), likelihood.spectrum, []
+    error_n = abs(slow_form(likelihood, pool, point_nd, value_n) - value_n["log_likelihood"])
+    return float(np.nan_to_num(np.fmax.reduce(error_n), nan=np.inf, posinf=np.inf))
+
+
+def slow_form(likelihood: PreparedLikelihood, pool: Pool, point_nd: Real, value_n: Records) -> Real:
+    """Return the exact ln L of some samples. It is NaN where no exact waveform can be made."""
+    templates, ln_l_n = replace(likelihood.target.templates, exact=True), np.full(len(point_nd), np.nan)
     waveforms = pool.gather(Templates.optional, templates, list(point_nd[:, likelihood.target.space.slow_d]))
-    for waveform, value in zip(waveforms, value_n, strict=True):
+    for n, (waveform, value) in enumerate(zip(waveforms, value_n, strict=True)):
         if waveform is not None:
-            errors.append(
-                exact_ln_likelihood(spectrum, waveform, templates.model.modes, value, pool) - value["log_likelihood"]
-            )
-    return float(np.nan_to_num(np.max(np.abs(errors or [np.inf])), nan=np.inf, posinf=np.inf))
+            exact = exact_ln_likelihood(likelihood.spectrum, waveform, templates.model.modes, value, pool)
+            ln_l_n[n] = np.inf if np.isnan(exact) else exact
+    return ln_l_n
 
 
 def exact_ln_likelihood(

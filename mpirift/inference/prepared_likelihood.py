@@ -21,6 +21,7 @@ from mpirift.likelihood.segment import Segment
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.templates import Templates
 from mpirift.lisa import frames
+from mpirift.lisa.fade import heard_after_merger
 from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Complex, Real, blocks, task_size
 from mpirift.parameters.parameter import SKY_PARAMETERS, Source
@@ -114,6 +115,9 @@ class PreparedLikelihood:
             space = replace(space, trends=partial(inspiral_trends, prior))
         profile = replace(profile, sum=binned, marginaliser=marginaliser(binned))
         target = MarginalLikelihood(templates, overlap_sum, marginaliser(overlap_sum), sky, recipe.epoch, space)
+        slow_from = -np.inf if recipe.corrected else recipe.epoch + profile.coverage.hidden_until
+        if slow_from < prior.bounds["lisa_time"][1] + 2 * heard_after_merger(best.f_max):
+            target = replace(target, spectrum=spectrum, slow_from=slow_from)
         return cls(
             spectrum,
             best,
@@ -121,7 +125,7 @@ class PreparedLikelihood:
             float(np.sqrt(max(snr_squared, 0.0))),
             float(profile.over_sky(binned.ratio(best), sky.from_ecliptic(position)[None])["log_likelihood"][0]),
             profile,
-            replace(target, spectrum=spectrum) if recipe.corrected else target,
+            target,
         )
 
 

@@ -119,7 +119,7 @@ class CumulativeSnr:
 
     def bandwidth(self, f_min: float = 0.0) -> float:
         """Return the standard deviation of the (2,2) mode's angular frequency above `f_min`."""
-        weight_f = self.share_mf[0] * (self.f >= f_min)
+        weight_f = self.share_mf[0] * (self.f >= f_min) + 1e-30
         mean = np.average(self.f, weights=weight_f)
         return 2 * np.pi * max(float(np.sqrt(np.average((self.f - mean) ** 2, weights=weight_f))), 0.01 * mean)
 

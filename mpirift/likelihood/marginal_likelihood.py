@@ -12,6 +12,7 @@ from mpirift.likelihood.marginalisation.marginaliser import COLUMNS, Marginalise
 from mpirift.likelihood.relative_binning.binned_sum import BinnedSum, TrackingSum
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.templates import Templates
+from mpirift.lisa.fade import heard_after_merger
 from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Integer, Real, Records
 from mpirift.parameters.parameter import SKY_PARAMETERS, Source
@@ -40,8 +41,9 @@ class MarginalLikelihood:
     epoch: float
     #: The intrinsic coordinates, which are slow, and the sky's, which are fast.
     space: ParameterSpace
-    #: If given, each draw's weight is corrected by the slow form of ln L in these data, so the posterior is exact.
+    #: If given, the slow form of ln L in these data corrects the weight of each draw that is heard after `slow_from`.
     spectrum: Spectrum | None = None
+    slow_from: float = np.inf
     outputs: ClassVar[np.dtype] = OUTPUTS
 
     @property
@@ -57,7 +59,7 @@ class MarginalLikelihood:
 
     @property
     def _visits_every_bin(self) -> bool:
-        return isinstance(self.sum, FullSum) or self.spectrum is not None
+        return isinstance(self.sum, FullSum) or self.slow_from == -np.inf
 
     def evaluate(self, point_nsd: Real, seed_ns: Integer) -> Records:
         """Return ln L_marg and one draw of the five parameters, or NaN where the model fails.
@@ -83,8 +85,8 @@ class MarginalLikelihood:
 
     def _correct(self, value_j: Real, waveform: Waveform, ecliptic_d: Real, spectrum: Spectrum) -> None:
         """Add the error of one draw's ln L to that and to ln L_marg, in place."""
-        if np.isfinite(value_j).all():
-            [value] = with_position(value_j[None], ecliptic_d[None], self.epoch)
+        [value] = with_position(value_j[None], ecliptic_d[None], self.epoch)
+        if np.isfinite(value_j).all() and value["lisa_time"] + heard_after_merger(waveform.f_max) > self.slow_from:
             signal = spectrum.signal(waveform, self.templates.model.modes, drawn_source(value, spectrum))
             value_j[_LIKELIHOODS] += spectrum.ln_likelihood(signal(spectrum.f)) - value["log_likelihood"]
 

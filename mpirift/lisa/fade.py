@@ -23,8 +23,15 @@ EXACT, NEAR, ROUGH = 3.2, 2.3, 1.9
 _WIDTH = 0.4
 #: The widths beyond its middle at which it counts as over.
 _TAIL = 3.5
+#: Every model ends by 0.3 / M, so this many cycles of its top frequency last 200 M or more.
+_RINGDOWN_CYCLES = 60
 _X = np.linspace(-7.0, 7.0, 8193)
 _RISE = np.array([math.erfc(-x / math.sqrt(2)) / 2 for x in _X.tolist()]).round(11)
+
+
+def heard_after_merger(f_max: float, depth: float = EXACT) -> float:
+    """Return the time (s) in which the ringdown of a signal that ends at `f_max` falls by a factor of 4000: 100 M."""
+    return _RINGDOWN_CYCLES / f_max * (min(depth, NEAR) / EXACT) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +50,7 @@ class Sweep:
     def of(cls, waveform: Waveform, modes: Sequence[Mode], f_min: float) -> Sweep:
         """Follow a waveform from `f_min`. Below that, it is taken for a Newtonian chirp."""
         f = np.geomspace(min(f_min, waveform.f_max / 4), 0.7 * waveform.f_max, 256)
-        ringdown = 60 / waveform.f_max  # Every model ends by 0.3 / M, so this is 200 M or more.
+        ringdown = _RINGDOWN_CYCLES / waveform.f_max
         time_f = np.minimum(np.maximum.accumulate(waveform.times(f)[0]), 0.0)
         ln_f, lateness_f = np.log(f), -np.log(ringdown / 10 - time_f)
         lateness_f[-1] = -np.log(ringdown / 10)
@@ -64,9 +71,9 @@ class Sweep:
     def unfaded(self, edge_ib: Real, depth: float) -> Real:
         """Join observed intervals across the holes that are too short for a fade on both sides.
 
-        Those that begin 100 M after the merger, when the ringdown has fallen by a factor of 4000, are left out.
+        Those that begin when the ringdown is no longer heard are left out.
         """
-        edge_ib = edge_ib[: max(np.count_nonzero(edge_ib[:, 0] < self.ringdown * (min(depth, NEAR) / EXACT) ** 2), 1)]
+        edge_ib = edge_ib[: max(np.count_nonzero(edge_ib[:, 0] < heard_after_merger(self.f_max, depth)), 1)]
         hole_ib = np.minimum(edge_ib.ravel()[1:-1].reshape(-1, 2), 0.0)
         area_i = np.diff(hole_ib)[:, 0] * np.diff(self.frequency(hole_ib))[:, 0] * self.half_m.min()
         is_long_i = area_i > (2 * (depth + _TAIL * _WIDTH)) ** 2

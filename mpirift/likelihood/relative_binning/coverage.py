@@ -16,11 +16,13 @@ import numpy as np
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.time_series import observed_share
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
-from mpirift.lisa.fade import Fade
+from mpirift.lisa.fade import Fade, heard_after_merger
 from mpirift.numerics.arrays import Range, Real
 
 #: The error in ln L that the holes which only weight frequencies may make together, in quadrature.
 _MINOR, _MINOR_IN_SEARCH = 0.008, 0.1
+#: A ringdown that the data see in part may end this many times as long after the fiducial merger as that one's does.
+_LATER = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Coverage:
     fade: Fade
     edge_ib: Real
     near_holes: list[Fade]
+    #: If the merger lies in a hole, the sums do not hold for a signal whose ringdown is still heard at this time.
+    hidden_until: float = np.inf
 
     @classmethod
     def of(cls, cumulative: CumulativeSnr, spectrum: Spectrum, snr: float, refinement: int | None) -> Coverage:
@@ -54,7 +58,9 @@ class Coverage:
         for first, last in flat_ib.tolist():
             for span in _spans(major_e[(first <= major_e) & (major_e <= last)], edge_ib, (first, last), fade):
                 near_holes.append(fade.sweep.fade(np.array([span]), fade.depth))
-        return cls(fade, edge_ib, near_holes)
+        n_past = int(np.searchsorted(edge_e, 0.0))
+        resumed = np.inf if n_past % 2 or n_past == edge_e.size else edge_e[n_past]
+        return cls(fade, edge_ib, near_holes, max(resumed, _LATER * heard_after_merger(fade.sweep.f_max, fade.depth)))
 
     def factors(self, f: Real, time_mf: Real) -> tuple[Real, list[tuple[int, Real]]]:
         """Return what multiplies each mode in (d|h), at frequencies that it passes at `time_mf`, and in (h|h).
