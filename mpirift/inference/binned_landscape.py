@@ -14,7 +14,7 @@ from mpirift.likelihood.templates import Templates
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter_space import ParameterSpace
-from mpirift.sampling.multi_start import Trial
+from mpirift.sampling.multi_start import NEGLIGIBLE, Trial
 from mpirift.sampling.optimiser import Peak
 
 #: A climb changes its fiducial waveform or its sky mode at most this often.
@@ -53,23 +53,33 @@ class BinnedLandscape:
     def climb(self, trial: Trial, floor: float) -> tuple[Peak | None, int]:
         """Return a peak that its fiducial waveform suits and none of whose images is higher, and the waveforms made."""
         point_sd, peak, objectives = trial.point_sd, None, [CachedProfile(self.shared)]
-        nearby = self._timed(objectives[0], trial)
+        nearby, is_doubted = self._timed(objectives[0], trial), False
         for _ in range(_MAX_RESTARTS):
-            if not self._suits(objectives[-1], point_sd[0], nearby):
+            if is_doubted or not self._suits(objectives[-1], point_sd[0], nearby):
                 if (profile := self._profile_at(point_sd[0], nearby)) is None:
+                    peak = None if is_doubted else peak
                     break
                 objectives.append(CachedProfile(profile))
             objective = objectives[-1]
             if (peak := objective.climb(point_sd, self.tolerance, floor)) is None:
                 break
+            # Beside a hidden merger the sums can err upwards. A peak that would lead needs a fiducial of its own.
+            is_confirmed = is_doubted and peak.top < nearby["log_likelihood"] + 1
+            is_doubted = self._merges_in_a_gap(peak) and peak.top > floor + NEGLIGIBLE + 1 and not is_confirmed
             point_sd, nearby = np.vstack([peak.point_d, self.images(peak.point_d)]), peak.value
-            if self._suits(objective, peak.point_d, nearby) and (
+            if (not is_doubted and self._suits(objective, peak.point_d, nearby)) and (
                 peak.top > floor or not self._has_higher_image(objective, point_sd, peak)
             ):
                 break
             if peak.top > floor:
                 point_sd = point_sd[:1]
         return peak, sum(objective.n_waveforms + 4 * (i > 0) for i, objective in enumerate(objectives))
+
+    def _merges_in_a_gap(self, peak: Peak) -> bool:
+        if self.spectrum is None:
+            return False
+        n_past = np.searchsorted(edge_e := self.spectrum.observation.series.edge_ib.ravel(), peak.value["lisa_time"])
+        return bool(n_past % 2 == 0 and 0 < n_past < edge_e.size)
 
     def _timed(self, objective: CachedProfile, trial: Trial) -> np.void:
         """Return the trial's nearby value. If the merger is not seen, its time is moved to keep the signal in place."""
