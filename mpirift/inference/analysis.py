@@ -25,6 +25,7 @@ from mpirift.parameters.prior import Prior
 from mpirift.runtime.pool import Pool, WatchedPool
 from mpirift.runtime.stopwatch import stopwatch
 from mpirift.sampling.clustered_proposal import ClusteredProposal
+from mpirift.sampling.grid import Grid
 from mpirift.sampling.sampler import History, Purpose, Sampler, Save
 from mpirift.sampling.weights import resample
 
@@ -122,7 +123,7 @@ class Analysis:
         """Iterate until converged, or out of iterations."""
         history = self.state.history
         while history.is_pending or not history.grids or not self._review(save):
-            self._sampler.iterate(self.target, save)
+            self._sampler.iterate(self.target, save, self._vet)
 
     def faults(self) -> list[str]:
         """Return the reasons why the posterior cannot be trusted. There are none if the run has converged."""
@@ -160,7 +161,8 @@ class Analysis:
             self._rebuild() if self.state.surrogate.is_used else self._relocate(self.problem, save)
             return False
         if history.iterations[-1].max_log_likelihood > self.likelihood.ln_likelihood + _HIGHER_PEAK:
-            self._follow_higher_point(save)
+            logger.info("The grid found a higher peak; starting again from it")
+            self._relocate(self.problem, save)
         elif (prior := self._covering_prior()) != self.problem.prior:
             self._relocate(replace(self.problem, prior=prior), save)
         elif not self._sampling_faults() and (proposal := self._with_missed_modes()):
@@ -172,26 +174,21 @@ class Analysis:
                 self._refine()
         return not self._sampling_faults()
 
-    def _follow_higher_point(self, save: Save) -> None:
-        """Start again from the last grid's highest point, unless the slow form shows its height to be an error."""
-        state, (point_d, value) = self.state, self._highest_point()
-        likelihood = self._likelihoods[self.target.cluster(point_d[None])[0]]
-        [exact] = slow_form(likelihood, self._pool, point_d[None], np.array([value]))
-        state.count(1)
-        is_affordable = likelihood.spectrum.product.size <= _LONGEST_CORRECTED and not state.recipe.corrected
-        if exact < self.likelihood.ln_likelihood - _PEAK_MISSED and is_affordable:
-            logger.info("The grid reaches where the bins cannot follow; from here on the slow form corrects each point")
-            state.recipes = [replace(recipe, corrected=True) for recipe in state.recipes]
-            self._rebuild()
-            state.history.discard(state.history.proposal)
-        else:
-            logger.info("The grid found a higher peak; starting again from it")
-            self._relocate(self.problem, save)
+    def _vet(self, grid: Grid) -> None:
+        """Give the slow form to the points that lie far above the best fit, until one of them really does.
 
-    def _highest_point(self) -> tuple[Real, Any]:
-        grid = self.state.history.grids[-1]
-        best = np.unravel_index(np.nanargmax(grid.value_ns["log_likelihood"]), grid.seed_ns.shape)
-        return grid.point_nsd[best], grid.value_ns[best]
+        Far from the fiducial waveform the sums fail, and beside a hole they can then be too high.
+        """
+        ln_l_ns, limit = grid.value_ns["log_likelihood"], self.likelihood.ln_likelihood + _HIGHER_PEAK
+        while (ln_l_ns > limit).any():
+            row = np.unravel_index(np.nanargmax(ln_l_ns), ln_l_ns.shape)
+            point_nd, value_n = grid.point_nsd[row][None], np.array([grid.value_ns[row]])
+            [exact] = slow_form(self._likelihoods[self.target.cluster(point_nd)[0]], self._pool, point_nd, value_n)
+            self.state.count(1)
+            if not exact <= limit:
+                return
+            grid.value_ns["ln_marginal"][row] += exact - ln_l_ns[row]
+            ln_l_ns[row] = exact
 
     def _with_missed_modes(self) -> ClusteredProposal | None:
         history = self.state.history
@@ -286,9 +283,10 @@ class Analysis:
 
     def _relocate(self, problem: Problem, save: Save) -> None:
         """Search again from the best point of the last grid and from the clusters, and begin anew with `problem`."""
-        state, (point_d, value) = self.state, self._highest_point()
+        state, grid, slow_d = self.state, self.state.history.grids[-1], self.target.space.slow_d
         with stopwatch(state.seconds, "locate"):
-            seeds = [_seed(point_d[self.target.space.slow_d], value, value["log_likelihood"])]
+            best = np.unravel_index(np.nanargmax(grid.value_ns["log_likelihood"]), grid.seed_ns.shape)
+            seeds = [_seed(grid.point_nsd[best][slow_d], grid.value_ns[best], grid.value_ns[best]["log_likelihood"])]
             seeds += [_seed(recipe.best_d, recipe.best_fit, recipe.ln_likelihood) for recipe in state.recipes]
             del self._likelihoods, self.target  # to make room for the next
             problem = state.surrogate.applied(problem)

@@ -104,8 +104,10 @@ class Sampler:
     #: Wall-clock time is added to the stages "grids" and "fit".
     seconds: dict[str, float] = field(default_factory=dict)
 
-    def iterate(self, target: Target, save: Save = lambda force: None) -> None:
-        """Evaluate the pending grid, or else a new one."""
+    def iterate(
+        self, target: Target, save: Save = lambda force: None, vet: Callable[[Grid], None] = lambda grid: None
+    ) -> None:
+        """Evaluate the pending grid, or else a new one. `vet` may correct its values before they count."""
         history = self.history
         if history.names != target.space.names:
             raise ValueError(f"the history has the coordinates {history.names}, and the target {target.space.names}")
@@ -117,6 +119,7 @@ class Sampler:
                 save(True)
         with stopwatch(self.seconds, "grids"):
             self._evaluate(target, history.grids[-1], save)
+            vet(history.grids[-1])
         with stopwatch(self.seconds, "fit"):
             grid = history.grids[-1]
             grid.ln_measure_ns[:] += target.space.ln_output_prior(grid.point_nsd, grid.value_ns)
