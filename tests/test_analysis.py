@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ from scipy import stats
 
 from mpirift.errors import InputError, NoSignalError, WaveformError
 from mpirift.inference.analysis import Analysis
+from mpirift.inference.missed_modes import N_MIRRORED, with_missed_modes
 from mpirift.io.result import Result
+from mpirift.likelihood.marginal_likelihood import MarginalLikelihood
 from mpirift.likelihood.relative_binning.bins import Bins
 from mpirift.likelihood.relative_binning.placement import posterior_bins
 from mpirift.likelihood.templates import Templates
@@ -113,6 +116,43 @@ def test_audit_catches_and_mends_bins_that_are_too_coarse(tmp_path, monkeypatch)
     assert analysis.state.audits[0].error > 0.05 >= analysis.state.audit_error
     assert not analysis.faults()
     assert analysis.state.history.iterations[-1].first_kept > analysis.state.audits[0].iteration
+
+
+def test_a_point_that_only_seems_high_gets_its_true_likelihood_and_starts_nothing(tmp_path, monkeypatch, caplog):
+    analysis, evaluate = Analysis.begin(problem_of(tmp_path), SerialPool()), MarginalLikelihood.evaluate
+
+    def with_a_spike(self, point_nsd, seed_ns):
+        value_ns = evaluate(self, point_nsd, seed_ns)
+        for name in ("ln_marginal", "log_likelihood"):
+            value_ns[name][(seed_ns % 500 == 0) & (seed_ns > 0)] += 1e6
+        return value_ns
+
+    monkeypatch.setattr(MarginalLikelihood, "evaluate", with_a_spike)
+    with caplog.at_level("INFO", "mpirift"):
+        analysis.run()
+    assert "higher peak" not in caplog.text and not analysis.faults()
+    grid = analysis.state.history.grids[1]
+    assert (spiked_n := grid.seed_ns[:, 0] % 500 == 0).any()
+    true_ns = evaluate(analysis.likelihood.target, grid.point_nsd[spiked_n], grid.seed_ns[spiked_n])
+    assert grid.value_ns["ln_marginal"][spiked_n] == pytest.approx(true_ns["ln_marginal"], abs=0.05)
+
+
+def test_the_images_of_samples_show_a_hemisphere_that_the_proposal_has_lost(tmp_path):
+    analysis = Analysis.begin(problem_of(tmp_path), SerialPool())
+    analysis.run()
+    proposal, samples = analysis.state.history.proposal, analysis.state.history.posterior()
+    is_north_n = samples.point_nd[:, -1] > 0
+    assert 0.1 < samples.weight_n[is_north_n].sum() < 0.9
+    northern = replace(samples, ln_weight_n=np.where(is_north_n, samples.ln_weight_n, -np.inf))
+    lopsided = SimpleNamespace(
+        ln_density=lambda space, point_nsd: proposal.ln_density(space, point_nsd) - 20 * (point_nsd[..., -1] < 0),
+        covering=lambda space, point_nd, share_n: point_nd,
+    )
+    missed_nd, of_whole = (
+        with_missed_modes(tried, analysis.target, northern, SerialPool(), np.random.default_rng(0))
+        for tried in (lopsided, proposal)
+    )
+    assert of_whole is None and len(missed_nd) >= N_MIRRORED and np.mean(missed_nd[:, -1] < 0) > 0.9
 
 
 def test_grid_that_finds_a_higher_peak_starts_the_analysis_again(tmp_path, baseline, caplog):

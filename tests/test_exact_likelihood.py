@@ -4,6 +4,8 @@ Only the signal's time series, the PSD and the spacing of the bins come from mpi
 Axes: c channel, t time, f frequency, n sample.
 """
 
+from dataclasses import replace
+
 import h5py
 import numpy as np
 import pytest
@@ -12,6 +14,11 @@ from dense_covariance import dense_whitening, noise_for_holes, padded_weighting
 
 import mpirift
 from mpirift.cli import main
+from mpirift.inference.prepared_likelihood import PreparedLikelihood, Recipe
+from mpirift.inference.seed import Seed
+from mpirift.inference.segments import segment_for
+from mpirift.inputs.problem import load_problem
+from mpirift.likelihood.marginal_likelihood import source_columns
 
 ARM_SECONDS = 2.5e9 / 299792458
 
@@ -114,24 +121,19 @@ HOLES = {
     "ends an hour before": {"duration": 146400},
     "ends at the merger": {"duration": 150060},
     "gap over the merger": {"gaps": "149400 to 150180"},
-    "hours missing about the merger": {"gaps": "135000 to 156000"},
     "many gaps": {"gaps": ", ".join(f"{first} to {first + 300 + first % 900}" for first in range(5000, 160000, 7100))},
     "begins just before": {"start_time": 147000},
 }
 
 
-@pytest.mark.parametrize("name", HOLES)
-def test_samples_in_cut_data_have_the_likelihood_of_the_dense_covariance(tmp_path, name):
+def cut_data(folder, model, holes):
+    """Return the settings, and ln L of a signal's time series by the dense covariance."""
     binary = {"mass_1": 6e6, "mass_2": 2e6, "lisa_time": 150000}
     sections = case(binary, 15000, noise="gaussian", channels="A, E", sample_interval=50, duration=165000)
     sections["injection"]["coalescence_time"] = None
-    sections["data"] |= HOLES[name]
-    # IMRPhenomD's abrupt end rings into the holes, so those runs need the slow form.
-    model = "IMRPhenomD" if name in ("hours missing about the merger", "begins just before") else "IMRPhenomXHM"
-    run = {"effective_samples": 150} | ({"max_iterations": 3} if name.startswith("hours missing") else {})
-    config = configure(tmp_path, **sections, waveform={"model": model}, run=run)
-    result, (time_t, data_ct) = mpirift.analyse(config.path, quiet=True), injected_data(config)
-    assert result.summary["converged"] or "max_iterations" in run
+    sections["data"] |= holes
+    config = configure(folder, **sections, waveform={"model": model}, run={"effective_samples": 150})
+    time_t, data_ct = injected_data(config)
     rows = np.flatnonzero(np.isfinite(data_ct[0]))
     whitened = dense_whitening(rows, time_t[1] - time_t[0])
     data_ct = whitened(data_ct[:2, rows])
@@ -140,11 +142,41 @@ def test_samples_in_cut_data_have_the_likelihood_of_the_dense_covariance(tmp_pat
         signal_ct = whitened(signal_ct[:2, rows])
         return np.sum((data_ct - signal_ct / 2) * signal_ct)
 
+    return config, ln_likelihood
+
+
+@pytest.mark.parametrize("name", HOLES)
+def test_samples_in_cut_data_have_the_likelihood_of_the_dense_covariance(tmp_path, name):
+    # IMRPhenomD's abrupt end rings into the hole, so that run falls back on the slow form.
+    model = "IMRPhenomD" if name == "begins just before" else "IMRPhenomXHM"
+    config, ln_likelihood = cut_data(tmp_path, model, HOLES[name])
+    result = mpirift.analyse(config.path, quiet=True)
+    assert result.summary["converged"]
     error_n = errors(result, mpirift.Likelihood(config.path), ln_likelihood)
     assert np.ptp(error_n) < 0.1
     # The band leaves out what lies below f_min, and the circle ties the ends of the data a little.
     assert abs(error_n.mean()) < 1e-3 * result.summary["max_log_likelihood"]
     assert result.summary["max_log_likelihood"] > ln_likelihood(signal_at_truth(config)) + error_n.mean() - 1
+
+
+def test_a_merger_late_enough_to_be_heard_after_its_gap_has_the_likelihood_of_the_dense_covariance(tmp_path):
+    """The fiducial waveform merges 150 total masses before the gap's end, and the others up to 90 later."""
+    config, ln_likelihood = cut_data(tmp_path, "IMRPhenomXHM", {"gaps": "135000 to 156000"})
+    problem, whole = load_problem(config)[1], mpirift.Likelihood(config.path)
+    truth = dict(whole.truths["injection"])
+    true_d = problem.prior.point(problem.model.binary(truth))
+    segment = segment_for(problem, [Seed(true_d, np.zeros((4, 4)), 150000.0, 3500.0)])
+    recipe = Recipe(segment, true_d, truth, 3500.0, true_d, 1, 150000.0, np.eye(4))
+    target = PreparedLikelihood.of(problem, recipe).target
+    point_nd = target.point(truth) - np.outer([0, 0.06, 0.08], target.space.mask("ln_chirp_mass"))
+
+    def errors_of(target):
+        value_n = target.evaluate(point_nd[:, None], np.arange(3)[:, None])[:, 0]
+        columns = source_columns(problem.prior, point_nd, value_n)
+        signals = (whole.time_series(dict(zip(columns, row)))[1] for row in zip(*columns.values()))
+        return value_n["log_likelihood"] - list(map(ln_likelihood, signals))
+
+    assert np.ptp(errors_of(target)) < 0.1 < 10 < np.ptp(errors_of(replace(target, spectrum=None)))
 
 
 def signal_at_truth(config):
