@@ -110,14 +110,22 @@ class Analysis:
         return self
 
     def _change(self) -> float:
-        """Return how far ln L_marg at the best point of the last grid lies from what an earlier release stored."""
+        """Return how far the likelihood at the best point of the last grid lies from what was stored."""
         history = self.state.history
         if not (grids := [grid for grid in history.grids[history.first_valid :] if grid.done_n.any()]):
             return 0.0
-        stored_ns = np.nan_to_num(grids[-1].value_ns["ln_marginal"], nan=-np.inf)
-        rows = slice(n := int(stored_ns.max(axis=1).argmax()), n + 1)
-        value_ns = self.target.evaluate(grids[-1].point_nsd[rows], grids[-1].seed_ns[rows])["ln_marginal"]
-        return float(abs(value_ns.max() - stored_ns.max()))
+        grid, stored_ns = grids[-1], np.nan_to_num(grids[-1].value_ns["ln_marginal"], nan=-np.inf)
+        row = np.unravel_index(stored_ns.argmax(), stored_ns.shape)
+        value_ns = self.target.evaluate(grid.point_nsd[None, row[0]], grid.seed_ns[None, row[0]])["ln_marginal"]
+        if (change := float(abs(value_ns.max() - stored_ns[row]))) <= _CHANGED:
+            return change
+        # ln L_marg also changes with the prior, as in a reweighted run. The draw's own ln L does not.
+        return float(np.fmin(change, abs(self._slow_form_at(grid, row) - grid.value_ns["log_likelihood"][row])))
+
+    def _slow_form_at(self, grid: Grid, row: tuple[Any, ...]) -> float:
+        point_nd, value_n = grid.point_nsd[row][None], np.array([grid.value_ns[row]])
+        self.state.count(1)
+        return float(slow_form(self._likelihoods[self.target.cluster(point_nd)[0]], self._pool, point_nd, value_n)[0])
 
     def run(self, save: Save = lambda force: None) -> None:
         """Iterate until converged, or out of iterations."""
@@ -182,10 +190,7 @@ class Analysis:
         ln_l_ns, limit = grid.value_ns["log_likelihood"], self.likelihood.ln_likelihood + _HIGHER_PEAK
         while (ln_l_ns > limit).any():
             row = np.unravel_index(np.nanargmax(ln_l_ns), ln_l_ns.shape)
-            point_nd, value_n = grid.point_nsd[row][None], np.array([grid.value_ns[row]])
-            [exact] = slow_form(self._likelihoods[self.target.cluster(point_nd)[0]], self._pool, point_nd, value_n)
-            self.state.count(1)
-            if not exact <= limit:
+            if not (exact := self._slow_form_at(grid, row)) <= limit:
                 return
             grid.value_ns["ln_marginal"][row] += exact - ln_l_ns[row]
             ln_l_ns[row] = exact

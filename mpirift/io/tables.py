@@ -153,7 +153,8 @@ def _find_start(path: Path, lines: Iterable[str], known_name: re.Pattern[str]) -
             return number, line, header, header if by_one_name else []
         # A row that does not fit the header must not pass for a title: the next row would take its number.
         if names and cells and sum(map(_is_number, re.split(r"[\s,;]", line))) > len(names) / 2:
-            raise InputError(f"{path}, line {number}: {width} columns, but {len(names)} names: {', '.join(names)}")
+            fault = "its cells are not numbers for the" if width == len(names) else f"{width} columns, but"
+            raise InputError(f"{path}, line {number}: {fault} {len(names)} names: {', '.join(names)}")
         words = _trimmed(_cells(_UNIT.sub("", line.lstrip("#% ").rpartition(":")[2])))
         words_by_count[len(words)] = words
         if sum(bool(known_name.fullmatch(word)) for word in words) >= 2:
