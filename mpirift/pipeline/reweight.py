@@ -52,6 +52,8 @@ _FEWEST = 50
 #: What a reweighted run takes by default, unless the old one wanted fewer.
 _ENOUGH = 2000
 _SKY = SKY_PARAMETERS[0]
+#: Grids that agreed still count as agreeing if this share of their effective samples remains.
+_MILD = 0.8
 
 
 def reweight_run(
@@ -187,10 +189,11 @@ def _recounted(iteration: Iteration, grids: Sequence[Grid], history: History) ->
     """Return how the posterior would have stood after the last of these reweighted grids."""
     grid, posterior, n_before = grids[-1], pooled(grids[iteration.first_kept :]), len(grids) - 1
     before = pooled(grids[history.iterations[n_before - 1].first_kept : -1]) if n_before else None
+    jsd = 1.0 if before is None else posterior.divergence(before)
     return replace(
         iteration,
         effective_samples=posterior.effective_size,
-        jsd=1.0 if before is None else posterior.divergence(before),
+        jsd=min(jsd, iteration.jsd) if posterior.effective_size > _MILD * iteration.effective_samples else jsd,
         dominance=posterior.largest_share,
         efficiency=grid.samples.effective_size / grid.size,
         fit_error=grid.samples.ln_weight_spread,
