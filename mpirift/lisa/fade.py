@@ -23,6 +23,8 @@ EXACT, NEAR, ROUGH = 3.2, 2.3, 1.9
 _WIDTH = 0.4
 #: The widths beyond its middle at which it counts as over.
 _TAIL = 3.5
+#: Its middle lies at least this many widths above zero frequency.
+_WIDTHS_ABOVE_ZERO = 5.0
 #: Every model ends by 0.3 / M, so this many cycles of its top frequency last 200 M or more.
 _RINGDOWN_CYCLES = 60
 _X = np.linspace(-7.0, 7.0, 8193)
@@ -82,17 +84,21 @@ class Sweep:
     def fade(self, edge_ib: Real, depth: float) -> Fade:
         """Return the fade outside some observed intervals."""
         flat_ib = self.unfaded(edge_ib, depth)
-        step_imb = np.array([[self._step(first, -1, depth), self._step(last, 1, depth)] for first, last in flat_ib])
-        step_imb = step_imb.swapaxes(1, 2)
-        middle_imb = self.half_m[:, None] * self.frequency(flat_ib)[:, None] + step_imb
-        return Fade(self, depth, middle_imb, abs(step_imb) * _WIDTH / depth)
+        step_ibjm = np.array([[self._step(first, -1, depth), self._step(last, 1, depth)] for first, last in flat_ib])
+        step_imb, width_imb = step_ibjm.transpose(2, 0, 3, 1)
+        return Fade(self, depth, self.half_m[:, None] * self.frequency(flat_ib)[:, None] + step_imb, width_imb)
 
     def _step(self, edge: float, side: int, depth: float) -> Real:
-        """Return each mode's frequency at the middle of the fade, less that at the edge."""
+        """Return each mode's frequency at the middle of the fade, less that at the edge; and the fade's width.
+
+        A rise must also be over before zero frequency. Beside a merger that makes it steeper, and so earlier.
+        """
         edge, f = min(edge, 0.0), self.frequency(edge)
         other_f = f * np.exp(side * np.geomspace(1e-6, 6.0, 200))
-        area_f = np.maximum.accumulate((self.time(other_f) - edge) * (other_f - f))
-        return self.half_m * np.interp(depth**2 / self.half_m, area_f, other_f - f)
+        width_f = np.minimum(abs(other_f - f) * _WIDTH / depth, other_f / _WIDTHS_ABOVE_ZERO)
+        area_f = np.maximum.accumulate(abs(self.time(other_f) - edge) * width_f)
+        area_m = depth * _WIDTH / self.half_m
+        return self.half_m * np.array([np.interp(area_m, area_f, other_f - f), np.interp(area_m, area_f, width_f)])
 
 
 @dataclass(frozen=True, eq=False)

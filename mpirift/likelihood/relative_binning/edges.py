@@ -26,6 +26,8 @@ from mpirift.waveforms.interface import Waveform
 
 #: A trial signal is this many times as loud as the fiducial mode, and falls by a factor with each degree.
 _LOUDNESS, _DECAY, _DECAY_IN_MERGER = 2.0, 0.4, 0.55
+#: After each failed audit it falls more slowly, so that there are this many times as many degrees.
+_MORE_DEGREES = (1.0, 2.0, 2.8)
 #: A basis vector is kept if the trial signals have this SNR along it. Its square is about the error left in (g|g).
 _LEAST_SNR, _LEAST_SNR_IN_SEARCH = 0.1, 0.3
 #: A mode that the fiducial waveform nearly lacks is tried with this share of the (2,2) mode's amplitude.
@@ -62,7 +64,8 @@ def edge_summary(
     size_mf = np.maximum(abs(strain_mf), _LEAST_AMPLITUDE * abs(strain_mf[0])) * amplitude
     mode_mf = size_mf * np.exp(1j * np.angle(strain_mf)) * fade_mf * ~notched_f[rows]
     least = _LEAST_SNR_IN_SEARCH if refinement is None else _LEAST_SNR / 3**refinement
-    decay, basis_crf = _DECAY_IN_MERGER if fade.holds_merger else _DECAY, dict[int, Complex]()
+    decay = (_DECAY_IN_MERGER if fade.holds_merger else _DECAY) ** (1 / _MORE_DEGREES[min(refinement or 0, 2)])
+    basis_crf = dict[int, Complex]()
     for c, response_f in enumerate(_typical_responses(observation.instrument, f, grid.start)):
         if c == 1 and np.array_equal(*inverse_cf[:2]):
             basis_crf |= {1: basis_crf[0]} if basis_crf else {}
