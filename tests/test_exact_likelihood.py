@@ -174,9 +174,12 @@ def test_a_merger_late_enough_to_be_heard_after_its_gap_has_the_likelihood_of_th
         value_n = target.evaluate(point_nd[:, None], np.arange(3)[:, None])[:, 0]
         columns = source_columns(problem.prior, point_nd, value_n)
         signals = (whole.time_series(dict(zip(columns, row)))[1] for row in zip(*columns.values()))
-        return value_n["log_likelihood"] - list(map(ln_likelihood, signals))
+        exact_n = np.array(list(map(ln_likelihood, signals)))
+        error_n = value_n["log_likelihood"] - exact_n
+        # The last point's ln L is -4e5, of which the two sides share six digits.
+        return max(abs(error_n - error_n[0]) / (0.1 + 1e-6 * abs(exact_n)))
 
-    assert np.ptp(errors_of(target)) < 0.1 < 10 < np.ptp(errors_of(replace(target, spectrum=None)))
+    assert errors_of(target) < 1 < 10 < errors_of(replace(target, spectrum=None))
 
 
 def signal_at_truth(config):
