@@ -21,6 +21,8 @@ from mpirift.numerics.arrays import Range, Real
 
 #: The error in ln L that the holes which only weight frequencies may make together, in quadrature.
 _MINOR, _MINOR_IN_SEARCH = 0.008, 0.1
+#: A search can bear to be pulled by a few in ln L, since its peaks are climbed again. So that error counts this much.
+_PULL_IN_SEARCH = 0.03
 #: A ringdown that the data see in part may end this many times as long after the fiducial merger as that one's does.
 _LATER = 1.25
 
@@ -49,7 +51,7 @@ class Coverage:
         # misjudges how much is seen, since its fiducial waveform passes at another time.
         error_e = np.minimum(leverage_e, snr**2 * share_e)
         if refinement is None:
-            error_e = snr**2 * share_e * np.maximum(leverage_e, 0.1 * np.isin(edge_e, flat_ib))
+            error_e = snr**2 * share_e * np.maximum(_PULL_IN_SEARCH * leverage_e, 0.1 * np.isin(edge_e, flat_ib))
         square_e = (error_e * np.minimum(length_e / radian_e, 1)) ** 2
         order, limit = np.argsort(square_e), _MINOR_IN_SEARCH if refinement is None else _MINOR / 3**refinement
         major_e = edge_e[np.sort(order[square_e[order].cumsum() > limit**2])]
