@@ -84,7 +84,7 @@ def welch_psd(
 def _bands(f: Real, precise_width: float) -> np.ndarray:
     """Return the first bin of each band: 4% wide and at most 0.5 mHz, or as wide as precision needs, up to 40%.
 
-    The last band before a notch takes what is left, which alone could be too few bins to measure anything.
+    The last band before a notch reaches up to it, since the few bins left over would measure nothing.
     """
     step_f, starts = np.diff(f), [0]
     for end in (*np.flatnonzero(step_f > 1.5 * step_f.min(initial=np.inf)) + 1, f.size):

@@ -231,8 +231,10 @@ class Analysis:
 
     def _wants_refinement(self) -> bool:
         recipe, error = self.state.recipe, self.state.audit_error or 0.0
-        if recipe.corrected or self._is_slow_form_next():
-            return error > MAX_ERROR and not recipe.corrected
+        if recipe.corrected:
+            return False
+        if self._is_slow_form_next():
+            return error > MAX_ERROR
         limit = MAX_ERROR * (_MARGIN if self._sampling_faults() and self._has_refinement_helped() else 1.0)
         return error > limit and recipe.refinement < _MAX_REFINEMENT
 

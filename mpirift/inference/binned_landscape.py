@@ -67,9 +67,8 @@ class BinnedLandscape:
             is_confirmed = is_doubted and peak.top < nearby["log_likelihood"] + 1
             is_doubted = self._merges_in_a_gap(peak) and peak.top > floor + NEGLIGIBLE + 1 and not is_confirmed
             point_sd, nearby = np.vstack([peak.point_d, self.images(peak.point_d)]), peak.value
-            if (not is_doubted and self._suits(objective, peak.point_d, nearby)) and (
-                peak.top > floor or not self._has_higher_image(objective, point_sd, peak)
-            ):
+            is_trusted = not is_doubted and self._suits(objective, peak.point_d, nearby)
+            if is_trusted and (peak.top > floor or not self._has_higher_image(objective, point_sd, peak)):
                 break
             if peak.top > floor:
                 point_sd = point_sd[:1]
@@ -78,8 +77,8 @@ class BinnedLandscape:
     def _merges_in_a_gap(self, peak: Peak) -> bool:
         if self.spectrum is None:
             return False
-        n_past = np.searchsorted(edge_e := self.spectrum.observation.series.edge_ib.ravel(), peak.value["lisa_time"])
-        return bool(n_past % 2 == 0 and 0 < n_past < edge_e.size)
+        series, time = self.spectrum.observation.series, peak.value["lisa_time"]
+        return bool(series.edge_ib[0, 0] < time <= series.edge_ib[-1, 1] and not series.is_observed(time))
 
     def _timed(self, objective: CachedProfile, trial: Trial) -> np.void:
         """Return the trial's nearby value. If the merger is not seen, its time is moved to keep the signal in place."""

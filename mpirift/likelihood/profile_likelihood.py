@@ -24,7 +24,7 @@ from mpirift.likelihood.relative_binning.placement import MASS_SPREAD, posterior
 from mpirift.likelihood.segment import negligible_share
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.templates import Templates
-from mpirift.lisa.fade import EXACT, NEAR, ROUGH, heard_after_merger
+from mpirift.lisa.fade import EXACT, NEAR, ROUGH
 from mpirift.lisa.response import mode_responses
 from mpirift.numerics.arrays import Complex, Integer, Real, Records
 from mpirift.parameters.parameter_space import ParameterSpace
@@ -153,8 +153,7 @@ class ProfileLikelihood:
         # The fade and the edges are laid for a signal that passes the holes as the fiducial one does.
         is_placed = np.sum(observed_mf * lag_mf**2) < (_MAX_DELAY / self.marginaliser.bandwidth) ** 2
         fills_band = self.sum.anchor is not None or abs(np.log(time_scale / self.time_scale)) < _MAX_LN_MASS_CHANGE
-        fade = self.coverage.fade
-        ended = lisa_time + heard_after_merger(fade.sweep.f_max, fade.depth) * time_scale / self.time_scale
+        ended = lisa_time + self.coverage.fade.heard * time_scale / self.time_scale
         is_hidden = ended - self.epoch <= self.coverage.hidden_until
         return bool(is_slow and fills_band and is_hidden and (is_placed or not self.sum.nodes.edges))
 

@@ -125,6 +125,11 @@ class Fade:
         return factor_mf
 
     @property
+    def heard(self) -> float:
+        """How long (s) after the merger it keeps the ringdown."""
+        return heard_after_merger(self.sweep.f_max, self.depth)
+
+    @property
     def holds_merger(self) -> bool:
         """Whether it leaves frequencies of the plunge, above M f = 0.04 or so."""
         return bool(self.band_mb()[0, 1] * self.sweep.ringdown > 8)

@@ -16,7 +16,7 @@ import numpy as np
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.time_series import observed_share
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
-from mpirift.lisa.fade import Fade, heard_after_merger
+from mpirift.lisa.fade import Fade
 from mpirift.numerics.arrays import Range, Real
 
 #: The error in ln L that the holes which only weight frequencies may make together, in quadrature.
@@ -60,9 +60,9 @@ class Coverage:
         for first, last in flat_ib.tolist():
             for span in _spans(major_e[(first <= major_e) & (major_e <= last)], edge_ib, (first, last), fade):
                 near_holes.append(fade.sweep.fade(np.array([span]), fade.depth))
-        n_past = int(np.searchsorted(edge_e, 0.0))
-        resumed = np.inf if n_past % 2 or n_past == edge_e.size else edge_e[n_past]
-        return cls(fade, edge_ib, near_holes, max(resumed, _LATER * heard_after_merger(fade.sweep.f_max, fade.depth)))
+        is_observed = spectrum.observation.series.is_observed(np.array(spectrum.epoch))
+        resumed = np.inf if is_observed else edge_e[edge_e >= 0].min(initial=np.inf)
+        return cls(fade, edge_ib, near_holes, max(resumed, _LATER * fade.heard))
 
     def factors(self, f: Real, time_mf: Real) -> tuple[Real, list[tuple[int, Real]]]:
         """Return what multiplies each mode in (d|h), at frequencies that it passes at `time_mf`, and in (h|h).
