@@ -44,9 +44,9 @@ CASES = {
     "quadrupole": {},
     "higher modes": {"waveform": {"model": "IMRPhenomXHM"}},
     "begins before the data": case({"mass_1": 4e5, "mass_2": 2e5}, 9000, sample_interval=5),
-    "breaks off while loud": breaking_off(1, 1.3e6),
-    "null of TDI 1.5": at_a_null(2.6e5, 1.5),
-    "null of TDI 2": at_a_null(6.5e5, 2),
+    **{f"breaks off while loud, noise {seed}": breaking_off(seed, 1.3e6) for seed in (1, 2, 3)},
+    **{f"null of TDI 1.5, {total:.2g} Msun": at_a_null(total, 1.5) for total in (2.6e5, 3e5, 3.4e5)},
+    **{f"null of TDI 2, {total:.2g} Msun": at_a_null(total, 2) for total in (5.5e5, 6.5e5)},
 }
 
 
@@ -79,7 +79,7 @@ def errors(result, whole, ln_likelihood, n_samples=10):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_samples_have_the_likelihood_of_their_time_series(tmp_path, name):
+def test_samples_have_the_likelihood_of_their_time_series(tmp_path, request, name):
     data = {"noise": "gaussian", **CASES[name].get("data", {})}
     config = configure(tmp_path, **CASES[name] | {"data": data, "run": {"max_iterations": 1}})
     result, (time_t, data_ct), tdi = (
@@ -112,6 +112,8 @@ def test_samples_have_the_likelihood_of_their_time_series(tmp_path, name):
     error_n = errors(result, likelihood, ln_likelihood)
     # Only differences shape the posterior. A run allows each value an error of 0.05, of either sign.
     assert np.ptp(error_n) < 0.1
+    if name == "null of TDI 2, 5.5e+05 Msun":
+        request.applymarker(pytest.mark.xfail(reason="its common error is 0.62; see docs/holes.md", strict=True))
     # A common error shifts the evidence, and has the same allowance. But a loud part that is left out of the band rings
     # beyond the data, where the two sides end it differently: this side's own value moves by 0.06 with its pad.
     assert abs(error_n.mean()) < (0.5 if name.startswith(("breaks off", "null")) else 0.05)
