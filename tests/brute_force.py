@@ -71,7 +71,7 @@ class Toy:
 
     def overlaps(self):
         nodes = NodeSum.of(self.track, (self.weight_cf * self.data_cf)[None], self.weight_cf[None])
-        return nodes.overlaps(self.strain_mf, *self.sky)
+        return nodes.overlaps(self.strain_mf[:, None], *self.sky)
 
     def marginalised(self, seeds, distances=WIDE_DISTANCES, delays=WIDE_DELAYS, **options):
         """The marginaliser's columns by name, each with the shape of `seeds`, under a prior uniform in distance."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mpirift.config.values import as_setting
-from mpirift.parameters.parameter import PARAMETERS, Parameter
+from mpirift.parameters.parameter import Parameter, declared
 from mpirift.spelling import suggestion
 
 
@@ -95,7 +95,7 @@ def parse_section(kind: type, texts: Mapping[str, str], folder: Path) -> Any:
                 values[name] = spec.parse(text, folder) if spec.in_folder else spec.parse(text)
             else:
                 spec = metadata["parameters"]["each"]
-                parse = spec.parse(PARAMETERS[name] if name in known else Parameter(name))
+                parse = spec.parse(declared(name) if name in known else Parameter(name))
                 values.setdefault("parameters", {})[name] = parse(text, folder) if spec.in_folder else parse(text)
         except ValueError as error:
             hint = suggestion(name, known) or f", and no value for a model's own parameter: {error}"

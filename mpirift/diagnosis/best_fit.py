@@ -22,7 +22,7 @@ from mpirift.likelihood.profile_likelihood import ProfileLikelihood
 from mpirift.lisa.response import CHANNELS
 from mpirift.lisa.signal import arrival_time, signal_spectra
 from mpirift.numerics.arrays import BLOCK, Complex, Integer, Real, blocks
-from mpirift.parameters.parameter import SKY_PARAMETERS, Source
+from mpirift.parameters.parameter import Source
 from mpirift.runtime.pool import SerialPool
 from mpirift.waveforms.interface import Model, Waveform
 
@@ -39,22 +39,6 @@ class Excess(NamedTuple):
 
     snr: float
     chance: float
-
-
-@dataclass(frozen=True, eq=False)
-class _OneMode:
-    whole: Waveform
-    index: int
-
-    @property
-    def f_max(self) -> float:
-        return self.whole.f_max
-
-    def spectra(self, f: Real) -> Complex:
-        return self.whole.spectra(f)[[self.index]]
-
-    def times(self, f: Real) -> Real:
-        return self.whole.times(f)[[self.index]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,11 +88,12 @@ class BestFit:
     def _coarse(self) -> tuple[Integer, Real]:
         return self._bands(_N_COARSE)
 
-    def _signal(self, waveform: Waveform, modes: tuple, source: Source, f: Real) -> Complex:
-        """Return a signal without the frequencies that pass while nothing is observed."""
+    def _signal(self, waveform: Waveform, modes: tuple, source: Source, f: Real, only: int | None = None) -> Complex:
+        """Return a signal without the frequencies that pass while nothing is observed, or `only` one mode."""
         observation = self.spectrum.observation
         window = observation.series.is_observed
-        return signal_spectra(waveform, modes, source, observation.instrument, f, window, self.spectrum.epoch)
+        fade = None if only is None else lambda f: np.eye(len(modes))[only, :, None]
+        return signal_spectra(waveform, modes, source, observation.instrument, f, window, self.spectrum.epoch, fade)
 
     @property
     def strain_cf(self) -> Complex:
@@ -124,13 +109,9 @@ class BestFit:
     def by_mode(self) -> tuple[Real, Real, Real]:
         """Some frequencies, the amplitude there by mode, channel and frequency, and the SNR by mode and channel."""
         middles, weight_cf = self._bands(_N_BY_MODE)
-        coarse = self.spectrum.f[middles]
+        coarse, modes, waveform = self.spectrum.f[middles], self.problem.model.modes, self.likelihood.best_waveform
         amplitude_mcf = np.array(
-            [
-                abs(self._signal(_OneMode(self.likelihood.best_waveform, m), (mode,), self.source, coarse))
-                for m, mode in enumerate(self.problem.model.modes)
-            ],
-            float,
+            [abs(self._signal(waveform, modes, self.source, coarse, m)) for m in range(len(modes))], float
         )
         return coarse, amplitude_mcf, np.sqrt(np.sum(weight_cf * amplitude_mcf**2, axis=-1))
 
@@ -253,7 +234,7 @@ class BestFit:
         """
         if (waveform := self._waveform(self.problem.model, truth)) is None:
             return None
-        profile, ecliptic_nd = self.likelihood.profile, np.array([[truth[name] for name in SKY_PARAMETERS]])
+        profile, ecliptic_nd = self.likelihood.profile, np.array([self.likelihood.profile.sky.view_of(truth)])
         try:
             if exact:
                 spectrum = self.spectrum.at_epoch(arrival_time(self.problem.observation.instrument, truth))

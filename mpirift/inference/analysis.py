@@ -319,7 +319,7 @@ def _prepared(problem: Problem, state: AnalysisState, pool: Pool) -> list[Prepar
 
 
 def _seed(intrinsic_d: Real, source: Any, ln_likelihood: float) -> Seed:
-    sky = [source[name] for name in SKY_PARAMETERS]
+    sky = [source[name] for name in (*SKY_PARAMETERS, "iota")]
     return Seed(intrinsic_d, np.zeros((intrinsic_d.size,) * 2), source["lisa_time"], ln_likelihood, sky)
 
 

@@ -16,7 +16,7 @@ from mpirift.inference.problem import Problem
 from mpirift.inference.ridge import defensive_mixture, trace
 from mpirift.inference.seed import Seed
 from mpirift.inference.segments import segment_for
-from mpirift.inference.sky_proposal import sky_proposal
+from mpirift.inference.sky_proposal import sky_anchors, sky_proposal
 from mpirift.likelihood.cached_profile import ParallelMaker
 from mpirift.likelihood.profile_likelihood import ProfileLikelihood
 from mpirift.likelihood.templates import Templates
@@ -238,6 +238,15 @@ class Locator:
 
     def _proposal(self, space: ParameterSpace, cluster: Cluster, scans: Mapping[int, Sequence[Peak]]) -> Proposal:
         profile, peaks = cluster.likelihood.profile, cluster.peaks
+        if profile.templates.model.is_precessing:
+            ratio = profile.sum.ratio(cluster.likelihood.best_waveform)
+            return Proposal.on_peaks(
+                space,
+                peaks,
+                defensive_mixture(space, peaks, scans),
+                sky_anchors(profile, self._pool, peaks[0], ratio, self._rng),
+                self._rng,
+            )
         on_sky, anchors = None, Anchors(np.zeros((0, 0)), np.zeros(0))
         if profile.sky.is_free:
             ratio = profile.sum.ratio(cluster.likelihood.best_waveform)

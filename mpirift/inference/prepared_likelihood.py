@@ -24,7 +24,7 @@ from mpirift.lisa import frames
 from mpirift.lisa.fade import heard_after_merger
 from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Complex, Real, blocks, task_size
-from mpirift.parameters.parameter import SKY_PARAMETERS, Source
+from mpirift.parameters.parameter import Source
 from mpirift.runtime.pool import Pool, SerialPool
 from mpirift.waveforms.harmonics import Mode, polarisation_weights
 from mpirift.waveforms.interface import Waveform
@@ -96,21 +96,21 @@ class PreparedLikelihood:
         profile = ProfileLikelihood.about(
             templates, residual, recipe.fiducial_d, fiducial, exact, sky, recipe.refinement, problem.full_sum
         )
-        binned = profile.sum.plus(best, modes, source)
+        binned = profile.sum.plus(best, source)
         overlap_sum: BinnedSum | TrackingSum | FullSum = binned
         if problem.full_sum:
-            overlap_sum = FullSum.of(residual, binned, profile.coverage, profile.phase, best, modes, source)
+            overlap_sum = FullSum.of(residual, binned, profile.coverage, profile.phase, best, source)
         elif recipe.refinement >= _TRACKING:
             overlap_sum = TrackingSum(binned)
 
         def marginaliser(overlap_sum: BinnedSum | TrackingSum | FullSum) -> Marginaliser:
             """Return the one whose offset makes ln L exact at the best fit."""
             [overlaps] = overlap_sum.overlaps(best, np.array([position]))
-            weight_mp = polarisation_weights(modes, source["iota"], source["phase"], source["psi"])
+            weight_mp = polarisation_weights(modes, source["iota"], source["phase"], source["psi"], prior.is_precessing)
             delay, weight_mp = source["lisa_time"] - recipe.epoch, weight_mp / source["luminosity_distance"]
             return replace(profile.marginaliser, offset=exact - overlaps.ln_likelihood(binned.bins.f, delay, weight_mp))
 
-        position, space = [source[name] for name in SKY_PARAMETERS], prior.space.centred_on(recipe.best_d) + sky.space
+        position, space = sky.view_of(source), prior.space.centred_on(recipe.best_d) + sky.space
         if binned.anchor is not None and prior.space.names[-1:] == ("ln_chirp_mass",):
             space = replace(space, trends=partial(inspiral_trends, prior))
         profile = replace(profile, sum=binned, marginaliser=marginaliser(binned))

@@ -13,7 +13,7 @@ from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import Source, declared
 from mpirift.parameters.prior import Prior
 from mpirift.waveforms.interface import Model, Reach
-from mpirift.waveforms.registry import guide_model
+from mpirift.waveforms.registry import aligned_guide, guide_model
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,11 @@ class Problem:
         """The model or, if that is costly, the cheap one nearest to it, over all of the data."""
         duration = self.prior.bounds["lisa_time"][1] - self.observation.start_time
         return Templates(guide_model(self.model), self.prior, Reach(self.observation.f_min, duration))
+
+    @property
+    def aligned_guide(self) -> Templates:
+        """The same without precession."""
+        return replace(self.guide, model=aligned_guide(self.model))
 
     def signal(self, source: Source, spectrum: Spectrum, model: Model | None = None) -> Complex:
         """Return a source's signal as a template in `spectrum`, by this `model` or else the problem's own."""

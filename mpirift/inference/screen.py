@@ -60,7 +60,7 @@ class Screening(NamedTuple):
 
 def filter_for(problem: Problem, intrinsic_d: Real, times: Range) -> Screening | None:
     """Return a filter for signals like the one at a point, or None if the data can hold none."""
-    guide, binary = problem.guide, problem.prior.binary(intrinsic_d)
+    guide, binary = problem.aligned_guide, problem.prior.binary(intrinsic_d)
     merger = float(np.clip(problem.start.lisa_time, *times))
     last_seen = problem.observation.between(-np.inf, merger).end_time
     observation = problem.observation.between(min(last_seen, times[0]) - _LONGEST, np.inf)
@@ -139,7 +139,7 @@ def _band_bounds(problem: Problem, band: int, guess_d: Real) -> Real | None:
     if not (prior.bounds["chirp_mass"][0] < high and low <= prior.bounds["chirp_mass"][1]):
         return None
     bounds_bd = np.where(prior.space.mask("ln_chirp_mass"), np.log([[low], [high]]), prior.space.bounds_bd)
-    return np.where(problem.guide.modelled_d, np.clip(bounds_bd, *prior.space.bounds_bd), guess_d)
+    return np.where(problem.aligned_guide.modelled_d, np.clip(bounds_bd, *prior.space.bounds_bd), guess_d)
 
 
 def _quasi_random(n_points: int, n_dimensions: int, rng: np.random.Generator) -> Real:

@@ -23,7 +23,7 @@ _N_SKIES = 64
 
 @dataclass(frozen=True, eq=False)
 class Seed:
-    """Intrinsic coordinates and their covariance, the time and ln L, and an ecliptic position if one is known."""
+    """Intrinsic coordinates and their covariance, the time and ln L, and any of ecliptic position and `iota`."""
 
     intrinsic_d: Real
     covariance_dd: Real
@@ -36,6 +36,7 @@ class Seed:
         """Describe a peak."""
         slow_d, value = space.slow_d, peak.value
         sky = [float(value[name]) for name in SKY_PARAMETERS if name in (value.dtype.names or ())]
+        sky += peak.point_d[space.mask("iota")].tolist()
         covariance_dd = peak.covariance_dd[np.ix_(slow_d, slow_d)]
         lisa_time, ln_likelihood = float(value["lisa_time"]), float(value["log_likelihood"])
         return cls(peak.point_d[slow_d], covariance_dd, lisa_time, ln_likelihood, sky or None)
@@ -63,7 +64,7 @@ class Seed:
 
     def trial(self, sky: SkyCoordinates) -> Trial:
         """Return the trial at this seed."""
-        sky_sd = sky.spread(_N_SKIES) if self.sky is None else sky.from_ecliptic(self.sky)[None]
+        sky_sd = sky.from_ecliptic(self.sky)[None] if self.sky and self.sky[2:] else sky.spread(_N_SKIES, self.sky)
         return Trial((sky.prior.space + sky.space).joined(self.intrinsic_d, sky_sd), self.nearby)
 
     def draw(self, sky: SkyCoordinates, rng: np.random.Generator) -> Trial:

@@ -140,7 +140,7 @@ def _covering(space: ParameterSpace, peaks: Sequence[_Feature], cusps: Sequence[
     return Mixture(weight_k / weight_k.sum(), mean_kd, covariance_kdd, space.period_d, floor_k, anchored_k)
 
 
-def _anchors(profile: ProfileLikelihood, pool: Pool, peak: Peak, ratio: Ratio, rng: np.random.Generator) -> Anchors:
+def sky_anchors(profile: ProfileLikelihood, pool: Pool, peak: Peak, ratio: Ratio, rng: np.random.Generator) -> Anchors:
     """Return the peak's eight sky modes. They mirror each other if LISA hardly moves while it sees the signal."""
     sky, fast_d = profile.sky, profile.space.fast_d
     sky_d, covariance_dd = peak.centre_d[fast_d], peak.covariance_dd[np.ix_(fast_d, fast_d)]
@@ -156,7 +156,7 @@ def sky_proposal(
 ) -> tuple[Mixture, Anchors]:
     """Return a mixture on the sky, and its modes. `ratio` is that of the first peak, which is the highest."""
     space, fast_d = profile.sky.space, profile.space.fast_d
-    anchors = _anchors(profile, pool, peaks[0], ratio, rng)
+    anchors = sky_anchors(profile, pool, peaks[0], ratio, rng)
     offsets = _ModeOffsets(profile, peaks[:1] if anchors.sign_ad.size else peaks, ratio)
 
     def ln_posterior(sky_nd: Real) -> Real:

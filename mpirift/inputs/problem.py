@@ -18,21 +18,27 @@ from mpirift.inputs.start_values import earlier_times, start_values
 from mpirift.io.result import read_summary
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Range
-from mpirift.parameters.binary import Binary
+from mpirift.parameters.binary import Binary, frequency_before_merger
 from mpirift.parameters.distributions import is_open_ended, own_density, shaped
 from mpirift.parameters.parameter import (
     FIXED_TOLERANCE,
     GROUPS,
     PARAMETERS,
+    PRECESSION,
     SKY_PARAMETERS,
     Role,
     Source,
     declared,
+    precession_keys,
 )
 from mpirift.parameters.prior import Prior
 from mpirift.parameters.stand_ins import ONE_TO_ONE, PriorConflict, confined_names, overridden, subject
 from mpirift.waveforms.interface import Model, Reach
 from mpirift.waveforms.registry import load_model
+
+_NOT_IN_PRIOR = [parameter.name for parameter in PRECESSION]
+#: The default reference frequency, times the total mass. The spins are best measured there, if the data reach it.
+_REFERENCE = 0.012
 
 
 def load_problem(config: Config) -> tuple[Config, Problem]:
@@ -53,10 +59,17 @@ def choose_model(config: Config) -> Model:
         model = load_model(config.waveform.model, config.waveform.modes, config.path.absolute().parent)
     except InputError as error:
         raise config.error("waveform", "model", str(error)) from None
+    if config.waveform.reference_frequency and not model.is_precessing:
+        cause = f"is for a precessing model, and {model.name} has aligned spins"
+        raise config.error("waveform", "reference_frequency", cause)
     config.parameters("start", model.extra_names)
     for name, ends in config.parameters("prior", model.extra_names).items():
         if subject(name) == "lisa_time" and config.holds_many and config.countdown is None:
             raise config.error("prior", name, "would hold for every source; give time_window")
+        if name in precession_keys("prior") and not model.is_precessing:
+            raise config.error("prior", name, f"is for a precessing model, and {model.name} has aligned spins")
+        if model.is_precessing and name in _NOT_IN_PRIOR:
+            raise config.error("prior", name, "takes no prior; there are a_1, a_2 and [waveform] reference_frequency")
         if (parameter := model.limits.get(name)) is None:
             continue
         (low, high), (lowest, highest) = ends, parameter.limits
@@ -80,6 +93,8 @@ def given_prior(config: Config, model: Model, **defaults: Range) -> Prior:
     try:
         utmost = {name: model.limits.get(name, declared(name)).limits for name in confined_names(given)}
         bounds = defaults | utmost | given
+        if frequency := config.waveform.reference_frequency:
+            bounds["reference_frequency"] = frequency, frequency
         return Prior.of(model.parameters, bounds, config.prior.shapes, config.prior.region)
     except PriorConflict as error:
         raise config.error("prior", error.name, error.cause) from None
@@ -93,6 +108,9 @@ def with_ranges(config: Config, ranges: Mapping[str, Range], time_window: float 
 def with_defaults(config: Config, prior: Prior) -> Config:
     """Return the configuration with the prior's ranges written out."""
     ranges = _stated(prior)
+    config = replace(
+        config, waveform=replace(config.waveform, reference_frequency=prior.fixed.get("reference_frequency"))
+    )
     if not config.prior.parameters.keys().isdisjoint({"lisa_time", "coalescence_time"}):
         return with_ranges(config, ranges | _of_subjects(config, "lisa_time", SKY_PARAMETERS[0]), None)
     window = config.prior.time_window or round(float(np.ptp(prior.bounds["lisa_time"])), 3)
@@ -105,7 +123,7 @@ def _stated(prior: Prior) -> dict[str, Range]:
     return {
         name: ends
         for name, ends in prior.ranges.items()
-        if subject(name) not in ("lisa_time", SKY_PARAMETERS[0]) and name not in replaced
+        if subject(name) not in ("lisa_time", SKY_PARAMETERS[0]) and name not in (*replaced, *_NOT_IN_PRIOR)
     }
 
 
@@ -207,8 +225,23 @@ def _defaults(config: Config, model: Model) -> list[str]:
     return [name for name in names if name not in given]
 
 
+def _reference_frequency(observation: Observation, values: Source) -> float:
+    """Return a round frequency that a start's signal passes while it is observed."""
+    binary = Binary(max(masses := [values[name] for name in GROUPS["masses"]]), min(masses), 0.0, 0.0)
+    last = frequency_before_merger(binary.chirp_mass, max(values["lisa_time"] - observation.end_time, 1e-9))
+    return float(f"{min(_REFERENCE / binary.time_scale, 0.8 * last):.2g}")
+
+
 def build_problem(config: Config, observation: Observation, model: Model, values: Source) -> Problem:
     """Return the problem that starts at `values`, which hold at least the masses and `lisa_time`."""
+    if model.is_precessing:
+        frequency = (
+            config.waveform.reference_frequency
+            or values.get("reference_frequency")
+            or _reference_frequency(observation, values)
+        )
+        config = replace(config, waveform=replace(config.waveform, reference_frequency=frequency))
+        values = {**values, "reference_frequency": frequency}
     start = _start(config, given_prior(config, model), values)
     prior, time = _prior_about(config, model, start, observation), start.lisa_time
     if "coalescence_time" in prior.derived:

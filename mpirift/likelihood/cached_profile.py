@@ -94,7 +94,7 @@ class CachedProfile:
 
 def _derivatives(ratio: Ratio, neighbours: Sequence[Real], others: Sequence[Ratio | None]) -> dict[int, Ratio]:
     """Return the derivatives of a ratio's two parts, in each coordinate where the model gave both `neighbours`."""
-    changes = mode_derivatives(ratio.strain_mf, neighbours, [other and other.strain_mf for other in others])
+    changes = mode_derivatives(ratio.strain_jmf, neighbours, [other and other.strain_jmf for other in others])
     step_id = np.diff(np.reshape(neighbours, (-1, 2, neighbours[0].size)), axis=1)[:, 0]
     shift_d = np.diff([other.shift if other else 0.0 for other in others])[::2] / step_id.max(axis=1) @ (step_id > 0)
-    return {d: Ratio(change_mf, shift_d[d]) for d, change_mf in changes.items()}
+    return {d: Ratio(change_jmf, shift_d[d]) for d, change_jmf in changes.items()}

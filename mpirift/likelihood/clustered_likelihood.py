@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from mpirift.likelihood.marginal_likelihood import OUTPUTS, MarginalLikelihood
+from mpirift.likelihood.marginal_likelihood import MarginalLikelihood
 from mpirift.numerics.arrays import Integer, Real, Records
 from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
 
@@ -19,7 +18,11 @@ class ClusteredLikelihood:
     #: Each cluster's best fit in the intrinsic coordinates, and its inverse covariance.
     centre_kd: Real
     precision_kdd: Real
-    outputs: ClassVar[np.dtype] = OUTPUTS
+
+    @property
+    def outputs(self) -> np.dtype:
+        """The fields that `evaluate` returns."""
+        return self.parts[0].outputs
 
     @property
     def space(self) -> ParameterSpace:
@@ -38,13 +41,13 @@ class ClusteredLikelihood:
 
     def cluster(self, point_nd: Real) -> Integer:
         """Return the index of the part that evaluates each point."""
-        slow_d = self.space.slow_d
-        offset_nkd = shortest_offset(point_nd[:, None, slow_d] - self.centre_kd, self.space.period_d[slow_d])
-        return np.einsum("nkd,kde,nke->nk", offset_nkd, self.precision_kdd, offset_nkd).argmin(axis=1)
+        slow_d, point_tnd = self.space.slow_d, np.array(self.space.twins(point_nd))
+        offset_tnkd = shortest_offset(point_tnd[:, :, None, slow_d] - self.centre_kd, self.space.period_d[slow_d])
+        return np.einsum("tnkd,kde,tnke->tnk", offset_tnkd, self.precision_kdd, offset_tnkd).min(axis=0).argmin(axis=1)
 
     def evaluate(self, point_nsd: Real, seed_ns: Integer) -> Records:
         """Return what each point's part does."""
-        value_ns, cluster_n = np.empty(seed_ns.shape, OUTPUTS), self.cluster(point_nsd[:, 0])
+        value_ns, cluster_n = np.empty(seed_ns.shape, self.outputs), self.cluster(point_nsd[:, 0])
         for k in np.unique(cluster_n):
             own_n = cluster_n == k
             value_ns[own_n] = self.parts[k].evaluate(point_nsd[own_n], seed_ns[own_n])

@@ -129,10 +129,12 @@ class FStatisticFilter:
         fit, f, delay = self._fit(point_d), self.filter.f, value["lisa_time"] - self.times[0]
         assert fit is not None
         neighbours = self.templates.neighbours(point_d, free_d, self.phase_to_go)
-        derivatives = mode_derivatives(fit.strain_mf, neighbours, list(map(self._strain, neighbours)))
+        strains = [None if strain_mf is None else strain_mf[None] for strain_mf in map(self._strain, neighbours)]
+        derivatives = mode_derivatives(fit.strain_mf[None], neighbours, strains)
         signal_cf = fit.amplitude_cm @ fit.strain_mf
         change_cvf = np.stack(
-            [*(fit.amplitude_cm @ change_mf for change_mf in derivatives.values()), -2j * np.pi * f * signal_cf], axis=1
+            [*(fit.amplitude_cm @ change_mf for [change_mf] in derivatives.values()), -2j * np.pi * f * signal_cf],
+            axis=1,
         )
         weighted_cvf = self._weighted(change_cvf, delay)
         gradient_v = np.einsum("cvf,cf->v", change_cvf.conj(), self.filter.data_cf * phasors(f * delay)).real

@@ -16,8 +16,8 @@ from mpirift.lisa.signal import signal_spectra
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import phasors
 from mpirift.parameters.parameter import Source
-from mpirift.waveforms.harmonics import Mode
-from mpirift.waveforms.interface import Waveform
+from mpirift.waveforms.harmonics import viewed
+from mpirift.waveforms.interface import Waveform, basis_spectra
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +43,13 @@ class FullSum:
         coverage: Coverage,
         phase: FiducialPhase,
         best: Waveform,
-        modes: tuple[Mode, ...],
         source: Source,
     ) -> FullSum:
         """Take the bins and the edges of a `binned` sum, and the best fit's waveform and parameters."""
         data_mcf, template_mmcf = np.zeros_like(binned.data_mcf), np.zeros_like(binned.template_mmcf)
         nodes = NodeSum.of(binned.nodes.track, data_mcf, template_mmcf[0, :1], binned.nodes.edges)
-        edges = replace(binned, nodes=nodes, data_mcf=data_mcf, template_mmcf=template_mmcf).plus(best, modes, source)
-        self, signal = cls(residual, [], coverage, phase, edges), partial(signal_spectra, best, modes, source)
+        edges = replace(binned, nodes=nodes, data_mcf=data_mcf, template_mmcf=template_mmcf).plus(best, source)
+        self, signal = cls(residual, [], coverage, phase, edges), partial(signal_spectra, best, binned.modes, source)
 
         def seen(term: int) -> Complex:
             return signal(binned.instrument, residual.f, None, residual.epoch, lambda f: self._factors(f)[1][term][1])
@@ -72,7 +71,7 @@ class FullSum:
         for piece in self.residual.pieces(0.0, waveform.f_max):
             first = int(np.searchsorted(self.residual.f, piece.f[0]))
             places, (fade_mf, terms) = self.bins.locate(piece.f), self._factors(piece.f)
-            strain_mf = waveform.spectra(piece.f) * phasors(piece.f * -ratio.shift)
+            strain_jmf = basis_spectra(waveform, piece.f) * phasors(piece.f * -ratio.shift)
             track = Track.of(edges.instrument, piece.f, waveform.times(piece.f) + ratio.shift, piece.epoch)
             for (sign, seen_mf), best_fit_cf in zip(terms, self.best_fits, strict=True):
                 # One factor multiplies the template in both sums, so the first term's is divided out of the residual.
@@ -80,8 +79,8 @@ class FullSum:
                 if sign > 0:
                     data_mcf = data_mcf + (fade_mf / seen_mf)[:, None] * piece.strain_cf
                 sums = NodeSum.of(track, sign * data_mcf * piece.weight_cf, sign * piece.weight_cf[None])
-                for (data_kf, template_kk, *_), (longitude, latitude) in zip(totals, ecliptic_nd, strict=True):
-                    part = sums.overlaps(strain_mf * seen_mf, longitude, latitude)
+                for (data_kf, template_kk, *_), view_d in zip(totals, ecliptic_nd, strict=True):
+                    part = sums.overlaps(viewed(edges.modes, strain_jmf * seen_mf, view_d[-1]), view_d[0], view_d[1])
                     data_kf += self.bins.summarise(places, part.data_kf, np.ones((1, piece.f.size)))[:, 0]
                     template_kk += part.template_kk
         return totals

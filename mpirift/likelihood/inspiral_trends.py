@@ -28,5 +28,5 @@ def inspiral_trends(prior: Prior, intrinsic_nd: Real, sky_nd: Real) -> Real:
         unit**6,
         unit**6 * effective,
     ]
-    direction_nx = frames.direction(*sky_nd.T) if sky_nd.shape[1] else np.zeros((len(sky_nd), 3))
+    direction_nx = frames.direction(*sky_nd.T[:2]) if sky_nd.shape[1] > 1 else np.zeros((len(sky_nd), 3))
     return np.vstack([terms, direction_nx.T])

@@ -11,6 +11,7 @@ from mpirift.likelihood.relative_binning.binned_sum import BinnedSum
 from mpirift.likelihood.templates import Templates
 from mpirift.lisa.response import ANY_SKY
 from mpirift.parameters.prior import ANGLES
+from mpirift.waveforms.harmonics import ANY_INCLINATION
 from mpirift.waveforms.interface import Waveform
 
 #: Beyond this uncertainty of the time, in radians of the signal's phase, the phase is measured against a carrier.
@@ -54,10 +55,11 @@ def marginaliser_for(
         sliced_above=ln_likelihood - 15,
         carrier=cumulative.orbital_frequency() if has_carrier else 0.0,
         angle_ranges=tuple(prior.bounds[name] for name in ANGLES if prior.ranges.keys() & ANGLES),
+        polarised=templates.model.is_precessing,
     )
     if not binned.nodes.edges:
         return marginaliser
-    [overlaps] = binned.overlaps(fiducial, np.array([ANY_SKY]))
+    [overlaps] = binned.overlaps(fiducial, np.array([[*ANY_SKY, ANY_INCLINATION]]))
     carrier_m = 2 * marginaliser.carrier * cumulative.fade.sweep.half_m
     size_j = abs(edge_series(overlaps.edges, 0.0, carrier_m, _MAX_EDGE_TERMS + 2)).max(axis=(0, 2))
     size_j *= snr**2 / np.diag(overlaps.quadratic_form(binned.bins.f, 0.0)[1])[:4].mean()

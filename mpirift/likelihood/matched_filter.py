@@ -21,7 +21,7 @@ def overhead_transfer(instrument: Instrument, f: Real, lisa_time: float) -> Comp
     """Return the response of A, E and T to a circular wave from the constellation's pole."""
     pole = frames.angles(frames.lisa_axes(instrument.orbits, lisa_time)[2])
     track = Track.of(instrument, f, np.zeros((1, f.size)), lisa_time)
-    return channel_spectra(track, np.ones((1, f.size), complex), np.array([[1, 1j]]), *map(float, pole))
+    return channel_spectra(track, np.ones((1, 1, f.size), complex), np.array([[1, 1j]]), *map(float, pole))
 
 
 @dataclass(frozen=True, eq=False)

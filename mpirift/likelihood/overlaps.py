@@ -91,18 +91,18 @@ class NodeSum:
         return replace(self, data_tiles=_tiles(data_mcf))
 
     def overlaps(
-        self, strain_mf: Complex, longitude: float, latitude: float, lag_mf: Real | None = None, shift: float = 0.0
+        self, strain_mpf: Complex, longitude: float, latitude: float, lag_mf: Real | None = None, shift: float = 0.0
     ) -> Overlaps:
-        """Return the overlaps of modes from an ecliptic sky position. `lag_mf` is their t(f) less the track's (s)."""
+        """Return the overlaps of `viewed` modes from an ecliptic position. `lag_mf` is t(f) less the track's (s)."""
         track = self.track
-        lag_mf = np.zeros((len(strain_mf), 0)) if lag_mf is None else lag_mf
-        if strain_mf.shape != (len(track.geometry), track.n_f) or len(lag_mf) != len(strain_mf):
-            raise ValueError(f"need {len(track.geometry)} modes at {track.n_f} frequencies, got {strain_mf.shape}")
+        lag_mf = np.zeros((len(strain_mpf), 0)) if lag_mf is None else lag_mf
+        if strain_mpf.shape[::2] != (len(track.geometry), track.n_f) or len(lag_mf) != len(strain_mpf):
+            raise ValueError(f"need {len(track.geometry)} modes at {track.n_f} frequencies, got {strain_mpf.shape}")
         data_kf, template_kk, response = _overlaps(
             track.geometry,
             track.centre_x,
             track.second_generation,
-            strain_mf,
+            strain_mpf,
             lag_mf,
             longitude,
             latitude,
@@ -118,18 +118,18 @@ def _overlaps(
     geometry: Real,
     centre_x: Real,
     second_generation: bool,
-    strain_mf: Complex,
+    strain_mpf: Complex,
     lag_mf: Real,
     longitude: float,
     latitude: float,
     data_tiles: Real,
     template_tiles: Real,
 ) -> tuple[Complex, Complex, Real]:
-    n_modes, n_f = strain_mf.shape
+    n_modes, _, n_f = strain_mpf.shape
     response = np.empty((n_modes, geometry.shape[1], RESPONSE_ROWS * TILE))
     data_kf = np.empty((2 * n_modes, n_f), np.complex128)
     for m in range(n_modes):
-        respond(geometry[m], centre_x, second_generation, strain_mf[m], lag_mf[m], longitude, latitude, response[m])
+        respond(geometry[m], centre_x, second_generation, strain_mpf[m], lag_mf[m], longitude, latitude, response[m])
         _fill_data_overlaps(data_tiles[m % len(data_tiles)], response[m], data_kf[2 * m], data_kf[2 * m + 1])
 
     template_kk = np.zeros((2 * n_modes, 2 * n_modes), np.complex128)

@@ -29,7 +29,7 @@ from mpirift.lisa.response import mode_responses
 from mpirift.numerics.arrays import Complex, Integer, Real, Records
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.sampling.optimiser import Peak, Slopes
-from mpirift.waveforms.harmonics import polarisation_weights
+from mpirift.waveforms.harmonics import polarisations
 from mpirift.waveforms.interface import Waveform
 
 #: Makes the waveforms of several intrinsic points, with None where the model fails.
@@ -96,9 +96,11 @@ class ProfileLikelihood:
         if whole_band:
             bins = Bins.spanning(spectrum.f[0], spectrum.f[-1], time_scale, fineness=2.0)
         elif refinement is None:
-            bins = Bins.spanning(f_min, f_max, time_scale)
+            bins = Bins.spanning(f_min, f_max, time_scale, precessing=templates.model.is_precessing)
         else:
-            bins = posterior_bins((f_min, f_max), fiducial, time_scale, snr, cumulative, spectrum, refinement)
+            bins = posterior_bins(
+                (f_min, f_max), fiducial, templates.model.modes, time_scale, snr, cumulative, spectrum, refinement
+            )
         phase, coverage = (
             FiducialPhase.of(fiducial, time_scale, bins),
             Coverage.of(cumulative, spectrum, snr, refinement),
@@ -107,7 +109,9 @@ class ProfileLikelihood:
         edges = (edge_summary(near, fiducial, phase, amplitude, spectrum, refinement) for near in coverage.near_holes)
         is_merger_seen = cumulative.share_mf[cumulative.time_mf > -_PLUNGE * time_scale].sum() > _MERGER_SHARE
         anchor_f = None if is_merger_seen else 2 * cumulative.orbital_frequency()
-        binned = BinnedSum.about(fiducial, phase, spectrum, coverage, list(filter(None, edges)), anchor_f)
+        binned = BinnedSum.about(
+            fiducial, templates.model.modes, phase, spectrum, coverage, list(filter(None, edges)), anchor_f
+        )
         marginaliser = marginaliser_for(templates, binned, fiducial, cumulative, f_min, time_scale, ln_likelihood)
         return cls(templates, binned, marginaliser, sky, time_scale, coverage, phase, cumulative)
 
@@ -166,7 +170,10 @@ class ProfileLikelihood:
 
     def source(self, peak: Peak) -> dict[str, float]:
         """Return the parameters at a peak, with `lisa_time` as its time."""
-        columns = source_columns(self.templates.prior, peak.point_d[None], np.array([peak.value]))
+        point_d, value = peak.point_d, peak.value
+        if (point_d[self.space.mask("iota")] * value["iota"] < 0).any():  # The value is that of the point's twin.
+            point_d = self.space.twins(point_d)[1]
+        columns = source_columns(self.templates.prior, point_d[None], np.array([value]))
         return {name: float(columns[name][0]) for name in columns if name not in ("ln_marginal", "log_likelihood")}
 
     @cached_property
@@ -181,24 +188,22 @@ class ProfileLikelihood:
         They are in the intrinsic coordinates, the sky's, iota, phase, psi, time (in units of 1 / bandwidth) and
         ln(1 / distance). The last is the signal itself.
         """
-        modes, f = self.templates.model.modes, self.sum.bins.f
-        angles = np.array([value["iota"], value["phase"], value["psi"]]) + _TINY * np.eye(4, 3, -1)
-        weight_mp, *turned_vmp = (polarisation_weights(modes, *row) for row in angles)
-        positions = self.sky.ecliptic(sky_d + _TINY * np.eye(sky_d.size + 1, sky_d.size, -1))
+        modes, f, scale_f = self.templates.model.modes, self.sum.bins.f, self.sum.scale(ratio, value)
+        angle_vd = np.array([value["iota"], value["phase"], value["psi"]]) + _TINY * np.eye(4, 3, -1)
+        strain_mpf, *turned_vmpf = (polarisations(modes, ratio.strain_jmf, *row) for row in angle_vd.tolist())
+        positions = self.sky.ecliptic(sky_d + _TINY * np.eye(3 if self.sky.is_free else 1, sky_d.size, -1))[:, :2]
         response_mcpf, *moved_vmcpf = (mode_responses(self.sum.nodes.track, *row) for row in positions.tolist())
 
-        def transfer(response_mcpf: Complex, weight_mp: Complex) -> Complex:
-            plus_m, cross_m = weight_mp.T[..., None, None]
-            return response_mcpf[:, :, 0] * plus_m + response_mcpf[:, :, 1] * cross_m
+        def signal(response_mcpf: Complex, strain_mpf: Complex) -> Complex:
+            plus_mcf, cross_mcf = (strain_mpf * scale_f).swapaxes(0, 1)[:, :, None]
+            return response_mcpf[:, :, 0] * plus_mcf + response_mcpf[:, :, 1] * cross_mcf
 
-        scale_f = self.sum.scale(ratio, value)
-        transfer_mcf, strain_mcf = transfer(response_mcpf, weight_mp), (ratio.strain_mf * scale_f)[:, None]
-        signal_mcf = transfer_mcf * strain_mcf
+        signal_mcf = signal(response_mcpf, strain_mpf)
         return np.array(
             [
-                *(transfer_mcf * (derivative * scale_f)[:, None] for derivative in derivatives),
-                *((transfer(moved, weight_mp) - transfer_mcf) * (strain_mcf / _TINY) for moved in moved_vmcpf),
-                *(transfer(response_mcpf, (turned - weight_mp) / _TINY) * strain_mcf for turned in turned_vmp),
+                *(signal(response_mcpf, polarisations(modes, change, *angle_vd[0].tolist())) for change in derivatives),
+                *((signal(moved, strain_mpf) - signal_mcf) / _TINY for moved in moved_vmcpf),
+                *(signal(response_mcpf, (turned - strain_mpf) / _TINY) for turned in turned_vmpf),
                 signal_mcf * (-2j * np.pi * f / self.marginaliser.bandwidth),
                 signal_mcf,
             ]
@@ -212,7 +217,8 @@ class ProfileLikelihood:
         ]
         # A bound on the time holds the merger, and not the anchor.
         changes = (
-            change.strain_mf + on_bound[0] * change.shift * angle_f * ratio.strain_mf for change in derivatives.values()
+            change.strain_jmf + change.shift * angle_f * ratio.strain_jmf if on_bound[0] else change.strain_jmf
+            for change in derivatives.values()
         )
         change_vmcf = self._signal_derivatives(self.split(point_d)[1], value, ratio, changes)
         weighted_vmcf = self.sum.weighted(change_vmcf)
@@ -222,7 +228,7 @@ class ProfileLikelihood:
         # The extrinsic parameters are eliminated by a Schur complement. One that rests on its bound cannot follow.
         axes = [*np.flatnonzero(self.space.slow_d)[list(derivatives)], *np.flatnonzero(self.space.fast_d)]
         kept, extrinsic = slice(len(axes)), slice(len(axes), None)
-        stiffness_vv = np.diag([4.0, 1.0, 1.0, *np.where(on_bound, 1e15, 1.0)])
+        stiffness_vv = np.diag([4.0, 1.0, 1.0, *np.where(on_bound, 1e15, 1.0)][len(axes) - len(gradient_v) :])
         follow_vv = np.linalg.solve(fisher_vv[extrinsic, extrinsic] + stiffness_vv, fisher_vv[extrinsic, kept]).T
         slopes = Slopes(np.zeros(point_d.size), np.zeros((point_d.size, point_d.size)))
         slopes.gradient_d[axes] = gradient_v[kept] - follow_vv @ gradient_v[extrinsic]

@@ -1,4 +1,8 @@
-"""The sky as coordinates of the grid: longitude and latitude in the LISA frame, where the sky modes are simplest."""
+"""The sky as coordinates of the grid: longitude and latitude in the LISA frame, where the sky modes are simplest.
+
+A precessing binary's inclination follows them, since it too needs no new waveform. It runs round a whole circle, on
+whose far side the binary is seen from the opposite azimuth. That is the twin of reversing the in-plane spins.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +12,7 @@ import numpy as np
 
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Real
+from mpirift.parameters.parameter import SKY_PARAMETERS, Source
 from mpirift.parameters.parameter_space import Coordinate, JointDensity, ParameterSpace
 from mpirift.parameters.prior import Prior
 from mpirift.sky.sky_priors import Cone
@@ -15,6 +20,8 @@ from mpirift.sky.sphere import spiral
 
 #: A prior that keeps the source within this radius (rad) bounds the coordinates. A wider one only weights them.
 _WIDEST_CONE = 1.2
+#: Positions that are spread out step round the circle of inclination by this share, which the spiral's is not near.
+_INCLINATION_STEP = 2**0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +47,13 @@ class SkyCoordinates:
     @cached_property
     def space(self) -> ParameterSpace:
         """The coordinates and their prior."""
+        if not self.prior.is_precessing:
+            return self._on_sky
+        inclination = Coordinate("iota", (-np.pi, np.pi), 0.4, periodic=True, fast=True, odd=True)
+        return self._on_sky + ParameterSpace((inclination,), (JointDensity(("iota",), _ln_inclination_density),))
+
+    @cached_property
+    def _on_sky(self) -> ParameterSpace:
         if not self.is_free:
             return ParameterSpace(())
         longitude = Coordinate("lisa_longitude", (0.0, 2 * np.pi), 0.4, periodic=True, fast=True)
@@ -55,40 +69,62 @@ class SkyCoordinates:
         return ParameterSpace((longitude, latitude), (density,))
 
     def ecliptic(self, sky_nd: Real) -> Real:
-        """Return the ecliptic longitude and latitude of some positions."""
-        if not self.is_free:
-            return np.full((*sky_nd.shape[:-1], 2), self.prior.fixed_sky)
-        return np.stack(frames.angles(frames.direction(*np.moveaxis(sky_nd, -1, 0)) @ self.axes_xx), axis=-1)
+        """Return the ecliptic longitude and latitude of some positions, and then any inclination."""
+        if self.is_free:
+            direction_nx = frames.direction(sky_nd[..., 0], sky_nd[..., 1]) @ self.axes_xx
+            ecliptic_nd = np.stack(frames.angles(direction_nx), axis=-1)
+        else:
+            ecliptic_nd = np.full((*sky_nd.shape[:-1], 2), self.prior.fixed_sky)
+        return np.concatenate([ecliptic_nd, sky_nd[..., len(self._on_sky) :]], axis=-1)
 
-    def from_ecliptic(self, position: Sequence[float]) -> Real:
+    def view_of(self, source: Source | np.void) -> list[float]:
+        """Return a source's row of `ecliptic`."""
+        return [float(source[name]) for name in (*SKY_PARAMETERS, *["iota"] * self.prior.is_precessing)]
+
+    def from_ecliptic(self, view: Sequence[float]) -> Real:
         """Invert `ecliptic`, for one position."""
+        inclination = [view[2]] if self.prior.is_precessing else []
         if not self.is_free:
-            return np.zeros(0)
-        return self.on_branch(np.array(frames.angles(self.axes_xx @ frames.direction(*position))))
+            return np.array(inclination, float)
+        return self.on_branch(np.array([*frames.angles(self.axes_xx @ frames.direction(*view[:2])), *inclination]))
 
     def on_branch(self, sky_nd: Real) -> Real:
         """Return positions with their longitudes moved by whole turns to the range of that coordinate."""
         turns_n = np.floor((sky_nd[..., :1] - self.space.bounds_bd[:, 0].mean()) / (2 * np.pi) + 0.5)
-        return sky_nd - turns_n * [2 * np.pi, 0]
+        return sky_nd - turns_n * 2 * np.pi * np.eye(1, sky_nd.shape[-1])[0]
 
-    def spread(self, n_points: int) -> Real:
-        """Return positions spread evenly over the sky that is allowed, on a Fibonacci spiral, or else the only one."""
-        if not self.is_free:
-            return np.zeros((1, 0))
+    def spread(self, n_points: int, about: Sequence[float] | None = None) -> Real:
+        """Return positions spread evenly over all that is allowed, on a Fibonacci spiral, or else the only one.
+
+        They all lie at the ecliptic position `about`, if that is given.
+        """
         share_n, azimuth_n = spiral(n_points)
-        if self._cone:
-            return self.on_branch(np.column_stack(frames.angles(self._cone.at(share_n, azimuth_n))))
-        return np.column_stack([azimuth_n, np.arcsin(2 * share_n - 1)])
+        if about is not None or not self.is_free:
+            sky_nd = np.tile(self.from_ecliptic([*(about or (0, 0)), 0.0])[: len(self._on_sky)], (n_points, 1))
+        elif self._cone:
+            sky_nd = self.on_branch(np.column_stack(frames.angles(self._cone.at(share_n, azimuth_n))))
+        else:
+            sky_nd = np.column_stack([azimuth_n, np.arcsin(2 * share_n - 1)])
+        if not self.prior.is_precessing:
+            return sky_nd if about is None and self.is_free else sky_nd[:1]
+        side_n, share_n = np.divmod(2 * (np.arange(0.5, n_points) * _INCLINATION_STEP % 1), 1)
+        return np.column_stack([sky_nd, np.arccos(1 - 2 * share_n) - np.pi * side_n])
 
     def images(self, sky_d: Real) -> Real:
         """Return the eight positions that LISA can hardly tell from this one, itself first; none for a fixed sky.
 
-        The position itself stands for any that lie out of bounds.
+        The position itself stands for any that lie out of bounds. A reflection shows the binary from behind.
         """
         if not self.is_free:
-            return np.zeros((0, 0))
-        image_nd = self.on_branch(frames.sky_images(*sky_d))
+            return np.zeros((0, sky_d.size))
+        iota_nd = (sky_d[2:] + np.pi * np.repeat([[1], [0]], 4, axis=0)) % (2 * np.pi) - np.pi
+        image_nd = self.on_branch(np.hstack([frames.sky_images(*sky_d[:2]), iota_nd]))
         return np.where(self.space.contains(image_nd)[:, None], image_nd, image_nd[0])
+
+
+def _ln_inclination_density(iota_n: Real) -> Real:
+    """It is that of a source, whose two twins share one density of draws."""
+    return np.log(abs(np.sin(iota_n)) / 2 + 1e-300)
 
 
 def _ln_density(axes_xx: Real, prior: Prior, longitude_n: Real, latitude_n: Real) -> Real:

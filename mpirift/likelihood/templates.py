@@ -75,19 +75,18 @@ class Templates:
 
 
 def mode_derivatives(
-    strain_mf: Complex, neighbours: Sequence[Real], strains: Sequence[Complex | None]
+    strain_jmf: Complex, neighbours: Sequence[Real], strains: Sequence[Complex | None]
 ) -> dict[int, Complex]:
-    """Return the derivative of some modes in each coordinate where the model gave `strains` at both `neighbours`.
+    """Return the derivative of `basis_spectra` in each coordinate where the model gave `strains` at both `neighbours`.
 
-    Amplitude and phase are differenced apart, since each is nearly linear over a step.
+    Each mode's phase is differenced apart from the rest, since each is nearly linear over a step.
     """
-    size_mf = abs(strain_mf)
-    derivatives: dict[int, Complex] = {}
-    unit_mf = np.divide(strain_mf, size_mf, out=np.zeros_like(strain_mf), where=size_mf > 0)
+    derivatives, unit_mf = dict[int, Complex](), np.sign(strain_jmf[0])
     for i in range(0, len(neighbours), 2):
         below, above = strains[i : i + 2]
         if below is not None and above is not None:
             step_d = neighbours[i + 1] - neighbours[i]
-            change_mf = abs(above) - abs(below) + 1j * size_mf * np.angle(above * below.conj())
-            derivatives[int(step_d.argmax())] = np.asarray(unit_mf * change_mf / step_d.max(), complex)
+            change_jmf = strain_jmf * (1j * np.angle(above[0] * below[0].conj()))
+            change_jmf += above * (np.sign(above[0]).conj() * unit_mf) - below * (np.sign(below[0]).conj() * unit_mf)
+            derivatives[int(step_d.argmax())] = change_jmf / step_d.max()
     return derivatives

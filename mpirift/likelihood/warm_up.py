@@ -20,6 +20,7 @@ from mpirift.parameters.binary import Binary
 from mpirift.sampling.mixture import Mixture
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
+from mpirift.waveforms.twisting import rotations, twist
 
 _F_MIN, _F_MAX, _STEP = 1e-3, 2e-3, 200.0
 
@@ -31,17 +32,20 @@ def warm_up() -> None:
     waveform, f = model.generate(binary, Reach(_F_MIN, -grid.start)), np.linspace(_F_MIN, _F_MAX, 8)
 
     load_model("IMRPhenomXHM").generate(binary, Reach(_F_MIN, -grid.start)).spectra(f)
+    twist(2, 2, rotations((0.0, 0.0, 0.0), f, f, f), np.zeros((6, 1, f.size), complex), 0)
 
     track = Track.of(instrument, f, waveform.times(f), 0.0)
     mode_responses(track, 0.0, 0.0)
-    channel_spectra(track, waveform.spectra(f), np.ones((1, 2), complex), 0.0, 0.0)
+    channel_spectra(track, waveform.spectra(f)[:, None], np.ones((1, 2), complex), 0.0, 0.0)
 
     series = TimeSeries(grid, np.zeros((3, grid.size)))
     observation = Observation(series, instrument, NoiseModel(), _F_MIN, _F_MAX, ("A",), {}, "")
     spectrum, bins = Spectrum.of(observation, (grid.start, 0.0), 0.0), Bins(np.array([_F_MIN, _F_MAX]))
     coverage = Coverage(spectrum.fade(waveform, model.modes, 0.0, _F_MIN), np.array([[-1e9, 1e9]]), [])
     edge = EdgeSummary(np.arange(1), np.arange(ORDER)[None], bins.f[None], np.zeros((1, 1, ORDER, 1), complex))
-    binned = BinnedSum.about(waveform, FiducialPhase.of(waveform, binary.time_scale, bins), spectrum, coverage, [edge])
+    binned = BinnedSum.about(
+        waveform, model.modes, FiducialPhase.of(waveform, binary.time_scale, bins), spectrum, coverage, [edge]
+    )
     [overlaps] = binned.overlaps(waveform, np.zeros((1, 2)))
     Marginaliser(model.modes, bins.f, (-1.0, 1.0), (1.0, 2.0), np.zeros(2), _F_MIN, edge_terms=1)(overlaps, 0)
 

@@ -64,18 +64,20 @@ class Track:
         return cls(geometry, centre_x, instrument.tdi == 2, f.size)
 
 
-def channel_spectra(track: Track, strain_mf: Complex, weight_mp: Complex, longitude: float, latitude: float) -> Complex:
-    """Return the A, E and T spectra of modes that enter plus and cross with `weight_mp`.
+def channel_spectra(
+    track: Track, strain_mpf: Complex, weight_mp: Complex, longitude: float, latitude: float
+) -> Complex:
+    """Return the A, E and T spectra of modes that enter plus and cross with `weight_mp`. Axis p is as in `respond`.
 
     Time counts from the merger's arrival at the centre of the constellation.
     """
-    if strain_mf.shape != (len(track.geometry), track.n_f) or weight_mp.shape != (len(track.geometry), 2):
+    if strain_mpf.shape[::2] != (len(track.geometry), track.n_f) or weight_mp.shape != (len(track.geometry), 2):
         raise ValueError("the modes do not match their track")
     return _channel_spectra(
         track.geometry,
         track.centre_x,
         track.second_generation,
-        np.ascontiguousarray(strain_mf),
+        np.ascontiguousarray(strain_mpf),
         np.ascontiguousarray(weight_mp),
         float(longitude),
         float(latitude),
@@ -86,7 +88,7 @@ def mode_responses(track: Track, longitude: float, latitude: float, lag_mf: Real
     """Return the transfer function, shape (mode, channel, plus or cross, frequency). `lag_mf` is as in `respond`."""
     n_modes, n_tiles, _ = track.geometry.shape
     tiles = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE))
-    ones, lag_mf = np.ones(track.n_f, complex), np.zeros((n_modes, 0)) if lag_mf is None else lag_mf
+    ones, lag_mf = np.ones((1, track.n_f), complex), np.zeros((n_modes, 0)) if lag_mf is None else lag_mf
     for geometry, lag_f, out in zip(track.geometry, lag_mf, tiles, strict=True):
         respond(geometry, track.centre_x, track.second_generation, ones, lag_f, float(longitude), float(latitude), out)
     parts_last = tiles.reshape(n_modes, n_tiles, 3, 2, 2, TILE).transpose(0, 2, 3, 1, 5, 4)
@@ -200,7 +202,7 @@ def respond(
     geometry: Real,
     centre_x: Real,
     second_generation: bool,
-    strain_f: Complex,
+    strain_pf: Complex,
     lag_f: Real,
     longitude: float,
     latitude: float,
@@ -209,6 +211,8 @@ def respond(
     """Fill `response` (tile, RESPONSE_ROWS * TILE) with one mode's strain times the transfer function at psi = 0.
 
     The mode passes each frequency `lag_f` later than the geometry has it. An empty array means no lag.
+    With two rows the strain is polarised. Plus is then the response to that wave, and cross to the same turned by 45
+    degrees.
     """
     cos_lon, sin_lon, cos_lat, sin_lat = np.cos(longitude), np.sin(longitude), np.cos(latitude), np.sin(latitude)
     axes = (
@@ -220,10 +224,12 @@ def respond(
     light_time = -_dot(axes[0], (centre_x[0], centre_x[1], centre_x[2]))
     generation = 1.0 if second_generation else 0.0
     strain_rows = np.empty(3 * TILE)  # real part, imaginary part, shift in time
+    strain_f, is_polarised = strain_pf[0], len(strain_pf) == 2
     for tile in range(geometry.shape[0]):
         rows, out = geometry[tile], response[tile]
         for i in range(TILE):
             value = strain_f[tile * TILE + i] if tile * TILE + i < strain_f.size else 0j
+            value = 1 + 0j if is_polarised else value
             strain_rows[i], strain_rows[TILE + i] = value.real, value.imag
             strain_rows[2 * TILE + i] = light_time + (lag_f[tile * TILE + i] if tile * TILE + i < lag_f.size else 0.0)
         for i in range(TILE):
@@ -255,6 +261,32 @@ def respond(
                 scaled(y_12, cross_12) - scaled(y_23, cross_23),
                 scaled(z_23, cross_23) - scaled(z_31, cross_31),
             )
+        if is_polarised:
+            _polarise(out, strain_pf, tile * TILE)
+
+
+@helper
+def _polarise(tile: Real, strain_pf: Complex, first: int) -> None:
+    """Multiply a tile of the transfer function by the two polarisations at the frequencies from `first` on."""
+    wave = np.zeros(4 * TILE)
+    for p in range(2):
+        for i in range(min(TILE, strain_pf.shape[1] - first)):
+            wave[2 * p * TILE + i], wave[(2 * p + 1) * TILE + i] = (
+                strain_pf[p, first + i].real,
+                strain_pf[p, first + i].imag,
+            )
+    for c in range(3):
+        rows = tile[4 * c * TILE :]
+        for i in range(TILE):
+            plus, cross = response_at(wave, 0, 0, i), response_at(wave, 0, 1, i)
+            to_plus, to_cross = response_at(rows, 0, 0, i), response_at(rows, 0, 1, i)
+            direct, turned = to_plus * plus + to_cross * cross, to_cross * plus - to_plus * cross
+            rows[i], rows[TILE + i], rows[2 * TILE + i], rows[3 * TILE + i] = (
+                direct.real,
+                direct.imag,
+                turned.real,
+                turned.imag,
+            )
 
 
 @helper
@@ -268,16 +300,16 @@ def _channel_spectra(
     geometry: Real,
     centre_x: Real,
     second_generation: bool,
-    strain_mf: Complex,
+    strain_mpf: Complex,
     weight_mp: Complex,
     longitude: float,
     latitude: float,
 ) -> Complex:
-    n_modes, n_f = strain_mf.shape
+    n_modes, _, n_f = strain_mpf.shape
     strain_cf = np.zeros((3, n_f), np.complex128)
     response = np.empty((geometry.shape[1], RESPONSE_ROWS * TILE))
     for m in range(n_modes):
-        respond(geometry[m], centre_x, second_generation, strain_mf[m], np.zeros(0), longitude, latitude, response)
+        respond(geometry[m], centre_x, second_generation, strain_mpf[m], np.zeros(0), longitude, latitude, response)
         for tile in range(response.shape[0]):
             rows = response[tile]
             for c in range(3):

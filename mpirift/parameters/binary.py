@@ -7,7 +7,7 @@ import numpy as np
 
 from mpirift.constants import SOLAR_MASS
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.parameter import BINARY_PARAMETERS, Source
+from mpirift.parameters.parameter import BINARY_PARAMETERS, VIEW_SPINS, Source
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,24 @@ class Binary:
         """Every parameter by name, with the chirp mass and the mass ratio."""
         usual = {name: getattr(self, name) for name in BINARY_PARAMETERS}
         return usual | {"chirp_mass": self.chirp_mass, "mass_ratio": self.mass_2 / self.mass_1, **self.extra}
+
+    @property
+    def spin_1(self) -> tuple[float, float, float]:
+        """The heavier body's spin in the view frame, at the `reference_frequency`."""
+        return self._spin(VIEW_SPINS[:2], self.spin_1z)
+
+    @property
+    def spin_2(self) -> tuple[float, float, float]:
+        """The lighter body's."""
+        return self._spin(VIEW_SPINS[2:], self.spin_2z)
+
+    def _spin(self, names: tuple[str, ...], spin_z: float) -> tuple[float, float, float]:
+        return self.extra.get(names[0], 0.0), self.extra.get(names[1], 0.0), spin_z
+
+    @property
+    def reference_frequency(self) -> float:
+        """The (2,2) frequency (Hz) at which a precessing binary has these spins."""
+        return self.extra["reference_frequency"]
 
     @property
     def time_scale(self) -> float:

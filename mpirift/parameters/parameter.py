@@ -79,6 +79,8 @@ class Parameter:
     pn_order: float | None = None
     #: Coordinates are ordered from the worst measured, of low precision, to the best.
     precision: int = 0
+    #: As in `Coordinate`.
+    odd: bool = False
 
     @property
     def is_fixed(self) -> bool:
@@ -231,6 +233,44 @@ PARAMETERS = {
     )
 }
 
+#: LALSimulation's in-plane spins, and those of the view frame, which stand for them on the grid; see `spins`.
+IN_PLANE_SPINS = ("spin_1x", "spin_1y", "spin_2x", "spin_2y")
+VIEW_SPINS = tuple(f"{name}_view" for name in IN_PLANE_SPINS)
+_tilt = partial(_angle, limits=(0, math.pi), periodic=False, accepted=(0, 3.1416))
+
+#: What a precessing model has as its own parameters. The frequency is the same at every point of a run.
+PRECESSION = (
+    *(
+        Parameter(
+            name,
+            (-1, 1),
+            symbol=rf"\chi_{{{name[5:7]}}}^\mathrm{{view}}",
+            scale=0.3,
+            pn_order=1.5,
+            precision=0 if "1" in name else -3,
+            odd=True,
+        )
+        for name in VIEW_SPINS
+    ),
+    Parameter("reference_frequency", (1e-7, 10.0), symbol=r"f_\mathrm{ref}", unit="Hz", hint="Hz"),
+)
+#: The further columns of a precessing source: LALSimulation's arguments, and then bilby's.
+PRECESSION_COLUMNS = {
+    parameter.name: parameter
+    for parameter in (
+        *(_derived(name, (-1, 1), symbol=rf"\chi_{{{name[5:]}}}", keys=("source", "start")) for name in IN_PLANE_SPINS),
+        _angle("reference_phase", symbol=r"\phi_\mathrm{ref}", keys=("source", "start")),
+        _time("reference_time", symbol=r"t_\mathrm{ref}", keys=("source", "start")),
+        *(_derived(f"a_{n}", (0, 1), symbol=f"a_{n}", keys=_PRIOR) for n in (1, 2)),
+        *(_tilt(f"tilt_{n}", symbol=rf"\theta_{n}") for n in (1, 2)),
+        _angle("phi_12", symbol=r"\phi_{12}"),
+        _angle("phi_jl", symbol=r"\phi_{JL}"),
+        _tilt("theta_jn", symbol=r"\theta_{JN}"),
+        _derived("chi_p", (0, 1), symbol=r"\chi_p", keys=_PRIOR),
+    )
+}
+_DECLARED = PARAMETERS | PRECESSION_COLUMNS | {parameter.name: parameter for parameter in PRECESSION}
+
 
 def keyed_in(*places: str) -> dict[str, Parameter]:
     """Return the parameters that are keys in any of these parts of the settings; see `Parameter.keys`."""
@@ -252,7 +292,7 @@ GROUPS = {
 
 def declared(name: str) -> Parameter:
     """Return a parameter's declaration, or a plain one if it is a model's own."""
-    return PARAMETERS.get(name) or Parameter(name)
+    return _DECLARED.get(name) or Parameter(name)
 
 
 def intrinsic_parameters(*own: Parameter, **ranges: Range) -> dict[str, Parameter]:
@@ -269,4 +309,9 @@ def intrinsic_parameters(*own: Parameter, **ranges: Range) -> dict[str, Paramete
 
 def own_names(names: Iterable[str]) -> tuple[str, ...]:
     """Return those of `names` that a model has declared itself. The manual calls them extra parameters."""
-    return tuple(name for name in names if name not in PARAMETERS)
+    return tuple(name for name in names if name not in PARAMETERS and name not in PRECESSION_COLUMNS)
+
+
+def precession_keys(place: str) -> list[str]:
+    """Return the keys that a part of the settings has for precessing sources; see `Parameter.keys`."""
+    return [name for name, parameter in PRECESSION_COLUMNS.items() if place in parameter.keys]

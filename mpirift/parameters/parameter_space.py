@@ -27,6 +27,16 @@ class Coordinate:
     fast: bool = False
     #: For a latitude, the name of its longitude. A step over a pole comes down half a turn further on.
     longitude: str = ""
+    #: A point has a twin that stands for the same source, with the other sign in all the odd coordinates. The space
+    #: then covers every source twice, which spares it a seam. The last odd coordinate is positive in a grid's points.
+    odd: bool = False
+
+
+class Ball(NamedTuple):
+    """A bound on the length of the vector that some coordinates form."""
+
+    names: tuple[str, ...]
+    radius: float
 
 
 class JointDensity(NamedTuple):
@@ -50,10 +60,15 @@ class ParameterSpace:
     output_densities: tuple[Callable[[Mapping[str, Real]], Real], ...] = ()
     #: Functions in which the best value of the last slow coordinate is nearly linear, if no polynomial follows it.
     trends: Trends | None = None
+    balls: tuple[Ball, ...] = ()
 
     def __add__(self, other: ParameterSpace) -> ParameterSpace:
-        outputs = self.output_densities + other.output_densities
-        return ParameterSpace(self.coordinates + other.coordinates, self.densities + other.densities, outputs)
+        return ParameterSpace(
+            self.coordinates + other.coordinates,
+            self.densities + other.densities,
+            self.output_densities + other.output_densities,
+            balls=self.balls + other.balls,
+        )
 
     def __len__(self) -> int:
         return len(self.coordinates)
@@ -94,6 +109,26 @@ class ParameterSpace:
         """Which coordinates are not."""
         return ~self.fast_d
 
+    @cached_property
+    def odd_d(self) -> Boolean:
+        """Which coordinates are odd."""
+        return np.array([coordinate.odd for coordinate in self.coordinates], bool)
+
+    @cached_property
+    def ball_masks(self) -> list[tuple[Boolean, float]]:
+        """The coordinates of each ball, and its radius."""
+        return [(self.mask(*ball.names), ball.radius) for ball in self.balls]
+
+    def twins(self, point_nd: Real) -> list[Real]:
+        """Return all that stand for the same sources: the points themselves, and any twins."""
+        return [point_nd, np.where(self.odd_d, -point_nd, point_nd)] if self.odd_d.any() else [point_nd]
+
+    def upright(self, point_nd: Real) -> Real:
+        """Return each point within the bounds or its twin, whichever has a positive last odd coordinate."""
+        if not self.odd_d.any():
+            return point_nd
+        return np.where(self.odd_d & (point_nd[..., self.odd_d][..., -1:] < 0), -point_nd, point_nd)
+
     def mask(self, *names: str) -> Boolean:
         """Return which coordinates have one of these names. A name that the space lacks selects nothing."""
         return np.array([name in names for name in self.names], bool)
@@ -110,7 +145,10 @@ class ParameterSpace:
 
     def contains(self, point_nd: Real) -> Boolean:
         """Return which points lie within the bounds."""
-        return ((self.bounds_bd[0] <= point_nd) & (point_nd <= self.bounds_bd[1])).all(axis=-1)
+        inside_n = ((self.bounds_bd[0] <= point_nd) & (point_nd <= self.bounds_bd[1])).all(axis=-1)
+        for member_d, radius in self.ball_masks:
+            inside_n &= np.linalg.norm(point_nd[..., member_d], axis=-1) <= radius
+        return inside_n
 
     def confined(self, point_nd: Real) -> Real:
         """Return points within the bounds: carried over a pole, wrapped round a period, or else moved to the bound."""
@@ -123,6 +161,9 @@ class ParameterSpace:
             point_nd[..., d] -= self.period_d[d] * np.floor(
                 (point_nd[..., d] - self.bounds_bd[0, d]) / self.period_d[d]
             )
+        for member_d, radius in self.ball_masks:
+            length_n = np.linalg.norm(point_nd[..., member_d], axis=-1, keepdims=True)
+            point_nd[..., member_d] *= radius / np.maximum(length_n, radius)
         return np.clip(point_nd, *self.bounds_bd)
 
     def centred_on(self, point_d: Real) -> ParameterSpace:

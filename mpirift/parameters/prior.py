@@ -24,15 +24,18 @@ from mpirift.parameters.parameter import (
     GROUPS,
     ICRS_PARAMETERS,
     PARAMETERS,
+    PRECESSION_COLUMNS,
     SHAPES,
     SKY_PARAMETERS,
+    VIEW_SPINS,
     Parameter,
     Role,
     declared,
     intrinsic_parameters,
     own_names,
 )
-from mpirift.parameters.parameter_space import Coordinate, JointDensity, ParameterSpace
+from mpirift.parameters.parameter_space import Ball, Coordinate, JointDensity, ParameterSpace
+from mpirift.parameters.spins import MAGNITUDES, IsotropicSpin, spin_angles
 from mpirift.sky.sky_priors import Cone, SkyPrior, sky_prior_entry, stored_sky_prior
 from mpirift.sky.sphere import angles, direction, ecliptic_axes
 
@@ -41,6 +44,8 @@ ANGLES = ("iota", "phase", "psi")
 #: An extrinsic parameter that is held fixed is integrated over a sliver, which reaches this far to each side: a share
 #: of the distance, seconds, or radians. That of the inclination keeps this far from the poles.
 _SLIVERS, _OFF_POLE = {"luminosity_distance": 1e-7, "lisa_time": 1e-4, **dict.fromkeys(ANGLES, 1e-6)}, 1e-4
+#: The components of each spin of a precessing model, and the name of its magnitude.
+_SPIN_VECTORS, _MAGNITUDE_NAMES = ((*VIEW_SPINS[:2], "spin_1z"), (*VIEW_SPINS[2:], "spin_2z")), ("a_1", "a_2")
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,13 @@ class Prior:
         others = {name: item for name, item in PARAMETERS.items() if item.role in (Role.SKY, Role.EXTRINSIC)}
         factors = {name: bounded(item) for name, item in {**intrinsic, **others}.items()}
         derived = {name: bounded(item) for name, item in PARAMETERS.items() if name in bounds and name not in factors}
+        if VIEW_SPINS[0] in factors:
+            shapes["spins"], factors = "isotropic", _with_tilted_spins(factors, bounds)
+            derived |= {
+                name: declared(name).within(np.clip(bounds.get(name, MAGNITUDES), *MAGNITUDES))
+                for name in _MAGNITUDE_NAMES
+            }
+            derived |= {"chi_p": declared("chi_p").within((0, 0))} if "chi_p" in bounds else {}
         factors = stand_ins.settled(factors, bounds, derived, cosmology)
         if "chi_eff" in derived:
             derived["chi_eff"] = stand_ins.attainable_spin(factors, derived["chi_eff"])
@@ -91,8 +103,11 @@ class Prior:
     @classmethod
     def from_summary(cls, stored: Mapping[str, Any]) -> Prior:
         """Invert `to_summary`."""
-        own = [Parameter(name, tuple(ends), name in stored["periodic"]) for name, ends in stored["extra"].items()]
-        bounds = {name: stored[name] for name in stored if name in PARAMETERS} | stored["extra"]
+        own = [
+            replace(declared(name), limits=tuple(ends), periodic=name in stored["periodic"])
+            for name, ends in stored["extra"].items()
+        ]
+        bounds = {name: stored[name] for name in stored if name in PARAMETERS | PRECESSION_COLUMNS} | stored["extra"]
         bounds |= {name: (angle, angle) for name, angle in zip(SKY_PARAMETERS, stored["fixed_sky"] or ())}
         for name, entry in stored.get("densities", {}).items():
             bounds[name] = shaped(bounds[name], stored_distribution(entry))
@@ -103,7 +118,7 @@ class Prior:
         """Return the entry `prior` of summary.json."""
         densities = {name: density for name, ends in self.ranges.items() if (density := own_density(ends))}
         return {
-            **{name: tuple(ends) for name, ends in self.ranges.items() if name in PARAMETERS},
+            **{name: tuple(ends) for name, ends in self.ranges.items() if name not in self.extra_names},
             **self.shapes,
             "fixed_sky": self.fixed_sky,
             "extra": {name: self.bounds[name] for name in self.extra_names},
@@ -142,6 +157,21 @@ class Prior:
     def extra_names(self) -> tuple[str, ...]:
         """The model's own parameters."""
         return own_names(self.factors)
+
+    @property
+    def is_precessing(self) -> bool:
+        """Whether the model has spins in the orbital plane, even if they are held at zero."""
+        return VIEW_SPINS[0] in self.factors
+
+    @cached_property
+    def tilted_spins(self) -> dict[tuple[str, ...], IsotropicSpin]:
+        """The names of the three components of each spin that may be tilted, and its prior."""
+        spins = zip(_SPIN_VECTORS, _MAGNITUDE_NAMES, strict=True)
+        return {
+            names: IsotropicSpin(self.derived[magnitude].limits)
+            for names, magnitude in spins
+            if names[0] in self.factors and names[0] not in self.fixed
+        }
 
     @cached_property
     def fixed(self) -> dict[str, float]:
@@ -196,8 +226,9 @@ class Prior:
 
     def ln_joint_density(self, columns: Mapping[str, Real]) -> Real:
         """Return ln of the density in all of `factors` that are free, at sources with their `derived_columns`."""
-        replaced = (*stand_ins.replaced_names(self.derived), *SKY_PARAMETERS)
+        replaced = (*stand_ins.replaced_names(self.derived), *SKY_PARAMETERS, *VIEW_SPINS)
         ln_n = stand_ins.ln_stand_ins(self.factors, self.derived, columns)
+        ln_n += sum(spin.ln_in_plane(*(columns[name] for name in names)) for names, spin in self.tilted_spins.items())
         ln_n += sum(self.ln_density(name, columns[name]) for name in self.factors if name not in replaced)
         if self.fixed_sky is None:
             longitude_n, latitude_n = (columns[name] for name in SKY_PARAMETERS)
@@ -216,6 +247,8 @@ class Prior:
         for name in ("mass_1", "mass_2", "chirp_mass"):
             derived[f"{name}_source"] = {**columns, **derived}[name] / (1 + derived["redshift"])
         icrs = angles(direction(*(columns[name] for name in SKY_PARAMETERS)) @ ecliptic_axes())
+        if columns.keys() >= {*VIEW_SPINS, "reference_frequency"}:
+            derived |= spin_angles(columns)
         return derived | dict(zip(ICRS_PARAMETERS, icrs, strict=True))
 
     def _ln_remainder(self, outputs: Mapping[str, Real]) -> Real:
@@ -225,7 +258,8 @@ class Prior:
         """
         coordinates = [outputs[name] for name in self.space.names]
         columns = {**self._intrinsic_values(coordinates), **outputs}
-        columns |= {name: np.broadcast_to(columns[name], outputs["iota"].shape) for name in BINARY_PARAMETERS}
+        for name in (*BINARY_PARAMETERS, *self.extra_names):
+            columns[name] = np.broadcast_to(columns[name], outputs["iota"].shape)
         columns |= self.derived_columns(columns)
         if self.at_barycentre is not None:
             time_n = np.nan_to_num(columns["lisa_time"], nan=self.bounds["lisa_time"][0])
@@ -251,6 +285,8 @@ class Prior:
         values = {name: draw_value(self.factors[name], rng) for name in names}
         if "chi_eff" in self.derived:
             values |= stand_ins.draw_spins(self.factors, self.derived["chi_eff"], values["mass_ratio"], rng)
+        for (x, y, z), spin in self.tilted_spins.items():
+            values[x], values[y] = spin.draw_in_plane(values[z], rng)
         if self.region or (self._sky_factors[0].name == "ra" and not self.fixed_sky):
             icrs_x = (
                 self.region.draw(rng) if self.region else direction(*(draw_value(x, rng) for x in self._sky_factors))
@@ -267,19 +303,25 @@ class Prior:
     @cached_property
     def space(self) -> ParameterSpace:
         """The coordinates on which the waveform depends."""
-        coordinates, densities = [], []
+        coordinates, densities, balls = [], [], []
         for parameter in self.free_intrinsic:
             low, high = sorted(float(_coordinate(parameter, end)) for end in parameter.limits)
             name, scale = parameter.coordinate_name, parameter.scale or (high - low) / 4
-            coordinates.append(Coordinate(name, (low, high), scale, parameter.periodic))
-            densities.append(JointDensity((name,), partial(_ln_coordinate_density, parameter)))
+            coordinates.append(Coordinate(name, (low, high), scale, parameter.periodic, odd=parameter.odd))
+            if name not in VIEW_SPINS:
+                densities.append(JointDensity((name,), partial(_ln_coordinate_density, parameter)))
+        for names, spin in self.tilted_spins.items():
+            held = {"spin_z": self.fixed[names[2]]} if names[2] in self.fixed else {}
+            densities.append(JointDensity(names[: 3 - len(held)], partial(spin.ln_in_plane, **held)))
+            balls.append(Ball(densities[-1].names, np.sqrt(spin.magnitudes[1] ** 2 - held.get("spin_z", 0.0) ** 2)))
         is_plain = not (
-            self.derived
+            self.derived.keys() - PRECESSION_COLUMNS.keys()
             or self.ranges.keys() & ANGLES
             or "luminosity_distance" in self.fixed
             or own_density(self.ranges["lisa_time"])
         )
-        return ParameterSpace(tuple(coordinates), tuple(densities), () if is_plain else (self._ln_remainder,))
+        outputs = () if is_plain else (self._ln_remainder,)
+        return ParameterSpace(tuple(coordinates), tuple(densities), outputs, balls=tuple(balls))
 
     def point(self, binary: Binary) -> Real:
         """Return a binary's coordinates in `space`. They may lie outside its bounds."""
@@ -298,6 +340,31 @@ class Prior:
     def _intrinsic_values(self, coordinates: list) -> dict[str, Any]:
         values = {item.name: _value(item, coordinate) for item, coordinate in zip(self.free_intrinsic, coordinates)}
         return _with_component_masses(self.fixed | values)
+
+
+def _with_tilted_spins(factors: Mapping[str, Parameter], bounds: Mapping[str, Range]) -> dict[str, Parameter]:
+    """Return the factors for isotropic spins, of which the z part may have a prior of its own.
+
+    A `chi_p` of zero leaves only those parts.
+    """
+    if tuple(bounds.get("chi_p", (0, 0))) != (0, 0):
+        raise stand_ins.PriorConflict("chi_p", "can only be held at 0; bound a_1 and a_2 to limit it")
+    if factors["iota"].is_fixed:
+        raise stand_ins.PriorConflict("iota", "cannot be held fixed with a precessing model; give it a narrow range")
+    factors = dict(factors)
+    for (*in_plane, along), magnitude in zip(_SPIN_VECTORS, _MAGNITUDE_NAMES, strict=True):
+        least, most = ends = bounds.get(magnitude, MAGNITUDES)
+        if own_density(ends) or not least < most:
+            raise stand_ins.PriorConflict(magnitude, "needs a plain range, over which it is uniform")
+        most, ends = min(most, MAGNITUDES[1]), bounds.get(along)
+        if not (factors[along].limits[0] < most and -most < factors[along].limits[1]):
+            raise stand_ins.PriorConflict(along, f"leaves no spin whose magnitude is below {most:g}")
+        density = own_density(ends) or IsotropicSpin((least, most))
+        factors[along] = replace(factors[along], density=density).within(np.clip(factors[along].limits, -most, most))
+        for name in in_plane:
+            held = (0, 0) if "chi_p" in bounds else factors[name].limits
+            factors[name] = factors[name].within(held if held[0] == held[1] else (-most, most))
+    return factors
 
 
 def _with_component_masses(values: dict[str, Any]) -> dict[str, Any]:

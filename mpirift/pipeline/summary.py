@@ -16,16 +16,17 @@ from mpirift.diagnosis.known_sources import KnownSources
 from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inference.problem import Problem
-from mpirift.likelihood.marginal_likelihood import source_columns
+from mpirift.likelihood.marginal_likelihood import source_columns, stored_origin
 from mpirift.lisa import frames
 from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.intervals import HEADLINE, Interval, unwrapped
-from mpirift.parameters.parameter import PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source
+from mpirift.parameters.parameter import PARAMETERS, PRECESSION_COLUMNS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source
 from mpirift.parameters.prior import Prior
 from mpirift.parameters.sky_regions import localised, region_sizes
 from mpirift.sampling.sampler import History, Purpose
 from mpirift.sampling.weights import resample
+from mpirift.waveforms.lal_form import lal_form, with_lal_form
 
 
 def with_derived(problem: Problem, columns: Mapping[str, Real]) -> dict[str, Real]:
@@ -38,7 +39,9 @@ def with_derived(problem: Problem, columns: Mapping[str, Real]) -> dict[str, Rea
         **dict(zip(("lisa_longitude", "lisa_latitude", "lisa_psi"), lisa_angles, strict=True)),
         **problem.prior.derived_columns(columns),
     }
-    order = (*SOURCE_PARAMETERS, *problem.prior.extra_names, *PARAMETERS)
+    if origin := stored_origin(columns):
+        derived |= lal_form(derived, origin)
+    order = (*SOURCE_PARAMETERS, *problem.prior.extra_names, *PARAMETERS, *PRECESSION_COLUMNS)
     return {name: problem.prior.on_branch(name, derived[name]) for name in order if name in derived}
 
 
@@ -98,7 +101,7 @@ def summarise(
     observation, samples, best_fit = (
         problem.observation,
         state.history.posterior(),
-        _described(problem, state.recipe.best_fit),
+        _described(problem, with_lal_form(likelihood.best_waveform, state.recipe.best_fit)),
     )
     direction_nx = frames.direction(*(samples.value_n[name] for name in SKY_PARAMETERS))
     lisa_sky = frames.angles(direction_nx @ likelihood.target.sky.axes_xx.T)

@@ -57,7 +57,17 @@ class ClusteredProposal:
 
     def ln_density(self, space: ParameterSpace, point_nsd: Real) -> Real:
         """Return ln of the density with which a single point would be drawn, with the usual puff."""
-        return np.logaddexp.reduce(self._ln_densities(space, point_nsd, 0.1)[0])
+        return np.logaddexp.reduce(self._ln_twin_densities(space, point_nsd))
+
+    def _ln_twin_densities(self, space: ParameterSpace, point_nsd: Real) -> Real:
+        return np.array([np.logaddexp.reduce(self._ln_densities(space, x, 0.1)[0]) for x in space.twins(point_nsd)])
+
+    def _facing(self, space: ParameterSpace, point_nsd: Real, rng: np.random.Generator) -> Real:
+        """Return each point or its twin, with the chances that it would have been drawn as either."""
+        if not space.odd_d.any():
+            return point_nsd
+        ln_own_n, ln_twin_n = self._ln_twin_densities(space, point_nsd[:, :1])
+        return np.where((rng.logistic(size=ln_own_n.shape) < ln_own_n - ln_twin_n)[..., None], *space.twins(point_nsd))
 
     def draw(self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator) -> Draws:
         """Draw a grid. Candidates outside the bounds cost nothing, and count as points of no weight."""
@@ -81,8 +91,10 @@ class ClusteredProposal:
         # The slow coordinates could have been drawn for any of the point's fast draws, so those densities add up.
         ln_slow_ns = ln_slow_kns[cluster_n, np.arange(n_points)]
         ln_any_n = np.logaddexp.reduce(np.where(valid_ns, ln_slow_ns, -np.inf), axis=1)
+        for twin_nsd in space.twins(point_nsd)[1:]:
+            ln_joint_kns = np.vstack([ln_joint_kns, self._ln_densities(space, twin_nsd, puff)[0]])
         ln_density_ns = np.logaddexp.reduce(ln_joint_kns) + ln_any_n[:, None] - ln_slow_ns + np.log(n_tried)
-        return Draws(space.confined(point_nsd), np.where(valid_ns, ln_density_ns, np.inf))
+        return Draws(space.upright(space.confined(point_nsd)), np.where(valid_ns, ln_density_ns, np.inf))
 
     def _ln_densities(self, space: ParameterSpace, point_nsd: Real, puff: float) -> tuple[Real, Real]:
         """Return ln of each cluster's part of the density, and of its slow coordinates' density given the fast."""
@@ -95,7 +107,7 @@ class ClusteredProposal:
         self, space: ParameterSpace, point_nsd: Real, ln_weight_ns: Real, rng: np.random.Generator
     ) -> ClusteredProposal:
         """Fit each part to its share of some weighted points. If those are too uneven, add a scout."""
-        ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
+        point_nsd, ln_weight_n = self._facing(space, point_nsd, rng), np.logaddexp.reduce(ln_weight_ns, axis=1)
         size, scouts = effective_size(weight_n := normalised(ln_weight_n)), []
         parts = (self.parts + self.scouts)[: max(len(self.parts), min(int(size / _FITTED / 2), _MAX_PARTS))]
         ln_own_kn = np.zeros((1, len(point_nsd)))

@@ -64,7 +64,7 @@ def distinct(space: ParameterSpace, peaks: Iterable[Peak | None], depth: float =
     kept, n_sigma = sorted(filter(None, peaks), key=lambda peak: -peak.ln_likelihood), 1.0
     while True:
         found, kept = kept, kept[:1]
-        for peak in found[1:]:
+        for peak in (other.facing(found[0], space) for other in found[1:]):
             is_high = peak.top > found[0].ln_likelihood - depth
             if is_high and not any(other.holds(peak.centre_d, space, n_sigma) for other in kept):
                 kept.append(peak)

@@ -1,12 +1,15 @@
 """Maximise a likelihood within bounds by Levenberg-Marquardt steps, with the Fisher matrix for its curvature."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mpirift.numerics.arrays import Boolean, Real
 from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
+
+#: A step may end this share of a ball's radius outside it, and is then pulled in.
+_BULGE = 1e-4
 
 
 class Slopes(NamedTuple):
@@ -53,6 +56,20 @@ class Peak:
     def top(self) -> float:
         """The ln L that is expected at the centre."""
         return self.ln_likelihood + self.rise
+
+    def facing(self, other: Peak, space: ParameterSpace) -> Peak:
+        """Return this peak or its twin, whichever lies nearer to another in the slow coordinates.
+
+        Its `value` stays as it is.
+        """
+        variance_d = np.diag(self.covariance_dd + other.covariance_dd) + 1e-20
+        if np.sum((self.point_d * other.point_d / variance_d)[space.odd_d & space.slow_d]) >= 0:
+            return self
+        sign_d = np.where(space.odd_d, -1.0, 1.0)
+        covariance_dd = self.covariance_dd * np.outer(sign_d, sign_d)
+        return replace(
+            self, point_d=sign_d * self.point_d, centre_d=sign_d * self.centre_d, covariance_dd=covariance_dd
+        )
 
     def holds(self, point_d: Real, space: ParameterSpace, n_sigma: float = 1.0) -> bool:
         """Return whether a point lies within `n_sigma` standard deviations of the centre in every coordinate."""
@@ -109,23 +126,34 @@ class Optimiser:
 
     def _step(self, point_d: Real, slopes: Slopes, damping: float) -> tuple[Real, float, float]:
         """Return a step within the bounds and the scales, its expected rise in ln L, and the damping that it took."""
-        gradient_d, fisher_dd = slopes
-        scale_d, (low_d, high_d) = self.objective.space.scale_d, self.objective.space.walls_bd - point_d
+        (gradient_d, fisher_dd), space = slopes, self.objective.space
         while True:
-            # Coordinates that would cross a bound are pinned to it, one at a time, and the others solved for again.
-            step_d, moving_d = np.zeros(point_d.size), self.free_d.copy()
-            while moving_d.any():
-                matrix = (fisher_dd + np.diag(damping / scale_d**2))[np.ix_(moving_d, moving_d)]
-                pull_d = gradient_d - fisher_dd[:, ~moving_d] @ step_d[~moving_d]
-                step_d[moving_d] = np.linalg.solve(matrix, pull_d[moving_d])
-                bounded_d = np.clip(step_d, low_d, high_d)
-                if (bounded_d == step_d).all():
-                    break
-                first = np.argmin(np.divide(bounded_d, step_d, out=np.ones(point_d.size), where=bounded_d != step_d))
-                step_d[first], moving_d[first] = bounded_d[first], False
-            if not (abs(step_d) > scale_d).any():
+            matrix_dd, pull_d = fisher_dd + np.diag(damping / space.scale_d**2), gradient_d
+            step_d = self._solved(point_d, matrix_dd, pull_d)
+            for member_d, radius in 2 * space.ball_masks:
+                # A step that leaves a ball is held to the plane that touches it there.
+                if (length := np.linalg.norm(end_d := (point_d + step_d) * member_d)) > radius * (1 + _BULGE):
+                    normal_d, stiffness = end_d / length, 1e3 * np.diag(matrix_dd)[member_d].sum()
+                    matrix_dd = matrix_dd + stiffness * np.outer(normal_d, normal_d)
+                    pull_d = pull_d + stiffness * (radius - normal_d @ point_d) * normal_d
+                    step_d = self._solved(point_d, matrix_dd, pull_d)
+            if not (abs(step_d) > space.scale_d).any():
                 return step_d, float(step_d @ (gradient_d - fisher_dd @ step_d / 2)), damping
             damping *= 4
+
+    def _solved(self, point_d: Real, matrix_dd: Real, pull_d: Real) -> Real:
+        """Return Newton's step. Coordinates that would cross a bound are pinned to it, one at a time."""
+        low_d, high_d = self.objective.space.walls_bd - point_d
+        step_d, moving_d = np.zeros(point_d.size), self.free_d.copy()
+        while moving_d.any():
+            rest_d = pull_d - matrix_dd[:, ~moving_d] @ step_d[~moving_d]
+            step_d[moving_d] = np.linalg.solve(matrix_dd[np.ix_(moving_d, moving_d)], rest_d[moving_d])
+            bounded_d = np.clip(step_d, low_d, high_d)
+            if (bounded_d == step_d).all():
+                break
+            first = np.argmin(np.divide(bounded_d, step_d, out=np.ones(point_d.size), where=bounded_d != step_d))
+            step_d[first], moving_d[first] = bounded_d[first], False
+        return step_d
 
     def _peak(self, point_d: Real, value: np.void, slopes: Slopes) -> Peak:
         step_d, rise, _ = self._step(point_d, slopes, 3.0)

@@ -1,9 +1,13 @@
-"""How each mode enters the two polarisations, for a binary that is symmetric about its orbital plane.
+"""How each mode enters the two polarisations, for a binary whose modes are symmetric about its orbital plane.
 
 The (l, -m) spectrum h and its mirror mode give plus = P h exp(-i m phase) and cross = i X h exp(-i m phase).
 P and X are real: sin(iota)^(m mod 2) times a polynomial in cos(iota).
+
+A precessing mode has no such constants. Seen from one inclination, its sidebands add up to a plus and a cross of its
+own (axis p). It is then *polarised*: it enters as a mode with P = 1 and X = 0 would, with those two in place of h.
 """
 
+import math
 from functools import cache
 from math import comb, factorial
 
@@ -13,6 +17,8 @@ from numpy.polynomial import polynomial
 from mpirift.numerics.arrays import Complex, Real
 
 Mode = tuple[int, int]
+#: One from which all modes and sidebands are seen.
+ANY_INCLINATION = 1.0
 
 
 def _harmonic(ell: int, m: int) -> Real:
@@ -50,11 +56,44 @@ def helicity_patterns(modes: tuple[Mode, ...]) -> Real:
     return np.stack([plus - cross, plus + cross], axis=1).reshape(2 * len(modes), -1)
 
 
-def polarisation_weights(modes: tuple[Mode, ...], iota: float, phase: float, psi: float) -> Complex:
+@cache
+def _sideband_patterns(modes: tuple[Mode, ...], top: int) -> Real:
+    """Return the polynomials of P and X for each sideband, by mode, polarisation, j from -`top` on, and power."""
+    patterns = np.zeros((len(modes), 2, 2 * top + 1, top + 1))
+    for row, (ell, m) in zip(patterns, modes, strict=True):
+        for j in range(-ell, ell + 1):
+            direct, mirror = _harmonic(ell, j), (-1) ** (ell + j + m) * _harmonic(ell, -j)
+            row[:, top + j, : ell + 1] = (direct + mirror) / 2, (direct - mirror) / 2
+    return patterns
+
+
+def viewed(modes: tuple[Mode, ...], strain_jmf: Complex, iota: float) -> Complex:
+    """Return each mode of `basis_spectra` as the response takes it: itself or, if it precesses, polarised (axis p)."""
+    if (top := len(strain_jmf) // 2 - 1) < 0:
+        return strain_jmf[0, :, None]
+    pattern_mpj = _sideband_patterns(tuple(modes), top) @ math.cos(iota) ** np.arange(top + 1)
+    pattern_mpj[..., (top + 1) % 2 :: 2] *= math.sin(iota)
+    strain_mpf = (pattern_mpj @ strain_jmf[1:].view(float).swapaxes(0, 1)).view(complex)
+    strain_mpf[:, 1] *= 1j
+    return strain_mpf
+
+
+def polarisation_weights(
+    modes: tuple[Mode, ...], iota: float, phase: float, psi: float, polarised: bool = False
+) -> Complex:
     """Return the weight of each mode's spectrum in the plus and cross of the ecliptic basis, shape (mode, 2)."""
-    patterns = _patterns(tuple(modes))
     m = np.array([m for _, m in modes])
-    common_m = np.sin(iota) ** (m % 2) * np.exp(-1j * m * phase)
-    source_frame_mp = (patterns @ np.cos(iota) ** np.arange(patterns.shape[2])) * common_m[:, None] * [1, 1j]
+    source_frame_mp = np.exp(-1j * m * phase)[:, None] * [1, 0 if polarised else 1j]
+    if not polarised:
+        patterns = _patterns(tuple(modes))
+        source_frame_mp *= (patterns @ np.cos(iota) ** np.arange(patterns.shape[2])) * np.sin(iota) ** (m[:, None] % 2)
     cos, sin = np.cos(2 * psi), np.sin(2 * psi)
     return source_frame_mp @ np.array([[cos, sin], [-sin, cos]])
+
+
+def polarisations(modes: tuple[Mode, ...], strain_jmf: Complex, iota: float, phase: float, psi: float) -> Complex:
+    """Return each mode's plus and cross in the ecliptic basis."""
+    strain_mpf = viewed(modes, strain_jmf, iota)
+    weight_mpf = polarisation_weights(modes, iota, phase, psi, polarised := len(strain_jmf) > 1)[..., None]
+    direct_mpf = weight_mpf * strain_mpf[:, :1]
+    return direct_mpf + weight_mpf[:, ::-1] * [[-1], [1]] * strain_mpf[:, 1:] if polarised else direct_mpf

@@ -6,17 +6,18 @@ There the (2,2) mode's stationary phase, arg h + 2 pi f t(f), is zero, and mode 
 m/2 times as much. That leaves the odd modes a common sign, which every model takes from IMRPhenomXHM.
 """
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from mpirift.numerics.arrays import Complex, Range, Real
 from mpirift.parameters.binary import Binary
-from mpirift.parameters.parameter import Parameter, Source, intrinsic_parameters, own_names
+from mpirift.parameters.parameter import VIEW_SPINS, Parameter, Source, intrinsic_parameters, own_names
 from mpirift.waveforms.harmonics import Mode
 
 
@@ -43,6 +44,37 @@ class Waveform(Protocol):
 
     def times(self, f: Real) -> Real:
         """Return when each mode passes each frequency, in seconds after merger: finite, even where a mode is zero."""
+
+
+class Origin(NamedTuple):
+    """How our time and phase are related to those of LALSimulation, for one binary or for an array of them."""
+
+    #: Our time zero, on LAL's axis (s).
+    time: Any
+    #: The observer's azimuth in LAL's frame, at a `phase` of zero.
+    azimuth: Any
+
+
+class PrecessingWaveform(ABC):
+    """What the `Waveform` of a precessing binary has too. Its `spectra` and `times` are the co-precessing modes'.
+
+    The motion of the orbital plane spreads each of those over all the modes (l, j) of the fixed view frame. These
+    sidebands share its t(f) and its factor exp(-i m phase).
+    """
+
+    @property
+    @abstractmethod
+    def origin(self) -> Origin:
+        """May raise WaveformError."""
+
+    @abstractmethod
+    def sidebands(self, f: Real) -> Complex:
+        """Return `spectra` followed by the sidebands for j = -L to L, where L is the largest l."""
+
+
+def basis_spectra(waveform: Waveform, f: Real) -> Complex:
+    """Return the modes and any sidebands, on a first axis j, from which every view of the binary follows."""
+    return waveform.sidebands(f) if isinstance(waveform, PrecessingWaveform) else waveform.spectra(f)[None]
 
 
 @dataclass(frozen=True)
@@ -74,6 +106,11 @@ class Model(ABC):
         """The parameters that the model has beyond the masses and spins."""
         return own_names(self.parameters)
 
+    @property
+    def is_precessing(self) -> bool:
+        """Whether it has the parameters of `PRECESSION`, and so makes a `PrecessingWaveform`."""
+        return VIEW_SPINS[0] in self.parameters
+
     @cached_property
     def limits(self) -> dict[str, Parameter]:
         """The intrinsic parameters, with the limits within which the model may be used."""
@@ -97,6 +134,9 @@ class Model(ABC):
                 if parameter.is_fixed:
                     return f"{name} is {values[name]:.6g}, but the model holds it at {low:.6g}"
                 return f"{name} is {values[name]:.6g}, outside the model's range of {low:.6g} to {high:.6g}"
+        for number, spin in enumerate((binary.spin_1, binary.spin_2), 1):
+            if (magnitude := math.hypot(*spin)) > 1:
+                return f"spin {number} has the magnitude {magnitude:.6g}, above 1"
         return None
 
     def objection(self, binary: Binary, reach: Reach) -> str | None:

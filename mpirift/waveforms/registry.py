@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from mpirift.errors import InputError
 from mpirift.numerics.arrays import Range
-from mpirift.parameters.parameter import GROUPS, Parameter, intrinsic_parameters
+from mpirift.parameters.parameter import GROUPS, PRECESSION, Parameter, intrinsic_parameters
 from mpirift.spelling import lookup, suggestion
 from mpirift.waveforms import lal_models, seobnr
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel, RawModes
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Model, split_file, write_modes
 from mpirift.waveforms.lal_models import TimeDomainModes, require_data_file
+from mpirift.waveforms.phenom_xphm import PhenomXPHM, co_precessing_modes
 from mpirift.waveforms.time_domain import RawSeries, TimeDomainModel
 
 _DOMINANT = ((2, 2),)
@@ -63,6 +64,15 @@ def _ranges(
     }
 
 
+def _precessing(least_ratio: float, calibration: tuple[float, float]) -> dict[str, Any]:
+    """Return the same for a precessing model, whose default prior has every spin."""
+    return {
+        "parameters": intrinsic_parameters(*PRECESSION, **dict.fromkeys(GROUPS["spins"], (-1.0, 1.0))),
+        "widest": {"mass_ratio": (least_ratio, 1.0)},
+        "calibration": _box(*calibration),
+    }
+
+
 _PHENOM_D = _ranges((1 / 100, 1.0), (1 / 18, 0.98), mass_ratio=(1 / 18, 1.0))
 _PHENOM_X = _ranges((1 / 1000, 1.0), (1 / 20, 0.99))
 _SEOBNR_V4, _SEOBNR_V5 = (1 / 10, 0.98), (1 / 20, 0.99)
@@ -79,6 +89,12 @@ _BUILT_IN = (
     ),
     _in_frequency("IMRPhenomXAS", _DOMINANT, lal_models.phenom_xhm, cutoff=0.3, costly=False, native=True, **_PHENOM_X),
     _in_frequency("IMRPhenomXHM", _SIX[:5], lal_models.phenom_xhm, cutoff=0.3, costly=False, native=True, **_PHENOM_X),
+    _Row(
+        PhenomXPHM(
+            "IMRPhenomXPHM", _SIX[:5], co_precessing_modes, 0.3, native=True, **_precessing(1 / 1000, (1 / 20, 0.99))
+        ),
+        None,
+    ),
     _in_frequency("IMRPhenomHM", _SIX, lal_models.phenom_hm, cutoff=0.45, **_PHENOM_D),
     _in_frequency(
         "SEOBNRv4HM_ROM",
@@ -155,10 +171,16 @@ def load_model(name: str, modes: tuple[Mode, ...] | None = None, folder: Path = 
 
 def guide_model(model: Model) -> Model:
     """Return `model` if it is cheap, or else a cheap proxy with the same modes, with which to find the peak."""
-    if not model.costly:
-        return model
-    guide = MODELS["IMRPhenomXHM"]
-    return replace(guide, modes=tuple(mode for mode in model.modes if mode in guide.modes))
+    return _stand_in("IMRPhenomXPHM" if model.is_precessing else "IMRPhenomXHM", model) if model.costly else model
+
+
+def aligned_guide(model: Model) -> Model:
+    """Return the same, but without precession."""
+    return _stand_in("IMRPhenomXHM", model) if model.is_precessing else guide_model(model)
+
+
+def _stand_in(name: str, model: Model) -> Model:
+    return replace(MODELS[name], modes=tuple(mode for mode in model.modes if mode in MODELS[name].modes))
 
 
 def _find(name: str, folder: Path) -> tuple[Model, Sequence[Mode]]:

@@ -6,7 +6,7 @@ from mpirift.config import prior_values, values
 from mpirift.config.keys import BadKey, key, parameter_keys
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.distributions import own_density
-from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, SHAPES, SKY_PARAMETERS, keyed_in
+from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, SHAPES, SKY_PARAMETERS, keyed_in, precession_keys
 from mpirift.parameters.stand_ins import PriorConflict, refuse_rivals, subject
 from mpirift.sky.sky_priors import SkyPrior
 
@@ -16,7 +16,7 @@ class PriorSection:
     """[prior]. Ranges not given follow from the start and the model. Equal ends hold a parameter fixed."""
 
     parameters: dict[str, Range] = parameter_keys(
-        keyed_in("prior"),
+        (*keyed_in("prior"), *precession_keys("prior")),
         prior_values.parameter_prior,
         write=prior_values.prior_setting,
         identity=prior_values.prior_identity,

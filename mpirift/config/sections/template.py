@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mpirift.config import values
 from mpirift.config.keys import key
+from mpirift.parameters.parameter import declared
 from mpirift.waveforms.interface import split_file, write_modes
 
 Modes = tuple[tuple[int, int], ...]
@@ -42,6 +43,8 @@ class WaveformSection:
 
     model: str = key(parse_model, "IMRPhenomXHM", in_folder=True, identity=False)
     modes: Modes | None = key(parse_modes, write=write_modes)
+    #: For a precessing model. The default suits the mass.
+    reference_frequency: float | None = key(values.parameter(declared("reference_frequency")))
     #: Unless it is "no", the grids of a costly model are evaluated on a surrogate.
     surrogate: str | None = key(values.choice("yes", "no"))
 

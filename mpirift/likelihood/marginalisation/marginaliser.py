@@ -47,6 +47,8 @@ _MAX_TERMS = 24
 _MAX_RECENTRINGS = 6
 #: The sum over slices of time ends with one this far below the largest.
 _NEGLIGIBLE_SLICE = 4.5
+#: Half the width of the sliver about the equator.
+_SLIVER = 1e-6
 
 
 class _Constants(NamedTuple):
@@ -63,7 +65,7 @@ class _Constants(NamedTuple):
     expected: float
     #: Added to ln L, and to ln of the integral.
     offset: float
-    ln_time_prior: float
+    ln_measure: float
     #: Whether the cells are cut to `iotas` and `phases`.
     is_confined: bool = False
     iotas: Range = (0.0, np.pi)
@@ -114,6 +116,9 @@ class Marginaliser:
     #: The prior's ranges of iota, phase and psi, if it narrows any. The integral, though not the maximum, keeps within
     #: them as far as it can, with its densities as they are. The caller must discard a draw that lies outside.
     angle_ranges: tuple[Range, ...] = ()
+    #: Whether the modes are a precessing binary's, seen from one inclination. Their patterns are then all one, as those
+    #: of polynomials of degree zero are at the equator. So the integral keeps to a sliver there, and has no `iota`.
+    polarised: bool = False
 
     def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
         """Return the `COLUMNS`: ln L_marg, and one draw from the posterior of the five. `seed` is below 2^32."""
@@ -171,7 +176,7 @@ class Marginaliser:
 
     @cached_property
     def _constants(self) -> _Constants:
-        pattern_kj = helicity_patterns(self.modes)
+        pattern_kj = np.ones((2 * len(self.modes), 1)) if self.polarised else helicity_patterns(self.modes)
         nearest, furthest = map(float, self.distance_range)
         distances = np.geomspace(nearest, furthest, self.ln_distance_prior.size)
         return _Constants(
@@ -185,7 +190,9 @@ class Marginaliser:
             bandwidth=float(self.bandwidth),
             expected=float(self.expected),
             offset=float(self.offset),
-            ln_time_prior=-math.log(self.delay_range[1] - self.delay_range[0]),
+            ln_measure=-math.log((self.delay_range[1] - self.delay_range[0]) * (_SLIVER if self.polarised else 1.0)),
+            is_confined=self.polarised,
+            iotas=(np.pi / 2 - _SLIVER, np.pi / 2 + _SLIVER),
         )
 
     @cached_property
@@ -197,7 +204,7 @@ class Marginaliser:
     def _confined_arguments(self) -> tuple:
         """The same with the `angle_ranges`. Under a carrier the cells are not in the phase itself."""
         iotas, phases, (low, high) = ((float(low), float(high)) for low, high in self.angle_ranges)
-        constants = self._constants._replace(is_confined=True, iotas=iotas)
+        constants = self._constants if self.polarised else self._constants._replace(is_confined=True, iotas=iotas)
         if not self.carrier:
             constants = constants._replace(phases=phases)
         # The draws of psi do not wrap round, so they would miss the far side of a narrow gap in its range.
@@ -262,7 +269,7 @@ def _marginalise(
 
     np.random.seed(seed)
     ln_integral, point = _integrate_cells(workspace, cells, peaks, arrival.f_statistic)
-    return _columns(constants, ln_integral + constants.ln_time_prior, point, workspace.centre)
+    return _columns(constants, ln_integral + constants.ln_measure, point, workspace.centre)
 
 
 @helper

@@ -26,8 +26,8 @@ from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import dot, phasors, scaled
 from mpirift.numerics.jit import kernel
 from mpirift.parameters.parameter import SKY_PARAMETERS, Source
-from mpirift.waveforms.harmonics import Mode, polarisation_weights
-from mpirift.waveforms.interface import Waveform
+from mpirift.waveforms.harmonics import Mode, polarisations, viewed
+from mpirift.waveforms.interface import Waveform, basis_spectra
 
 #: Turns values at a panel's nodes into their polynomial's slope there.
 _SLOPES_FROM_NODES = (np.vander(NODES, ORDER - 1, increasing=True) * np.arange(1, ORDER)) @ POWERS_FROM_NODES[1:]
@@ -38,16 +38,22 @@ _HALF_STEP = 1e-9
 
 
 class Ratio(NamedTuple):
-    """A waveform's modes at the nodes, over the fiducial phase factor, with its merger moved to `shift` (s)."""
+    """A waveform's `basis_spectra` at the nodes, over the fiducial phase factor, with its merger at `shift` (s)."""
 
-    strain_mf: Complex
+    strain_jmf: Complex
     shift: float = 0.0
+
+    @property
+    def strain_mf(self) -> Complex:
+        """The modes themselves."""
+        return self.strain_jmf[0]
 
 
 @dataclass(frozen=True, eq=False)
 class BinnedSum:
     """Summary data, and the constellation's track at the fiducial t(f)."""
 
+    modes: tuple[Mode, ...]
     bins: Bins
     nodes: NodeSum
     #: The conjugate of the fiducial phase factor at the nodes.
@@ -69,6 +75,7 @@ class BinnedSum:
     def about(
         cls,
         fiducial: Waveform,
+        modes: tuple[Mode, ...],
         phase: FiducialPhase,
         spectrum: Spectrum,
         coverage: Coverage,
@@ -97,7 +104,9 @@ class BinnedSum:
         heterodyne_mf, instrument = phase.at(bins.each(NODES))[0].conj(), spectrum.observation.instrument
         nodes = NodeSum.of(Track.of(instrument, bins.f, time_mf, spectrum.epoch), data_mcf, template_rcf, edges)
         lag_mf = _lags(fiducial.spectra(bins.f) * heterodyne_mf, bins.half_widths, np.zeros_like(time_mf))
-        self = cls(bins, nodes, heterodyne_mf, data_mcf, template_mmcf, time_mf, lag_mf, instrument, spectrum.epoch)
+        self = cls(
+            modes, bins, nodes, heterodyne_mf, data_mcf, template_mmcf, time_mf, lag_mf, instrument, spectrum.epoch
+        )
         if anchor_f is None:
             return self
         edge = float(bins.edges[np.searchsorted(bins.edges[:-1], anchor_f)])  # No node lies near an edge.
@@ -106,16 +115,14 @@ class BinnedSum:
     def ratio(self, waveform: Waveform) -> Ratio:
         """Return the waveform at the nodes."""
         if self.anchor is None:
-            return Ratio(waveform.spectra(self.bins.f) * self.heterodyne_mf)
+            return Ratio(basis_spectra(waveform, self.bins.f) * self.heterodyne_mf)
         n, f = self._with_anchor
-        strain_mf = waveform.spectra(f)
-        shift = self.anchor[1] + cmath.phase(strain_mf[0, n + 1] * strain_mf[0, n].conjugate()) / (
-            4 * np.pi * _HALF_STEP
-        )
-        strain_mf = np.concatenate([strain_mf[:, :n], strain_mf[:, n + 2 :]], axis=1)
-        strain_mf *= self.heterodyne_mf
-        strain_mf *= phasors(self.bins.f * -shift)
-        return Ratio(strain_mf, shift)
+        strain_jmf = basis_spectra(waveform, f)
+        below, above = strain_jmf[0, 0, n : n + 2]
+        shift = self.anchor[1] + cmath.phase(above * below.conjugate()) / (4 * np.pi * _HALF_STEP)
+        strain_jmf = np.concatenate([strain_jmf[..., :n], strain_jmf[..., n + 2 :]], axis=2)
+        strain_jmf *= self.heterodyne_mf * phasors(self.bins.f * -shift)
+        return Ratio(strain_jmf, shift)
 
     @cached_property
     def _with_anchor(self) -> tuple[int, Real]:
@@ -129,7 +136,7 @@ class BinnedSum:
             return np.zeros(len(ecliptic_nd))
         velocity_x, acceleration_x = self._motion_ix
         moved_x = shift * (velocity_x + shift / 2 * acceleration_x)
-        return shift - frames.direction(*ecliptic_nd.T) @ moved_x
+        return shift - frames.direction(*ecliptic_nd.T[:2]) @ moved_x
 
     @cached_property
     def _motion_ix(self) -> Real:
@@ -141,7 +148,7 @@ class BinnedSum:
         return _lags(ratio_mf, self.bins.half_widths, self.lag_mf)
 
     def overlaps(self, waveform: Waveform, ecliptic_nd: Real) -> list[Overlaps]:
-        """Return the overlaps for each (longitude, latitude)."""
+        """Return the overlaps for each (longitude, latitude), which for a precessing binary `iota` must follow."""
         return self.ratio_overlaps(self.ratio(waveform), ecliptic_nd)
 
     def ratio_overlaps(self, ratio: Ratio, ecliptic_nd: Real, tracked: bool = False) -> list[Overlaps]:
@@ -150,8 +157,10 @@ class BinnedSum:
         if tracked:
             nodes = replace(nodes, track=Track.of(self.instrument, self.bins.f, self.time_mf + lag_mf, self.epoch))
         return [
-            nodes.overlaps(ratio.strain_mf, position[0], position[1], None if tracked else lag_mf, shift)
-            for position, shift in zip(
+            nodes.overlaps(
+                viewed(self.modes, ratio.strain_jmf, view[-1]), view[0], view[1], None if tracked else lag_mf, shift
+            )
+            for view, shift in zip(
                 ecliptic_nd.tolist(), self.arrival_shifts(ratio.shift, ecliptic_nd).tolist(), strict=True
             )
         ]
@@ -170,16 +179,16 @@ class BinnedSum:
                 edge.add_summary(overlap_cr, data_mcf)
         return data_vmcf
 
-    def plus(self, waveform: Waveform, modes: tuple[Mode, ...], source: Source) -> BinnedSum:
+    def plus(self, waveform: Waveform, source: Source) -> BinnedSum:
         """Return the summary data with a source's signal added, as these sums see it.
 
         If they were made from the data less that best fit h0, then ln L = (d - h0|h) - (h - h0|h - h0) / 2 plus a
         constant. So whatever (h|h) neglects acts only on the small h - h0.
         """
         ratio, sky = self.ratio(waveform), [source[name] for name in SKY_PARAMETERS]
-        weight_mp = polarisation_weights(modes, source["iota"], source["phase"], source["psi"])
+        strain_mpf = polarisations(self.modes, ratio.strain_jmf, source["iota"], source["phase"], source["psi"])
         response_mcpf = mode_responses(self.nodes.track, sky[0], sky[1], self.lags(ratio.strain_mf))
-        signal_mcf = np.einsum("mcpf,mp,mf->mcf", response_mcpf, weight_mp, ratio.strain_mf * self.scale(ratio, source))
+        signal_mcf = np.einsum("mcpf,mpf->mcf", response_mcpf, strain_mpf * self.scale(ratio, source))
         data_mcf = self.data_mcf + self.weighted(signal_mcf[None])[0]
         return replace(self, data_mcf=data_mcf, nodes=self.nodes.with_data(data_mcf))
 

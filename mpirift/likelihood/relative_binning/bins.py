@@ -22,6 +22,9 @@ POWERS_FROM_NODES = np.linalg.inv(np.vander(NODES, increasing=True))
 #: No bin is wider than this fraction of its frequency, nor than `_WIDTH` / (total mass).
 _RELATIVE_WIDTH = 0.07
 _WIDTH = 0.005
+#: The orbital plane turns by about 0.05 / (M f) radians after f. So where it precesses, 1 / (M f) changes by no more
+#: than this over a bin.
+_INVERSE_WIDTH = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +34,16 @@ class Bins:
     edges: Real
 
     @classmethod
-    def spanning(cls, f_min: float, f_max: float, time_scale: float, fineness: float = 1.0) -> Bins:
+    def spanning(
+        cls, f_min: float, f_max: float, time_scale: float, fineness: float = 1.0, precessing: bool = False
+    ) -> Bins:
         """Lay bins for a total mass of `time_scale` seconds. There are `fineness` times the usual number."""
-        knee = float(np.clip(_WIDTH / (_RELATIVE_WIDTH * time_scale), f_min, f_max))
-        n_low = int(np.ceil(fineness * np.log(knee / f_min) / _RELATIVE_WIDTH))
-        n_high = int(np.ceil(fineness * (f_max - knee) * time_scale / _WIDTH))
-        return cls(np.append(np.geomspace(f_min, knee, n_low + 1), np.linspace(knee, f_max, n_high + 1)[1:]))
+        knees = np.array([_RELATIVE_WIDTH / _INVERSE_WIDTH * precessing, _WIDTH / _RELATIVE_WIDTH]) / time_scale
+        low, high = np.clip(knees, f_min, f_max).tolist()
+        n_bins = np.array([(1 / f_min - 1 / low) / time_scale, np.log(high / low), (f_max - high) * time_scale])
+        first, second, third = np.ceil(fineness * n_bins / [_INVERSE_WIDTH, _RELATIVE_WIDTH, _WIDTH]).astype(int) + 1
+        parts = 1 / np.linspace(1 / f_min, 1 / low, first)[:-1], np.geomspace(low, high, second)
+        return cls(np.concatenate([*parts, np.linspace(high, f_max, third)[1:]]))
 
     @cached_property
     def half_widths(self) -> Real:

@@ -12,7 +12,8 @@ from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
 from mpirift.lisa.fade import Fade
 from mpirift.lisa.response import ANY_SKY, Instrument, Track, mode_responses
 from mpirift.numerics.arrays import Complex, Range, Real
-from mpirift.waveforms.interface import Waveform
+from mpirift.waveforms.harmonics import ANY_INCLINATION, Mode, viewed
+from mpirift.waveforms.interface import PrecessingWaveform, Waveform, basis_spectra
 
 #: The SNR that the interpolation error on one bin may have. In noise it changes ln L at first order, so less will do.
 _BIN_ERROR, _BIN_ERROR_IN_NOISE = 0.006, 0.0007
@@ -41,6 +42,7 @@ _MAX_HALVINGS, _MAX_NORM_HALVINGS = 3, 7
 def posterior_bins(
     band: Range,
     fiducial: Waveform,
+    modes: tuple[Mode, ...],
     time_scale: float,
     snr: float,
     cumulative: CumulativeSnr,
@@ -48,12 +50,13 @@ def posterior_bins(
     refinement: int,
 ) -> Bins:
     """Return bins about a fiducial waveform of total mass `time_scale` (s), after `refinement` failed audits."""
-    bins = Bins.spanning(*band, time_scale, 1.0 if refinement else np.clip(_WIDE_SNR / snr, 0.5, 1.0))
+    fineness = 1.0 if refinement else np.clip(_WIDE_SNR / snr, 0.5, 1.0)
+    bins = Bins.spanning(*band, time_scale, fineness, isinstance(fiducial, PrecessingWaveform))
     if cumulative.f[-1] == fiducial.f_max:
         bins = _about_the_cutoff(bins, cumulative, snr * 2**refinement, MASS_SPREAD * (1 + refinement) / snr)
     tolerance = (_BIN_ERROR_IN_NOISE if spectrum.noisy else _BIN_ERROR) / 2**refinement
     for halvings in range(_MAX_NORM_HALVINGS):
-        square_n, norm_n = _errors(bins, fiducial, time_scale, spectrum, cumulative.fade)
+        square_n, norm_n = _errors(bins, fiducial, modes, time_scale, spectrum, cumulative.fade)
         poor_n = snr**2 * norm_n > _NORM_ERROR / 2**refinement
         if halvings < _MAX_HALVINGS:
             poor_n |= snr**2 * square_n > tolerance**2
@@ -77,12 +80,14 @@ def _about_the_cutoff(bins: Bins, cumulative: CumulativeSnr, snr: float, spread:
     return Bins(np.union1d(outside, np.linspace(low, high, n_bins + 1)))
 
 
-def _interpolated(phase: FiducialPhase, waveform: Waveform, x: Real, instrument: Instrument, epoch: float) -> Complex:
+def _interpolated(
+    phase: FiducialPhase, waveform: Waveform, modes: tuple[Mode, ...], x: Real, instrument: Instrument, epoch: float
+) -> Complex:
     """Return what the cubics stand for, ratio times response, by mode, channel, polarisation, bin and place."""
     f, (factor_mf, time_mf) = phase.bins.frequencies(x), phase.at(phase.bins.each(x))
     response_mcpf = mode_responses(Track.of(instrument, f, time_mf, epoch), *ANY_SKY)
-    ratio_mf = waveform.spectra(f) * factor_mf.conj()
-    return (response_mcpf * ratio_mf[:, None, None]).reshape(len(time_mf), 3, 2, -1, x.size)
+    ratio_mpf = viewed(modes, basis_spectra(waveform, f), ANY_INCLINATION) * factor_mf.conj()[:, None]
+    return (response_mcpf * ratio_mpf[:, None]).reshape(len(time_mf), 3, 2, -1, x.size)
 
 
 def _cubic_error(node_x: np.ndarray, check_x: np.ndarray) -> np.ndarray:
@@ -99,10 +104,14 @@ def _cell_weights(bins: Bins, spectrum: Spectrum) -> Real:
     return weight_ck.reshape(3, -1, _CELLS.size - 1)
 
 
-def _errors(bins: Bins, waveform: Waveform, time_scale: float, spectrum: Spectrum, fade: Fade) -> tuple[Real, Real]:
+def _errors(
+    bins: Bins, waveform: Waveform, modes: tuple[Mode, ...], time_scale: float, spectrum: Spectrum, fade: Fade
+) -> tuple[Real, Real]:
     """Return for each bin the SNR^2 of the cubic's error, and the error in (h|h), both for a signal of SNR 1."""
     phase, instrument = FiducialPhase.of(waveform, time_scale, bins), spectrum.observation.instrument
-    node_mcpnx, check_mcpnx = (_interpolated(phase, waveform, x, instrument, spectrum.epoch) for x in (NODES, _CHECKS))
+    node_mcpnx, check_mcpnx = (
+        _interpolated(phase, waveform, modes, x, instrument, spectrum.epoch) for x in (NODES, _CHECKS)
+    )
     fade_mnx = fade(bins.f).reshape(len(node_mcpnx), -1, ORDER) ** 2
     power_mcnx, check_power_mcnx = ((abs(part) ** 2).sum(axis=2) for part in (node_mcpnx, check_mcpnx))
     weight_cnx = spectrum.weight_cf[:, np.searchsorted(spectrum.f[:-1], bins.f)].reshape(3, -1, ORDER)

@@ -1,0 +1,92 @@
+"""Tilted spins: their three forms, and their prior.
+
+All hold at `reference_frequency`, with z along the orbital angular momentum. In LALSimulation's frame x runs along the
+line between the bodies. In the *view frame*, which the grid uses, the line of sight lies in the x-z plane. A turn of
+the orbit then leaves the spins where they are, and so stays extrinsic (Roulet et al., arXiv:2207.03508). The third
+form is bilby's, in magnitudes and angles.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mpirift.constants import SOLAR_MASS
+from mpirift.numerics.arrays import Range, Real
+from mpirift.parameters.parameter import IN_PLANE_SPINS, VIEW_SPINS
+
+#: The default range of a spin's magnitude. It ends at Thorne's limit.
+MAGNITUDES = (0.0, 0.998)
+#: The prior's cusp at zero spin is capped here.
+_TINY = 1e-6
+
+
+def _turned(values: Mapping[str, Any], names: tuple[str, ...], angle: Any) -> list[Any]:
+    first, second = ((values[x] + 1j * values[y]) * np.exp(1j * angle) for x, y in (names[:2], names[2:]))
+    return [first.real, first.imag, second.real, second.imag]
+
+
+def lal_spins(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `IN_PLANE_SPINS`, from the `VIEW_SPINS`. LAL's observer lies at the azimuth pi/2 - `reference_phase`."""
+    return dict(zip(IN_PLANE_SPINS, _turned(values, VIEW_SPINS, np.pi / 2 - values["reference_phase"]), strict=True))
+
+
+def view_spins(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Invert `lal_spins`."""
+    return dict(zip(VIEW_SPINS, _turned(values, IN_PLANE_SPINS, values["reference_phase"] - np.pi / 2), strict=True))
+
+
+def spin_angles(columns: Mapping[str, Real]) -> dict[str, Real]:
+    """Return bilby's spin parameters, and `chi_p`, from the masses, `iota` and the spins in the view frame."""
+    mass_1, mass_2, iota = columns["mass_1"], columns["mass_2"], columns["iota"]
+    (first, second), ratio = (
+        (columns[x] + 1j * columns[y] for x, y in (VIEW_SPINS[:2], VIEW_SPINS[2:])),
+        mass_2 / mass_1,
+    )
+    total = mass_1 + mass_2
+    eta, velocity = mass_1 * mass_2 / total**2, np.cbrt(np.pi * total * SOLAR_MASS * columns["reference_frequency"])
+    # As in LAL's conversion, the orbit's angular momentum has its first post-Newtonian term.
+    along = eta / velocity * (1 + velocity**2 * (1.5 + eta / 6))
+    along = along + (mass_1**2 * columns["spin_1z"] + mass_2**2 * columns["spin_2z"]) / total**2
+    across = (mass_1**2 * first + mass_2**2 * second) / total**2
+    total_x = np.array([across.real, across.imag, along]) / np.hypot(abs(across), along)
+    sight_x = np.array([np.sin(iota), 0 * iota, np.cos(iota)])
+    cosine = (total_x * sight_x).sum(axis=0)
+    # The azimuth of L about J, counted from the direction that lies a quarter turn before the line of sight.
+    phi_jl = np.arctan2(sight_x[2] - cosine * total_x[2], np.cross(sight_x, total_x, axis=0)[2])
+    return {
+        "a_1": np.hypot(abs(first), columns["spin_1z"]),
+        "a_2": np.hypot(abs(second), columns["spin_2z"]),
+        "tilt_1": np.arctan2(abs(first), columns["spin_1z"]),
+        "tilt_2": np.arctan2(abs(second), columns["spin_2z"]),
+        "phi_12": np.angle(second * first.conj()) % math.tau,
+        "phi_jl": phi_jl % math.tau,
+        "theta_jn": np.arccos(np.clip(cosine, -1, 1)),
+        "chi_p": np.maximum(abs(first), ratio * (4 * ratio + 3) / (4 + 3 * ratio) * abs(second)),
+    }
+
+
+@dataclass(frozen=True)
+class IsotropicSpin:
+    """A spin of any direction, whose magnitude is uniform within a range. Called, it is the density of its z part."""
+
+    magnitudes: Range
+
+    def __call__(self, spin_z: Real) -> Real:
+        low, high = self.magnitudes
+        return np.log(high / np.clip(abs(spin_z), max(low, _TINY), high * (1 - 1e-12)))
+
+    def ln_in_plane(self, spin_x: Real, spin_y: Real, spin_z: Any) -> Real:
+        """Return ln of the density of the part in the orbital plane, given the z part."""
+        (low, high), square = self.magnitudes, spin_x**2 + spin_y**2 + spin_z**2
+        ln_density = -np.log(2 * np.pi * np.maximum(square, _TINY**2) * self(spin_z))
+        return np.where((low**2 <= square) & (square <= high**2 * (1 + 1e-9)), ln_density, -np.inf)
+
+    def draw_in_plane(self, spin_z: float, rng: np.random.Generator) -> tuple[float, float]:
+        """Draw from that density, under which ln of the magnitude is uniform."""
+        least = max(abs(spin_z), self.magnitudes[0], _TINY)
+        magnitude = least * (self.magnitudes[1] / least) ** rng.random()
+        length, angle = math.sqrt(max(magnitude**2 - spin_z**2, 0.0)), rng.uniform(0, math.tau)
+        return length * math.cos(angle), length * math.sin(angle)

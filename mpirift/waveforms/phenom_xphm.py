@@ -1,0 +1,108 @@
+"""IMRPhenomXPHM, from LAL's co-precessing modes and its default (MSA) Euler angles.
+
+LAL's own sum over the modes cannot be used, since each mode passes a frequency at its own time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import lal
+import lalsimulation
+import numpy as np
+
+from mpirift.constants import SOLAR_MASS
+from mpirift.numerics.arrays import Complex, Real
+from mpirift.parameters.binary import Binary
+from mpirift.waveforms.conventions import ANCHOR, PROBE
+from mpirift.waveforms.frequency_domain import FrequencyDomainModel, FrequencyDomainWaveform
+from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.interface import Origin, PrecessingWaveform, Reach, Waveform
+from mpirift.waveforms.lal_models import MEGAPARSEC, lal_binary, phenom_xas_phase
+from mpirift.waveforms.twisting import rotations, twist
+
+#: LAL's change of frame fails for a binary that merges below 30 Hz, so it is given one of this total mass.
+_STELLAR_MASS = 20.0
+#: Places on the way, in ln f, from the reference frequency to the merger, along which the (2,2) phase is unwrapped.
+_WAY = np.linspace(0.0, 1.0, 24)
+
+
+@cache
+def _settings() -> Any:
+    settings = lal.CreateDict()
+    lalsimulation.SimInspiralWaveformParamsInsertPhenomXPHMPrecModes(settings, 1)
+    return settings
+
+
+def _arguments(binary: Binary) -> tuple[float, ...]:
+    """Return the masses and the six spins. With the view frame's, LAL's bodies start on the plane of sight."""
+    return *lal_binary(binary)[:2], *binary.spin_1, *binary.spin_2
+
+
+def co_precessing_modes(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
+    """Return IMRPhenomXHM's modes with the precessing binary's remnant, at its own reference frequency."""
+    if f.size == 1:  # LAL complains of a list whose first and last entries are equal
+        return [mode[:1] for mode in co_precessing_modes(binary, modes, f * [1, 2], f_ref)]
+    arguments = *_arguments(binary), MEGAPARSEC, 0.0, 0.0, binary.reference_frequency, _settings()
+    return [
+        lalsimulation.SimIMRPhenomXPHMFrequencySequenceOneMode(f, ell, -m, *arguments)[0].data.data for ell, m in modes
+    ]
+
+
+@dataclass(frozen=True)
+class PhenomXPHM(FrequencyDomainModel):
+    """Its `raw_modes` must be `co_precessing_modes`."""
+
+    def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> Waveform:
+        return _TwistedWaveform(self, binary)
+
+
+class _TwistedWaveform(FrequencyDomainWaveform, PrecessingWaveform):
+    def _turns_at_anchor(self) -> int:
+        """The remnant hardly changes the inspiral, so the aligned model's phase, which has all its turns, leads."""
+        binary, anchor = self._binary, PROBE[ANCHOR] / self._binary.time_scale
+        f = min(binary.reference_frequency, 0.9 * anchor) ** (1 - _WAY) * anchor**_WAY
+        [strain_f], aligned_f = self._raw(((2, 2),), f), phenom_xas_phase(binary, f, binary.reference_frequency)
+        phase = aligned_f[-1] + np.unwrap(np.angle(strain_f * np.exp(-1j * aligned_f)))[-1]
+        return round((phase - np.angle(strain_f[-1])) / (2 * np.pi))
+
+    @property
+    def origin(self) -> Origin:
+        if not self._factors:
+            self.spectra(np.array([self.f_max / 2]))
+        return Origin(self._time, self._phase / 2)
+
+    @cached_property
+    def _direction_of_j(self) -> tuple[float, float]:
+        """The azimuth and the polar angle of the total angular momentum, about which LAL's angles turn."""
+        mass_1, mass_2, *spins = _arguments(binary := self._binary)
+        scale = _STELLAR_MASS * SOLAR_MASS / binary.time_scale
+        polar = lalsimulation.SimIMRPhenomXPCalculateModelParametersFromSourceFrame(
+            mass_1 * scale, mass_2 * scale, binary.reference_frequency / scale, 0.0, 0.0, *spins, None
+        )[3]
+        return float(np.angle(mass_1**2 * complex(*spins[:2]) + mass_2**2 * complex(*spins[3:5]))), polar
+
+    def sidebands(self, f: Real) -> Complex:
+        modes, f_ref = self._model.modes, self._binary.reference_frequency
+        strain_jmf = np.zeros((2 * max(ell for ell, _ in modes) + 2, len(modes), f.size), complex)
+        strain_jmf[0] = self.spectra(f)
+        orders = sorted({m for _, m in modes})
+        try:
+            azimuth, polar = self._direction_of_j
+            # Mode m passes f when the (2,2) passes 2 f / m.
+            asked = np.concatenate([[f_ref], *(np.minimum(f, self.f_max) * (2 / m) for m in orders), [4 * self.f_max]])
+            angles = lalsimulation.SimIMRPhenomXPMSAAngles(asked, *_arguments(self._binary), 0.0, f_ref, 2, _settings())
+        except RuntimeError as error:
+            raise self._failure(error) from error
+        alpha_f, gamma_f, cos_beta_f = (angle.data for angle in angles)
+        # At the reference frequency the two frames agree.
+        spinor_sf = rotations(
+            (azimuth, polar, np.pi), alpha_f - alpha_f[0], cos_beta_f, gamma_f - (gamma_f[0] + azimuth + np.pi)
+        )
+        if not np.isfinite(spinor_sf.sum()):
+            raise self._failure("the angles of precession are not finite")
+        for row, (ell, m) in enumerate(modes):
+            first = 1 + orders.index(m) * f.size
+            twist(ell, m, spinor_sf[:, first : first + f.size].copy(), strain_jmf, row)
+        return strain_jmf
