@@ -79,7 +79,7 @@ class MarginalLikelihood:
             self.sky.ecliptic(point_nsd[..., self.space.fast_d]),
         )
         value_nsj = np.full((*seed_ns.shape, len(COLUMNS)), np.nan)
-        origin_nsj = np.full((*seed_ns.shape, len(self.outputs) - len(OUTPUTS)), np.nan)
+        origin_nsj = np.full((*seed_ns.shape, len(_ORIGIN_FIELDS) * self.templates.model.is_precessing), np.nan)
         for n, seeds in enumerate(seed_ns.tolist()):
             try:
                 waveform = self.templates.waveform(intrinsic_nd[n])

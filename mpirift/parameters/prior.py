@@ -91,7 +91,7 @@ class Prior:
         if VIEW_SPINS[0] in factors:
             shapes["spins"], factors = "isotropic", _with_tilted_spins(factors, bounds)
             derived |= {
-                name: declared(name).within(np.clip(bounds.get(name, MAGNITUDES), *MAGNITUDES))
+                name: declared(name).within(np.clip(bounds.get(name, MAGNITUDES), *MAGNITUDES).tolist())
                 for name in _MAGNITUDE_NAMES
             }
             derived |= {"chi_p": declared("chi_p").within((0, 0))} if "chi_p" in bounds else {}
@@ -311,7 +311,7 @@ class Prior:
             if name not in VIEW_SPINS:
                 densities.append(JointDensity((name,), partial(_ln_coordinate_density, parameter)))
         for names, spin in self.tilted_spins.items():
-            held = {"spin_z": self.fixed[names[2]]} if names[2] in self.fixed else {}
+            held: dict[str, Any] = {"spin_z": self.fixed[names[2]]} if names[2] in self.fixed else {}
             densities.append(JointDensity(names[: 3 - len(held)], partial(spin.ln_in_plane, **held)))
             balls.append(Ball(densities[-1].names, np.sqrt(spin.magnitudes[1] ** 2 - held.get("spin_z", 0.0) ** 2)))
         is_plain = not (
@@ -356,11 +356,13 @@ def _with_tilted_spins(factors: Mapping[str, Parameter], bounds: Mapping[str, Ra
         least, most = ends = bounds.get(magnitude, MAGNITUDES)
         if own_density(ends) or not least < most:
             raise stand_ins.PriorConflict(magnitude, "needs a plain range, over which it is uniform")
-        most, ends = min(most, MAGNITUDES[1]), bounds.get(along)
+        most = min(most, MAGNITUDES[1])
         if not (factors[along].limits[0] < most and -most < factors[along].limits[1]):
             raise stand_ins.PriorConflict(along, f"leaves no spin whose magnitude is below {most:g}")
-        density = own_density(ends) or IsotropicSpin((least, most))
-        factors[along] = replace(factors[along], density=density).within(np.clip(factors[along].limits, -most, most))
+        density = own_density(bounds.get(along)) or IsotropicSpin((least, most))
+        factors[along] = replace(factors[along], density=density).within(
+            np.clip(factors[along].limits, -most, most).tolist()
+        )
         for name in in_plane:
             held = (0, 0) if "chi_p" in bounds else factors[name].limits
             factors[name] = factors[name].within(held if held[0] == held[1] else (-most, most))

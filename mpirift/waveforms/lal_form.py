@@ -49,9 +49,8 @@ def own_form(model: Model, values: Source) -> dict[str, float]:
     if "reference_time" in source:
         source["coalescence_time"] = source["reference_time"] + origin.time
     spins = view_spins(source | {"reference_phase": np.pi / 2 - source["phase"] - origin.azimuth})
-    return {**values, **{name: source[name] for name in ("phase", "coalescence_time") if name in source}} | {
-        name: float(value) for name, value in spins.items()
-    }
+    found = {name: source[name] for name in ("phase", "coalescence_time") if name in source} | spins
+    return {**values, **{name: float(value) for name, value in found.items()}}
 
 
 def upright(source: Source) -> dict[str, float]:
