@@ -19,6 +19,8 @@ from mpirift.sampling.optimiser import Peak
 
 #: A climb changes its fiducial waveform or its sky mode at most this often.
 _MAX_RESTARTS = 4
+#: The tolerance of a search.
+_ROUGH = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class BinnedLandscape:
     spectrum: Spectrum | None
     shared: ProfileLikelihood
     #: A climb ends when a step would raise ln L by less than this.
-    tolerance: float = 0.2
+    tolerance: float = _ROUGH
 
     @classmethod
     def about(cls, templates: Templates, spectrum: Spectrum, seed: Seed) -> BinnedLandscape:
@@ -52,14 +54,14 @@ class BinnedLandscape:
 
     def climb(self, trial: Trial, floor: float) -> tuple[Peak | None, int]:
         """Return a peak that its fiducial waveform suits and none of whose images is higher, and the waveforms made."""
-        point_sd, peak, objectives = trial.point_sd, None, [CachedProfile(self.shared)]
+        point_sd, peak, objectives = trial.point_sd, None, [self._objective(self.shared)]
         nearby, is_doubted = self._timed(objectives[0], trial), False
         for _ in range(_MAX_RESTARTS):
             if is_doubted or not self._suits(objectives[-1], point_sd[0], nearby):
                 if (profile := self._profile_at(point_sd[0], nearby)) is None:
                     peak = None if is_doubted else peak
                     break
-                objectives.append(CachedProfile(profile))
+                objectives.append(self._objective(profile))
             objective = objectives[-1]
             if (peak := objective.climb(point_sd, self.tolerance, floor)) is None:
                 break
@@ -73,6 +75,9 @@ class BinnedLandscape:
             if peak.top > floor:
                 point_sd = point_sd[:1]
         return peak, sum(objective.n_waveforms + 4 * (i > 0) for i, objective in enumerate(objectives))
+
+    def _objective(self, profile: ProfileLikelihood) -> CachedProfile:
+        return CachedProfile(profile, one_sided=self.templates.model.is_precessing and self.tolerance >= _ROUGH)
 
     def _merges_in_a_gap(self, peak: Peak) -> bool:
         if self.spectrum is None:

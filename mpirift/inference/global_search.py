@@ -176,6 +176,7 @@ class GlobalSearch:
     def _rung(self, name: str, problem: Problem, seeds: list[Seed], f_min: float) -> list[Seed]:
         def work(rng: np.random.Generator) -> tuple[list[Seed], int]:
             landscape = self._landscape(problem, seeds, f_min)
+            seeds[:] = (seed.tilted(problem.prior.space, rng) for seed in seeds)
             sky, widths = landscape.shared.sky, climbed(seeds)
             # Seeds that share a plateau with a higher one are tried only while climbs keep ending in new places.
             own = [seed for n, seed in enumerate(seeds) if not any(other.holds(seed) for other in seeds[:n])]

@@ -19,6 +19,8 @@ from mpirift.sampling.optimiser import Peak
 _TEMPERATURE = 4.0
 #: Sky positions that are tried for a seed that has none.
 _N_SKIES = 64
+#: The standard deviation of the in-plane spins that an aligned seed is given.
+_TILT = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,16 @@ class Seed:
     def nearby(self) -> np.void:
         """The record that a `Trial` needs."""
         return np.void((self.ln_likelihood, self.lisa_time), [("log_likelihood", float), ("lisa_time", float)])
+
+    def tilted(self, space: ParameterSpace, rng: np.random.Generator) -> Seed:
+        """Return an aligned seed with random spins in the orbital plane, if the space has any, and room about those."""
+        if self.intrinsic_d[space.odd_d].any() or not space.odd_d.any():
+            return self
+        intrinsic_d = space.confined(self.intrinsic_d + _TILT * space.odd_d * rng.standard_normal(len(space)))
+        is_peak = self.covariance_dd.any()
+        return replace(
+            self, intrinsic_d=intrinsic_d, covariance_dd=self.covariance_dd + np.diag(is_peak * _TILT**2 * space.odd_d)
+        )
 
     def holds(self, other: Seed) -> bool:
         """Return whether another peak that has no sky lies within three standard deviations in every coordinate."""

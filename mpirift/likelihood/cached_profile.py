@@ -33,9 +33,12 @@ class ParallelMaker:
 class CachedProfile:
     """Keeps the ratio and its derivatives at each intrinsic point that it has visited."""
 
-    def __init__(self, profile: ProfileLikelihood, make: Maker | None = None) -> None:
-        """With `make`, each waveform is made together with its neighbours, so that many ranks are busy at once."""
-        self.profile, self.space, self._make = profile, profile.space, make
+    def __init__(self, profile: ProfileLikelihood, make: Maker | None = None, one_sided: bool = False) -> None:
+        """With `make`, each waveform is made together with its neighbours, so that many ranks are busy at once.
+
+        Derivatives that are `one_sided` cost half as much, and blur the worst measured directions.
+        """
+        self.profile, self.space, self._make, self._one_sided = profile, profile.space, make, one_sided
         self._ratios: dict[bytes, Ratio | None] = {}
         self._derivatives: dict[bytes, dict[int, Ratio]] = {}
         self.n_waveforms = 0
@@ -68,14 +71,15 @@ class CachedProfile:
         profile, intrinsic_d = self.profile, point_d[self.space.slow_d]
         key, neighbours = intrinsic_d.tobytes(), []
         if free_d is not None and key not in self._derivatives:
-            neighbours = profile.templates.neighbours(intrinsic_d, free_d[self.space.slow_d], profile.phase_to_go)
-        points = neighbours if key in self._ratios else [intrinsic_d, *neighbours]
-        waveforms = self._make(points) if self._make and points else list(map(profile.templates.optional, points))
-        self.n_waveforms += len(points)
-        if key not in self._ratios:
-            self._ratios[key] = profile.ratio(waveforms.pop(0))
-        if neighbours and (ratio := self._ratios[key]) is not None:
-            self._derivatives[key] = _derivatives(ratio, neighbours, list(map(profile.ratio, waveforms)))
+            slow_free_d = free_d[self.space.slow_d]
+            neighbours = profile.templates.neighbours(intrinsic_d, slow_free_d, profile.phase_to_go, self._one_sided)
+        ratios = {key: self._ratios[key]} if key in self._ratios else {}
+        new = {point.tobytes(): point for point in (intrinsic_d, *neighbours) if point.tobytes() not in ratios}
+        waveforms = self._make([*new.values()]) if self._make and new else map(profile.templates.optional, new.values())
+        ratios |= zip(new, map(profile.ratio, waveforms), strict=True)
+        self._ratios[key], self.n_waveforms = ratios[key], self.n_waveforms + len(new)
+        if neighbours and (ratio := ratios[key]) is not None:
+            self._derivatives[key] = _derivatives(ratio, neighbours, [ratios[point.tobytes()] for point in neighbours])
         return self._ratios[key]
 
     def value(self, point_d: Real, free_d: Boolean) -> np.void | None:

@@ -65,7 +65,7 @@ class FrequencyDomainWaveform:
 
     def __init__(self, model: FrequencyDomainModel, binary: Binary) -> None:
         self._model, self._binary = model, binary
-        self._time, self._phase = 0.0, 0.0
+        self._time: float = 0.0
         self._factors: Sequence[complex] = ()
         self.f_max = model.cutoff / binary.time_scale
 
@@ -102,13 +102,8 @@ class FrequencyDomainWaveform:
         else:
             raw, probe_f = self._raw(modes, f), self._raw(modes[:1], TIMED_PROBE / time_scale)[0]
         self._time, phase = find_origin(probe_f, time_scale)
-        self._phase = phase + 2 * np.pi * self._turns_at_anchor()
-        self._factors = [cmath.exp(-0.5j * m * self._phase) for _, m in modes]
+        self._factors = [cmath.exp(-0.5j * m * phase) for _, m in modes]
         return raw
-
-    def _turns_at_anchor(self) -> int:
-        """Return the whole turns of the raw (2,2) phase at the probe `ANCHOR`, which is the reference frequency."""
-        return 0
 
     def _first_call(self, f: Real) -> Sequence[Complex]:
         """Return the raw modes, and find their origin and signs, all from one call."""

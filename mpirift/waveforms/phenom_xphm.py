@@ -3,6 +3,7 @@
 LAL's own sum over the modes cannot be used, since each mode passes a frequency at its own time.
 """
 
+import cmath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -15,7 +16,7 @@ import numpy as np
 from mpirift.constants import SOLAR_MASS
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
-from mpirift.waveforms.conventions import ANCHOR, PROBE
+from mpirift.waveforms.conventions import ANCHOR, PROBE, TIMED_PROBE, find_origin
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel, FrequencyDomainWaveform
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Origin, PrecessingWaveform, Reach, Waveform
@@ -24,8 +25,8 @@ from mpirift.waveforms.twisting import rotations, twist
 
 #: LAL's change of frame fails for a binary that merges below 30 Hz, so it is given one of this total mass.
 _STELLAR_MASS = 20.0
-#: Places on the way, in ln f, from the reference frequency to the merger, along which the (2,2) phase is unwrapped.
-_WAY = np.linspace(0.0, 1.0, 24)
+#: Places on the way, in ln f, from the reference frequency to `ANCHOR`, along which the (2,2) phase is unwrapped.
+_WAY = np.linspace(1.0, 0.0, 24)
 
 
 @cache
@@ -59,19 +60,30 @@ class PhenomXPHM(FrequencyDomainModel):
 
 
 class _TwistedWaveform(FrequencyDomainWaveform, PrecessingWaveform):
-    def _turns_at_anchor(self) -> int:
-        """The remnant hardly changes the inspiral, so the aligned model's phase, which has all its turns, leads."""
-        binary, anchor = self._binary, PROBE[ANCHOR] / self._binary.time_scale
-        f = min(binary.reference_frequency, 0.9 * anchor) ** (1 - _WAY) * anchor**_WAY
-        [strain_f], aligned_f = self._raw(((2, 2),), f), phenom_xas_phase(binary, f, binary.reference_frequency)
-        phase = aligned_f[-1] + np.unwrap(np.angle(strain_f * np.exp(-1j * aligned_f)))[-1]
-        return round((phase - np.angle(strain_f[-1])) / (2 * np.pi))
+    def _first_native_call(self, f: Real) -> Sequence[Complex]:
+        """LAL's phase is zero at the reference frequency, so the odd modes' sign needs all the turns from there on.
+
+        The remnant hardly changes the inspiral, and so the aligned model's phase, which has its turns, leads the way.
+        """
+        binary, modes, time_scale = self._binary, self._model.modes, self._binary.time_scale
+        way_f = (min(binary.reference_frequency * time_scale, PROBE[0]) / PROBE[ANCHOR]) ** _WAY * PROBE[ANCHOR]
+        # LAL takes any order, but gives zero above the last entry.
+        asked = np.concatenate((f, way_f / time_scale, TIMED_PROBE / time_scale, [max(f[-1], self.f_max)]))
+        [strain_f] = self._raw(modes[:1], asked)
+        way_f, on_way_f = asked[f.size : f.size + _WAY.size], strain_f[f.size : f.size + _WAY.size]
+        aligned_f = phenom_xas_phase(binary, way_f, binary.reference_frequency)
+        rest_f = on_way_f * np.exp(-1j * aligned_f)
+        at_anchor = aligned_f[-1] + cmath.phase(rest_f[0]) + np.angle(rest_f[1:] * rest_f[:-1].conj()).sum()
+        self._time, phase = find_origin(strain_f[f.size + _WAY.size : -1], time_scale)
+        self._azimuth = (phase + at_anchor - cmath.phase(on_way_f[-1])) / 2
+        self._factors = [cmath.exp(-1j * m * self._azimuth) for _, m in modes]
+        return [strain_f, *self._raw(modes[1:], f)]
 
     @property
     def origin(self) -> Origin:
         if not self._factors:
             self.spectra(np.array([self.f_max / 2]))
-        return Origin(self._time, self._phase / 2)
+        return Origin(self._time, self._azimuth)
 
     @cached_property
     def _direction_of_j(self) -> tuple[float, float]:
