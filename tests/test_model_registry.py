@@ -57,7 +57,7 @@ def test_the_manual_lists_every_built_in_model_as_it_is():
     assert {name: [modes.replace(" ", ", "), *(float(Fraction(x)) for x in rest)] for name, modes, *rest in rows} == {
         name: [
             write_modes(model.modes),
-            *ends(model.widest),
+            *ends({key: parameter.limits for key, parameter in model.limits.items()}),
             *ends({key: parameter.limits for key, parameter in model.parameters.items()}),
             *ends(model.calibration),
         ]

@@ -142,10 +142,16 @@ def inspiral_amplitudes(modes: tuple[Mode, ...], binary: Binary, velocity: float
     return np.array([known.get(mode, 0) for mode in modes], complex)
 
 
-def sign_factors(modes: tuple[Mode, ...], overlap_m: Complex) -> Complex:
-    """Return the factors i^(k (m - 2)) that best match modes h to modes g, given `overlap_m` = h conj(g).
+def quarter_turns(modes: tuple[Mode, ...], overlap_m: Complex) -> tuple[int, Complex]:
+    """Return the k and the factors i^(k (m - 2)) that best match modes h to modes g, given `overlap_m` = h conj(g).
 
     Conventions that agree on the (2,2) mode can differ by k quarter turns of the orbit, with a sign of (-1)^k.
     """
     factor_km = 1j ** (np.outer(range(4), [m - 2 for _, m in modes]) % 4)
-    return factor_km[np.argmax((factor_km @ overlap_m).real)]
+    best = int(np.argmax((factor_km @ overlap_m).real))
+    return best, factor_km[best]
+
+
+def sign_factors(modes: tuple[Mode, ...], overlap_m: Complex) -> Complex:
+    """Return only the factors."""
+    return quarter_turns(modes, overlap_m)[1]

@@ -34,7 +34,7 @@ def lal_binary(binary: Binary) -> tuple[float, float, float, float]:
     return binary.mass_1 * lal.MSUN_SI, binary.mass_2 * lal.MSUN_SI, binary.spin_1z, binary.spin_2z
 
 
-def _rounded_binary(binary: Binary) -> tuple[float, float, float, float]:
+def rounded_binary(binary: Binary) -> tuple[float, float, float, float]:
     """Make nearly equal masses equal. Round-off would carry eta above 1/4, where several models fail."""
     mass_1, mass_2, *spins = lal_binary(binary)
     if mass_2 > (1 - 1e-6) * mass_1:
@@ -86,7 +86,7 @@ def phenom_xas_phase(binary: Binary, f: Real, f_ref: float) -> Real:
 
 def phenom_hm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
     """IMRPhenomHM. Its modes are dephased in proportion to the reference frequency, so that is set near zero."""
-    mass_1, mass_2, spin_1z, spin_2z = _rounded_binary(binary)
+    mass_1, mass_2, spin_1z, spin_2z = rounded_binary(binary)
     vector = lal.CreateREAL8Vector(f.size)
     vector.data = f
     linked = lalsimulation.SimIMRPhenomHMGethlmModes(
@@ -102,26 +102,28 @@ def phenom_hm(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> l
         0.0,
         0.0,
         1e-6 / binary.time_scale,
-        _choice_of(modes),
+        choice_of(modes),
     )
     scale = strain_scale(binary) * binary.time_scale
-    return [_PHENOM_HM_FACTORS[mode] * scale * strain for mode, strain in zip(modes, _pick(linked, modes), strict=True)]
+    return [
+        _PHENOM_HM_FACTORS[mode] * scale * strain for mode, strain in zip(modes, pick_modes(linked, modes), strict=True)
+    ]
 
 
 def seobnr_v4hm_rom(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
     """SEOBNRv4HM_ROM, which gives all five of its modes."""
     linked = lalsimulation.SimIMRSEOBNRv4HMROMFrequencySequence_Modes(
-        f, 0.0, f_ref, MEGAPARSEC, 0.0, *_rounded_binary(binary), -1, 5, lal.CreateDict()
+        f, 0.0, f_ref, MEGAPARSEC, 0.0, *rounded_binary(binary), -1, 5, lal.CreateDict()
     )
-    return _pick(linked, [(ell, -m) for ell, m in modes])
+    return pick_modes(linked, [(ell, -m) for ell, m in modes])
 
 
 def seobnr_v5hm_rom(binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
     """SEOBNRv5HM_ROM, which gives all seven of its modes."""
     linked = lalsimulation.SimIMRSEOBNRv5HMROMFrequencySequence_Modes(
-        f, 0.0, f_ref, MEGAPARSEC, 0.0, *_rounded_binary(binary), -1, 7, lal.CreateDict(), lalsimulation.NoNRT_V
+        f, 0.0, f_ref, MEGAPARSEC, 0.0, *rounded_binary(binary), -1, 7, lal.CreateDict(), lalsimulation.NoNRT_V
     )
-    return _pick(linked, [(ell, -m) for ell, m in modes])
+    return pick_modes(linked, [(ell, -m) for ell, m in modes])
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ class TimeDomainModes:
         # The first post-Newtonian term raises the frequency at that time, by less than this factor.
         f_first *= 1.002 + 2 * (np.pi * f_first) ** (2 / 3)
         f_start = max(chirp.start_frequency(duration), f_first) / binary.time_scale
-        mass_1, mass_2, spin_1z, spin_2z = _rounded_binary(binary)
+        mass_1, mass_2, spin_1z, spin_2z = rounded_binary(binary)
         linked = lalsimulation.SimInspiralChooseTDModes(
             0.0,
             step * binary.time_scale,
@@ -155,11 +157,11 @@ class TimeDomainModes:
             f_start,
             f_start,
             MEGAPARSEC,
-            _choice_of(modes),
+            choice_of(modes),
             max(ell for ell, _ in modes),
             getattr(lalsimulation, self.approximant),
         )
-        series = SampledModes.of(modes, step, _pick(linked, modes))
+        series = SampledModes.of(modes, step, pick_modes(linked, modes))
         if not self.own_time_zero:
             return series
         first = float(linked.mode.epoch) / binary.time_scale
@@ -202,7 +204,8 @@ def require_data_file(model: str, name: str) -> None:
         )
 
 
-def _choice_of(modes: Sequence[Mode]) -> Any:
+def choice_of(modes: Sequence[Mode]) -> Any:
+    """Return LAL's settings with only these modes."""
     array = lalsimulation.SimInspiralCreateModeArray()
     settings = lal.CreateDict()
     for ell, m in modes:
@@ -211,7 +214,8 @@ def _choice_of(modes: Sequence[Mode]) -> Any:
     return settings
 
 
-def _pick(linked: Any, modes: Sequence[Mode]) -> list[Complex]:
+def pick_modes(linked: Any, modes: Sequence[Mode]) -> list[Complex]:
+    """Return some modes from one of LAL's linked lists."""
     strains = {}
     while linked is not None:
         strains[linked.l, linked.m] = linked.mode.data.data

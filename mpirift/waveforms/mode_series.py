@@ -6,7 +6,7 @@ which turns as exp(-i m phi), and hands out h_{l,-m}. The (2,2) mode is the firs
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from mpirift.errors import WaveformError
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.waveforms.conventions import sign_factors
 from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.moving_frame import FrameInTime
 
 #: The root-mean-square difference in (2,2) phase above which two series are not taken for the same binary.
 _MAX_MISALIGNMENT = 0.05
@@ -26,6 +27,10 @@ class ModeSeries(ABC):
     modes: tuple[Mode, ...]
     first: float
     last: float
+    #: If the binary precesses, the frame in which these are its modes. It also covers any earlier series.
+    frame: FrameInTime | None = field(default=None, kw_only=True)
+    #: Time zero on the model's own axis, which a precessing source's `reference_time` refers to.
+    offset: float = field(default=0.0, kw_only=True)
 
     @abstractmethod
     def _given(self, first: float, last: float, max_step: float) -> tuple[Real, Sequence[Complex]]:

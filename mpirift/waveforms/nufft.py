@@ -6,7 +6,7 @@ grow with the number of cycles and not with the duration. Each chunk's FFT is re
 a Gaussian, whose effect is divided out beforehand (the non-uniform FFT of Dutt and Rokhlin).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,9 @@ from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import phasor, scaled
 from mpirift.numerics.jit import kernel
 from mpirift.waveforms.chirp import Chirp
-from mpirift.waveforms.mode_series import ModeSeries
+
+#: (first, last, longest step) -> evenly spaced times and a fresh array of modes, as from `ModeSeries.read`.
+Reader = Callable[[float, float, float], tuple[Real, Complex]]
 
 #: An edge runs this many widths to either side of its centre, where 3e-7 of it is left.
 _EDGE_WIDTHS = 5.0
@@ -88,8 +90,8 @@ def leakage(edges: Sequence[Edge]) -> float:
     return 0.9 * float(np.sqrt(sum(edge.width**-2 for edge in edges)))
 
 
-def chunks(series: ModeSeries, factor_m: Complex, rise: Edge, fall: Edge, band: Band) -> Iterator[Chunk]:
-    """Transform the first modes of `series`, each times its factor, between two edges."""
+def chunks(read: Reader, factor_m: Complex, rise: Edge, fall: Edge, band: Band) -> Iterator[Chunk]:
+    """Transform the first modes that are `read`, each times its factor, between two edges."""
     n_cuts = max(int(np.ceil(np.log(-2 * rise.outer / _LAST_CUT) / np.log(_CUT_RATIO))), 0)
     cuts = [Edge(-tau, tau / (2 * _EDGE_WIDTHS)) for tau in _LAST_CUT * _CUT_RATIO ** np.arange(n_cuts)]
     for i in range(n_cuts + 1):
@@ -98,10 +100,10 @@ def chunks(series: ModeSeries, factor_m: Complex, rise: Edge, fall: Edge, band: 
         last = min(edge.outer for edge in edges if edge.width < 0)
         edges = [edge for edge in edges if (edge.inner > first if edge.width > 0 else edge.inner < last)]
         if last >= 0:
-            yield _transform(*series.read(first, last, _MERGER_STEP), factor_m, edges, band.cutoff)
+            yield _transform(*read(first, last, _MERGER_STEP), factor_m, edges, band.cutoff)
         elif first < last:
             top = min(band.highest(last) + leakage(edges), band.cutoff)
-            t, strain_mt = series.read(first, last, 1 / (top + leakage(edges)))
+            t, strain_mt = read(first, last, 1 / (top + leakage(edges)))
             if t.size > 1:
                 yield _transform(t, strain_mt, factor_m, edges, min(top, 1 / (t[1] - t[0]) - leakage(edges)))
 

@@ -16,6 +16,7 @@ from mpirift.waveforms.frequency_domain import FrequencyDomainModel, RawModes
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Model, split_file, write_modes
 from mpirift.waveforms.lal_models import TimeDomainModes, require_data_file
+from mpirift.waveforms.phenom_tphm import PhenomTPHM
 from mpirift.waveforms.phenom_xphm import PhenomXPHM, co_precessing_modes
 from mpirift.waveforms.time_domain import RawSeries, TimeDomainModel
 
@@ -119,6 +120,18 @@ _BUILT_IN = (
         any_step=True,
         longest_step=lal_models.phenom_thm_longest_step,
         **_ranges((1 / 200, 1.0), (1 / 20, 0.99)),
+    ),
+    _Row(
+        PhenomTPHM(
+            "IMRPhenomTPHM",
+            _FIVE,
+            TimeDomainModes("IMRPhenomTHM"),
+            any_step=True,
+            longest_step=lal_models.phenom_thm_longest_step,
+            costly=True,
+            **_precessing(1 / 200, (1 / 20, 0.99)),
+        ),
+        None,
     ),
     _in_time("SEOBNRv4HM_PA", _FIVE, TimeDomainModes("SEOBNRv4HM_PA"), **_ranges((1 / 100, 1.0), _SEOBNR_V4)),
     _in_time(

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms import nufft
 from mpirift.waveforms.chirp import Chirp, Timing, excess_phase
-from mpirift.waveforms.conventions import PROBE, checked_origin, generated_modes, inspiral_amplitudes, sign_factors
+from mpirift.waveforms.conventions import PROBE, checked_origin, generated_modes, inspiral_amplitudes, quarter_turns
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel
 from mpirift.waveforms.harmonics import Mode
-from mpirift.waveforms.interface import Model, Reach
+from mpirift.waveforms.interface import Model, Origin, PrecessingWaveform, Reach
 from mpirift.waveforms.lal_models import phenom_xhm
 from mpirift.waveforms.mode_series import ModeSeries, SampledModes, align
+from mpirift.waveforms.moving_frame import FrameInTime, sideband_places, stacked_sidebands, twisted
 from mpirift.waveforms.nufft import Band, Chunk, Edge
 
 #: (binary, modes, step, duration) -> the modes from at least `duration` before the merger, in the model's conventions.
@@ -31,10 +33,11 @@ MAX_MODEL_SAMPLES = 10_000_000
 MIN_RINGDOWN = 50.0
 #: The longest that the (2,2) mode of an eccentric signal may be in the data (s).
 MAX_ECCENTRIC_DURATION = 20 * DAY
+#: LAL's IMRPhenomTHM goes wrong beyond this step, and corrupts memory at 600.
+MAX_COARSE_STEP = 90.0
 
 _FINE_STEP = 0.5
 _NYQUIST_STEP = 1.25  # resolves any (5,5) ringdown
-_MAX_STEP = 90.0  # LAL's IMRPhenomTHM goes wrong beyond it, and corrupts memory at 600
 _MANY_SAMPLES = 1e6
 _MIN_INSPIRAL = 1000.0
 _MAX_RINGDOWN = 500.0
@@ -42,6 +45,8 @@ _MAX_RINGDOWN = 500.0
 _SETTLING = 4.6
 # A taper lasts at least this many cycles of the (2,2) mode.
 _FEWEST_CYCLES = 4
+# Sidebands reach this many times as high in frequency as their mode.
+_SIDEBAND_SPREAD = 1.25
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,8 @@ class TimeDomainModel(Model):
         duration, rise = self._rise(binary, reach)
         start = rise.outer
         # The true frequency lies within 20% of the chirp's. Periastron passages reach much higher.
-        band = Band(Chirp.of(binary), 1.2 * m_max / 2 * (4 if self.eccentric else 1), CUTOFF)
+        spread = (4 if self.eccentric else 1) * (_SIDEBAND_SPREAD if self.is_precessing else 1)
+        band = Band(Chirp.of(binary), 1.2 * m_max / 2 * spread, CUTOFF)
         kept = replace(band, factor=3 * band.factor) if exact else band
 
         modes = generated_modes(self)
@@ -94,7 +100,7 @@ class TimeDomainModel(Model):
         if join is not None:
             step = min(
                 1 / (band.highest(join.inner) + 3 * nufft.leakage([join])),
-                _MAX_STEP,
+                MAX_COARSE_STEP,
                 self.longest_step(binary) if self.longest_step else np.inf,
             )
             if exact:
@@ -107,20 +113,17 @@ class TimeDomainModel(Model):
         # An eccentric orbit's high harmonics are in the band during any taper, so another taper would differ.
         elif exact and not self.eccentric:
             rise = Edge.from_outer(start, 0.9 * rise.width)
-        parts = list(nufft.chunks(late, unit_m, join or rise, fall, kept))
+        pieces = [_Piece(late, unit_m, join or rise, fall)]
         if join is not None:
-            parts += nufft.chunks(earliest, factor_m[: unit_m.size], rise, join.complement, kept)
-        if not all(np.isfinite(part.strain_fm.sum()) for part in parts):
-            raise WaveformError("the waveform is not finite")
-        time, factor_m = _origin(parts, late, binary)
-        return TimeDomainWaveform(
-            self.modes,
-            binary,
-            parts,
-            time,
-            factor_m[: unit_m.size] * binary.time_scale,
-            None if self.eccentric or is_short else _frequency(earliest, -duration),
-        )
+            pieces.append(_Piece(earliest, factor_m[: unit_m.size], rise, join.complement))
+        parts = _transformed(pieces, kept)
+        time, azimuth, factor_m = _origin(parts, late, binary)
+        f_low = None if self.eccentric or is_short else _frequency(earliest, -duration)
+        common = self.modes, binary, parts, time, factor_m[: unit_m.size] * binary.time_scale, f_low
+        if late.frame is None:
+            return TimeDomainWaveform(*common)
+        origin = Origin((late.offset + time) * binary.time_scale, azimuth)
+        return _TwistedWaveform(*common, _transformed(pieces, kept, late.frame), origin)
 
     def _rise(self, binary: Binary, reach: Reach) -> tuple[float, Edge]:
         """Return how long before the merger the signal is needed, and a taper whose effect has died out by then."""
@@ -151,12 +154,16 @@ class TimeDomainModel(Model):
 
     def _late(self, binary: Binary, modes: tuple[Mode, ...], duration: float) -> tuple[ModeSeries, Edge | None]:
         """Return the finely sampled series, and the edge that joins it to a coarse one if one is needed."""
+        late_duration, join = self._split(binary, duration)
+        return self._call(binary, modes, fine_step(late_duration), late_duration), join
+
+    def _split(self, binary: Binary, duration: float) -> tuple[float, Edge | None]:
+        """Return how much of the `duration` is finely sampled, and the edge that joins that to the rest."""
         # The longer the signal, the more a longer coarse step saves, and that needs an earlier join.
         late_duration = float(np.clip(duration / 150, 5000, 40000))
         if self.any_step and duration > 2 * late_duration:
-            return self._call(binary, modes, _FINE_STEP, late_duration), join_edge(binary, late_duration)
-        # A model's kinks at the merger ask for the finest step, but they count for little in a long signal.
-        return self._call(binary, modes, float(np.clip(duration / 1e5, _FINE_STEP, _NYQUIST_STEP)), duration), None
+            return late_duration, join_edge(binary, late_duration)
+        return duration, None
 
     def _early(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> SampledModes:
         """Return the coarsely sampled series."""
@@ -172,12 +179,22 @@ class TimeDomainModel(Model):
         return series
 
     def _bounded_call(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> ModeSeries:
-        if duration > MAX_MODEL_SAMPLES * step:
-            raise WaveformError(
-                f"the {duration * binary.time_scale / DAY:.0f} days that the data need would take more "
-                f"than {MAX_MODEL_SAMPLES:.0e} samples; shorten the data, raise f_min or drop high modes"
-            )
-        return self.raw_series(binary, modes, step, duration)
+        return self.raw_series(binary, modes, step, checked_length(binary, step, duration))
+
+
+def fine_step(duration: float) -> float:
+    """Return the step for a merger. Its kinks ask for the finest, but they count for little in a long signal."""
+    return float(np.clip(duration / 1e5, _FINE_STEP, _NYQUIST_STEP))
+
+
+def checked_length(binary: Binary, step: float, duration: float) -> float:
+    """Return the `duration`, or raise WaveformError if it has too many samples."""
+    if duration > MAX_MODEL_SAMPLES * step:
+        raise WaveformError(
+            f"the {duration * binary.time_scale / DAY:.0f} days that the data need would take more "
+            f"than {MAX_MODEL_SAMPLES:.0e} samples; shorten the data, raise f_min or drop high modes"
+        )
+    return duration
 
 
 def join_edge(binary: Binary, duration: float) -> Edge:
@@ -186,13 +203,44 @@ def join_edge(binary: Binary, duration: float) -> Edge:
     return Edge.from_outer(-duration, width)
 
 
+class _Piece(NamedTuple):
+    """The first modes of a series, each times its factor, between two edges."""
+
+    series: ModeSeries
+    factor_m: Complex
+    rise: Edge
+    fall: Edge
+
+
+def _transformed(pieces: list[_Piece], band: Band, frame: FrameInTime | None = None) -> list[Chunk]:
+    """Return the chunks of the modes or, given their frame, those of their sidebands."""
+    parts = list[Chunk]()
+    for series, factor_m, rise, fall in pieces:
+        if frame is None:
+            parts += nufft.chunks(series.read, factor_m, rise, fall, band)
+        else:
+            modes = series.modes[: factor_m.size]
+            read = partial(_read_sidebands, series, modes, frame)
+            parts += nufft.chunks(read, factor_m[sideband_places(modes)[1]], rise, fall, band)
+    if not all(np.isfinite(part.strain_fm.sum()) for part in parts):
+        raise WaveformError("the waveform is not finite")
+    return parts
+
+
+def _read_sidebands(
+    series: ModeSeries, modes: tuple[Mode, ...], frame: FrameInTime, first: float, last: float, max_step: float
+) -> tuple[Real, Complex]:
+    t, strain_mt = series.read(first, last, max_step)
+    return t, twisted(modes, strain_mt, frame(t))
+
+
 def _frequency(series: ModeSeries, time: float) -> float:
-    t, strain_mt = series.read(time, time + 2 * _MAX_STEP, 1.0)
+    t, strain_mt = series.read(time, time + 2 * MAX_COARSE_STEP, 1.0)
     return float(np.angle(strain_mt[0, 1] / strain_mt[0, 0]) % (2 * np.pi) / (2 * np.pi * (t[1] - t[0])))
 
 
-def _origin(parts: list[Chunk], late: ModeSeries, binary: Binary) -> tuple[float, Complex]:
-    """Return the time of the peak, and the factors that give each mode the common phase and sign."""
+def _origin(parts: list[Chunk], late: ModeSeries, binary: Binary) -> tuple[float, float, Complex]:
+    """Return the peak's time, `Origin.azimuth`, and the factors that give each mode the common phase and sign."""
     t, strain_mt = late.read(-3000, 150, 2.0)
     phase_t = np.unwrap(np.angle(strain_mt[0]))
     inspiral = t < 0.8 * t[0]
@@ -205,7 +253,8 @@ def _origin(parts: list[Chunk], late: ModeSeries, binary: Binary) -> tuple[float
     half_m = np.array([m / 2 for _, m in late.modes])
     measured_m = np.mean(strain_mt[:, inspiral] * np.exp(-1j * np.outer(half_m, phase_t[inspiral])), axis=1)
     overlap_m = measured_m * inspiral_amplitudes(late.modes, binary, velocity).conj()
-    return time, np.exp(-1j * half_m * phase) * sign_factors(late.modes, overlap_m)
+    n_quarters, sign_m = quarter_turns(late.modes, overlap_m)
+    return time, (phase - np.pi * n_quarters) / 2, np.exp(-1j * half_m * phase) * sign_m
 
 
 @dataclass(frozen=True)
@@ -254,3 +303,18 @@ class TimeDomainWaveform:
         # An eccentric spectrum beats, and a short taper leaves ripples. The circular binary's t(f) is smooth.
         circular = FrequencyDomainModel("IMRPhenomXAS", ((2, 2),), phenom_xhm, 0.3).generate(self.binary, Reach(0, 0))
         return Timing.of(chirp, lambda f: circular.spectra(f / time_scale)[0], 1e-4)
+
+
+@dataclass(frozen=True)
+class _TwistedWaveform(TimeDomainWaveform, PrecessingWaveform):
+    sideband_parts: list[Chunk]
+    own_origin: Origin
+
+    @property
+    def origin(self) -> Origin:
+        return self.own_origin
+
+    def sidebands(self, f: Real) -> Complex:
+        strain_bf = nufft.spectra(self.sideband_parts, f * self.binary.time_scale, self.peak_time)
+        strain_bf *= self.factor_m[sideband_places(self.modes)[1], None]
+        return stacked_sidebands(self.modes, self.spectra(f), strain_bf)
