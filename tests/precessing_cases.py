@@ -92,7 +92,7 @@ def lal_in_time(source, step, f_start, modes):
 
 
 def with_orbit_turned(source, angle):
-    """Return the source with its bodies further along the orbit, and with the spins and the observer where they were."""
+    """Return the source with its bodies further along the orbit, and its spins and observer where they were."""
     first, second = (complex(source[x], source[y]) * np.exp(-1j * angle) for x, y in (SPINS[:2], SPINS[3:5]))
     spins = first.real, first.imag, source["spin_1z"], second.real, second.imag, source["spin_2z"]
     return source | dict(zip(SPINS, spins, strict=True)) | {"reference_phase": source["reference_phase"] + angle}

@@ -21,6 +21,7 @@ from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import GROUPS, Parameter, intrinsic_parameters
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.lal_models import PHENOM_THM_MODES, TimeDomainModes, strain_scale
+from mpirift.waveforms.mirror import asymmetry_in_time, check_aligned
 from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
 from mpirift.waveforms.nufft import Edge
 from mpirift.waveforms.time_domain import MIN_RINGDOWN, TimeDomainModel, join_edge
@@ -42,10 +43,7 @@ class _Simulation:
 
     def __call__(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> InterpolatedModes:
         def evaluate(t: Real) -> Sequence[Complex]:
-            return [
-                strain_scale(binary) * amplitude(t + self.peak) * np.exp(1j * phase(t + self.peak))
-                for amplitude, phase in (self.splines[mode] for mode in modes)
-            ]
+            return [strain_scale(binary) * _strain(self.splines[mode], t + self.peak) for mode in modes]
 
         return InterpolatedModes(modes, self.first - self.peak, self.last - self.peak, evaluate)
 
@@ -81,9 +79,10 @@ def load_simulation(path: Path) -> SimulationModel:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
         with open_hdf5(path) as file:
             parameters, simulation = _read_binary(file), _read_modes(file)
+            check_aligned(path.name, _asymmetry(file, simulation))
             # Some files hold text here, such as "<1e-4".
             eccentricity = file.attrs.get("eccentricity")
-    except (InputError, ValueError, TypeError) as error:
+    except (InputError, WaveformError, ValueError, TypeError) as error:
         cause = str(error).removeprefix(f"{path}: ")
         raise InputError(
             f"cannot use {path} as a numerical-relativity waveform in the LVCNR format: {cause}"
@@ -102,7 +101,9 @@ def load_simulation(path: Path) -> SimulationModel:
 def _read_binary(file: h5py.File) -> dict[str, Parameter]:
     spin_1, spin_2, axis = ([float(file.attrs[name + x]) for x in "xyz"] for name in ("spin1", "spin2", "LNhat"))
     if max(np.hypot(x, y) for x, y, _ in (spin_1, spin_2, axis)) > _MAX_TILT or not axis[2] > 0:
-        raise ValueError("the spins and the orbital angular momentum must lie along z; precession is not supported")
+        raise ValueError(
+            "the spins and the orbital angular momentum must lie along z; a simulation with precession cannot be used"
+        )
     eta = float(file.attrs["eta"])
     if not (0 < eta < 0.25 + 1e-6 and abs(spin_1[2]) <= 1 and abs(spin_2[2]) <= 1):
         raise ValueError(f"eta = {eta} and the spins {spin_1[2]}, {spin_2[2]} are not those of a binary")
@@ -118,10 +119,7 @@ def _read_binary(file: h5py.File) -> dict[str, Parameter]:
 def _read_modes(file: h5py.File) -> _Simulation:
     matches = (re.fullmatch(r"amp_l(\d+)_m([1-9]\d*)", name) for name in file)
     found = {(int(match[1]), int(match[2])) for match in matches if match}
-    splines = {
-        (ell, m): (_spline(file[f"amp_l{ell}_m{m}"]), _spline(file[f"phase_l{ell}_m{m}"]))
-        for ell, m in sorted(found | {(2, 2)}, key=lambda mode: (mode[0], -mode[1]))
-    }
+    splines = {mode: _splines(file, *mode) for mode in sorted(found | {(2, 2)}, key=lambda mode: (mode[0], -mode[1]))}
     every = [spline for pair in splines.values() for spline in pair]
     first, last = max(spline.t[0] for spline in every), min(spline.t[-1] for spline in every)
     t = np.arange(max(first, last - 5000), last)
@@ -132,6 +130,24 @@ def _read_modes(file: h5py.File) -> _Simulation:
             f"at least {_MIN_INSPIRAL:.0f} M and {MIN_RINGDOWN:.0f} M are needed"
         )
     return _Simulation(splines, float(first), float(peak), float(last))
+
+
+def _asymmetry(file: h5py.File, simulation: _Simulation) -> float:
+    """Return `asymmetry_in_time` of the modes that the file has with both signs of m, in their last orbits."""
+    pairs = [(ell, m) for ell, m in simulation.splines if f"amp_l{ell}_m{-m}" in file]
+    t = np.arange(simulation.peak - _MIN_INSPIRAL / 2, simulation.peak + MIN_RINGDOWN)
+    direct_mt, opposite_mt = (
+        np.reshape([_strain(_splines(file, ell, sign * m), t) for ell, m in pairs], (-1, t.size)) for sign in (1, -1)
+    )
+    return asymmetry_in_time(pairs, t, direct_mt, opposite_mt)
+
+
+def _strain(splines: tuple[BSpline, BSpline], t: Real) -> Complex:
+    return splines[0](t) * np.exp(1j * splines[1](t))
+
+
+def _splines(file: h5py.File, ell: int, m: int) -> tuple[BSpline, BSpline]:
+    return _spline(file[f"amp_l{ell}_m{m}"]), _spline(file[f"phase_l{ell}_m{m}"])
 
 
 def _spline(group: h5py.Group) -> BSpline:

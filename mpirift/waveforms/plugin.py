@@ -7,7 +7,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
@@ -19,7 +19,9 @@ from mpirift.errors import InputError, WaveformError
 from mpirift.numerics.arrays import Complex, Range, Real
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import (
+    GROUPS,
     PARAMETERS,
+    PRECESSION,
     SHAPES,
     Parameter,
     declared,
@@ -28,13 +30,17 @@ from mpirift.parameters.parameter import (
 from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel
 from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.inertial_modes import co_precessing_series, whole_multipoles
 from mpirift.waveforms.interface import Model
+from mpirift.waveforms.mirror import asymmetry_in_time, check_aligned, mirror_asymmetry, warn_of_asymmetry
 from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
-from mpirift.waveforms.time_domain import TimeDomainModel
+from mpirift.waveforms.time_domain import TimeDomainModel, checked_length
 
 _MARK = "mpirift_model"
 #: No remnant's (2,2) mode rings at a higher frequency, times the total mass.
 _RINGDOWN = 0.15
+#: A precessing model starts below this share of its reference frequency.
+_BEFORE_REFERENCE = 0.9
 #: Keys of the settings that are no parameters, and stand beside them. A test compares them with the sections.
 _OTHER_KEYS = {"model", "modes", "catalogue", "row", "run", "injection", "time_window", "fixed", *SHAPES}
 #: The usual names of spins in the orbital plane: spin_1x, S2y, chi_p, tilt_1, phi_12 and the like.
@@ -50,6 +56,8 @@ def frequency_domain[Function: Callable](
 
     The spectra end at `cutoff` / (total mass). Other keywords declare its parameters.
     """
+    if keywords.get("precessing"):
+        raise ValueError("a precessing model must be given in time, where its modes show the orbital plane")
     if not cutoff > _RINGDOWN:
         raise ValueError(f"the cutoff, a frequency times the total mass, must lie above the ringdown at {_RINGDOWN}")
     return _marker(
@@ -60,18 +68,30 @@ def frequency_domain[Function: Callable](
 
 
 def time_domain[Function: Callable](
-    *, modes: Iterable[Mode] = ((2, 2),), any_step: bool = False, eccentric: bool = False, **keywords: Any
+    *,
+    modes: Iterable[Mode] = ((2, 2),),
+    any_step: bool = False,
+    eccentric: bool = False,
+    precessing: bool = False,
+    **keywords: Any,
 ) -> Callable[[Function], Function]:
     """Mark `function(binary, step, f_start)`, which returns times (s) and {(l, m): h_lm at 1 Mpc}.
 
-    The (2,2) mode must start at `f_start` (Hz) or below. Other keywords declare its parameters.
+    The (2,2) mode must start at `f_start` (Hz) or below. Other keywords declare its parameters. With `precessing`,
+    the `modes` are those of the co-precessing frame, and the function returns every m of each l in the fixed frame.
     """
+    if precessing and (any_step or eccentric):
+        raise ValueError("a precessing model can be neither any_step nor eccentric; it may return uneven times")
     return _marker(
         lambda plugin, **common: TimeDomainModel(
-            raw_series=plugin.series, any_step=any_step, eccentric=eccentric, costly=True, **common
+            raw_series=replace(plugin, is_precessing=precessing).series,
+            any_step=any_step,
+            eccentric=eccentric,
+            costly=True,
+            **common,
         ),
         modes,
-        keywords,
+        keywords | {"precessing": precessing},
     )
 
 
@@ -94,6 +114,7 @@ def _declared(
     extra: Mapping[str, Range] | None = None,
     periodic: str | Sequence[str] = (),
     steps: Mapping[str, float] | None = None,
+    precessing: bool = False,
     **ranges: Range,
 ) -> dict[str, Parameter]:
     """Return the parameters that a decorator's keywords describe, or raise ValueError."""
@@ -108,8 +129,8 @@ def _declared(
     for name in extra:
         if _IN_PLANE_SPIN.fullmatch(name):
             raise ValueError(
-                f"{name!r} is a spin in the orbital plane, and precession is not supported: the modes of negative m "
-                "are made by mirroring those of positive m, which holds only for aligned spins"
+                f"{name!r} is a spin in the orbital plane, which cannot be an extra parameter: mark the model with "
+                "@time_domain(precessing=True), and read binary.spin_1 and binary.spin_2"
             )
         if name in PARAMETERS or name in _OTHER_KEYS or not re.fullmatch(r"[a-zA-Z]\w*", name, re.ASCII):
             raise ValueError(f"{name!r} cannot name an extra parameter: it must be a new name of letters, digits and _")
@@ -117,7 +138,10 @@ def _declared(
         raise ValueError(f"periodic names {periodic}, but the extra parameters are {tuple(extra)}")
     if not all(name in extra and 0 < step < np.inf for name, step in steps.items()):
         raise ValueError(f"steps must give positive numbers for extra parameters, got {steps}")
+    if precessing:
+        ranges = dict.fromkeys(GROUPS["spins"], (-1.0, 1.0)) | ranges
     return intrinsic_parameters(
+        *(PRECESSION if precessing else ()),
         *(Parameter(name, checked(name, ends), name in periodic, step=steps.get(name)) for name, ends in extra.items()),
         **{name: checked(name, ends) for name, ends in ranges.items()},
     )
@@ -131,6 +155,7 @@ class _Plugin:
     text: bytes | None
     folder: str
     function: str
+    is_precessing: bool = False
 
     def _call(self, *arguments: Any) -> Any:
         try:
@@ -142,18 +167,35 @@ class _Plugin:
 
     def spectra(self, binary: Binary, modes: Sequence[Mode], f: Real, f_ref: float) -> list[Complex]:
         """Call the function as a `RawModes`."""
-        return _strains(self._call(binary, f.copy()), modes, f.shape)
+        strains = _strains(result := self._call(binary, f.copy()), modes, f.shape)
+        # Spectra that are zero say only that h_{l,m} has no positive frequencies.
+        if pairs := [(ell, m) for ell, m in modes if np.any(result.get((ell, -m), 0))]:
+            weight_f = f * np.sqrt(np.diff(f, prepend=f[0]))
+            direct_mf, opposite_mf = _both_signs(result, pairs, f.shape)
+            check_aligned(self.function, mirror_asymmetry(pairs, direct_mf * weight_f, opposite_mf * weight_f))
+        return strains
 
     def series(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> ModeSeries:
         """Call the function as a `RawSeries`."""
-        f_start = Chirp.of(binary).start_frequency(duration)
+        chirp, needed = Chirp.of(binary), list(modes)
+        f_start = chirp.start_frequency(duration)
+        if self.is_precessing:
+            f_ref = binary.reference_frequency * binary.time_scale
+            f_start, needed = min(f_start, _BEFORE_REFERENCE * f_ref), whole_multipoles(modes)
+            checked_length(binary, step, chirp.time_to_merger(f_start))
         result = self._call(binary, step * binary.time_scale, f_start / binary.time_scale)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise WaveformError("the function must return the times and a dictionary of modes")
         t = np.asarray(result[0], float) / binary.time_scale
-        strains = _strains(result[1], modes, t.shape)
+        strains = _strains(result[1], needed, t.shape)
         if not (t.ndim == 1 and t.size > 20 and np.all(np.diff(t) > 0) and np.isfinite(sum(map(np.sum, strains)))):
             raise WaveformError("the times must ascend, from the inspiral to the ringdown, and the modes be finite")
+        if self.is_precessing:
+            series, asymmetry = co_precessing_series(modes, t, dict(zip(needed, strains)), chirp, f_ref)
+            warn_of_asymmetry(self.function, asymmetry)
+            return series
+        if pairs := [(ell, m) for ell, m in modes if (ell, -m) in result[1]]:
+            check_aligned(self.function, asymmetry_in_time(pairs, t, *_both_signs(result[1], pairs, t.shape)))
         own_step = (t[-1] - t[0]) / (t.size - 1)
         if own_step < 1.001 * step and np.max(abs(t - np.linspace(t[0], t[-1], t.size))) < 1e-5:
             return SampledModes.of(modes, own_step, strains)
@@ -167,6 +209,10 @@ def _strains(result: Any, modes: Sequence[Mode], shape: tuple[int, ...]) -> list
             f"keys {', '.join(map(str, modes))}"
         )
     return [np.ascontiguousarray(result[mode], complex) for mode in modes]
+
+
+def _both_signs(result: Any, modes: Sequence[Mode], shape: tuple[int, ...]) -> list[Complex]:
+    return [np.array(_strains(result, [(ell, sign * m) for ell, m in modes], shape)) for sign in (1, -1)]
 
 
 def _described(error: BaseException) -> str:
