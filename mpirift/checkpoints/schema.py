@@ -39,6 +39,8 @@ class _Layout(NamedTuple):
 
     make: Callable[..., Any]
     entries: dict[str, Any]
+    #: The entries that older checkpoints of the same format lack. `make` has defaults for them.
+    optional: tuple[str, ...] = ()
 
     def tree(self, value: Any) -> Tree:
         """Return nested dicts of arrays and scalars."""
@@ -56,6 +58,8 @@ class _Layout(NamedTuple):
         """Invert `tree`."""
         arguments = {}
         for name, entry in self.entries.items():
+            if name in self.optional and name not in tree:
+                continue
             attribute, layout = entry if isinstance(entry, tuple) else (entry, None)
             if isinstance(layout, list):
                 arguments[attribute] = [layout[0].read(element) for element in tree[name].values()]
@@ -153,10 +157,11 @@ _SURROGATE_AUDIT = _layout(
     "iteration calls fitted_batches residual_snr residual_ln_l jitter_snr jitter_ln_l error_snr error_ln_l excess "
     "vouched",
 )
+_ENCODING = _layout(Encoding, "half_m f_ring unit cutoff first fit_start step", weights="weight_mk", ell="ell_m")
 _SURROGATE = _layout(
     SurrogateState,
     "n_climbing_calls n_fitted nugget fallback first_direct",
-    encoding=("encoding", _layout(Encoding, "half_m f_ring unit cutoff first fit_start step", weights="weight_mk")),
+    encoding=("encoding", _ENCODING._replace(optional=("ell",))),
     reach=("reach", _REACH),
     batches=("batches", [_BATCH]),
     windings="winding_dd",

@@ -10,6 +10,7 @@ from mpirift.numerics.arrays import Real
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.multi_start import distinct
 from mpirift.sampling.optimiser import Optimiser, Peak
+from mpirift.waveforms.registry import guide_model
 
 #: Values that are tried of the parameters that the guide lacks, and how near its top a peak is climbed in ln L.
 N_EXTRA_TRIALS, _TOLERANCE = 32, 0.05
@@ -18,7 +19,9 @@ N_EXTRA_TRIALS, _TOLERANCE = 32, 0.05
 def with_best_extras(profile: ProfileLikelihood, make: Maker, point_d: Real, rng: np.random.Generator) -> Real:
     """Return the point with the best of many values of the extra parameters, of which the guide knows nothing."""
     space, trial_nd = profile.space, np.tile(point_d, (N_EXTRA_TRIALS, 1))
-    extra_d = space.mask(*profile.templates.prior.extra_names)
+    extra_d = space.mask(
+        *set(profile.templates.prior.extra_names) - set(guide_model(profile.templates.model).extra_names)
+    )
     if not extra_d.any():
         return point_d
     low_d, high_d = space.bounds_bd[:, extra_d]

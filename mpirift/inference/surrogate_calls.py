@@ -15,7 +15,6 @@ from mpirift.runtime.console import progress
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.sampler import Save
 from mpirift.waveforms.encoding import Code, Encoding
-from mpirift.waveforms.harmonics import polarisation_weights
 from mpirift.waveforms.interface import FixedModel, Model, Waveform
 
 
@@ -94,8 +93,7 @@ class Caller:
         assert self.surrogate is not None
         modes = self.surrogate.modes
         copy = replace(self.templates, model=self.surrogate).waveform(point_d)
-        pattern_m = (abs(polarisation_weights(modes, task.iota, 0.0, 0.0)) ** 2).sum(axis=1, dtype=float)
-        residual_mk = self.encoding.difference(waveform, copy, pattern_m, self.snr)
+        residual_mk = self.encoding.difference(waveform, copy, modes, task.iota, self.snr)
         if self.target is None:
             return residual_mk, np.nan
         part, ln_l = self.target.parts[self.target.cluster(task.whole_d[None])[0]], []

@@ -63,7 +63,7 @@ _PATIENCE, _MAX_CALLS = 700, 1400
 
 def wants_surrogate(problem: Problem) -> bool:
     """Return whether an analysis that begins now would build a surrogate."""
-    return problem.model.costly and problem.surrogate and not problem.model.is_precessing
+    return problem.model.costly and problem.surrogate
 
 
 def expected_calls(problem: Problem) -> int:

@@ -4,26 +4,29 @@ Mode m is a remainder times exp(i m/2 carrier(2 f / m)). The carrier is IMRPheno
 spline that follow what the model's phase has beyond that. The spline's and the remainder's knots stay at the same
 frequencies in the inspiral, where all waveforms of a posterior are alike, and move with the ringdown at the merger.
 
+A precessing mode's sidebands share its carrier. Their remainders are further rows, after those of the modes.
+
 Axis j runs over the carrier's coefficients, k over the remainder's knots, and g over the carrier's grid.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mpirift.errors import WaveformError
-from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.arrays import Complex, Integer, Real
 from mpirift.numerics.fastmath import phasor, scaled
 from mpirift.numerics.jit import helper, kernel
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.conventions import ANCHOR, PROBE, TIMED_PROBE, find_origin
-from mpirift.waveforms.harmonics import Mode
-from mpirift.waveforms.interface import Reach, Waveform
+from mpirift.waveforms.harmonics import Mode, polarisations
+from mpirift.waveforms.interface import Origin, PrecessingWaveform, Reach, Waveform, basis_spectra
 from mpirift.waveforms.lal_models import phenom_xas_phase, phenom_xhm
+from mpirift.waveforms.moving_frame import sideband_places, stacked_sidebands
 from mpirift.waveforms.remnant import Remnant
 from mpirift.waveforms.tabulated import cubic_weights
 
@@ -35,6 +38,10 @@ _MAX_KNOTS, _KNOT_ERROR = 6000, 0.006
 _BEND, _BEND_WIDTH, _SPLINE_END, _FIT_END = -1.2, 0.35, -0.5, -0.1
 #: The carrier's frequency, times the total mass, approaches this from below. IMRPhenomXAS ends a little higher.
 _HIGHEST = 0.25
+#: The weight of a co-precessing mode beside that of its sidebands. It is not observed, but guides the relative binning.
+_UNSEEN = 0.01
+#: A precessing waveform's origin takes this many numbers: its time, and the cosine and sine of an angle.
+_N_ORIGIN = 3
 
 #: Frequencies (Hz) -> the SNR^2 per unit of ln f of a strain of one in each mode.
 Weigh = Callable[[Real], Real]
@@ -43,6 +50,7 @@ Weigh = Callable[[Real], Real]
 class Code(NamedTuple):
     """One waveform's numbers, or those of several along a first axis."""
 
+    #: The carrier's coefficients, followed by any origin's numbers.
     carrier_j: Real
     remainder_mk: Complex
 
@@ -64,6 +72,8 @@ class Encoding:
     step: float
     #: The SNR^2 of a change of one in the remainder at each knot.
     weight_mk: Real
+    #: Each mode's l if the binary precesses, and else empty.
+    ell_m: Integer = field(default_factory=lambda: np.zeros(0, int))
 
     @classmethod
     def about(cls, waveform: Waveform, modes: tuple[Mode, ...], binary: Binary, reach: Reach, weigh: Weigh) -> Encoding:
@@ -76,20 +86,29 @@ class Encoding:
         unit = abs(waveform.spectra(np.array([0.9 * f_ring]))[0, 0]) / binary.chirp_mass ** (5 / 6)
         first, span = np.log(min(f_first, f_fitted) / f_ring) - 0.05, np.log(waveform.f_max / f_ring) + 0.1
         plain = cls(half_m, f_ring, unit, waveform.f_max * time_scale, first, np.log(f_fitted / f_ring), 0, np.zeros(0))
+        if isinstance(waveform, PrecessingWaveform):
+            plain = replace(plain, ell_m=np.array([ell for ell, _ in modes]))
         step = _KNOT_STEP
         while True:
             f = f_ring * np.exp(np.arange(first, span, step))
-            encoding = replace(plain, step=step, weight_mk=weigh(f) * step * plain._scale(binary) ** 2)
+            weight_mk = weigh(f)[plain._mode_of_row] * step * plain._scale(binary) ** 2
+            weight_mk[: plain.ell_m.size] *= _UNSEEN
+            encoding = replace(plain, step=step, weight_mk=weight_mk)
             copy, between = encoding.waveform(binary, encoding.code(waveform, binary)), encoding.between
-            error_mk = (copy.spectra(between) - waveform.spectra(between)) / plain._scale(binary)
+            error_mk = (plain._rows(copy, between) - plain._rows(waveform, between)) / plain._scale(binary)
             if np.sum(encoding.weight_mk * abs(error_mk) ** 2) < _KNOT_ERROR**2 or 2 * f.size > _MAX_KNOTS:
                 return encoding
             step /= 2
 
     @property
     def n_coefficients(self) -> int:
-        """The length of a code's `carrier_j`: a phase, a time, and the spline's coefficients from the top down."""
-        return 2 + int((_SPLINE_END - self.fit_start) / _SPLINE_STEP) + 1
+        """The length of a code's `carrier_j`."""
+        return self._n_carrier + _N_ORIGIN * self.is_precessing
+
+    @property
+    def is_precessing(self) -> bool:
+        """Whether its waveforms have sidebands and an origin."""
+        return self.ell_m.size > 0
 
     @cached_property
     def between(self) -> Real:
@@ -107,41 +126,81 @@ class Encoding:
         # Beyond the model's end the remainder stays as it was there, since a step could not be fitted.
         f = np.minimum(self._frequencies(self._place_k, shift), (1 - 1e-6) * waveform.f_max)
         turning_mk = self._turning(binary, guide_g + _excess(self._ln_f_g, shift, carrier_j), f)
-        return Code(carrier_j, waveform.spectra(f) * turning_mk.conj() / self._scale(binary))
+        if isinstance(waveform, PrecessingWaveform):
+            angle = waveform.origin.azimuth - _rough_azimuth(binary)
+            carrier_j = np.append(carrier_j, (waveform.origin.time / binary.time_scale, np.cos(angle), np.sin(angle)))
+        return Code(carrier_j, self._rows(waveform, f) * turning_mk.conj()[self._mode_of_row] / self._scale(binary))
 
     def waveform(self, binary: Binary, code: Code, circular_times: bool = False) -> DecodedWaveform:
         """Invert `code`. With `circular_times`, t(f) is IMRPhenomXAS's, as it is for an eccentric model."""
         shift, guide_g = self._guide(binary)
-        carrier_g = guide_g + _excess(self._ln_f_g, shift, code.carrier_j)
+        carrier_g = guide_g + _excess(self._ln_f_g, shift, code.carrier_j[: self._n_carrier])
         remainder_mk = np.multiply(code.remainder_mk, self._scale(binary), dtype=complex)
-        return DecodedWaveform(self, binary, shift, carrier_g, guide_g if circular_times else carrier_g, remainder_mk)
+        common = self, binary, shift, carrier_g, guide_g if circular_times else carrier_g, remainder_mk
+        return (
+            _DecodedSidebands(*common, code.carrier_j[-_N_ORIGIN:]) if self.is_precessing else DecodedWaveform(*common)
+        )
 
     def whitened(self, codes: Code) -> Real:
         """Return codes near their mean as vectors whose distances are SNRs, once time and phase are matched."""
         place_mk = self._place_k - np.log(self.half_m)[:, None]
         phase_mkj = self.half_m[:, None, None] * self._basis(place_mk.ravel())[:, 2:].reshape(*place_mk.shape, -1)
         mean_mk, root_mk = codes.remainder_mk.mean(axis=0, dtype=complex), np.sqrt(self.weight_mk)
-        turn_nmk = np.moveaxis(phase_mkj @ (codes.carrier_j - codes.carrier_j.mean(axis=0))[:, 2:].T, -1, 0)
-        change_nx = (root_mk * (codes.remainder_mk - mean_mk + 1j * mean_mk * turn_nmk)).reshape(len(turn_nmk), -1)
-        shift_xv = np.linalg.qr(self._shifts(1j * root_mk * mean_mk).view(float).T)[0]
-        return change_nx.view(float) - change_nx.view(float) @ shift_xv @ shift_xv.T
+        shift_xv = np.linalg.qr(self._shifts(1j * root_mk * mean_mk, self._mode_of_row).view(float).T)[0]
+        spline_nj = (codes.carrier_j - codes.carrier_j.mean(axis=0))[:, 2 : self._n_carrier]
+        change_nx = np.empty((len(spline_nj), 2 * mean_mk.size))
+        for out_x, spline_j, remainder_mk in zip(change_nx, spline_nj, codes.remainder_mk):
+            turn_mk = (phase_mkj @ spline_j)[self._mode_of_row]
+            change_x = (root_mk * (remainder_mk - mean_mk + 1j * mean_mk * turn_mk)).ravel().view(float)
+            out_x[:] = change_x - shift_xv @ (change_x @ shift_xv)
+        return change_nx
 
-    def difference(self, waveform: Waveform, other: Waveform, pattern_m: Real, snr: float) -> Complex:
+    def difference(
+        self, waveform: Waveform, other: Waveform, modes: tuple[Mode, ...], iota: float, snr: float
+    ) -> Complex:
         """Return the whitened difference of two waveforms, with time and phase matched, if the first has this SNR.
 
-        `pattern_m` is each mode's power towards the observer, up to a factor. The other's phase is taken out.
+        A row is one polarisation of a mode, seen from the inclination `iota`. The other's fast phase is taken out.
         """
-        root_mk = np.sqrt(self.weight_mk * pattern_m[:, None])
-        first_mk, second_mk = (root_mk * item.spectra(self.between) for item in (waveform, other))
+        mode_of_row, n_modes = np.arange(len(modes)).repeat(2), len(modes)
+        root_mk = np.sqrt(self.weight_mk[:n_modes])[mode_of_row]
+        first_jmk, second_jmk = (basis_spectra(item, self.between) for item in (waveform, other))
+        first_mk, second_mk = (
+            root_mk * polarisations(modes, strain_jmk, iota, 0.0, 0.0).reshape(root_mk.shape)
+            for strain_jmk in (first_jmk, second_jmk)
+        )
+        turn_vx, unit_mk = self._shifts(np.ones(root_mk.shape), mode_of_row), np.sign(second_jmk[0])[mode_of_row]
         for _ in range(3):
-            design_xv = self._shifts(1j * second_mk).view(float).T
+            design_xv = self._shifts(1j * second_mk, mode_of_row).view(float).T
             shift_v = np.linalg.lstsq(design_xv, (first_mk - second_mk).ravel().view(float))[0]
-            second_mk = second_mk * np.exp(1j * (shift_v @ self._shifts(np.ones(root_mk.shape))).reshape(root_mk.shape))
-        return (first_mk - second_mk) * np.exp(-1j * np.angle(second_mk)) * snr / np.linalg.norm(first_mk)
+            turn_mk = np.exp(1j * shift_v @ turn_vx).reshape(root_mk.shape)
+            second_mk, unit_mk = second_mk * turn_mk, unit_mk * turn_mk
+        return (first_mk - second_mk) * np.exp(-1j * np.angle(unit_mk)) * snr / np.linalg.norm(first_mk)
 
-    def _shifts(self, strain_mk: np.ndarray) -> np.ndarray:
-        """Return the modes times the change of their phases with the orbital phase, and with the time."""
-        return np.array([self.half_m[:, None] * strain_mk, np.exp(self._place_k) * strain_mk]).reshape(2, -1)
+    def _shifts(self, strain_mk: np.ndarray, mode_of_row: Integer) -> np.ndarray:
+        """Return the rows times the change of their phases with the orbital phase, and with the time."""
+        return np.array([self.half_m[mode_of_row, None] * strain_mk, np.exp(self._place_k) * strain_mk]).reshape(2, -1)
+
+    @cached_property
+    def _twisted_modes(self) -> tuple[Mode, ...]:
+        return tuple((int(ell), round(2 * half)) for ell, half in zip(self.ell_m, self.half_m))
+
+    @cached_property
+    def _mode_of_row(self) -> Integer:
+        own_m = np.arange(self.half_m.size)
+        return np.append(own_m, sideband_places(self._twisted_modes)[1]) if self.is_precessing else own_m
+
+    def _rows(self, waveform: Waveform, f: Real) -> Complex:
+        """Return the modes, followed by any sidebands."""
+        strain_jmf = basis_spectra(waveform, f)
+        if not self.is_precessing:
+            return strain_jmf[0]
+        return np.vstack((strain_jmf[0], strain_jmf[sideband_places(self._twisted_modes)]))
+
+    @property
+    def _n_carrier(self) -> int:
+        """The carrier has a phase, a time, and the spline's coefficients from the top down."""
+        return 2 + int((_SPLINE_END - self.fit_start) / _SPLINE_STEP) + 1
 
     def _scale(self, binary: Binary) -> float:
         return self.unit * binary.chirp_mass ** (5 / 6)
@@ -165,14 +224,14 @@ class Encoding:
 
     def _basis(self, place_f: Real) -> Real:
         """Return what each of the carrier's coefficients adds to it, for the first waveform's ringdown."""
-        return np.column_stack([_excess(place_f, 0.0, unit_j) for unit_j in np.eye(self.n_coefficients)])
+        return np.column_stack([_excess(place_f, 0.0, unit_j) for unit_j in np.eye(self._n_carrier)])
 
     @cached_property
     def _fit(self) -> tuple[Real, Real]:
         """Return the places at which the (2,2) phase is fitted, and the matrix that gives the coefficients."""
         place_f = np.arange(self.fit_start, _FIT_END, min(self.step, _KNOT_STEP / 4))
         # A slight penalty on its bends settles the spline's last coefficients, which hardly touch the fitted range.
-        penalty_jj = 0.01 * np.diff(np.eye(self.n_coefficients)[2:], 2, axis=0)
+        penalty_jj = 0.01 * np.diff(np.eye(self._n_carrier)[2:], 2, axis=0)
         return place_f, np.linalg.pinv(np.vstack([self._basis(place_f), penalty_jj]))[:, : place_f.size]
 
     def _guide(self, binary: Binary) -> tuple[float, Real]:
@@ -188,14 +247,10 @@ class Encoding:
         shift = min(max(np.log(_ringdown_frequency(binary) / self.f_ring), -1.0), 1.0)
         return shift, phase_g + 2 * np.pi * time * bounded_f - phase - Chirp.of(binary).phase(f)
 
-    def _turning(
-        self, binary: Binary, carrier_g: Real, f: Real, remainder_mk: Complex | None = None, shift: float = 0.0
-    ) -> Complex:
-        """Return each mode's fast phase factor at `f` (Hz), times any remainder."""
+    def _turning(self, binary: Binary, carrier_g: Real, f: Real) -> Complex:
+        """Return each mode's fast phase factor at `f` (Hz)."""
         strain_mf = np.ones((self.half_m.size, f.size), complex)
         ln_f = np.log(f / self.f_ring)
-        if remainder_mk is not None:
-            _interpolate((_places(ln_f, shift) - self.first) / self.step, remainder_mk, strain_mf)
         _turn(ln_f - self._ln_f_g[0], Chirp.of(binary).phase(f * binary.time_scale), self.half_m, carrier_g, strain_mf)
         return strain_mf
 
@@ -217,7 +272,13 @@ class DecodedWaveform:
         return self.encoding.cutoff / self.binary.time_scale
 
     def spectra(self, f: Real) -> Complex:
-        strain_mf = self.encoding._turning(self.binary, self.carrier_g, f, self.remainder_mk, self.shift)
+        return self._first_rows(self.encoding.half_m.size, f)
+
+    def _first_rows(self, n_rows: int, f: Real) -> Complex:
+        encoding, strain_mf = self.encoding, np.empty((n_rows, f.size), complex)
+        position_f = (_places(np.log(f / encoding.f_ring), self.shift) - encoding.first) / encoding.step
+        _interpolate(position_f, self.remainder_mk, strain_mf)
+        strain_mf *= encoding._turning(self.binary, self.carrier_g, f)[encoding._mode_of_row[:n_rows]]
         strain_mf[:, np.searchsorted(f, self.f_max) :] = 0
         return strain_mf
 
@@ -227,6 +288,28 @@ class DecodedWaveform:
         slope_mf = _slopes((np.log(f_mf / encoding.f_ring) - encoding._ln_f_g[0]).ravel() / _GRID_STEP, self.timing_g)
         excess_mf = slope_mf.reshape(f_mf.shape) / (2 * np.pi * _GRID_STEP * f_mf)
         return np.minimum(-Chirp.of(self.binary).time_to_merger(f_mf * time_scale) * time_scale - excess_mf, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class _DecodedSidebands(DecodedWaveform, PrecessingWaveform):
+    origin_j: Real
+
+    @property
+    def origin(self) -> Origin:
+        time, cosine, sine = self.origin_j
+        return Origin(time * self.binary.time_scale, _rough_azimuth(self.binary) + np.arctan2(sine, cosine))
+
+    def sidebands(self, f: Real) -> Complex:
+        modes, strain_mf = self.encoding._twisted_modes, self._first_rows(len(self.remainder_mk), f)
+        return stacked_sidebands(modes, strain_mf[: len(modes)], strain_mf[len(modes) :])
+
+
+def _rough_azimuth(binary: Binary) -> float:
+    """Return the fast part of `Origin.azimuth`: IMRPhenomXAS's orbital phase from the reference to the merger."""
+    f = binary.reference_frequency * np.exp([-_GRID_STEP, 0.0, _GRID_STEP])
+    below, phase, above = phenom_xas_phase(binary, f, PROBE[ANCHOR] / binary.time_scale)
+    # The stationary phase is arg h + 2 pi f t(f).
+    return float((above - below) / (2 * _GRID_STEP) - phase) / 2
 
 
 def _ringdown_frequency(binary: Binary) -> float:
