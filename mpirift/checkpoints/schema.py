@@ -21,8 +21,10 @@ from mpirift.likelihood.segment import Segment
 from mpirift.runtime.checkpoint import Checkpoint, Tree
 from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.clustered_proposal import ClusteredProposal
+from mpirift.sampling.density_network import DensityNetwork
 from mpirift.sampling.grid import Grid
 from mpirift.sampling.mixture import Mixture
+from mpirift.sampling.network_proposal import NetworkProposal
 from mpirift.sampling.proposal import Proposal
 from mpirift.sampling.sampler import History, Iteration
 from mpirift.sampling.transport_map import TransportMap
@@ -64,6 +66,20 @@ class _Layout(NamedTuple):
         return self.make(**arguments)
 
 
+class _Either(NamedTuple):
+    """A value of one of several classes, which their entries tell apart."""
+
+    layouts: tuple[_Layout, ...]
+
+    def tree(self, value: Any) -> Tree:
+        """As in `_Layout`."""
+        return next(layout for layout in self.layouts if layout.make is type(value)).tree(value)
+
+    def read(self, tree: Tree) -> Any:
+        """Invert `tree`."""
+        return next(layout for layout in self.layouts if layout.entries.keys() <= tree.keys()).read(tree)
+
+
 def _layout(make: Callable[..., Any], same: str = "", **entries: Any) -> _Layout:
     """`same` lists the stored names that are also those of their attributes."""
     return _Layout(make, {name: name for name in same.split()} | entries)
@@ -86,12 +102,13 @@ _MIXTURE = _layout(
     least_shares="floor_k",
     anchored="anchored_k",
 )
+_ANCHORS = _layout(Anchors, places="place_ad", periods="period_d", signs="sign_ad")
 _TRANSPORT = _layout(
     TransportMap,
     "degree",
     origin="origin_d",
     scales="scale_d",
-    anchors=("anchors", _layout(Anchors, places="place_ad", periods="period_d", signs="sign_ad")),
+    anchors=("anchors", _ANCHORS),
     offset_means="offset_mean_ad",
     offset_scales="offset_scale_ad",
     coefficients="coefficient_dj",
@@ -104,6 +121,19 @@ _PROPOSAL = _layout(
     transport=("transport", _TRANSPORT),
     slow=("slow", _MIXTURE),
     defensive=("defensive", _MIXTURE),
+)
+_NETWORK_PROPOSAL = _layout(
+    NetworkProposal,
+    anchors=("anchors", _ANCHORS),
+    weights="weight_a",
+    cores="core_b",
+    centres="centre_ad",
+    signs="sign_ad",
+    axes="axes_dd",
+    networks=(
+        "networks",
+        [_layout(DensityNetwork, first="first_ih", second="second_hh", last="last_io", ln_scales="ln_scale_a")],
+    ),
 )
 #: Points have the columns that `coordinates` names, and values are records with named fields.
 _GRID = _layout(
@@ -119,7 +149,12 @@ _HISTORY = _layout(
     coordinates="names",
     proposal=(
         "proposal",
-        _layout(ClusteredProposal, clusters=("parts", [_PROPOSAL]), weights="weight_k", scouts=("scouts", [_PROPOSAL])),
+        _layout(
+            ClusteredProposal,
+            clusters=("parts", [_Either((_PROPOSAL, _NETWORK_PROPOSAL))]),
+            weights="weight_k",
+            scouts=("scouts", [_PROPOSAL]),
+        ),
     ),
     grids=("grids", [_GRID]),
     iterations=("iterations", [_ITERATION]),

@@ -16,7 +16,7 @@ from mpirift.inference.problem import Problem
 from mpirift.inference.ridge import defensive_mixture, trace
 from mpirift.inference.seed import Seed
 from mpirift.inference.segments import segment_for
-from mpirift.inference.sky_proposal import sky_anchors, sky_proposal
+from mpirift.inference.sky_proposal import sky_proposal
 from mpirift.likelihood.cached_profile import ParallelMaker
 from mpirift.likelihood.profile_likelihood import ProfileLikelihood
 from mpirift.likelihood.templates import Templates
@@ -27,6 +27,7 @@ from mpirift.runtime.pool import Pool
 from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.multi_start import NEGLIGIBLE, Trial, climb_all, distinct, explore
+from mpirift.sampling.network_proposal import NetworkProposal
 from mpirift.sampling.optimiser import Peak
 from mpirift.sampling.proposal import Proposal
 from mpirift.sampling.weights import normalised
@@ -234,18 +235,17 @@ class Locator:
             clusters[target.cluster(peak.centre_d[None])[0]].peaks.append(peak)
         parts = [self._proposal(target.space, cluster, scans) for cluster, scans in found]
         weight_k = normalised(np.array([cluster.likelihood.ln_likelihood for cluster in clusters]) / 2)
+        if self.problem.model.is_precessing:
+            return clusters, ClusteredProposal(parts, weight_k)
         return clusters, with_scout(ClusteredProposal(parts, weight_k), clusters[0].peaks, target.space, self._rng)
 
-    def _proposal(self, space: ParameterSpace, cluster: Cluster, scans: Mapping[int, Sequence[Peak]]) -> Proposal:
+    def _proposal(
+        self, space: ParameterSpace, cluster: Cluster, scans: Mapping[int, Sequence[Peak]]
+    ) -> Proposal | NetworkProposal:
         profile, peaks = cluster.likelihood.profile, cluster.peaks
         if profile.templates.model.is_precessing:
-            ratio = profile.sum.ratio(cluster.likelihood.best_waveform)
-            return Proposal.on_peaks(
-                space,
-                peaks,
-                defensive_mixture(space, peaks, scans),
-                sky_anchors(profile, self._pool, peaks[0], ratio, self._rng),
-                self._rng,
+            return NetworkProposal.first(
+                space, peaks, profile.sky.anchors(peaks[0].centre_d[space.fast_d]), self._pool, self._rng
             )
         on_sky, anchors = None, Anchors(np.zeros((0, 0)), np.zeros(0))
         if profile.sky.is_free:

@@ -81,7 +81,9 @@ class PreparedLikelihood:
         """
         observation, segment, prior, modes = problem.observation, recipe.segment, problem.prior, problem.model.modes
         source = recipe.best_fit | {"lisa_time": arrival_time(observation.instrument, recipe.best_fit)}
-        templates = Templates(problem.model, prior, segment.reach(observation, prior))
+        # A cheap model's shortcuts may be what failed the audit.
+        is_exact = recipe.refinement > 0 and not problem.model.costly
+        templates = Templates(problem.model, prior, segment.reach(observation, prior), is_exact)
         longer = replace(templates, reach=segment.reach(observation, prior, best_fit=True))
         best = best or longer.required(recipe.best_d)
         spectrum = (spectrum or segment.spectrum(observation)).at_epoch(recipe.epoch)

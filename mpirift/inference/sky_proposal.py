@@ -17,7 +17,7 @@ from mpirift.likelihood.profile_likelihood import ProfileLikelihood
 from mpirift.likelihood.relative_binning.binned_sum import Ratio
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Integer, Real, blocks
-from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
+from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.runtime.pool import Pool
 from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.mixture import Mixture
@@ -140,15 +140,14 @@ def _covering(space: ParameterSpace, peaks: Sequence[_Feature], cusps: Sequence[
     return Mixture(weight_k / weight_k.sum(), mean_kd, covariance_kdd, space.period_d, floor_k, anchored_k)
 
 
-def sky_anchors(profile: ProfileLikelihood, pool: Pool, peak: Peak, ratio: Ratio, rng: np.random.Generator) -> Anchors:
+def _anchors(profile: ProfileLikelihood, pool: Pool, peak: Peak, ratio: Ratio, rng: np.random.Generator) -> Anchors:
     """Return the peak's eight sky modes. They mirror each other if LISA hardly moves while it sees the signal."""
     sky, fast_d = profile.sky, profile.space.fast_d
     sky_d, covariance_dd = peak.centre_d[fast_d], peak.covariance_dd[np.ix_(fast_d, fast_d)]
     sky_nd = np.vstack([sky.images(tempered_draw(sky.space, sky_d, covariance_dd, rng)) for _ in range(4)])
     ln_l_na = scan_sky(profile, pool, ratio, sky_nd, rng.integers(2**32, size=len(sky_nd))).reshape(4, -1)
-    image_ad, period_d = sky.images(sky_d), sky.space.period_d
-    sign_ad = np.sign(shortest_offset(sky.images(sky_d + 1e-3) - image_ad, period_d))
-    return Anchors(image_ad, period_d, sign_ad if ln_l_na.std(axis=1).min() < _SYMMETRIC else sign_ad[:0])
+    anchors = sky.anchors(sky_d)
+    return anchors if ln_l_na.std(axis=1).min() < _SYMMETRIC else replace(anchors, sign_ad=anchors.sign_ad[:0])
 
 
 def sky_proposal(
@@ -156,7 +155,7 @@ def sky_proposal(
 ) -> tuple[Mixture, Anchors]:
     """Return a mixture on the sky, and its modes. `ratio` is that of the first peak, which is the highest."""
     space, fast_d = profile.sky.space, profile.space.fast_d
-    anchors = sky_anchors(profile, pool, peaks[0], ratio, rng)
+    anchors = _anchors(profile, pool, peaks[0], ratio, rng)
     offsets = _ModeOffsets(profile, peaks[:1] if anchors.sign_ad.size else peaks, ratio)
 
     def ln_posterior(sky_nd: Real) -> Real:

@@ -13,8 +13,9 @@ import numpy as np
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter import SKY_PARAMETERS, Source
-from mpirift.parameters.parameter_space import Coordinate, JointDensity, ParameterSpace
+from mpirift.parameters.parameter_space import Coordinate, JointDensity, ParameterSpace, shortest_offset
 from mpirift.parameters.prior import Prior
+from mpirift.sampling.anchors import Anchors
 from mpirift.sky.sky_priors import Cone
 from mpirift.sky.sphere import spiral
 
@@ -120,6 +121,13 @@ class SkyCoordinates:
         iota_nd = (sky_d[2:] + np.pi * np.repeat([[1], [0]], 4, axis=0)) % (2 * np.pi) - np.pi
         image_nd = self.on_branch(np.hstack([frames.sky_images(*sky_d[:2]), iota_nd]))
         return np.where(self.space.contains(image_nd)[:, None], image_nd, image_nd[0])
+
+    def anchors(self, sky_d: Real) -> Anchors:
+        """Return a position's `images`, or else itself, as if they mirrored each other."""
+        if not self.is_free:
+            return Anchors(sky_d[None], self.space.period_d, np.ones((1, sky_d.size)))
+        image_ad, period_d = self.images(sky_d), self.space.period_d
+        return Anchors(image_ad, period_d, np.sign(shortest_offset(self.images(sky_d + 1e-3) - image_ad, period_d)))
 
 
 def _ln_inclination_density(iota_n: Real) -> Real:

@@ -20,7 +20,7 @@ from mpirift.parameters.binary import Binary
 from mpirift.sampling.mixture import Mixture
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
-from mpirift.waveforms.twisting import rotations, twist
+from mpirift.waveforms.twisting import interpolated, rotations, twist
 
 _F_MIN, _F_MAX, _STEP = 1e-3, 2e-3, 200.0
 
@@ -32,7 +32,7 @@ def warm_up() -> None:
     waveform, f = model.generate(binary, Reach(_F_MIN, -grid.start)), np.linspace(_F_MIN, _F_MAX, 8)
 
     load_model("IMRPhenomXHM").generate(binary, Reach(_F_MIN, -grid.start)).spectra(f)
-    twist(2, 2, rotations((0.0, 0.0, 0.0), f, f, f), np.zeros((6, 1, f.size), complex), 0)
+    twist(2, 2, interpolated(rotations((0.0, 0.0, 0.0), f, f, f), f), np.zeros((6, 1, f.size), complex), 0)
 
     track = Track.of(instrument, f, waveform.times(f), 0.0)
     mode_responses(track, 0.0, 0.0)

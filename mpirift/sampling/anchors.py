@@ -22,21 +22,22 @@ class Anchors:
     #: rows if it has no such symmetry.
     sign_ad: Real = field(default_factory=lambda: np.zeros((0, 0)))
 
-    def _nearest(self, fast_nd: Real) -> tuple[Integer, Real]:
+    def nearest(self, fast_nd: Real) -> tuple[Integer, Real]:
+        """Return each point's anchor and its offset from it."""
         offset_nad = shortest_offset(fast_nd[:, None] - self.place_ad, self.period_d)
         anchor_n = np.einsum("nad,nad->na", offset_nad, offset_nad).argmin(axis=1)
         return anchor_n, offset_nad[np.arange(len(fast_nd)), anchor_n]
 
     def folded(self, fast_nd: Real) -> tuple[Integer, Real]:
         """Return each point's anchor and its offset from it or, under a symmetry, those of its image at the first."""
-        anchor_n, offset_nd = self._nearest(fast_nd)
+        anchor_n, offset_nd = self.nearest(fast_nd)
         return (0 * anchor_n, offset_nd * self.sign_ad[anchor_n]) if self.sign_ad.size else (anchor_n, offset_nd)
 
     def with_images(self, fast_nd: Real, weight_n: Real) -> tuple[Real, Real]:
         """Return weighted points and their images, which tell a fit as much as that many times the points."""
         if not (n_anchors := len(self.sign_ad)):
             return fast_nd, weight_n
-        size, anchor_n = effective_size(weight_n), self._nearest(fast_nd)[0]
+        size, anchor_n = effective_size(weight_n), self.nearest(fast_nd)[0]
         # Each anchor keeps its weight, as far as that is known.
         share_a = np.bincount(anchor_n, weight_n / weight_n.sum(), n_anchors) * size + n_anchors
         is_own_an = np.arange(n_anchors)[:, None] == anchor_n

@@ -3,6 +3,7 @@
 Axis s runs over the fast draws that share one point's slow coordinates.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,13 +11,15 @@ import numpy as np
 
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter_space import ParameterSpace
+from mpirift.runtime.pool import Pool
+from mpirift.sampling.network_proposal import NetworkProposal
 from mpirift.sampling.proposal import Proposal
-from mpirift.sampling.weights import effective_size, normalised
+from mpirift.sampling.weights import effective_size, normalised, tempering
 
 #: The share of the draws that is split evenly among the clusters, so that a light one's weight is measured well.
 _EVEN_SHARE = 0.15
 #: A cluster with fewer points than this keeps its proposal.
-_FEWEST_POINTS = 30
+_FEWEST_POINTS, _FEWEST_REGRESSED = 30, 200
 #: A fit is made to at least this many effective samples, by tempering their weights.
 _FITTED = 30
 #: Below this efficiency a scout is set on this many of the heaviest points, and gets this share of the draws.
@@ -35,7 +38,7 @@ class Draws(NamedTuple):
 class ClusteredProposal:
     """The clusters' proposals, and their shares of the posterior as far as those are known."""
 
-    parts: list[Proposal]
+    parts: Sequence[Proposal | NetworkProposal]
     weight_k: Real
     #: None or one. It looks where the parts may be too thin, and becomes one if there are samples enough to fit it.
     scouts: list[Proposal] = field(default_factory=list)
@@ -57,21 +60,11 @@ class ClusteredProposal:
 
     def ln_density(self, space: ParameterSpace, point_nsd: Real) -> Real:
         """Return ln of the density with which a single point would be drawn, with the usual puff."""
-        return np.logaddexp.reduce(self._ln_twin_densities(space, point_nsd))
-
-    def _ln_twin_densities(self, space: ParameterSpace, point_nsd: Real) -> Real:
-        return np.array([np.logaddexp.reduce(self._ln_densities(space, x, 0.1)[0]) for x in space.twins(point_nsd)])
-
-    def _facing(self, space: ParameterSpace, point_nsd: Real, rng: np.random.Generator) -> Real:
-        """Return each point or its twin, with the chances that it would have been drawn as either."""
-        if not space.odd_d.any():
-            return point_nsd
-        ln_own_n, ln_twin_n = self._ln_twin_densities(space, point_nsd[:, :1])
-        return np.where((rng.logistic(size=ln_own_n.shape) < ln_own_n - ln_twin_n)[..., None], *space.twins(point_nsd))
+        return np.logaddexp.reduce(np.vstack([self._ln_densities(space, x, 0.1)[0] for x in space.twins(point_nsd)]))
 
     def draw(self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator) -> Draws:
         """Draw a grid. Candidates outside the bounds cost nothing, and count as points of no weight."""
-        parts, batches, n_inside, n_tried = self.parts + self.scouts, [], 0, 0
+        parts, batches, n_inside, n_tried = [*self.parts, *self.scouts], [], 0, 0
         while n_inside < n_points:
             n_wanted = n_points - n_inside
             n_new = min(int(1.05 * n_wanted * (n_tried + 1) / (n_inside + 1)) + 16, 4 * n_points, 32768)
@@ -99,17 +92,48 @@ class ClusteredProposal:
     def _ln_densities(self, space: ParameterSpace, point_nsd: Real, puff: float) -> tuple[Real, Real]:
         """Return ln of each cluster's part of the density, and of its slow coordinates' density given the fast."""
         ln_fast_kns, ln_slow_kns = np.array(
-            [part.ln_densities(space, point_nsd, puff) for part in self.parts + self.scouts]
+            [part.ln_densities(space, point_nsd, puff) for part in [*self.parts, *self.scouts]]
         ).swapaxes(0, 1)
         return np.log(self._share_k)[:, None, None] + ln_fast_kns + ln_slow_kns, ln_slow_kns
+
+    @property
+    def is_regressed(self) -> bool:
+        """Whether the parts are fitted to the posterior's values, by `regressed`, and not to weights, by `refitted`."""
+        return isinstance(self.parts[0], NetworkProposal)
+
+    def regressed(
+        self,
+        space: ParameterSpace,
+        point_nd: Real,
+        ln_value_n: Real,
+        ln_drawn_n: Real,
+        pool: Pool,
+        rng: np.random.Generator,
+    ) -> ClusteredProposal:
+        """Fit each part to its share of the posterior, from points that were drawn with some density.
+
+        Each point goes to one part, as itself or as its twin, with the chance that it would be drawn so.
+        """
+        point_tnd = np.array(space.twins(point_nd))
+        ln_own_tkn = np.array([self._ln_densities(space, twin_nd[:, None], 0.1)[0][..., 0] for twin_nd in point_tnd])
+        ln_own_tkn -= np.logaddexp.reduce(ln_own_tkn.reshape(-1, len(point_nd)))
+        drawn_n = (ln_own_tkn + rng.gumbel(size=ln_own_tkn.shape)).reshape(-1, len(point_nd)).argmax(axis=0)
+        (twin_n, cluster_n), parts = np.divmod(drawn_n, len(self.parts)), list(self.parts)
+        for k, part in enumerate(parts):
+            if (rows := np.flatnonzero(cluster_n == k)).size >= _FEWEST_REGRESSED and isinstance(part, NetworkProposal):
+                ln_own_n = ln_own_tkn[twin_n[rows], k, rows]
+                values = ln_value_n[rows] + ln_own_n, ln_drawn_n[rows] + ln_own_n
+                parts[k] = part.refitted(space, point_tnd[twin_n[rows], rows], *values, pool, rng)
+        weight_n = normalised(tempering(ln_value_n - ln_drawn_n, _FITTED) * (ln_value_n - ln_drawn_n))
+        return ClusteredProposal(parts, np.exp(ln_own_tkn).sum(axis=0) @ weight_n)
 
     def refitted(
         self, space: ParameterSpace, point_nsd: Real, ln_weight_ns: Real, rng: np.random.Generator
     ) -> ClusteredProposal:
         """Fit each part to its share of some weighted points. If those are too uneven, add a scout."""
-        point_nsd, ln_weight_n = self._facing(space, point_nsd, rng), np.logaddexp.reduce(ln_weight_ns, axis=1)
+        ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
         size, scouts = effective_size(weight_n := normalised(ln_weight_n)), []
-        parts = (self.parts + self.scouts)[: max(len(self.parts), min(int(size / _FITTED / 2), _MAX_PARTS))]
+        parts = [*self.parts, *self.scouts][: max(len(self.parts), min(int(size / _FITTED / 2), _MAX_PARTS))]
         ln_own_kn = np.zeros((1, len(point_nsd)))
         if len(parts) > 1:
             ln_own_kn = np.logaddexp.reduce(self._ln_densities(space, point_nsd, 0.1)[0][: len(parts)], axis=2)

@@ -57,19 +57,19 @@ class Peak:
         """The ln L that is expected at the centre."""
         return self.ln_likelihood + self.rise
 
-    def facing(self, other: Peak, space: ParameterSpace) -> Peak:
-        """Return this peak or its twin, whichever lies nearer to another in the slow coordinates.
-
-        Its `value` stays as it is.
-        """
-        variance_d = np.diag(self.covariance_dd + other.covariance_dd) + 1e-20
-        if np.sum((self.point_d * other.point_d / variance_d)[space.odd_d & space.slow_d]) >= 0:
-            return self
+    def twin(self, space: ParameterSpace) -> Peak:
+        """Return the same peak at its twin. Its `value` stays as it is."""
         sign_d = np.where(space.odd_d, -1.0, 1.0)
         covariance_dd = self.covariance_dd * np.outer(sign_d, sign_d)
         return replace(
             self, point_d=sign_d * self.point_d, centre_d=sign_d * self.centre_d, covariance_dd=covariance_dd
         )
+
+    def facing(self, other: Peak, space: ParameterSpace) -> Peak:
+        """Return this peak or its twin, whichever lies nearer to another in the slow coordinates."""
+        variance_d = np.diag(self.covariance_dd + other.covariance_dd) + 1e-20
+        is_opposite = np.sum((self.point_d * other.point_d / variance_d)[space.odd_d & space.slow_d]) < 0
+        return self.twin(space) if is_opposite else self
 
     def holds(self, point_d: Real, space: ParameterSpace, n_sigma: float = 1.0) -> bool:
         """Return whether a point lies within `n_sigma` standard deviations of the centre in every coordinate."""

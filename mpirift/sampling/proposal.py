@@ -5,7 +5,6 @@ ones given those, after a transport map. A defensive mixture takes a share of th
 covers what that fit has missed. Axis s runs over the fast draws that share one slow one.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +13,6 @@ from mpirift.numerics.arrays import Boolean, Real
 from mpirift.parameters.parameter_space import ParameterSpace, Trends
 from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.mixture import Mixture
-from mpirift.sampling.optimiser import Peak
 from mpirift.sampling.transport_map import TransportMap
 from mpirift.sampling.weights import normalised, pick_in_rows, relative_weights, tempering, thinned
 
@@ -50,32 +48,6 @@ class Proposal:
         slow_nd, weight_n = defensive.draw(2000, 0.0, rng)[0], np.ones(2000)
         fast = fast or Mixture.gaussian(slow_nd[:, :0], weight_n)
         return cls._fitted(defensive, fast, anchors, slow_nd, slow_nd[:, :0], weight_n, weight_n, trends)
-
-    @classmethod
-    def on_peaks(
-        cls,
-        space: ParameterSpace,
-        peaks: Sequence[Peak],
-        defensive: Mixture,
-        anchors: Anchors,
-        rng: np.random.Generator,
-    ) -> Proposal:
-        """Return the same from the peaks' Gaussians in all coordinates."""
-        weight_k = normalised(np.array([peak.top for peak in peaks]) / 2)
-        mean_kd, covariance_kdd = (
-            np.array([getattr(peak, name) for peak in peaks]) for name in ("centre_d", "covariance_dd")
-        )
-        joint = Mixture(weight_k, mean_kd, covariance_kdd, space.period_d, 0 * weight_k, weight_k < 0)
-        point_nd, weight_n, fast_d = joint.draw(4000, 0.0, rng)[0], np.ones(4000), space.fast_d
-        fast = replace(
-            joint,
-            mean_kd=mean_kd[:, fast_d],
-            covariance_kdd=covariance_kdd[:, fast_d][:, :, fast_d],
-            period_d=space.period_d[fast_d],
-        )
-        return cls._fitted(
-            defensive, fast, anchors, point_nd[:, ~fast_d], point_nd[:, fast_d], weight_n, weight_n, space.trends
-        )
 
     @classmethod
     def _fitted(

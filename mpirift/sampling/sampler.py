@@ -33,6 +33,8 @@ GRID_UNIT = 512
 MAX_JSD, MAX_SHARE = 0.001, 0.2
 #: The share of puffed draws while the efficiency is below `_POOR`, and once it is above.
 _WIDE_PUFF, _PUFF, _POOR = 0.3, 0.1, 0.15
+#: A regression is costly, so it is not repeated after a grid of this efficiency. It takes at most the latest points.
+_GOOD, _MAX_REGRESSED = 0.4, 50000
 
 
 class Purpose(Enum):
@@ -145,13 +147,34 @@ class Sampler:
 
     def _refit(self, space: ParameterSpace) -> None:
         history, n_grids = self.history, len(self.history.grids)
-        if n_grids > history.first_fitted:
+        if n_grids == history.first_fitted:
+            return
+        rng = Purpose.FIT.rng(self.seed, n_grids)
+        if not history.proposal.is_regressed:
             grids = history.grids[max(min(history.iterations[-1].first_kept, n_grids - 2), history.first_fitted) :]
             history.proposal = history.proposal.refitted(
                 space,
                 np.vstack([grid.point_nsd for grid in grids]),
                 np.vstack([grid.ln_weight_ns + share for grid, share in zip(grids, ln_shares(grids), strict=True)]),
-                Purpose.FIT.rng(self.seed, n_grids),
+                rng,
+            )
+        elif history.iterations[-1].efficiency < _GOOD:
+            grids = history.grids[history.first_fitted :]
+            point_nd, ln_weight_n, ln_marginal_n = (
+                np.concatenate(parts)[-_MAX_REGRESSED:, 0]
+                for parts in zip(
+                    *(
+                        (grid.point_nsd, grid.ln_measure_ns + np.log(grid.size), grid.value_ns["ln_marginal"])
+                        for grid in grids
+                    )
+                )
+            )
+            ln_prior_n = space.ln_prior(point_nd)
+            allowed_n = np.isfinite(ln_weight_n)
+            ln_value_n = np.nan_to_num(ln_marginal_n + ln_prior_n, nan=-np.inf, neginf=-np.inf)
+            values = (point_nd, ln_value_n, ln_prior_n - np.where(allowed_n, ln_weight_n, 0.0))
+            history.proposal = history.proposal.regressed(
+                space, *(value[allowed_n] for value in values), self.pool, rng
             )
 
     def _plan(self, least: int) -> tuple[int, float]:
@@ -162,7 +185,8 @@ class Sampler:
         last = history.iterations[-1]
         held = last.effective_samples if last.first_kept >= history.first_valid else 0.0
         # Grids grow with the effective samples so far. They also grow slowly without, in case the fit lacks points.
-        most = min(max(6 * held, least * min(1.3 ** (n_grids - 1), 16)), 128 * GRID_UNIT)
+        growth = 1.5 if history.proposal.is_regressed else 1.3
+        most = min(max(6 * held, least * min(growth ** (n_grids - 1), 16)), 128 * GRID_UNIT)
         n_pooled = sum(grid.size for grid in history.grids[last.first_kept :])
         efficiency = max(last.efficiency, last.effective_samples / n_pooled, 1e-3)
         needed = max(
@@ -170,7 +194,7 @@ class Sampler:
             GRID_UNIT if self._grids_agree else least,
             0.0 if last.dominance <= MAX_SHARE else held,
         )
-        puff = _WIDE_PUFF if efficiency < _POOR and n_grids < 8 else _PUFF
+        puff = _WIDE_PUFF if (efficiency < _POOR and n_grids < 8) or history.proposal.is_regressed else _PUFF
         return GRID_UNIT * int(np.ceil(min(needed, most) / GRID_UNIT)), puff
 
     def _draw(self, target: Target) -> Grid:

@@ -4,6 +4,7 @@ LAL's own sum over the modes cannot be used, since each mode passes a frequency 
 """
 
 import cmath
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -21,12 +22,15 @@ from mpirift.waveforms.frequency_domain import FrequencyDomainModel, FrequencyDo
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.interface import Origin, PrecessingWaveform, Reach, Waveform
 from mpirift.waveforms.lal_models import MEGAPARSEC, lal_binary, phenom_xas_phase
-from mpirift.waveforms.twisting import rotations, twist
+from mpirift.waveforms.twisting import interpolated, rotations, twist
 
 #: LAL's change of frame fails for a binary that merges below 30 Hz, so it is given one of this total mass.
 _STELLAR_MASS = 20.0
 #: Places on the way, in ln f, from the reference frequency to `ANCHOR`, along which the (2,2) phase is unwrapped.
 _WAY = np.linspace(1.0, 0.0, 24)
+#: Above this M f the table of rotations has so many rows for each e-fold. Below, where the orbital plane turns ever
+#: faster, they are evenly spaced in 1 / f.
+_KNEE, _ROWS = 0.012, 28
 
 
 @cache
@@ -56,10 +60,14 @@ class PhenomXPHM(FrequencyDomainModel):
     """Its `raw_modes` must be `co_precessing_modes`."""
 
     def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> Waveform:
-        return _TwistedWaveform(self, binary)
+        return _TwistedWaveform(self, binary, exact)
 
 
 class _TwistedWaveform(FrequencyDomainWaveform, PrecessingWaveform):
+    def __init__(self, model: PhenomXPHM, binary: Binary, exact: bool) -> None:
+        super().__init__(model, binary)
+        self._exact = exact
+
     def _first_native_call(self, f: Real) -> Sequence[Complex]:
         """LAL's phase is zero at the reference frequency, so the odd modes' sign needs all the turns from there on.
 
@@ -95,26 +103,47 @@ class _TwistedWaveform(FrequencyDomainWaveform, PrecessingWaveform):
         )[3]
         return float(np.angle(mass_1**2 * complex(*spins[:2]) + mass_2**2 * complex(*spins[3:5]))), polar
 
+    def _rotations(self, f: Real) -> Complex:
+        """Return the rotation from the view frame to the co-precessing one, when the (2,2) mode passes `f`."""
+        f_ref, (azimuth, polar) = self._binary.reference_frequency, self._direction_of_j
+        asked = np.concatenate(([f_ref], f, [4 * self.f_max]))
+        angles = lalsimulation.SimIMRPhenomXPMSAAngles(asked, *_arguments(self._binary), 0.0, f_ref, 2, _settings())
+        alpha_f, gamma_f, cos_beta_f = (angle.data[:-1] for angle in angles)
+        # At the reference frequency the two frames agree.
+        others = alpha_f[1:] - alpha_f[0], cos_beta_f[1:], gamma_f[1:] - (gamma_f[0] + azimuth + np.pi)
+        return rotations((azimuth, polar, np.pi), *others)
+
+    def _rotations_for(self, f: Real) -> Complex:
+        """Return the same. LAL's angles cost more than all else, so many of them come from a table."""
+        time_scale = self._binary.time_scale
+        position_f = _table_position(f * time_scale)
+        first, last = math.floor(position_f.min()) - 1, math.floor(position_f.max()) + 3
+        if self._exact or last - first > f.size:
+            return self._rotations(f)
+        return interpolated(self._rotations(_table_frequency(np.arange(first, last)) / time_scale), position_f - first)
+
     def sidebands(self, f: Real) -> Complex:
-        modes, f_ref = self._model.modes, self._binary.reference_frequency
+        modes = self._model.modes
         strain_jmf = np.zeros((2 * max(ell for ell, _ in modes) + 2, len(modes), f.size), complex)
-        strain_jmf[0] = self.spectra(f)
-        orders = sorted({m for _, m in modes})
+        strain_jmf[0], orders = self.spectra(f), sorted({m for _, m in modes})
         try:
-            azimuth, polar = self._direction_of_j
             # Mode m passes f when the (2,2) passes 2 f / m.
-            asked = np.concatenate([[f_ref], *(np.minimum(f, self.f_max) * (2 / m) for m in orders), [4 * self.f_max]])
-            angles = lalsimulation.SimIMRPhenomXPMSAAngles(asked, *_arguments(self._binary), 0.0, f_ref, 2, _settings())
+            spinor_sf = self._rotations_for(np.outer(np.divide(2, orders), np.minimum(f, self.f_max)).ravel())
         except RuntimeError as error:
             raise self._failure(error) from error
-        alpha_f, gamma_f, cos_beta_f = (angle.data for angle in angles)
-        # At the reference frequency the two frames agree.
-        spinor_sf = rotations(
-            (azimuth, polar, np.pi), alpha_f - alpha_f[0], cos_beta_f, gamma_f - (gamma_f[0] + azimuth + np.pi)
-        )
         if not np.isfinite(spinor_sf.sum()):
             raise self._failure("the angles of precession are not finite")
         for row, (ell, m) in enumerate(modes):
-            first = 1 + orders.index(m) * f.size
+            first = orders.index(m) * f.size
             twist(ell, m, spinor_sf[:, first : first + f.size].copy(), strain_jmf, row)
         return strain_jmf
+
+
+def _table_position(f: Real) -> Real:
+    """Return places among the table's rows, for frequencies times the total mass."""
+    return -_ROWS * (_KNEE / f + np.log(-np.expm1(-_KNEE / f)))
+
+
+def _table_frequency(position: Real) -> Real:
+    """Invert `_table_position`."""
+    return _KNEE / np.logaddexp(0.0, position / -_ROWS)

@@ -11,6 +11,7 @@ import numpy as np
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import phasor, scaled
 from mpirift.numerics.jit import kernel
+from mpirift.waveforms.tabulated import cubic_weights
 
 
 @kernel
@@ -23,6 +24,18 @@ def rotations(first: tuple[float, float, float], z1_f: Real, cos_y_f: Real, z2_f
         a = scaled(phasor((z1_f[i] + z2_f[i]) / (4 * np.pi)), math.sqrt(abs(1 + cos_y_f[i]) / 2))
         b = scaled(phasor((z2_f[i] - z1_f[i]) / (4 * np.pi)), math.sqrt(abs(1 - cos_y_f[i]) / 2))
         spinor_sf[0, i], spinor_sf[1, i] = left_a * a - left_b.conjugate() * b, left_b * a + left_a.conjugate() * b
+    return spinor_sf
+
+
+@kernel
+def interpolated(spinor_sk: Complex, position_f: Real) -> Complex:
+    """Return rotations between the rows of a table, by cubics."""
+    spinor_sf = np.zeros((2, position_f.size), np.complex128)
+    for i in range(position_f.size):
+        first, weights = cubic_weights(position_f[i], spinor_sk.shape[1])
+        for k in range(4):
+            spinor_sf[0, i] += scaled(spinor_sk[0, first + k], weights[k])
+            spinor_sf[1, i] += scaled(spinor_sk[1, first + k], weights[k])
     return spinor_sf
 
 
