@@ -1,7 +1,7 @@
 """The interface for notebooks and scripts. It works in one process, without MPI."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,15 +14,17 @@ from mpirift.data.observation import Observation
 from mpirift.data.simulate import add_signal, simulation_reach
 from mpirift.data.spectrum import Spectrum
 from mpirift.data.time_series import TimeSeries
-from mpirift.errors import InputError
+from mpirift.errors import InputError, WaveformError
 from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inputs.data import load_observation
+from mpirift.inputs.precession import aligned_only
 from mpirift.inputs.problem import choose_model
 from mpirift.io.result import Result, load_result
 from mpirift.lisa.signal import arrival_time, barycentre_time
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
-from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
+from mpirift.parameters.forms import OTHER_FORMS, PRECESSING_NAMES, SPIN_ANGLES, lacking, overridable, spin_form
+from mpirift.parameters.parameter import BINARY_PARAMETERS, IN_PLANE_SPINS, SOURCE_PARAMETERS, VIEW_SPINS, Source
 from mpirift.pipeline import dispatch
 from mpirift.pipeline.dispatch import reopen, stored_analysis
 from mpirift.pipeline.reweight import reweight_run
@@ -31,6 +33,7 @@ from mpirift.runtime.console import Console
 from mpirift.runtime.pool import SerialPool
 from mpirift.spelling import suggestion
 from mpirift.waveforms.interface import Model
+from mpirift.waveforms.lal_form import own_form
 
 
 def analyse(config: Path | str, output: Path | str | None = None, quiet: bool = False) -> Result:
@@ -81,7 +84,8 @@ class Likelihood:
 
     A folder gives the segment of data that its run analysed, and a file all of the data. Methods take the eleven
     parameters and the model's extra ones, as a mapping, as keywords that override it, or both.
-    `lisa_time` may stand for `coalescence_time`.
+    `lisa_time` may stand for `coalescence_time`. A precessing source may be in LALSimulation's form or in bilby's.
+    Of a mapping that has both, LAL's counts unless a keyword belongs to the other.
     """
 
     def __init__(self, path: Path | str) -> None:
@@ -91,12 +95,14 @@ class Likelihood:
             state = stored_analysis(path, checkpoint)
             problem = reopen(path, checkpoint.identity, state.bounds)[1]
             self._observation, self._model = problem.observation, problem.model
+            frequency = problem.prior.fixed.get("reference_frequency")
             self._spectrum = PreparedLikelihood.of(problem, state.recipe).spectrum
         else:
-            self._observation, self._model, merger = _all_data(read_config(path))
+            self._observation, self._model, merger, frequency = _all_data(read_config(path))
             first, last = self._observation.start_time, self._observation.end_time
             room = simulation_reach(self._observation.f_min, last - first).duration - (last - first)
             self._spectrum = Spectrum.of(self._observation, (first - room, last + room), merger)
+        self._defaults = {"reference_frequency": frequency} if frequency else {}
         #: The frequencies (Hz), and the data's A, E and T there (1/Hz), with time counted from `epoch` (s).
         self.frequencies, self.data, self.epoch = self._spectrum.f, self._spectrum.strain_cf, self._spectrum.epoch
         #: The sources that are known to be in the data, by name.
@@ -139,13 +145,16 @@ class Likelihood:
     def _source(self, parameters: Source | None, changes: Source) -> tuple[Source, Binary]:
         extra = self._model.extra_names
         names, values = [*SOURCE_PARAMETERS, *extra], {**({} if parameters is None else parameters), **changes}
-        for name in changes.keys() - {*names, "lisa_time"}:
-            raise InputError(f"{name} is no parameter of the signal{suggestion(name, [*names, 'lisa_time'])}")
+        known = [*names, "lisa_time", *(PRECESSING_NAMES if self._model.is_precessing else ())]
+        for name in changes.keys() - {*known}:
+            raise InputError(f"{name} is no parameter of the signal{suggestion(name, known)}")
+        if self._model.is_precessing:
+            values = self._precessing(parameters or {}, changes)
+        elif tilted := [name for name in (*IN_PLANE_SPINS, *VIEW_SPINS, "chi_p") if values.get(name)]:
+            raise InputError(f"{tilted[0]} {aligned_only(self._model)}")
         # The arrival at LISA is the well-measured time, so it stays as it is when the sky is changed.
         by_arrival = "lisa_time" in values and "coalescence_time" not in changes
-        given = {*values, "coalescence_time"} if by_arrival else values
-        if missing := [name for name in names if name not in given]:
-            raise InputError(f"these parameters are missing: {', '.join(missing)}")
+        _require(names, {*values, "coalescence_time"} if by_arrival else values)
         if by_arrival:
             values["coalescence_time"] = barycentre_time(self._observation.instrument, values)
         source = {name: float(values[name]) for name in names}
@@ -159,13 +168,36 @@ class Likelihood:
             raise InputError(f"{self._model.name} cannot make this source: {violation}")
         return source, binary
 
+    def _precessing(self, parameters: Source, changes: Source) -> dict[str, float]:
+        """Return a precessing source, given in any form, with the program's parameters too."""
+        try:
+            values = {**self._defaults, **overridable(parameters, changes), **changes}
+            angles = SPIN_ANGLES if spin_form(values) is SPIN_ANGLES else ()
+            own = [name for name in self._model.extra_names if name not in VIEW_SPINS]
+            if angles and "reference_phase" not in values:
+                raise ValueError("bilby's angles go with reference_phase, which is what bilby calls phase")
+            _require([*BINARY_PARAMETERS, "phase", *angles, *own], values)
+            return own_form(self._model, values)
+        except (ValueError, WaveformError) as error:
+            raise InputError(f"{self._model.name} cannot make this source: {error}") from None
 
-def _all_data(config: Config) -> tuple[Observation, Model, float]:
-    """Return the data, the model and the time of a merger: the start's, or a truth's."""
+
+def _require(names: Iterable[str], given: Iterable[str]) -> None:
+    if missing := lacking(names, {*given} - {*OTHER_FORMS.values()}):
+        raise InputError(f"these parameters are missing: {', '.join(missing)}")
+
+
+def _all_data(config: Config) -> tuple[Observation, Model, float, float | None]:
+    """Return the data, the model, the time of a merger (the start's or a truth's) and any reference frequency."""
     if config.campaign is None and not dispatch.needs_search(config):
         problem = dispatch.prepare(config)[1]
-        return problem.observation, problem.model, problem.start.lisa_time
+        return (
+            problem.observation,
+            problem.model,
+            problem.start.lisa_time,
+            problem.prior.fixed.get("reference_frequency"),
+        )
     model = choose_model(config)
     data = load_observation(config, model)
     mergers = (arrival_time(data.instrument, source) for source in data.truths.values())
-    return data, model, next(mergers, (data.start_time + data.end_time) / 2)
+    return data, model, next(mergers, (data.start_time + data.end_time) / 2), config.waveform.reference_frequency

@@ -27,7 +27,9 @@ def transfer(instrument, mode, f, barycentre_time_f, iota, phase, psi, longitude
     arrival = float(frames.lisa_time(instrument.orbits, merger, longitude, latitude))
     track = Track.of(instrument, f, barycentre_time_f[None] - merger, arrival)
     delay_f = np.exp(-2j * np.pi * f * (arrival - merger))[None]
-    return channel_spectra(track, delay_f[:, None], polarisation_weights((mode,), iota, phase, psi), longitude, latitude)
+    return channel_spectra(
+        track, delay_f[:, None], polarisation_weights((mode,), iota, phase, psi), longitude, latitude
+    )
 
 
 def mismatch(a, b):

@@ -201,9 +201,9 @@ class BestFit:
         observation, model = self.problem.observation, self.problem.model
         model, truth = next(
             (
-                (theirs, source)
-                for _, _, theirs, source in injections(self.config, model, observation.instrument)
-                if source["coalescence_time"] == truth["coalescence_time"]
+                (injection.model, injection.source)
+                for injection in injections(self.config, model, observation.instrument)
+                if injection.source["coalescence_time"] == truth["coalescence_time"]
             ),
             (model, truth),
         )

@@ -15,9 +15,10 @@ from mpirift.data.residual import SIMULATORS_DIFFER, allowed_residual
 from mpirift.diagnosis import railing
 from mpirift.diagnosis.best_fit import BestFit
 from mpirift.diagnosis.calibration import check_calibration
-from mpirift.diagnosis.known_sources import KnownSources
+from mpirift.diagnosis.known_sources import KnownSources, is_at_other_frequency, known_source
 from mpirift.diagnosis.surrogate_check import check_surrogate
 from mpirift.diagnosis.warning import RunWarning, fault_warning
+from mpirift.inputs.precession import USUAL_MODEL
 from mpirift.inputs.suited_band import band_losses
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter import Parameter, Role, Source
@@ -112,6 +113,12 @@ class Diagnosis:
         return None if self._known and self._known.matched is None else self.summary.get("truth")
 
     @cached_property
+    def _whole_truth(self) -> Source:
+        """The same with all that its signal needs, of which the summary has only what compares with the samples."""
+        assert self.fit is not None and self._known is not None and self._known.matched is not None
+        return known_source(self.fit.problem, self._known.matched)
+
+    @cached_property
     def _neighbours(self) -> list[str]:
         """The other known sources that merge within the segment, and have not been subtracted."""
         if self.fit is None or self._known is None or self.fit.neighbours_subtracted:
@@ -140,7 +147,7 @@ class Diagnosis:
             return None
         # Relative binning holds only near the fiducial waveform, so a failure must be confirmed by the slow form.
         for exact in (False, True):
-            if (at_truth := self.fit.best_ln_likelihood_at(self._truth, exact)) is None:
+            if (at_truth := self.fit.best_ln_likelihood_at(self._whole_truth, exact)) is None:
                 return None
             if -_RISE <= (fall := self.summary["max_log_likelihood"] - at_truth) <= self._largest_fall:
                 break
@@ -195,9 +202,19 @@ class Diagnosis:
                 "cut it out with [data] gaps, or set [search] sources = all",
             )
         others = "a glitch or another signal" if self._fall is not None else "a wrong peak, a glitch or another signal"
+        if not self.prior.is_precessing and (chi_p := (self._truth or {}).get("chi_p")):
+            return _Cause(
+                "[waveform] model",
+                f"the source precesses, with chi_p = {chi_p:.2g}, and the model's spins are aligned; "
+                f"try [waveform] model = {USUAL_MODEL.name}",
+            )
+        if self.prior.is_precessing:
+            first = "" if self.prior.tilted_spins else "free the spins in [prior], "
+        else:
+            first = f"if the spins may be tilted, try [waveform] model = {USUAL_MODEL.name}, or else "
         return _Cause(
             "[waveform] model",
-            "the model does not describe the signal; try another [waveform] model or more modes, and check "
+            f"the model does not describe the signal; {first}try another [waveform] model or more modes, and check "
             f"[data] orbits and tdi. Otherwise look for {others}",
         )
 
@@ -248,7 +265,7 @@ class Diagnosis:
             return _Outcome("", (RunWarning(kind="snr", key="[start]", serious=True, message=message),))
         if self._truth is None:
             return _Outcome(f"{finding}. The expected one needs a known source, as in [truth].", made=False)
-        if self.fit is None or (expected := self.fit.expected_snr(self._truth)) is None:
+        if self.fit is None or (expected := self.fit.expected_snr(self._whole_truth)) is None:
             needs = "The expected one needs the data, and a model that can make the truth."
             return _Outcome(f"{finding}. {needs}", made=False)
         finding += f", and the truth {expected:.1f}."
@@ -287,6 +304,14 @@ class Diagnosis:
         warnings = tuple(self._known.unmatched(self.fit.neighbours_subtracted))
         if self._truth is None:
             return _Outcome("", warnings)
+        if is_at_other_frequency(self._truth, self.prior):
+            message = (
+                f"The true spins and orientation hold at {self._truth['reference_frequency']:g} Hz, and the samples' "
+                f"at {self.prior.fixed['reference_frequency']:g} Hz, so they are not compared. The model itself "
+                "changes a little with that frequency; give the truth's as [waveform] reference_frequency."
+            )
+            key = "[waveform] reference_frequency"
+            warnings += (RunWarning(kind="truth", key=key, serious=False, message=message),)
         if (fall := self._fall) is None:
             return _Outcome("The model cannot make a waveform at the truth.", warnings, made=bool(warnings))
         finding = (

@@ -1,17 +1,47 @@
 """Which of the sources that are known to be in the data a run has found."""
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from mpirift.diagnosis.warning import RunWarning
+from mpirift.errors import WaveformError
 from mpirift.inference.problem import Problem
 from mpirift.lisa.signal import arrival_time
+from mpirift.parameters.parameter import GROUPS, IN_PLANE_SPINS, VIEW_SPINS, Source
+from mpirift.parameters.prior import Prior
+from mpirift.waveforms.lal_form import own_form
+from mpirift.waveforms.registry import guide_model
 
 #: A source matches if it merges within the time window's length of the best fit, or within this many seconds.
 _LEAST_TOLERANCE = 3600.0
 _MOST_NAMED = 20
+#: The parameters that change as a binary precesses, or that are counted from a direction which does.
+TURNING = (
+    *(*IN_PLANE_SPINS, *VIEW_SPINS, *GROUPS["spins"], "tilt_1", "tilt_2", "phi_12", "phi_jl", "theta_jn", "chi_p"),
+    *("iota", "phase", "reference_phase", "psi", "lisa_psi"),
+)
+
+
+def is_at_other_frequency(source: Source, prior: Prior) -> bool:
+    """Return whether a source's spins hold at another frequency than those of a precessing run."""
+    ours = prior.fixed.get("reference_frequency")
+    return ours is not None and not math.isclose(source.get("reference_frequency", ours), ours, rel_tol=1e-8)
+
+
+def known_source(problem: Problem, name: str) -> Source:
+    """Return a known source. For a precessing run an aligned one gains the parameters of precession."""
+    source, model = problem.observation.truths[name], problem.model
+    if not model.is_precessing or "reference_frequency" in source:
+        return source
+    source = {**source, **dict.fromkeys(VIEW_SPINS, 0.0)}
+    source["reference_frequency"] = problem.prior.fixed["reference_frequency"]
+    with suppress(ValueError, WaveformError):
+        return own_form(guide_model(model), source)
+    return source
 
 
 @dataclass(frozen=True)

@@ -77,10 +77,10 @@ def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Inj
         psd = simulated_psd(config, metadata, instrument, f_max)
         add_noise(series, psd, config.data_seed)
         noisy, parts = True, [*parts, f"{psd.identity}, seed {config.data_seed}"]
-    for section, name, injected_model, source in injections:
+    for section, name, injected_model, source, given in injections:
         sources.add_injection(config, section, series, instrument, injected_model, source)
         truths[name if name not in truths else f"injection.{name}"] = source
-        parts.append(f"{describe(injected_model, source)} from {settings.f_min:g}")
+        parts.append(f"{describe(injected_model, given)} from {settings.f_min:g}")
     if settings.observed_until is not None:
         series = _observed_part(config, series, settings.observed_until)
         grid, parts = series.grid, [*parts, series.grid.identity]

@@ -14,31 +14,32 @@ from mpirift.errors import InputError
 from mpirift.inference.default_bounds import CHIRP_MASS_FACTOR, DISTANCES, admitting, default_window
 from mpirift.inference.problem import Problem, Start
 from mpirift.inputs.data import load_observation
+from mpirift.inputs.precession import aligned_only, refuse_precession, run_frequency
 from mpirift.inputs.start_values import earlier_times, start_values
 from mpirift.io.result import read_summary
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Range
-from mpirift.parameters.binary import Binary, frequency_before_merger
+from mpirift.parameters.binary import Binary
 from mpirift.parameters.distributions import is_open_ended, own_density, shaped
+from mpirift.parameters.forms import PRECESSING_NAMES
 from mpirift.parameters.parameter import (
     FIXED_TOLERANCE,
     GROUPS,
     PARAMETERS,
     PRECESSION,
     SKY_PARAMETERS,
+    VIEW_SPINS,
     Role,
     Source,
     declared,
     precession_keys,
 )
-from mpirift.parameters.prior import Prior
+from mpirift.parameters.prior import MAGNITUDE_NAMES, Prior
 from mpirift.parameters.stand_ins import ONE_TO_ONE, PriorConflict, confined_names, overridden, subject
 from mpirift.waveforms.interface import Model, Reach
 from mpirift.waveforms.registry import load_model
 
 _NOT_IN_PRIOR = [parameter.name for parameter in PRECESSION]
-#: The default reference frequency, times the total mass. The spins are best measured there, if the data reach it.
-_REFERENCE = 0.012
 
 
 def load_problem(config: Config) -> tuple[Config, Problem]:
@@ -60,16 +61,16 @@ def choose_model(config: Config) -> Model:
     except InputError as error:
         raise config.error("waveform", "model", str(error)) from None
     if config.waveform.reference_frequency and not model.is_precessing:
-        cause = f"is for a precessing model, and {model.name} has aligned spins"
-        raise config.error("waveform", "reference_frequency", cause)
-    config.parameters("start", model.extra_names)
+        raise config.error("waveform", "reference_frequency", aligned_only(model))
+    refuse_precession(config, "start", model)
+    for name in config.prior.parameters:
+        if name in (*PRECESSING_NAMES, "chi_p") and not model.is_precessing:
+            raise config.error("prior", name, aligned_only(model))
+        if name in PRECESSING_NAMES and name not in precession_keys("prior"):
+            raise config.error("prior", name, "takes no prior; there are a_1, a_2 and [waveform] reference_frequency")
     for name, ends in config.parameters("prior", model.extra_names).items():
         if subject(name) == "lisa_time" and config.holds_many and config.countdown is None:
             raise config.error("prior", name, "would hold for every source; give time_window")
-        if name in precession_keys("prior") and not model.is_precessing:
-            raise config.error("prior", name, f"is for a precessing model, and {model.name} has aligned spins")
-        if model.is_precessing and name in _NOT_IN_PRIOR:
-            raise config.error("prior", name, "takes no prior; there are a_1, a_2 and [waveform] reference_frequency")
         if (parameter := model.limits.get(name)) is None:
             continue
         (low, high), (lowest, highest) = ends, parameter.limits
@@ -108,9 +109,9 @@ def with_ranges(config: Config, ranges: Mapping[str, Range], time_window: float 
 def with_defaults(config: Config, prior: Prior) -> Config:
     """Return the configuration with the prior's ranges written out."""
     ranges = _stated(prior)
-    config = replace(
-        config, waveform=replace(config.waveform, reference_frequency=prior.fixed.get("reference_frequency"))
-    )
+    if prior.is_precessing:
+        waveform = replace(config.waveform, reference_frequency=prior.fixed["reference_frequency"])
+        config = replace(config, waveform=waveform, prior=replace(config.prior, spins=prior.shapes["spins"]))
     if not config.prior.parameters.keys().isdisjoint({"lisa_time", "coalescence_time"}):
         return with_ranges(config, ranges | _of_subjects(config, "lisa_time", SKY_PARAMETERS[0]), None)
     window = config.prior.time_window or round(float(np.ptp(prior.bounds["lisa_time"])), 3)
@@ -120,6 +121,7 @@ def with_defaults(config: Config, prior: Prior) -> Config:
 def _stated(prior: Prior) -> dict[str, Range]:
     """Return the ranges that give this prior as keys of [prior], but for the time and the sky."""
     replaced = {subject(name) for name in prior.derived if name not in ONE_TO_ONE} - prior.derived.keys()
+    replaced |= set(prior.isotropic_names)
     return {
         name: ends
         for name, ends in prior.ranges.items()
@@ -132,10 +134,13 @@ def _of_subjects(config: Config, *names: str) -> dict[str, Range]:
 
 
 def with_settled_defaults(config: Config, problem: Problem) -> Config:
-    """Return the same, but without the ranges that the run may widen. Written out, they would count as the user's."""
-    ranges = with_defaults(config, problem.prior).prior.parameters
-    settled = {name: ends for name, ends in ranges.items() if name not in problem.movable}
-    return with_ranges(config, settled, config.prior.time_window)
+    """Return the same, but without the ranges that the run may widen. Written out, they would count as the user's.
+
+    A default reference frequency is left out too, since it would become that of every injection.
+    """
+    stated = with_defaults(config, problem.prior)
+    settled = {name: ends for name, ends in stated.prior.parameters.items() if name not in problem.movable}
+    return with_ranges(replace(stated, waveform=config.waveform), settled, config.prior.time_window)
 
 
 def _within_model(ranges: Mapping[str, Range], model: Model) -> dict[str, Range]:
@@ -156,7 +161,10 @@ def _with_inherited_prior(config: Config, model: Model) -> Config:
     if config.start is None or config.start.run is None or not (config.start.run / "summary.json").exists():
         return config
     theirs, own = Prior.from_summary(read_summary(config.start.run)["prior"]), config.prior
-    known = {name: ends for name, ends in _stated(theirs).items() if name in PARAMETERS}
+    # Aligned and tilted spins have priors of their own. A `chi_p` of zero is the hypothesis of one run alone.
+    shared = {*PARAMETERS, *(MAGNITUDE_NAMES if model.is_precessing else ())}
+    shared -= set(() if theirs.is_precessing == model.is_precessing else GROUPS["spins"])
+    known = {name: ends for name, ends in _stated(theirs).items() if name in shared}
     ranges = dict(own.parameters)
     for name, ends in _within_model(overridden(known, own.parameters), model).items():
         with suppress(BadKey):  # What contradicts a key of this run's own is not inherited.
@@ -181,9 +189,10 @@ def _start(config: Config, prior: Prior, values: Source) -> Start:
         raise config.error("start", "mass_1", "must be the heavier body; swap the masses, and the spins with them")
     guesses = {name: float(np.clip(0.0, *prior.bounds[name])) for name in GROUPS["spins"]}
     guesses |= {name: sum(prior.bounds[name]) / 2 for name in prior.extra_names}
+    held = {name: prior.fixed[name] for name in _NOT_IN_PRIOR if name in prior.fixed}
     sky = tuple(PARAMETERS[name].wrapped(values[name]) for name in SKY_PARAMETERS if name in values)
     return Start(
-        Binary.of({**guesses, **values}, prior.extra_names),
+        Binary.of({**guesses, **values, **held}, prior.extra_names),
         values["lisa_time"],
         sky if sky[1:] else None,
         earlier_times(config),
@@ -208,12 +217,13 @@ def _prior_about(config: Config, model: Model, start: Start, observation: Observ
         if name not in at_start or parameter.is_fixed:
             continue
         # A density's tails end where they may, and the search begins at the nearest point within them.
-        is_loose = is_open_ended(prior.ranges.get(name, parameter.limits)) and parameter.group not in config.prior.fixed
+        is_held = ("spins" if name in VIEW_SPINS else parameter.group) in config.prior.fixed
+        is_loose = (name in VIEW_SPINS or is_open_ended(prior.ranges.get(name, parameter.limits))) and not is_held
         if parameter.role is Role.INTRINSIC and not (is_loose or parameter.allows(at_start[name])):
             low, high = parameter.limits
             cause = f"the start's {name} is {at_start[name]:.6g}, outside the prior's range of {low:.6g} to {high:.6g}"
             raise config.error("start", "mass_1" if parameter.group == "masses" else name, cause)
-        if parameter.group in config.prior.fixed:
+        if is_held:
             held[name] = at_start[name], at_start[name]
     return prior.within(**held)
 
@@ -225,23 +235,19 @@ def _defaults(config: Config, model: Model) -> list[str]:
     return [name for name in names if name not in given]
 
 
-def _reference_frequency(observation: Observation, values: Source) -> float:
-    """Return a round frequency that a start's signal passes while it is observed."""
-    binary = Binary(max(masses := [values[name] for name in GROUPS["masses"]]), min(masses), 0.0, 0.0)
-    last = frequency_before_merger(binary.chirp_mass, max(values["lisa_time"] - observation.end_time, 1e-9))
-    return float(f"{min(_REFERENCE / binary.time_scale, 0.8 * last):.2g}")
+def _at_run_frequency(config: Config, observation: Observation, model: Model, values: Source) -> Config:
+    """Return the configuration with the reference frequency of a precessing run that starts at `values`."""
+    frequency = run_frequency(config, model, observation, values)
+    if "spins" in config.prior.fixed and (own := values.get("reference_frequency", frequency)) != frequency:
+        cause = f"cannot hold the start's spins, which are those at {own:g} Hz, and not at {frequency:g} Hz"
+        raise config.error("prior", "fixed", cause)
+    return replace(config, waveform=replace(config.waveform, reference_frequency=frequency))
 
 
 def build_problem(config: Config, observation: Observation, model: Model, values: Source) -> Problem:
     """Return the problem that starts at `values`, which hold at least the masses and `lisa_time`."""
     if model.is_precessing:
-        frequency = (
-            config.waveform.reference_frequency
-            or values.get("reference_frequency")
-            or _reference_frequency(observation, values)
-        )
-        config = replace(config, waveform=replace(config.waveform, reference_frequency=frequency))
-        values = {**values, "reference_frequency": frequency}
+        config = _at_run_frequency(config, observation, model, values)
     start = _start(config, given_prior(config, model), values)
     prior, time = _prior_about(config, model, start, observation), start.lisa_time
     if "coalescence_time" in prior.derived:

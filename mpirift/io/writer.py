@@ -10,12 +10,12 @@ from mpirift.data.observation import Observation
 from mpirift.data.time_series import TimeSeries
 from mpirift.errors import InputError
 from mpirift.files import open_hdf5
-from mpirift.io.catalogues import OWN_SOURCES
+from mpirift.io.catalogue_rows import OWN_SOURCES
 from mpirift.io.formats.layout import Metadata
 from mpirift.io.formats.ldc import OWN_GROUP
 from mpirift.lisa.noise import NoiseModel
 from mpirift.lisa.response import AET_FROM_XYZ, Instrument
-from mpirift.parameters.parameter import Source
+from mpirift.parameters.parameter import VIEW_SPINS, Source
 
 _ROW = np.dtype([(name, "<f8") for name in "tXYZ"])
 _BLOCK = 1 << 16
@@ -49,7 +49,7 @@ def write_series(
         for i, (name, source) in enumerate(sources.items()):
             entry = file.create_group(f"{OWN_SOURCES}/{i}")
             entry.attrs["name"] = name
-            entry.update(source)
+            entry.update({key: value for key, value in source.items() if key not in VIEW_SPINS})
 
 
 def written_identity(path: Path) -> str | None:

@@ -2,7 +2,7 @@
 
 from mpirift.lisa import frames
 from mpirift.parameters.cosmology import PLANCK15, Cosmology
-from mpirift.parameters.forms import OTHER_FORMS, SOURCE_FRAME_MASSES
+from mpirift.parameters.forms import OTHER_FORMS, PRECESSING_NAMES, SOURCE_FRAME_MASSES, overridable
 from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, SKY_PARAMETERS, Source
 
 _RIVALS = OTHER_FORMS | {other: name for name, other in OTHER_FORMS.items()}
@@ -13,8 +13,11 @@ def standard_form(values: Source, overrides: Source | None = None, cosmology: Co
 
     An override replaces both forms of its quantity. So a new redshift moves a source that has source-frame masses
     further away and makes it heavier. The time is left as it is, since its two forms differ by LISA's orbit.
+    Tilted spins are left in one form; raise ValueError if the overrides do not go with it.
     """
     overrides = overrides or {}
+    if not {*values, *overrides}.isdisjoint(PRECESSING_NAMES):
+        values = overridable(values, overrides)
     source = {name: value for name, value in _with_ecliptic(values).items() if _RIVALS.get(name) not in overrides}
     source |= _with_ecliptic(overrides)
     if "redshift" in source:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpirift.numerics.arrays import Real
+from mpirift.parameters.forms import PRECESSING_NAMES
 from mpirift.parameters.parameter import Parameter, declared
 from mpirift.parameters.prior import Prior
 
-#: The rows of the table that ends a run, followed by the model's extra parameters.
+#: The rows of the table that ends a run, followed by `shown_names`.
 HEADLINE = (
     "mass_1",
     "mass_2",
@@ -24,6 +25,7 @@ HEADLINE = (
     "ecliptic_latitude",
     "lisa_time",
 )
+TILTED = ("chi_p", "a_1", "a_2", "tilt_1", "tilt_2")
 #: An arc of a periodic parameter counts as empty if it holds at most this share of the samples.
 _EMPTY = 0.01
 
@@ -49,6 +51,12 @@ class Interval(NamedTuple):
         if 1e-4 <= size < 1e11:
             return format(value, f"z.{max(-last_digit, 0)}f")
         return format(value, f"z.{int(np.floor(np.log10(size))) - last_digit}e")
+
+
+def shown_names(prior: Prior) -> tuple[str, ...]:
+    """Return the model's extra parameters as tables show them. Tilted spins have magnitudes and tilts there."""
+    own = tuple(name for name in prior.extra_names if name not in PRECESSING_NAMES)
+    return (*TILTED, *own) if prior.is_precessing else own
 
 
 def unwrapped(columns: Mapping[str, Any], posterior: Mapping[str, Real], prior: Prior) -> dict[str, Any]:

@@ -45,7 +45,7 @@ ANGLES = ("iota", "phase", "psi")
 #: of the distance, seconds, or radians. That of the inclination keeps this far from the poles.
 _SLIVERS, _OFF_POLE = {"luminosity_distance": 1e-7, "lisa_time": 1e-4, **dict.fromkeys(ANGLES, 1e-6)}, 1e-4
 #: The components of each spin of a precessing model, and the name of its magnitude.
-_SPIN_VECTORS, _MAGNITUDE_NAMES = ((*VIEW_SPINS[:2], "spin_1z"), (*VIEW_SPINS[2:], "spin_2z")), ("a_1", "a_2")
+_SPIN_VECTORS, MAGNITUDE_NAMES = ((*VIEW_SPINS[:2], "spin_1z"), (*VIEW_SPINS[2:], "spin_2z")), ("a_1", "a_2")
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Prior:
             shapes["spins"], factors = "isotropic", _with_tilted_spins(factors, bounds)
             derived |= {
                 name: declared(name).within(np.clip(bounds.get(name, MAGNITUDES), *MAGNITUDES).tolist())
-                for name in _MAGNITUDE_NAMES
+                for name in MAGNITUDE_NAMES
             }
             derived |= {"chi_p": declared("chi_p").within((0, 0))} if "chi_p" in bounds else {}
         factors = stand_ins.settled(factors, bounds, derived, cosmology)
@@ -166,12 +166,22 @@ class Prior:
     @cached_property
     def tilted_spins(self) -> dict[tuple[str, ...], IsotropicSpin]:
         """The names of the three components of each spin that may be tilted, and its prior."""
-        spins = zip(_SPIN_VECTORS, _MAGNITUDE_NAMES, strict=True)
+        spins = zip(_SPIN_VECTORS, MAGNITUDE_NAMES, strict=True)
         return {
             names: IsotropicSpin(self.derived[magnitude].limits)
             for names, magnitude in spins
             if names[0] in self.factors and names[0] not in self.fixed
         }
+
+    @property
+    def isotropic_names(self) -> list[str]:
+        """The aligned spins whose prior follows wholly from that of the magnitude."""
+        return [
+            name
+            for name, magnitude in zip(GROUPS["spins"], MAGNITUDE_NAMES, strict=True)
+            if isinstance(self.factors[name].density, IsotropicSpin)
+            and self.factors[name].limits == (-(most := self.derived[magnitude].limits[1]), most)
+        ]
 
     @cached_property
     def fixed(self) -> dict[str, float]:
@@ -352,7 +362,7 @@ def _with_tilted_spins(factors: Mapping[str, Parameter], bounds: Mapping[str, Ra
     if factors["iota"].is_fixed:
         raise stand_ins.PriorConflict("iota", "cannot be held fixed with a precessing model; give it a narrow range")
     factors = dict(factors)
-    for (*in_plane, along), magnitude in zip(_SPIN_VECTORS, _MAGNITUDE_NAMES, strict=True):
+    for (*in_plane, along), magnitude in zip(_SPIN_VECTORS, MAGNITUDE_NAMES, strict=True):
         least, most = ends = bounds.get(magnitude, MAGNITUDES)
         if own_density(ends) or not least < most:
             raise stand_ins.PriorConflict(magnitude, "needs a plain range, over which it is uniform")

@@ -15,12 +15,15 @@ import numpy as np
 
 from mpirift.constants import SOLAR_MASS
 from mpirift.numerics.arrays import Range, Real
-from mpirift.parameters.parameter import IN_PLANE_SPINS, VIEW_SPINS
+from mpirift.parameters.binary import Binary, frequency_before_merger
+from mpirift.parameters.parameter import GROUPS, IN_PLANE_SPINS, VIEW_SPINS, Source
 
 #: The default range of a spin's magnitude. It ends at Thorne's limit.
 MAGNITUDES = (0.0, 0.998)
 #: The prior's cusp at zero spin is capped here.
 _TINY = 1e-6
+#: Reference frequencies, times the total mass: the default, near which spins are best measured, and the highest.
+_REFERENCE, _MERGED = 0.012, 0.1
 
 
 def _turned(values: Mapping[str, Any], names: tuple[str, ...], angle: Any) -> list[Any]:
@@ -38,20 +41,23 @@ def view_spins(values: Mapping[str, Any]) -> dict[str, Any]:
     return dict(zip(VIEW_SPINS, _turned(values, IN_PLANE_SPINS, values["reference_phase"] - np.pi / 2), strict=True))
 
 
-def spin_angles(columns: Mapping[str, Real]) -> dict[str, Real]:
-    """Return bilby's spin parameters, and `chi_p`, from the masses, `iota` and the spins in the view frame."""
-    mass_1, mass_2, iota = columns["mass_1"], columns["mass_2"], columns["iota"]
-    (first, second), ratio = (
-        (columns[x] + 1j * columns[y] for x, y in (VIEW_SPINS[:2], VIEW_SPINS[2:])),
-        mass_2 / mass_1,
-    )
+def _direction_of_j(values: Mapping[str, Any], first: Any, second: Any) -> Real:
+    """Return the total angular momentum's unit vector. The spins' in-plane parts are given as x + i y."""
+    mass_1, mass_2 = values["mass_1"], values["mass_2"]
     total = mass_1 + mass_2
-    eta, velocity = mass_1 * mass_2 / total**2, np.cbrt(np.pi * total * SOLAR_MASS * columns["reference_frequency"])
+    eta, velocity = mass_1 * mass_2 / total**2, np.cbrt(np.pi * total * SOLAR_MASS * values["reference_frequency"])
     # As in LAL's conversion, the orbit's angular momentum has its first post-Newtonian term.
     along = eta / velocity * (1 + velocity**2 * (1.5 + eta / 6))
-    along = along + (mass_1**2 * columns["spin_1z"] + mass_2**2 * columns["spin_2z"]) / total**2
+    along = along + (mass_1**2 * values["spin_1z"] + mass_2**2 * values["spin_2z"]) / total**2
     across = (mass_1**2 * first + mass_2**2 * second) / total**2
-    total_x = np.array([across.real, across.imag, along]) / np.hypot(abs(across), along)
+    return np.array([across.real, across.imag, along]) / np.hypot(abs(across), along)
+
+
+def spin_angles(columns: Mapping[str, Real]) -> dict[str, Real]:
+    """Return bilby's spin parameters, and `chi_p`, from the masses, `iota` and the spins in the view frame."""
+    first, second = (columns[x] + 1j * columns[y] for x, y in (VIEW_SPINS[:2], VIEW_SPINS[2:]))
+    iota, ratio = columns["iota"], columns["mass_2"] / columns["mass_1"]
+    total_x = _direction_of_j(columns, first, second)
     sight_x = np.array([np.sin(iota), 0 * iota, np.cos(iota)])
     cosine = (total_x * sight_x).sum(axis=0)
     # The azimuth of L about J, counted from the direction that lies a quarter turn before the line of sight.
@@ -66,6 +72,47 @@ def spin_angles(columns: Mapping[str, Real]) -> dict[str, Real]:
         "theta_jn": np.arccos(np.clip(cosine, -1, 1)),
         "chi_p": np.maximum(abs(first), ratio * (4 * ratio + 3) / (4 + 3 * ratio) * abs(second)),
     }
+
+
+def spin_components(values: Source, azimuth: float = 0.0) -> dict[str, float]:
+    """Return the six components from the magnitudes, the tilts, `phi_12` and the `azimuth` of the first spin."""
+    components: dict[str, float] = {}
+    for n, angle in ((1, azimuth), (2, azimuth + values["phi_12"])):
+        magnitude, tilt = values[f"a_{n}"], values[f"tilt_{n}"]
+        direction_x = math.sin(tilt) * math.cos(angle), math.sin(tilt) * math.sin(angle), math.cos(tilt)
+        components |= {f"spin_{n}{axis}": magnitude * part for axis, part in zip("xyz", direction_x, strict=True)}
+    return components
+
+
+def from_spin_angles(values: Source) -> dict[str, float]:
+    """Invert `spin_angles`: return `iota`, the aligned spins and those of the view frame."""
+    spins = spin_components(values)
+    first, second = (complex(spins[x], spins[y]) for x, y in (IN_PLANE_SPINS[:2], IN_PLANE_SPINS[2:]))
+    total_x = _direction_of_j({**values, **spins}, first, second)
+    across = complex(*total_x[:2])
+    # At right angles to J, and towards L.
+    towards_x = np.array([*(-total_x[2] * f(np.angle(across)) for f in (np.cos, np.sin)), abs(across)])
+    around_x = math.sin(values["phi_jl"]) * towards_x + math.cos(values["phi_jl"]) * np.cross(total_x, towards_x)
+    x, y, z = (math.cos(values["theta_jn"]) * total_x + math.sin(values["theta_jn"]) * around_x).tolist()
+    in_view = map(float, _turned(spins, IN_PLANE_SPINS, -math.atan2(y, x)))
+    aligned = {name: spins[name] for name in GROUPS["spins"]}
+    return {"iota": math.atan2(math.hypot(x, y), z), **aligned, **dict(zip(VIEW_SPINS, in_view, strict=True))}
+
+
+def suited_frequency(binary: Binary, time_left: float = 0.0) -> float:
+    """Return a round reference frequency that a binary passes more than `time_left` (s) before its merger."""
+    last = frequency_before_merger(binary.chirp_mass, max(time_left, 1e-9))
+    return float(f"{min(_REFERENCE / binary.time_scale, 0.8 * last):.2g}")
+
+
+def frequency_objection(binary: Binary, frequency: float) -> str | None:
+    """Say why a binary's spins cannot be given at a frequency, if they cannot."""
+    if frequency * binary.time_scale <= _MERGED:
+        return None
+    return (
+        f"{frequency:g} Hz is not passed before the merger of {binary.mass_1 + binary.mass_2:.3g} solar masses; "
+        f"{suited_frequency(binary):g} Hz would suit them"
+    )
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,8 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
             pool.size,
             "rank" if pool.size == 1 else "ranks",
         )
+        if frequency := problem.prior.fixed.get("reference_frequency"):
+            logger.info("Spins and angles hold at the reference frequency %g Hz", frequency)
         analysis = (state and Analysis.resume(problem, pool, state)) or _begin(config, problem, pool, folder)
         analysis.state.seconds.setdefault("data", data_seconds)
         save = partial(folder.checkpoint, partial(analysis_tree, analysis.state))

@@ -12,7 +12,7 @@ from mpirift import __version__
 from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.data.residual import check_residual
-from mpirift.diagnosis.known_sources import KnownSources
+from mpirift.diagnosis.known_sources import TURNING, KnownSources, is_at_other_frequency, known_source
 from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inference.problem import Problem
@@ -20,7 +20,7 @@ from mpirift.likelihood.marginal_likelihood import source_columns, stored_origin
 from mpirift.lisa import frames
 from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.intervals import HEADLINE, Interval, unwrapped
+from mpirift.parameters.intervals import HEADLINE, Interval, shown_names, unwrapped
 from mpirift.parameters.parameter import PARAMETERS, PRECESSION_COLUMNS, SKY_PARAMETERS, SOURCE_PARAMETERS, Source
 from mpirift.parameters.prior import Prior
 from mpirift.parameters.sky_regions import localised, region_sizes
@@ -41,7 +41,7 @@ def with_derived(problem: Problem, columns: Mapping[str, Real]) -> dict[str, Rea
     }
     if origin := stored_origin(columns):
         derived |= lal_form(derived, origin)
-    order = (*SOURCE_PARAMETERS, *problem.prior.extra_names, *PARAMETERS, *PRECESSION_COLUMNS)
+    order = (*SOURCE_PARAMETERS, *problem.prior.extra_names, *PARAMETERS, *PRECESSION_COLUMNS, "reference_frequency")
     return {name: problem.prior.on_branch(name, derived[name]) for name in order if name in derived}
 
 
@@ -53,9 +53,16 @@ def _described(problem: Problem, source: Source) -> dict[str, float]:
 
 
 def _truth(problem: Problem, lisa_time: float) -> dict[str, float] | None:
-    """Return the known source that merges nearest to `lisa_time`. If it is not near, the diagnosis says so."""
-    name = KnownSources.of(problem, lisa_time).nearest
-    return None if name is None else _described(problem, problem.observation.truths[name])
+    """Return the known source that merges nearest to `lisa_time`. If it is not near, the diagnosis says so.
+
+    If its spins hold at another frequency than the run's, it has only the parameters that precession leaves alone.
+    """
+    if (name := KnownSources.of(problem, lisa_time).nearest) is None:
+        return None
+    truth = _described(problem, known_source(problem, name))
+    if not is_at_other_frequency(truth, problem.prior):
+        return truth
+    return {name: value for name, value in truth.items() if name not in TURNING}
 
 
 def draw_posterior(problem: Problem, history: History) -> dict[str, Real]:
@@ -131,7 +138,7 @@ def headline_table(posterior: Mapping[str, Real], truth: Source | None, prior: P
     """Return the medians and 90% intervals as text, with the truth where it is known."""
     posterior, truth = (unwrapped(columns, posterior, prior) for columns in (posterior, truth or {}))
     lines = [f"{'':20}{'median':>15}{'5%':>15}{'95%':>15}" + (f"{'truth':>15}" if truth else "")]
-    for name in (*HEADLINE, *prior.extra_names):
+    for name in (*HEADLINE, *shown_names(prior)):
         interval = Interval.of(posterior[name])
         values = (*interval, *([truth[name]] if name in truth else []))
         lines.append(f"{name:20}" + "".join(f" {interval.text(value):>14}" for value in values))

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from mpirift.parameters.forms import SPIN_ANGLES, spin_form
 from mpirift.parameters.parameter import IN_PLANE_SPINS, VIEW_SPINS, Source, declared
-from mpirift.parameters.spins import lal_spins, view_spins
+from mpirift.parameters.spins import frequency_objection, from_spin_angles, lal_spins, view_spins
 from mpirift.waveforms.interface import Model, Origin, PrecessingWaveform, Reach, Waveform
 
 
@@ -37,20 +38,28 @@ def with_lal_form(waveform: Waveform, source: Source) -> Source:
 
 
 def own_form(model: Model, values: Source) -> dict[str, float]:
-    """Return the `values` with the view frame's spins, and with `phase` and `coalescence_time` in place of LAL's.
+    """Return the `values` with both the program's parameters and LAL's. Where they have both, LAL's count.
 
-    They need `reference_frequency` and either phase. An in-plane spin that they lack is zero.
+    They need `reference_frequency`, either phase, and spins in one of the `SPIN_FORMS`. An in-plane spin that they lack
+    is zero. Raise ValueError or WaveformError if the model cannot make the binary.
     """
-    source = dict.fromkeys(IN_PLANE_SPINS, 0.0) | dict(values)
-    # The origin does not depend on where the observer is.
-    origin = origin_of(model, source | view_spins(source | {"reference_phase": np.pi / 2}))
-    if "reference_phase" in source:
-        source["phase"] = declared("phase").wrapped(np.pi / 2 - source["reference_phase"] - origin.azimuth)
+    source, form = dict(values), spin_form(values) or IN_PLANE_SPINS
+    source |= from_spin_angles(source) if form is SPIN_ANGLES else dict.fromkeys(form, 0.0) | source
+    if form is IN_PLANE_SPINS:  # The origin does not depend on where the observer is.
+        source |= view_spins(source | {"reference_phase": np.pi / 2})
+    binary = model.binary(source)
+    if objection := model.violation(binary) or frequency_objection(binary, binary.reference_frequency):
+        raise ValueError(objection)
+    origin = origin_of(model, source)
+    # Each of the two phases is the same function of the other.
+    known, other = ("reference_phase", "phase") if "reference_phase" in source else ("phase", "reference_phase")
+    source[other] = declared(other).wrapped(np.pi / 2 - source[known] - origin.azimuth)
+    source |= view_spins(source) if form is IN_PLANE_SPINS else lal_spins(source)
     if "reference_time" in source:
         source["coalescence_time"] = source["reference_time"] + origin.time
-    spins = view_spins(source | {"reference_phase": np.pi / 2 - source["phase"] - origin.azimuth})
-    found = {name: source[name] for name in ("phase", "coalescence_time") if name in source} | spins
-    return {**values, **{name: float(value) for name, value in found.items()}}
+    elif "coalescence_time" in source:
+        source["reference_time"] = source["coalescence_time"] - origin.time
+    return {name: float(value) for name, value in source.items()}
 
 
 def upright(source: Source) -> dict[str, float]:

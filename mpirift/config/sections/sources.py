@@ -8,13 +8,26 @@ from typing import Any, ClassVar
 from mpirift.config import values
 from mpirift.config.keys import BadKey, key, parameter_keys
 from mpirift.config.sections.template import Modes, parse_model, parse_modes
-from mpirift.parameters.forms import DRAWABLE, OTHER_FORMS, REDSHIFTS, SOURCE_FRAME_MASSES, either_form, lacking
+from mpirift.parameters.forms import (
+    DRAWABLE,
+    OTHER_FORMS,
+    PRECESSING_FORMS,
+    PRECESSING_NAMES,
+    REDSHIFTS,
+    SOURCE_FRAME_MASSES,
+    SPIN_ANGLES,
+    SPIN_FORMS,
+    either_form,
+    lacking,
+    signs_of_precession,
+    spin_form,
+)
 from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, SKY_PARAMETERS, SOURCE_PARAMETERS, keyed_in
 from mpirift.waveforms.interface import write_modes
 
 
 def _keys(*places: str) -> list[str]:
-    return list(dict.fromkeys((*keyed_in(*places), *OTHER_FORMS.values())))
+    return list(dict.fromkeys((*keyed_in(*places), *OTHER_FORMS.values(), *PRECESSING_NAMES)))
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,28 @@ class _SourceSection:
             raise BadKey("redshift", "must lie between {:g} and {:g}, got {:g}".format(*REDSHIFTS, given["redshift"]))
         if self.row is not None and self.catalogue is None:
             raise BadKey("catalogue", "is missing; it goes with row")
+        self._check_precession()
+
+    def _check_precession(self) -> None:
+        given, form = self.parameters, spin_form(self.parameters)
+        if len(firsts := [name for other in SPIN_FORMS for name in [n for n in other if n in given][:1]]) > 1:
+            raise BadKey(firsts[1], f"and {firsts[0]} belong to two forms of the spins; give only one form")
+        for name, other in (*PRECESSING_FORMS.items(), ("lisa_time", "reference_time")):
+            if name in given and other in given:
+                raise BadKey(name, f"give either this or {other}")
+        if form is SPIN_ANGLES:
+            if "phase" in given and "theta_jn" in given:
+                raise BadKey("phase", "does not go with bilby's angles; what bilby calls phase is reference_phase here")
+            return
+        for n in "12":
+            names = [name for name in (*form, *GROUPS["spins"]) if name in given and name.startswith(f"spin_{n}")]
+            if (magnitude := math.hypot(*(given[name] for name in names))) > 1:
+                raise BadKey(", ".join(names), f"make a spin of magnitude {magnitude:.6g}, which must not exceed 1")
+
+    def _require_all(self, names: tuple[str, ...]) -> None:
+        """Refuse spins in bilby's form that lack any of `names`."""
+        if spin_form(self.parameters) is SPIN_ANGLES and (missing := lacking(names, self.parameters)):
+            raise BadKey(missing[0], f"is missing; spins in bilby's form need {', '.join(names)}")
 
     def _require_pairs(self, *pairs: tuple[str, ...]) -> None:
         for pair in pairs:
@@ -63,6 +98,10 @@ class StartSection(_SourceSection):
             raise BadKey(self.origins[1], f"give either this or {self.origins[0]}")
         if not self.origins:
             self._require_pairs(GROUPS["masses"], SOURCE_FRAME_MASSES, SKY_PARAMETERS)
+            self._require_all(SPIN_ANGLES[:4])
+            signs = [name for name in signs_of_precession(self.parameters) if name in spin_form(self.parameters)]
+            if signs and lacking(["mass_1"], self.parameters):
+                raise BadKey("mass_1", f"is missing; {signs[0]} is of use only beside the masses")
             if "mass_1_source" in self.parameters and "redshift" not in self.parameters:
                 raise BadKey("redshift", "is missing; it goes with mass_1_source")
             if "redshift" in self.parameters and "mass_1_source" not in self.parameters:
@@ -97,6 +136,9 @@ class TruthSection(_SourceSection):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.catalogue is None:
+            self._require_all(SPIN_ANGLES[:4] if self.optional else SPIN_ANGLES)
+            if "phi_jl" in self.parameters and "theta_jn" not in self.parameters:
+                raise BadKey("theta_jn", "is missing; it goes with phi_jl, in place of iota")
             for name in lacking(SOURCE_PARAMETERS, (*self.parameters, *self.optional)):
                 raise BadKey(name, f"is missing; give {either_form(name)}, or a catalogue and a row")
             self._require_pairs(GROUPS["masses"], SKY_PARAMETERS)
