@@ -14,7 +14,7 @@ from mpirift.inputs.start_values import start_values
 from mpirift.lisa.signal import arrival_time
 from mpirift.parameters.parameter import BINARY_PARAMETERS, Source
 from mpirift.waveforms.interface import Model
-from mpirift.waveforms.registry import guide_model
+from mpirift.waveforms.registry import aligned_guide, guide_model
 
 #: A known source is the one that is meant if it merges within the time window's length of the start, or within this.
 _NEAR = 2 * DAY
@@ -63,6 +63,9 @@ class Countdown:
         near = [time for time in known if abs(time - start) <= max(latest - earliest, _NEAR)]
         merger = min(near, key=lambda time: abs(time - start), default=start)
         truth = known[merger] if near else None
+        guide = (guide_model if "reference_frequency" in (truth or ()) else aligned_guide)(
+            replace(problem.model, costly=True)
+        )
         if config.countdown.merger_time is not None:
             merger = config.countdown.merger_time
         # A whole number of seconds is the same on every CPU.
@@ -78,7 +81,6 @@ class Countdown:
                     f"to {observation.end_time:.10g} s",
                 )
             heard = [(first, min(last, end)) for first, last in observation.observed_intervals if first < end]
-            guide = guide_model(replace(problem.model, costly=True))
             stages.append(Stage(time_left, end, None if truth is None else heard_snr(observation, guide, truth, heard)))
         values = start_values(config, observation, problem.model)
         held = [*held_names(config, values), *["lisa_time"] * (config.prior.time_window is not None)]

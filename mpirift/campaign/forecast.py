@@ -19,15 +19,18 @@ from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.errors import InputError, WaveformError
 from mpirift.inference.default_bounds import default_window
-from mpirift.inputs.sources import completed, remarks_on
+from mpirift.inputs.precession import with_frequency
+from mpirift.inputs.sources import completed, default_frequency_remark, drawn_names, remarks_on
 from mpirift.inputs.suited_band import suited_band, unsampled
 from mpirift.io.catalogues import CatalogueRow, read_population
 from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import mass_and_spin_combinations
-from mpirift.parameters.forms import DRAWABLE, lacking
-from mpirift.parameters.parameter import BINARY_PARAMETERS, Source, declared
+from mpirift.parameters.forms import PRECESSING_NAMES, lacking
+from mpirift.parameters.parameter import BINARY_PARAMETERS, VIEW_SPINS, Source, declared
+from mpirift.parameters.spins import spin_angles
 from mpirift.waveforms.interface import Model
+from mpirift.waveforms.lal_form import own_form
 from mpirift.waveforms.registry import guide_model
 
 #: A row's data begin when its signal has gathered this SNR, but last at least this long.
@@ -60,12 +63,16 @@ class Forecast:
             raise config.error("data", "duration", "is missing; a forecast needs the length of the mission")
         try:
             rows = read_population(
-                config.campaign.catalogue, model.extra_names, config.campaign.injections, config.cosmology
+                config.campaign.catalogue,
+                model.extra_names,
+                config.campaign.injections,
+                config.cosmology,
+                model.is_precessing,
             )
             if len(rows) > MAX_INJECTIONS:
                 raise InputError(f"it has {len(rows)} rows, and at most {MAX_INJECTIONS} can be run; split it")
             for number, row in enumerate(rows):
-                if row.source and (missing := lacking(model.extra_names, row.source)):
+                if row.source and (missing := lacking(model.extra_names, (*row.source, *PRECESSING_NAMES))):
                     raise InputError(f"row {number} has no {missing[0]}, which {model.name} needs")
         except InputError as error:
             raise config.error("campaign", "catalogue", str(error)) from None
@@ -84,9 +91,13 @@ class Forecast:
     def remarks(self) -> list[str]:
         """What the user should know of how the catalogue is read."""
         listed = [row.source for row in self.rows if row.source]
-        drawn, carried = lacking(DRAWABLE, listed[0]) if listed else [], self.rows[0].carried
+        first = next((index for index, row in enumerate(self.rows) if row.source), 0)
+        given, carried = self._given(first), self.rows[0].carried
+        drawn = drawn_names(listed[0], given) if listed else []
+        is_default = "reference_frequency" in given.keys() - self.rows[first].source.keys()
         return [
             *remarks_on(listed, self.model.extra_names),
+            *([default_frequency_remark(given)] if is_default and not self.config.waveform.reference_frequency else []),
             *[f"these are drawn, since it lacks them: {', '.join(drawn)}"] * bool(drawn),
             *[f"these columns are only carried along: {', '.join(carried)}"] * bool(carried),
         ]
@@ -94,15 +105,31 @@ class Forecast:
     def _rng(self, index: int, purpose: bytes) -> np.random.Generator:
         return np.random.default_rng([self.config.run.seed, index, *purpose])
 
-    def source(self, index: int) -> Source:
-        """Return a row's source with all its parameters, or with none if no model can make it."""
+    def _given(self, index: int) -> Source:
+        """Return a row with all that it lacks, as the keys of an injection."""
         values, mission = self.rows[index].source, self.mission
         span = mission.start_time, mission.end_time
+        if values and self.model.is_precessing:
+            values = with_frequency(self.config, self.model, values)
         return values and completed(values, mission.instrument, self.model.extra_names, span, self._rng(index, b"row"))
+
+    def _source(self, index: int) -> Source:
+        given = self._given(index)
+        return own_form(self.model, given) if given and self.model.is_precessing else given
+
+    def source(self, index: int) -> Source:
+        """Return a row's source with all its parameters, or with none if no model can make it."""
+        try:
+            return {name: value for name, value in self._source(index).items() if name not in VIEW_SPINS}
+        except ValueError, WaveformError:
+            return self._given(index)
 
     def screened(self, index: int) -> Screened:
         """Return the configuration of a row, unless the row is outside the model or too quiet."""
-        source = self.source(index)
+        try:
+            source = self._source(index)
+        except (ValueError, WaveformError) as error:
+            return Screened(None, f"{OUTSIDE}: {error}")
         if objection := self.rows[index].objection or self._objection(source):
             return Screened(None, f"{OUTSIDE}: {objection}")
         try:
@@ -116,6 +143,8 @@ class Forecast:
             return violation
         values = {**source, "redshift": float(self.config.cosmology.redshift(source["luminosity_distance"]))}
         combined = mass_and_spin_combinations({name: np.array(values[name]) for name in BINARY_PARAMETERS})
+        if self.model.is_precessing:
+            combined |= spin_angles({name: np.array(value) for name, value in source.items()})
         values |= {name: float(value) for name, value in combined.items()}
         values |= {
             f"{name}_source": values[name] / (1 + values["redshift"]) for name in ("mass_1", "mass_2", "chirp_mass")
@@ -156,7 +185,7 @@ class Forecast:
             config,
             run=replace(injection_run(config, index), seed=int(rng.integers(2**31))),
             data=replace(data, start_time=first, end_time=last, duration=None, gaps=gaps),
-            injections={"injection": InjectionSection(dict(source))},
+            injections={"injection": InjectionSection(dict(self._given(index)))},
             start=StartSection(injection="yes"),
             campaign=None,
         )

@@ -21,18 +21,22 @@ from mpirift.errors import NoSignalError
 from mpirift.inference.global_search import GlobalSearch
 from mpirift.inference.screen import MIN_SNR
 from mpirift.inputs.data import load_observation
-from mpirift.inputs.problem import given_prior, load_problem, with_defaults
+from mpirift.inputs.precession import set_frequency
+from mpirift.inputs.problem import given_prior, held_names, load_problem, with_defaults
 from mpirift.inputs.suited_band import suited_band
 from mpirift.likelihood.cumulative_snr import rough_snr
 from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary, component_masses, time_to_merger
-from mpirift.parameters.parameter import BINARY_PARAMETERS, GROUPS, SOURCE_PARAMETERS, Source
+from mpirift.parameters.forms import PRECESSING_NAMES
+from mpirift.parameters.parameter import BINARY_PARAMETERS, SOURCE_PARAMETERS, Source
 from mpirift.parameters.prior import Prior
+from mpirift.parameters.spins import suited_frequency
 from mpirift.runtime.checkpoint import NEWEST, PREVIOUS
 from mpirift.runtime.pool import SerialPool
 from mpirift.waveforms.interface import Model
-from mpirift.waveforms.registry import guide_model
+from mpirift.waveforms.lal_form import as_lal_takes_it
+from mpirift.waveforms.registry import aligned_guide, guide_model
 
 #: A drawn range of distances, about the one that gives the typical SNR, and the limits of any distance.
 _DISTANCE_FACTORS, _DISTANCE_LIMITS = (0.3, 1.7), (1.0, 1e7)
@@ -68,8 +72,14 @@ def _with_band(config: Config, model: Model, binaries: Sequence[Binary], time_le
     start = config.data.start_time or 0.0
     end = start + (config.data.duration or _TYPICAL_DURATION)
     place = dict.fromkeys(SOURCE_PARAMETERS, 1.0) | {"coalescence_time": end + (time_left or -(end - start) / 10)}
-    signals = [(model, place | binary.values) for binary in binaries]
+    signals = [(aligned_guide(model), place | binary.values) for binary in binaries]
     return replace(config, data=suited_band(config, (start, end), signals))
+
+
+def _shared_frequency(lightest: Binary, heaviest: Binary, time_left: float) -> float:
+    """Return a reference frequency that suits the middle of a range of binaries, and that all of them pass."""
+    middle = Binary(np.sqrt(lightest.mass_1 * heaviest.mass_1), np.sqrt(lightest.mass_2 * heaviest.mass_2), 0.0, 0.0)
+    return min(suited_frequency(middle, time_left), 4 * suited_frequency(heaviest, time_left))
 
 
 def heard_snr(observation: Observation, model: Model, source: Source, times: Sequence[Range]) -> float:
@@ -108,6 +118,9 @@ def draw_prior(config: Config, model: Model, index: int, rng: np.random.Generato
     config = _with_band(config, model, (lightest, heaviest), time_left)
     data, lisa_time = draw_coverage(config, index, (lightest.time_scale, heaviest.time_scale), time_left, rng)
     prior = prior.within(lisa_time=lisa_time)
+    if model.is_precessing:
+        frequency = set_frequency(config, model) or _shared_frequency(lightest, heaviest, time_left or 0.0)
+        prior = prior.within(reference_frequency=(frequency, frequency))
     single = replace(config, campaign=None, data=data, prior=replace(config.prior, time_window=None))
     noise = load_observation(replace(single, data=replace(data, noise="gaussian")), model)
     if snr is not None:
@@ -119,12 +132,15 @@ def draw_prior(config: Config, model: Model, index: int, rng: np.random.Generato
     return with_defaults(single, prior), prior, noise
 
 
-def _start_near(source: Source, prior: Prior, fixed: tuple[str, ...], rng: np.random.Generator) -> StartSection:
-    """Return a start with masses about 2% off and spins about 0.05 off, at the centre of the time window."""
+def _start_near(config: Config, source: Source, prior: Prior, rng: np.random.Generator) -> StartSection:
+    """Return a start with masses about 2% off and spins about 0.05 off, at the centre of the time window.
+
+    It has no spin in the orbital plane, unless the spins are held fixed.
+    """
     intrinsic_d = rng.normal(prior.point(Binary.of(source, prior.extra_names)), prior.space.scale_d / 10)
     guess = prior.binary(prior.space.confined(intrinsic_d)).values
-    values = {name: guess[name] for name in (*BINARY_PARAMETERS, *prior.extra_names)}
-    values |= {name: source[name] for group in fixed for name in GROUPS[group]}
+    values = {name: guess[name] for name in (*BINARY_PARAMETERS, *prior.extra_names) if name not in PRECESSING_NAMES}
+    values |= {name: source[name] for name in held_names(config, source)}
     return StartSection(values | {"lisa_time": sum(prior.bounds["lisa_time"]) / 2})
 
 
@@ -182,8 +198,8 @@ def draw_injection(config: Config, model: Model, index: int) -> Config:
         drawn = replace(
             single,
             path=run.output / "config.ini",
-            injections={"injection": InjectionSection(source)},
-            start=_start_near(source, prior, config.prior.fixed, rng),
+            injections={"injection": InjectionSection(as_lal_takes_it(model, source))},
+            start=_start_near(config, source, prior, rng),
             run=replace(run, seed=int(rng.integers(2**31))),
         )
         # The data are searched only near the cut, so a loud signal that the analysis misses counts as a failure.

@@ -15,7 +15,8 @@ from mpirift.io.result import Result, load_result
 from mpirift.io.tables import write_rows
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.cosmology import Cosmology
-from mpirift.parameters.parameter import GROUPS, SOURCE_PARAMETERS
+from mpirift.parameters.forms import SPIN_ANGLES
+from mpirift.parameters.parameter import GROUPS, PRECESSION_COLUMNS, SOURCE_PARAMETERS, VIEW_SPINS
 from mpirift.parameters.prior import Prior
 
 #: Posterior samples whose quantiles are kept, to show how the truth's would be correlated.
@@ -83,7 +84,7 @@ class InjectionRecord:
         """Describe a finished run."""
         posterior, summary = result.posterior, result.summary
         truth, prior = summary["truth"], Prior.from_summary(summary["prior"])
-        names, held = (*SOURCE_PARAMETERS, *prior.extra_names), set(prior.fixed)
+        names, held = _tested_names(prior), set(prior.fixed)
         if {"chirp_mass", "mass_ratio"} <= held:
             held |= set(GROUPS["masses"])
         # What is fixed is read from the prior, since a poor run's samples may all be one point.
@@ -93,6 +94,7 @@ class InjectionRecord:
         quantile_ps = np.array(
             [_quantiles(posterior[name], np.append(truth[name], posterior[name][rows])) for name in free]
         )
+        listed = (*SOURCE_PARAMETERS, *prior.extra_names, *(name for name in PRECESSION_COLUMNS if name in truth))
         return cls(
             index,
             "; ".join(summary["faults"]),
@@ -102,11 +104,19 @@ class InjectionRecord:
             summary["effective_samples"],
             len(summary["iterations"]),
             summary["likelihood_evaluations"],
-            {name: truth[name] for name in names},
+            {name: truth[name] for name in dict.fromkeys(listed) if name not in VIEW_SPINS},
             dict(zip(free, quantile_ps[:, 0].tolist(), strict=True)),
             quantile_ps[:, 1:].T.astype(np.float32),
             measures_of(result) | _coverage(result) if "sky_area_90" in summary else {},
         )
+
+
+def _tested_names(prior: Prior) -> list[str]:
+    """Return the parameters of a P-P test. Spins that are free to tilt are tested in bilby's form."""
+    names = [*SOURCE_PARAMETERS, *prior.extra_names]
+    if len(prior.tilted_spins) < 2 or not prior.fixed.keys().isdisjoint(GROUPS["spins"]):
+        return names
+    return [name for name in names if name not in (*GROUPS["spins"], *VIEW_SPINS, "iota")] + list(SPIN_ANGLES)
 
 
 def _coverage(result: Result) -> dict[str, float]:

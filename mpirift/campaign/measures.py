@@ -1,7 +1,7 @@
 """The figures by which the tables of campaigns and countdowns describe one posterior."""
 
 from mpirift.io.result import Result
-from mpirift.parameters.intervals import HEADLINE, Interval, unwrapped
+from mpirift.parameters.intervals import HEADLINE, Interval, shown_names, unwrapped
 from mpirift.parameters.prior import Prior
 from mpirift.parameters.sky_regions import REGIONS
 
@@ -16,7 +16,7 @@ def measures_of(result: Result) -> dict[str, float]:
     posterior = unwrapped(result.posterior, result.posterior, prior)
     areas = {name: result.summary.get(name) for name in REGIONS}
     measures = {name: area for name, area in areas.items() if area is not None}
-    for name in (*HEADLINE, *_ALSO, *prior.extra_names):
+    for name in (*HEADLINE, *_ALSO, *shown_names(prior)):
         measures |= zip((name + suffix for suffix in _SUFFIXES), Interval.of(posterior[name]), strict=True)
     return measures
 

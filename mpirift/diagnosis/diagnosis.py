@@ -21,7 +21,7 @@ from mpirift.diagnosis.warning import RunWarning, fault_warning
 from mpirift.inputs.precession import USUAL_MODEL
 from mpirift.inputs.suited_band import band_losses
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.parameter import Parameter, Role, Source
+from mpirift.parameters.parameter import Parameter, Role, Source, declared
 from mpirift.parameters.prior import Prior
 
 #: The effective samples that contours and checks of the posterior's shape need.
@@ -29,7 +29,9 @@ FEWEST_SAMPLES = 50
 #: Noise alone fails a check less often than this.
 _FALSE_ALARM = 1e-6
 #: The fall in ln L over six parameters that noise exceeds that rarely, and the one that bounds their 90% region.
-_FALL_IN_NOISE, _FALL_WITHOUT_NOISE = 19.1, 5.3
+_FALLS = (19.1, 5.3)
+#: The same over eleven: with precession the inclination and four more components of spin are held at the truth's.
+_PRECESSING_FALLS = (24.4, 8.6)
 #: How far the truth's ln L may lie above that of a best fit on the same peak.
 _RISE = 3.0
 _WEAKEST_LN_BAYES_FACTOR = 5.0
@@ -137,7 +139,8 @@ class Diagnosis:
 
     @property
     def _largest_fall(self) -> float:
-        limit = _FALL_WITHOUT_NOISE if self.summary["residual"]["noise_free"] else _FALL_IN_NOISE
+        in_noise, without_noise = _PRECESSING_FALLS if self.prior.is_precessing else _FALLS
+        limit = without_noise if self.summary["residual"]["noise_free"] else in_noise
         return limit + (SIMULATORS_DIFFER * self.summary["snr"]) ** 2 / 2
 
     @cached_property
@@ -181,7 +184,7 @@ class Diagnosis:
         # The truth's ln L is maximised within the bounds of distance and time, and knows of no others.
         fits_badly = self._fall is not None and self._fall > self._largest_fall
         for name in self._excluded:
-            if not fits_badly or self.prior.factors[name].role is Role.EXTRINSIC:
+            if not fits_badly or declared(name).role is Role.EXTRINSIC:
                 key, remedy = self._bound(name)
                 return _Cause(key, f"the prior excludes the true {name}; {remedy}", name)
         if self._fall is not None and self._fall < -_RISE:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.parameter import FIXED_TOLERANCE, GROUPS, SKY_PARAMETERS, Parameter, declared
-from mpirift.parameters.prior import Prior
+from mpirift.parameters.parameter import FIXED_TOLERANCE, GROUPS, SKY_PARAMETERS, VIEW_SPINS, Parameter, declared
+from mpirift.parameters.prior import MAGNITUDE_NAMES, Prior
 from mpirift.parameters.stand_ins import ONE_TO_ONE, subject
 
 #: The strip next to a bound that is looked at, in units of the 90% interval.
@@ -21,6 +21,7 @@ _TOUCHES, _PRESSES = 0.025, 0.1
 #: A spin whose 90% interval is wider than this is barely measured.
 _UNMEASURED_SPIN = 0.5
 _EXTREMAL_SPIN = 0.98
+_SPINS = (*GROUPS["spins"], *MAGNITUDE_NAMES)
 
 
 class Contact(NamedTuple):
@@ -48,10 +49,13 @@ class Contact(NamedTuple):
 def _settable(prior: Prior) -> dict[str, Parameter]:
     """Return the parameters whose bounds the user can set, and has set if they are derived or angles."""
     every = {**prior.factors, **prior.derived}
+    # The bounds of a tilted spin's components follow from those of its magnitude, or from `chi_p`.
+    implied = {*ONE_TO_ONE, "reference_frequency", *prior.isotropic_names}
+    implied |= {name for name in VIEW_SPINS if name not in prior.fixed or "chi_p" in prior.derived}
     return {
         name: parameter
         for name, parameter in every.items()
-        if (name in prior.ranges or name in prior.fixed) and not parameter.periodic and name not in ONE_TO_ONE
+        if (name in prior.ranges or name in prior.fixed) and not parameter.periodic and name not in implied
     }
 
 
@@ -59,6 +63,10 @@ def widening(name: str, prior: Prior, model: Mapping[str, Parameter], value: flo
     """Return the key that bounds a parameter, and how to move the bound, if possible as far as `value`."""
     if value is not None and name in model and not model[name].allows(value):
         return _other_model(name)
+    if name == "chi_p":
+        return "[prior] chi_p", "remove [prior] chi_p to let the spins tilt"
+    if name in VIEW_SPINS:
+        return "[prior] fixed", "correct the spins in [start], or take them out of [prior] fixed"
     if name in SKY_PARAMETERS and prior.region is not None:
         return "[prior] sky", "widen or move [prior] sky"
     stand_ins = [other for other in prior.derived if subject(other) == subject(name)]
@@ -83,7 +91,7 @@ def excluded(prior: Prior, truth: Mapping[str, float]) -> list[str]:
         for name, parameter in _settable(prior).items()
         if name in truth
         and not parameter.allows(truth[name])
-        and not (name in GROUPS["spins"] and abs(np.clip(truth[name], *parameter.limits)) >= _EXTREMAL_SPIN)
+        and not (name in _SPINS and abs(np.clip(truth[name], *parameter.limits)) >= _EXTREMAL_SPIN)
     ]
     is_placed = prior.region is not None and truth.keys() >= set(SKY_PARAMETERS)
     return list(dict.fromkeys(names + [SKY_PARAMETERS[0]] * (is_placed and prior.excludes_position(truth))))
@@ -116,6 +124,6 @@ def contacts(posterior: Mapping[str, Real], prior: Prior, model: Mapping[str, Pa
 
 
 def _is_natural(name: str, bound: float, limit: float, width: float) -> bool:
-    if name in GROUPS["spins"]:
+    if name in _SPINS:
         return abs(bound) >= _EXTREMAL_SPIN or width > _UNMEASURED_SPIN
     return bound >= 1 - FIXED_TOLERANCE if name == "mass_ratio" else bound == limit == 0

@@ -31,7 +31,7 @@ def _masses(values: Source) -> Binary:
     return Binary(max(masses := [values[name] for name in GROUPS["masses"]]), min(masses), 0.0, 0.0)
 
 
-def _set_frequency(config: Config, model: Model) -> float | None:
+def set_frequency(config: Config, model: Model) -> float | None:
     """Return the reference frequency that [waveform] gives, or that the model holds fixed."""
     parameter = model.limits["reference_frequency"]
     return config.waveform.reference_frequency or (parameter.limits[0] if parameter.is_fixed else None)
@@ -39,7 +39,7 @@ def _set_frequency(config: Config, model: Model) -> float | None:
 
 def with_frequency(config: Config, model: Model, values: Source) -> dict[str, float]:
     """Return a source with a `reference_frequency`. The default depends only on its masses, and not on the data."""
-    return {"reference_frequency": _set_frequency(config, model) or suited_frequency(_masses(values)), **values}
+    return {"reference_frequency": set_frequency(config, model) or suited_frequency(_masses(values)), **values}
 
 
 def converted(config: Config, section: str, model: Model, values: Source) -> dict[str, float]:
@@ -60,7 +60,7 @@ def run_frequency(config: Config, model: Model, observation: Observation, start:
     these it is one that the start's signal passes while it is observed.
     """
     binary, time = _masses(start), start["lisa_time"]
-    given = _set_frequency(config, model)
+    given = set_frequency(config, model)
     if frequency := given or start.get("reference_frequency"):
         if objection := frequency_objection(binary, frequency):
             raise config.error("waveform" if given else "start", "reference_frequency", objection)

@@ -179,7 +179,8 @@ def held_names(config: Config, values: Source) -> list[str]:
         if missing := [name for name in GROUPS[group] if name not in values]:
             cause = f"holds the {group} at the start's values, but [start] lacks {' and '.join(missing)}"
             raise config.error("prior", "fixed", cause)
-    return [name for group in config.prior.fixed for name in GROUPS[group]]
+    tilts = [name for name in _NOT_IN_PRIOR if name in values and "spins" in config.prior.fixed]
+    return [name for group in config.prior.fixed for name in GROUPS[group]] + tilts
 
 
 def _start(config: Config, prior: Prior, values: Source) -> Start:

@@ -4,6 +4,7 @@ Every top-level key must be an argument of bilby's `Result`, and the file may ho
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,18 @@ import numpy as np
 from mpirift import __version__
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.distributions import Gaussian, LogUniform, Uniform
-from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, PARAMETERS, SKY_PARAMETERS, Density
-from mpirift.parameters.prior import Prior
+from mpirift.parameters.parameter import (
+    GROUPS,
+    ICRS_PARAMETERS,
+    IN_PLANE_SPINS,
+    PARAMETERS,
+    SKY_PARAMETERS,
+    VIEW_SPINS,
+    Density,
+    Parameter,
+    declared,
+)
+from mpirift.parameters.prior import MAGNITUDE_NAMES, Prior
 from mpirift.parameters.stand_ins import ONE_TO_ONE, replaced_names
 
 _CONVENTIONS = (
@@ -24,6 +35,11 @@ _CONVENTIONS = (
     "coalescence_time and the constellation's centre at lisa_time. log_likelihood and log_evidence are against noise. "
     "ra and dec are in the ICRS. log_prior is a density in chirp_mass, mass_ratio, the spins, luminosity_distance, "
     "iota, phase, psi, ecliptic_* and lisa_time. The summary's prior is complete where bilby's classes cannot be."
+)
+_PRECESSING_CONVENTIONS = (
+    " The spins, iota and reference_phase are LALSimulation's at reference_frequency; what bilby calls phase is "
+    "reference_phase. LAL's time zero passes the barycentre at reference_time. log_prior is a density in the spins' "
+    "Cartesian components."
 )
 
 #: The name of one of bilby's priors, and its arguments beyond the bounds.
@@ -42,7 +58,9 @@ _KNOWN: dict[Density, _Shape] = {
 
 def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]) -> None:
     """Write the columns of posterior.dat at full precision, with the priors, the evidence and the whole summary."""
-    priors = _priors(Prior.from_summary(summary["prior"]))
+    prior = Prior.from_summary(summary["prior"])
+    priors = _priors(prior)
+    frequencies = {"reference_frequency": summary["band"]["f_min"], **summary["band"], **prior.fixed}
     fixed = [name for name, prior in priors.items() if "peak" in prior["kwargs"]]
     free = [name for name, prior in priors.items() if name not in fixed and prior["__name__"] != "Constraint"]
     content = {
@@ -65,10 +83,10 @@ def write_result(path: Path, posterior: dict[str, Real], summary: dict[str, Any]
         # Without a band in this place, PESummary assumes a ground detector's.
         "meta_data/likelihood/type": "mpirift",
         **{
-            f"meta_data/command_line_args/{name}_frequency": repr(summary["band"][key])
-            for name, key in (("minimum", "f_min"), ("reference", "f_min"), ("maximum", "f_max"))
+            f"meta_data/command_line_args/{name}_frequency": repr(frequencies[key])
+            for name, key in (("minimum", "f_min"), ("reference", "reference_frequency"), ("maximum", "f_max"))
         },
-        "meta_data/mpirift/conventions": _CONVENTIONS,
+        "meta_data/mpirift/conventions": _CONVENTIONS + _PRECESSING_CONVENTIONS * prior.is_precessing,
         "meta_data/mpirift/summary": json.dumps(summary),
         **{f"injection_parameters/{name}": value for name, value in (summary["truth"] or {}).items()},
     }
@@ -90,10 +108,32 @@ def _priors(prior: Prior) -> dict[str, dict[str, Any]]:
         left_out += SKY_PARAMETERS
         derived |= {} if prior.region else {name: derived.get(name, PARAMETERS[name]) for name in ICRS_PARAMETERS}
     kept = {name: item for name, item in prior.factors.items() if name not in left_out} | derived
+    if prior.is_precessing:
+        kept = _with_spin_angles(prior, kept)
     priors = {name: _encoded(name, *item.limits, _shape(item.density, *item.limits)) for name, item in kept.items()}
     if "mass_ratio" in left_out:
         priors["mass_ratio"] = _encoded("mass_ratio", *prior.bounds["mass_ratio"], ("core.prior.base.Constraint", {}))
     return priors
+
+
+def _with_spin_angles(prior: Prior, kept: dict[str, Parameter]) -> dict[str, Parameter]:
+    """Put bilby's magnitudes and angles in place of the components of spins that are isotropic.
+
+    If a component has a prior of its own, the others are not independent of it, and are left out.
+    """
+    left_out, added = [*VIEW_SPINS, "chi_p"], dict[str, Parameter]()
+    if "chi_p" in prior.derived:
+        added = {name: declared(name).within((0, 0)) for name in IN_PLANE_SPINS}
+    if len(prior.tilted_spins) == len(prior.isotropic_names) == 2 and "chi_eff" not in prior.derived:
+        # An observer who is isotropic about L is so about J too.
+        angles = ["tilt_1", "tilt_2", "phi_12", *(("phi_jl", "theta_jn") if "iota" not in prior.ranges else ())]
+        added = {
+            name: replace(item := declared(name), density=item.density if item.periodic else np.sin) for name in angles
+        }
+        left_out += [*GROUPS["spins"], *["iota"] * ("theta_jn" in angles)]
+    else:
+        left_out += MAGNITUDE_NAMES
+    return {name: item for name, item in kept.items() if name not in left_out} | added
 
 
 def _shape(density: Density, low: float, high: float) -> _Shape:

@@ -56,7 +56,7 @@ class Interval(NamedTuple):
 def shown_names(prior: Prior) -> tuple[str, ...]:
     """Return the model's extra parameters as tables show them. Tilted spins have magnitudes and tilts there."""
     own = tuple(name for name in prior.extra_names if name not in PRECESSING_NAMES)
-    return (*TILTED, *own) if prior.is_precessing else own
+    return (*TILTED, *own) if prior.is_precessing and "chi_p" not in prior.derived else own
 
 
 def unwrapped(columns: Mapping[str, Any], posterior: Mapping[str, Real], prior: Prior) -> dict[str, Any]:

@@ -293,16 +293,27 @@ class Prior:
             raise ValueError(f"cannot draw from a prior that replaces {replaced[0]}")
         names = [*(name for name in self.factors if name in PARAMETERS), *self.extra_names]
         values = {name: draw_value(self.factors[name], rng) for name in names}
-        if "chi_eff" in self.derived:
-            values |= stand_ins.draw_spins(self.factors, self.derived["chi_eff"], values["mass_ratio"], rng)
-        for (x, y, z), spin in self.tilted_spins.items():
-            values[x], values[y] = spin.draw_in_plane(values[z], rng)
+        values = self._with_joint_spins(values, rng)
         if self.region or (self._sky_factors[0].name == "ra" and not self.fixed_sky):
             icrs_x = (
                 self.region.draw(rng) if self.region else direction(*(draw_value(x, rng) for x in self._sky_factors))
             )
             values |= dict(zip(SKY_PARAMETERS, map(float, angles(ecliptic_axes() @ icrs_x)), strict=True))
         return _with_component_masses(values)
+
+    def draw_spins(self, mass_ratio: float, rng: np.random.Generator) -> dict[str, float]:
+        """Return the spins of a binary of this mass ratio, with any in-plane ones in the view frame."""
+        names = (name for vector in _SPIN_VECTORS for name in vector if name in self.factors)
+        values = {name: draw_value(self.factors[name], rng) for name in names}
+        return self._with_joint_spins(values | {"mass_ratio": mass_ratio}, rng)
+
+    def _with_joint_spins(self, values: dict[str, float], rng: np.random.Generator) -> dict[str, float]:
+        """Draw again those spins among some independent draws whose prior depends on the other `values`."""
+        if "chi_eff" in self.derived:
+            values |= stand_ins.draw_spins(self.factors, self.derived["chi_eff"], values["mass_ratio"], rng)
+        for (x, y, z), spin in self.tilted_spins.items():
+            values[x], values[y] = spin.draw_in_plane(values[z], rng)
+        return values
 
     @cached_property
     def free_intrinsic(self) -> tuple[Parameter, ...]:

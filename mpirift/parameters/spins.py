@@ -27,7 +27,7 @@ _REFERENCE, _MERGED = 0.012, 0.1
 
 
 def _turned(values: Mapping[str, Any], names: tuple[str, ...], angle: Any) -> list[Any]:
-    first, second = ((values[x] + 1j * values[y]) * np.exp(1j * angle) for x, y in (names[:2], names[2:]))
+    first, second = (part * np.exp(1j * angle) for part in in_plane_parts(values, names))
     return [first.real, first.imag, second.real, second.imag]
 
 
@@ -41,9 +41,20 @@ def view_spins(values: Mapping[str, Any]) -> dict[str, Any]:
     return dict(zip(VIEW_SPINS, _turned(values, IN_PLANE_SPINS, values["reference_phase"] - np.pi / 2), strict=True))
 
 
-def _direction_of_j(values: Mapping[str, Any], first: Any, second: Any) -> Real:
-    """Return the total angular momentum's unit vector. The spins' in-plane parts are given as x + i y."""
-    mass_1, mass_2 = values["mass_1"], values["mass_2"]
+def in_plane_parts(values: Mapping[str, Any], names: tuple[str, ...] = VIEW_SPINS) -> tuple[Any, Any]:
+    """Return x + i y of each spin."""
+    return values[names[0]] + 1j * values[names[1]], values[names[2]] + 1j * values[names[3]]
+
+
+def chi_p(values: Mapping[str, Any], mass_ratio: Any) -> Any:
+    """Return the effective precession spin (Schmidt et al., arXiv:1408.1810), from the spins in the view frame."""
+    first, second = in_plane_parts(values)
+    return np.maximum(abs(first), mass_ratio * (4 * mass_ratio + 3) / (4 + 3 * mass_ratio) * abs(second))
+
+
+def direction_of_j(values: Mapping[str, Any], names: tuple[str, ...] = VIEW_SPINS) -> Real:
+    """Return the total angular momentum's unit vector, in the frame of the in-plane spins that have these `names`."""
+    mass_1, mass_2, (first, second) = values["mass_1"], values["mass_2"], in_plane_parts(values, names)
     total = mass_1 + mass_2
     eta, velocity = mass_1 * mass_2 / total**2, np.cbrt(np.pi * total * SOLAR_MASS * values["reference_frequency"])
     # As in LAL's conversion, the orbit's angular momentum has its first post-Newtonian term.
@@ -55,9 +66,7 @@ def _direction_of_j(values: Mapping[str, Any], first: Any, second: Any) -> Real:
 
 def spin_angles(columns: Mapping[str, Real]) -> dict[str, Real]:
     """Return bilby's spin parameters, and `chi_p`, from the masses, `iota` and the spins in the view frame."""
-    first, second = (columns[x] + 1j * columns[y] for x, y in (VIEW_SPINS[:2], VIEW_SPINS[2:]))
-    iota, ratio = columns["iota"], columns["mass_2"] / columns["mass_1"]
-    total_x = _direction_of_j(columns, first, second)
+    (first, second), iota, total_x = in_plane_parts(columns), columns["iota"], direction_of_j(columns)
     sight_x = np.array([np.sin(iota), 0 * iota, np.cos(iota)])
     cosine = (total_x * sight_x).sum(axis=0)
     # The azimuth of L about J, counted from the direction that lies a quarter turn before the line of sight.
@@ -70,7 +79,7 @@ def spin_angles(columns: Mapping[str, Real]) -> dict[str, Real]:
         "phi_12": np.angle(second * first.conj()) % math.tau,
         "phi_jl": phi_jl % math.tau,
         "theta_jn": np.arccos(np.clip(cosine, -1, 1)),
-        "chi_p": np.maximum(abs(first), ratio * (4 * ratio + 3) / (4 + 3 * ratio) * abs(second)),
+        "chi_p": chi_p(columns, columns["mass_2"] / columns["mass_1"]),
     }
 
 
@@ -87,8 +96,7 @@ def spin_components(values: Source, azimuth: float = 0.0) -> dict[str, float]:
 def from_spin_angles(values: Source) -> dict[str, float]:
     """Invert `spin_angles`: return `iota`, the aligned spins and those of the view frame."""
     spins = spin_components(values)
-    first, second = (complex(spins[x], spins[y]) for x, y in (IN_PLANE_SPINS[:2], IN_PLANE_SPINS[2:]))
-    total_x = _direction_of_j({**values, **spins}, first, second)
+    total_x = direction_of_j({**values, **spins}, IN_PLANE_SPINS)
     across = complex(*total_x[:2])
     # At right angles to J, and towards L.
     towards_x = np.array([*(-total_x[2] * f(np.angle(across)) for f in (np.cos, np.sin)), abs(across)])

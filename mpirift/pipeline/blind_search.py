@@ -186,7 +186,7 @@ class BlindSearch:
                     merger,
                     replace(residual.subtract(model, [negated(merger.source)]), digest=digest),
                 )
-                rows.append(catalogue.catalogue_row(merger, output))
+                rows.append(catalogue.catalogue_row(merger, model, output))
             with folder.write(catalogue.CATALOGUE) as path:
                 write_rows(path, rows)
             return self._conclude(folder, rows)

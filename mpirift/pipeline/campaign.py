@@ -35,6 +35,7 @@ from mpirift.inputs.data import given_gaps
 from mpirift.inputs.limits import simulation_bytes
 from mpirift.inputs.problem import choose_model, load_problem
 from mpirift.io.result import RESULT_FORMAT, load_result, write_summary
+from mpirift.parameters.parameter import PRECESSION_COLUMNS, VIEW_SPINS
 from mpirift.pipeline.single import check_single, open_folder, run_identity, solve, write_settings
 from mpirift.runtime.checkpoint import read_newest
 from mpirift.runtime.pool import Pool
@@ -217,7 +218,9 @@ def _refuse_changed_rows(forecast: Forecast, records: Mapping[int, InjectionReco
         else:
             continue
         now = forecast.source(index)
-        if changed := [name for name in was if not math.isclose(was[name], now.get(name, math.nan), abs_tol=1e-9)]:
+        # Of the forms of a precessing source, those that the row lacks follow from the others.
+        names = [name for name in was if name in now or name not in (*PRECESSION_COLUMNS, *VIEW_SPINS)]
+        if changed := [name for name in names if not math.isclose(was[name], now.get(name, math.nan), abs_tol=1e-9)]:
             raise config.error(
                 "campaign",
                 "catalogue",

@@ -13,15 +13,19 @@ from mpirift.diagnosis.warning import in_brief
 from mpirift.errors import InputError, WaveformError
 from mpirift.inference.problem import Problem
 from mpirift.inputs.limits import check_subtraction_size
+from mpirift.inputs.precession import with_frequency
 from mpirift.io.catalogues import read_sources
 from mpirift.io.result import load_result
 from mpirift.lisa.signal import arrival_time
-from mpirift.parameters.intervals import HEADLINE, Interval, unwrapped
-from mpirift.parameters.parameter import SOURCE_PARAMETERS
+from mpirift.parameters.forms import SPIN_ANGLES, spin_form
+from mpirift.parameters.intervals import HEADLINE, Interval, shown_names, unwrapped
+from mpirift.parameters.parameter import SOURCE_PARAMETERS, VIEW_SPINS, Source
 from mpirift.parameters.prior import Prior
 from mpirift.parameters.sky_regions import REGIONS
 from mpirift.search.follow_up import digest_without
 from mpirift.search.search_state import Candidate
+from mpirift.waveforms.interface import Model
+from mpirift.waveforms.lal_form import own_form
 
 CATALOGUE, BEST_FITS = "catalogue.csv", "best_fits.csv"
 #: The columns of the short table, and their formats.
@@ -41,19 +45,19 @@ def source_folder(number: int) -> str:
     return f"source_{number:02d}"
 
 
-def catalogue_row(merger: Candidate, folder: Path) -> dict[str, Any]:
+def catalogue_row(merger: Candidate, model: Model, folder: Path) -> dict[str, Any]:
     """Return a merger's best fit, and the medians, 90% intervals and warnings of its run in `folder`."""
     result = load_result(folder)
     row = {
         "folder": folder.name,
-        **merger.source,
+        **(own_form(model, merger.source) if model.is_precessing else merger.source),
         "snr": result.summary["snr"],
         "log_bayes_factor": result.summary["log_bayes_factor"],
         "converged": int(result.summary["converged"]),
     }
     prior = Prior.from_summary(result.summary["prior"])
     posterior = unwrapped(result.posterior, result.posterior, prior)
-    for name in (*HEADLINE, *prior.extra_names):
+    for name in (*HEADLINE, *shown_names(prior)):
         median, low, high = Interval.of(posterior[name])
         row |= {f"{name}_median": median, f"{name}_05": low, f"{name}_95": high}
     row |= {name: result.summary.get(name) for name in REGIONS}
@@ -84,20 +88,34 @@ def overview(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[st
     )
 
 
+def _neighbour(config: Config, model: Model, values: Source) -> Source:
+    """Return a catalogue's row as a source that the model can subtract, or raise InputError."""
+    spins = SPIN_ANGLES if spin_form(values) is SPIN_ANGLES else ()
+    if missing := {*model.extra_names, *spins} - {*values, *VIEW_SPINS, "reference_frequency"}:
+        raise InputError(f"it has no column {min(missing)}, which {model.name} needs")
+    try:
+        source = own_form(model, with_frequency(config, model, values)) if model.is_precessing else values
+    except ValueError as error:
+        raise InputError(f"{model.name} cannot make one of its sources: {error}") from None
+    if violation := model.violation(model.binary(source)):
+        raise InputError(f"{model.name} cannot make one of its sources: {violation}")
+    return source
+
+
 def without_neighbours(config: Config, problem: Problem) -> Problem:
     """Return the problem in data from which [search] neighbours are subtracted, but for the one at the start."""
     assert config.search is not None and config.search.neighbours is not None
     observation, model, (first, last) = problem.observation, problem.model, problem.prior.bounds["lisa_time"]
     check_subtraction_size(observation, n_copies=1)
     try:
-        sources = list(
-            read_sources(config.search.neighbours, "all", extra=model.extra_names, cosmology=config.cosmology).values()
+        listed = read_sources(
+            config.search.neighbours,
+            "all",
+            extra=model.extra_names,
+            cosmology=config.cosmology,
+            precessing=model.is_precessing,
         )
-        for source in sources:
-            if missing := set(model.extra_names) - source.keys():
-                raise InputError(f"it has no column {min(missing)}, which {model.name} needs")
-            if violation := model.violation(model.binary(source)):
-                raise InputError(f"{model.name} cannot make one of its sources: {violation}")
+        sources = [_neighbour(config, model, values) for values in listed.values()]
         time_n = np.array([arrival_time(observation.instrument, source) for source in sources])
         own = int(np.argmin(abs(time_n - problem.start.lisa_time)))
         others = [

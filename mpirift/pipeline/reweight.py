@@ -130,7 +130,8 @@ def _changed(config: Config, settings: Sequence[tuple[str, str]]) -> PriorSectio
 
 def _start_at(config: Config, run: Path, old: Problem, best_fit: Mapping[str, float]) -> StartSection:
     """Return a start that inherits the old run's ranges and its window, at the nearest point to its best fit."""
-    prior = given_prior(config, old.model, chirp_mass=old.prior.bounds["chirp_mass"])
+    kept = {name: old.prior.bounds[name] for name in ("chirp_mass", "reference_frequency") if name in old.prior.bounds}
+    prior = given_prior(config, old.model, **kept)
     values = prior.binary(prior.space.confined(prior.point(old.model.binary(best_fit)))).values
     names = (*BINARY_PARAMETERS, *prior.extra_names)
     time = sum(old.prior.bounds["lisa_time"]) / 2
@@ -140,6 +141,8 @@ def _start_at(config: Config, run: Path, old: Problem, best_fit: Mapping[str, fl
 def _unexplored(old: Problem, new: Prior) -> str | None:
     """Return a parameter in which the new prior allows what the old run never sampled, or holds what that left free."""
     before = old.prior
+    if "chi_p" in before.derived.keys() ^ new.derived.keys():
+        return "chi_p"
     for name, parameter in {**before.factors, **before.derived}.items():
         if name in ONE_TO_ONE and not isinstance(own_density(before.ranges[name]), DensityTable):
             continue

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from mpirift.diagnosis.known_sources import KnownSources
+from mpirift.diagnosis.known_sources import KnownSources, known_source
 from mpirift.errors import WaveformError
 from mpirift.inference.global_search import GlobalSearch
 from mpirift.inference.problem import Problem
@@ -47,9 +47,9 @@ def search_cost(problem: Problem) -> SearchCost:
     """Find the signal near the start. A long search is cut short if a loud source is known to merge there."""
     name, snr = KnownSources.of(problem, problem.start.lisa_time).matched, 0.0
     guide, observation = guide_model(problem.model), problem.observation
-    if name is not None and observation.truths[name].keys() >= set(guide.extra_names):
+    if name is not None and (truth := known_source(problem, name)).keys() >= set(guide.extra_names):
         with suppress(WaveformError):
-            snr = rough_snr(observation, guide, observation.truths[name], *observation.observed_intervals)
+            snr = rough_snr(observation, guide, truth, *observation.observed_intervals)
     try:
         return SearchCost(GlobalSearch(problem, _ImpatientPool() if snr > MIN_SNR else SerialPool()).run()[0])
     except _TooSlow as error:

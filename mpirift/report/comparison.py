@@ -18,7 +18,7 @@ from mpirift.report.corner import CUTS, Layer, corner
 from mpirift.report.page import FAIL, WARN, Page, Table, write_file
 from mpirift.report.sky_modes import MODE_NAMES, mode_of
 from mpirift.report.style import COLOURS, paper_style
-from mpirift.report.tables import COMBINED, EXTRINSIC, chosen_names, varying
+from mpirift.report.tables import COMBINED, EXTRINSIC, chosen_names, intrinsic_names, varying
 from mpirift.sampling.weights import jensen_shannon
 
 _N_BINS = 10
@@ -35,7 +35,8 @@ def write_comparison(runs: Sequence[Result], path: Path, corner_names: Sequence[
     """Write the page at `path`, with its text and figures beside it. Return the text."""
     if len(runs) > len(COLOURS):
         raise InputError(f"at most {len(COLOURS)} runs can be told apart in one comparison; {len(runs)} were given")
-    labels, extra = _labels(runs), list(dict.fromkeys(name for run in runs for name in run.summary["prior"]["extra"]))
+    labels, priors = _labels(runs), [Prior.from_summary(run.summary["prior"]) for run in runs]
+    intrinsic = intrinsic_names(*priors)
     chosen = chosen_names(corner_names, [run.posterior for run in runs])
     page = Page(f"Comparison with {labels[0]}")
     for letter, run in zip(_LETTERS, runs):
@@ -44,9 +45,17 @@ def write_comparison(runs: Sequence[Result], path: Path, corner_names: Sequence[
         for warning in run.summary.get("warnings", [])[len(run.summary["faults"]) :]:
             lead = f"Do not trust run {letter}" if warning["serious"] else f"Run {letter} has a warning"
             page.paragraph(f"{lead}: {warning['message']}", FAIL if warning["serious"] else WARN, printed=True)
+    frequencies = [prior.fixed["reference_frequency"] for prior in priors if prior.is_precessing]
+    if len(set(frequencies)) > 1:
+        page.paragraph(
+            f"The runs' spins and orientations hold at different reference frequencies, "
+            f"{', '.join(f'{frequency:g}' for frequency in frequencies)} Hz, so they differ even if the runs agree.",
+            WARN,
+            printed=True,
+        )
     sections = (
         ("Evidence", *_evidences(runs, labels)),
-        ("Differences", *_differences(runs, [*BINARY_PARAMETERS, *extra, *COMBINED, *EXTRINSIC])),
+        ("Differences", *_differences(runs, [*dict.fromkeys((*BINARY_PARAMETERS, *intrinsic)), *COMBINED, *EXTRINSIC])),
         ("Sky regions", *_regions(runs)),
         ("Sky modes", *_sky_weights(runs)),
     )
@@ -63,7 +72,7 @@ def write_comparison(runs: Sequence[Result], path: Path, corner_names: Sequence[
     with paper_style():
         for name, names in (
             ("corner", chosen),
-            ("masses_and_spins", (*BINARY_PARAMETERS, *extra)),
+            ("masses_and_spins", intrinsic),
             ("chirp_mass_and_sky", (*COMBINED, *SKY_PARAMETERS)),
             ("extrinsic", EXTRINSIC),
         ):

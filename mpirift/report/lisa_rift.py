@@ -8,9 +8,12 @@ import numpy as np
 
 from mpirift.errors import InputError
 from mpirift.inference.audit import MAX_ERROR
+from mpirift.likelihood.marginal_likelihood import stored_origin
 from mpirift.numerics.arrays import Real
+from mpirift.parameters.forms import PRECESSING_NAMES
 from mpirift.report.page import write_file
 from mpirift.report.run_view import RunView
+from mpirift.waveforms.lal_form import lal_form
 
 _EXTRA_NAMES = {"anomaly": "meanPerAno"}
 
@@ -22,7 +25,13 @@ def write_lisa_rift(view: RunView) -> list[Path]:
             f"{view.folder}: LISA-RIFT's files need a checkpoint, and the samples of a finished iteration"
             + "".join(f". {note}" for note in view.notes)
         )
-    samples, points, extra = view.posterior, view.points, list(view.prior.extra_names)
+    samples, points, extra = (
+        view.posterior,
+        view.points,
+        [name for name in view.prior.extra_names if name not in PRECESSING_NAMES],
+    )
+    if origin := stored_origin(points):
+        points = points | lal_form(points | {"coalescence_time": points["lisa_time"]}, origin)
     total, n_samples = samples["mass_1"] + samples["mass_2"], round(view.summary["effective_samples"])
     extrinsic = {
         **_binary(samples),
@@ -31,7 +40,7 @@ def write_lisa_rift(view: RunView) -> list[Path]:
         "ra": samples["ecliptic_longitude"],
         "dec": samples["ecliptic_latitude"],
         "time": samples["lisa_time"],
-        "phiorb": -samples["phase"] % (2 * np.pi),
+        "phiorb": samples.get("reference_phase", -samples["phase"] % (2 * np.pi)),
         "incl": samples["iota"],
         "psi": samples["psi"],
         "distance": samples["luminosity_distance"],
@@ -43,7 +52,7 @@ def write_lisa_rift(view: RunView) -> list[Path]:
         "mtotal": total,
         "q": samples["mass_ratio"],
         "chi_eff": samples["chi_eff"],
-        "chi_p": 0,
+        "chi_p": samples.get("chi_p", 0),
         "m1_source": samples["mass_1_source"],
         "m2_source": samples["mass_2_source"],
         "mc_source": samples["chirp_mass_source"],
@@ -75,10 +84,10 @@ def _binary(columns: Mapping[str, Real]) -> dict[str, Real | int]:
     return {
         "m1": columns["mass_1"],
         "m2": columns["mass_2"],
-        "a1x": 0,
-        "a1y": 0,
+        "a1x": columns.get("spin_1x", 0),
+        "a1y": columns.get("spin_1y", 0),
         "a1z": columns["spin_1z"],
-        "a2x": 0,
-        "a2y": 0,
+        "a2x": columns.get("spin_2x", 0),
+        "a2y": columns.get("spin_2y", 0),
         "a2z": columns["spin_2z"],
     }

@@ -6,9 +6,9 @@ import numpy as np
 
 from mpirift.diagnosis.best_fit import BestFit
 from mpirift.lisa.response import CHANNELS
-from mpirift.parameters.parameter import BINARY_PARAMETERS, SKY_PARAMETERS
+from mpirift.parameters.parameter import SKY_PARAMETERS
 from mpirift.parameters.sky_regions import region_sizes, regions_text, rounded_size
-from mpirift.report import iteration_figures, signal_figures
+from mpirift.report import iteration_figures, precession_figures, signal_figures
 from mpirift.report.check import checks_text, list_checks, verdict
 from mpirift.report.corner import CUTS, DEPTH, Layer, corner
 from mpirift.report.page import Page, Table, wrapped, write_file
@@ -16,7 +16,7 @@ from mpirift.report.run_view import RunView
 from mpirift.report.sky_figure import position_cells, sky_figure
 from mpirift.report.sky_modes import MODE_NAMES, mode_of
 from mpirift.report.style import COLOURS, paper_style
-from mpirift.report.tables import COMBINED, EXTRINSIC, chosen_names, interval_table, varying
+from mpirift.report.tables import COMBINED, EXTRINSIC, chosen_names, interval_table, intrinsic_names, varying
 from mpirift.sky.islands import find_islands
 from mpirift.sky.localisation import Localisation
 from mpirift.sky.sphere import SQUARE_DEGREE
@@ -48,6 +48,8 @@ def write_report(view: RunView, corner_names: Sequence[str] = ()) -> str:
     page.table(Table(["check", "verdict", "finding"], checks, 3))
     with paper_style():
         _corners(page, view, chosen)
+        if view.is_sampled and view.prior.tilted_spins:
+            _precession(page, view)
         if view.localisation is not None:
             text.append(_sky(page, view, view.localisation))
         if view.best_fit is not None:
@@ -88,7 +90,7 @@ def _corners(page: Page, view: RunView, chosen: Sequence[str]) -> None:
     page.heading("Posterior")
     for name, names, subject in (
         ("corner", chosen, "The parameters that you chose"),
-        ("masses_and_spins", (*BINARY_PARAMETERS, *view.prior.extra_names), "Redshifted masses and spins"),
+        ("masses_and_spins", intrinsic_names(view.prior), "Redshifted masses and spins"),
         ("chirp_mass_and_sky", (*COMBINED, *SKY_PARAMETERS), "Combinations of masses and spins, and the sky"),
         ("extrinsic", EXTRINSIC, "Distance, inclination, sky, phase, polarisation and the merger's arrival at LISA"),
     ):
@@ -96,6 +98,31 @@ def _corners(page: Page, view: RunView, chosen: Sequence[str]) -> None:
             page.figure(
                 name, corner(shown, _layers(view), view.truth), f"{subject}, with regions of 50% and 90%. {CUTS}"
             )
+
+
+def _precession(page: Page, view: RunView) -> None:
+    label, frequency = view.summary["label"], view.posterior["reference_frequency"][0]
+    page.heading("Precession")
+    page.figure(
+        "spin_discs",
+        precession_figures.spin_discs(view.posterior, view.truth, label),
+        f"The magnitude and the tilt of each spin at {frequency:g} Hz; the orbital angular momentum points up. "
+        "Under the default prior all cells would have one colour.",
+    )
+    page.figure(
+        "chi_p",
+        precession_figures.chi_p_figure(view.posterior, view.prior, view.truth, label),
+        "The effective precession spin, and its prior for the posterior's mass ratios. Where the two are alike, the "
+        "data say nothing of precession.",
+    )
+    if view.best_fit and (figure := precession_figures.orbital_plane_figure(view.best_fit, view.posterior, label)):
+        page.figure(
+            "orbital_plane",
+            figure,
+            "The path of the orbital angular momentum L while the signal is observed, read from the waveform's modes. "
+            "On the left it is seen from above the total angular momentum J, with the observer to the right; the "
+            "radius is the angle between the two.",
+        )
 
 
 def _sky(page: Page, view: RunView, found: Localisation) -> str:
@@ -162,10 +189,8 @@ def _signal(page: Page, fit: BestFit, label: str) -> None:
 
 def _iterations(page: Page, view: RunView) -> None:
     page.heading("Iterations")
-    names = varying(
-        (*BINARY_PARAMETERS, *view.prior.extra_names, "luminosity_distance", "iota", *SKY_PARAMETERS), view.posterior
-    )
-    if gridded := varying((*BINARY_PARAMETERS, *view.prior.extra_names), view.points) or varying(names, view.points):
+    names = varying((*intrinsic_names(view.prior), "luminosity_distance", "iota", *SKY_PARAMETERS), view.posterior)
+    if gridded := varying(intrinsic_names(view.prior), view.points) or varying(names, view.points):
         page.figure(
             "grid_points",
             corner(gridded, _layers(view), view.truth, view.points),

@@ -23,7 +23,14 @@ from mpirift.inputs.problem import choose_model
 from mpirift.io.result import load_result
 from mpirift.likelihood.marginal_likelihood import source_columns
 from mpirift.numerics.arrays import Real, Records
-from mpirift.parameters.parameter import SKY_PARAMETERS, Parameter, intrinsic_parameters, own_names
+from mpirift.parameters.parameter import (
+    SKY_PARAMETERS,
+    VIEW_SPINS,
+    Parameter,
+    declared,
+    intrinsic_parameters,
+    own_names,
+)
 from mpirift.parameters.prior import Prior
 from mpirift.parameters.sky_regions import localised
 from mpirift.pipeline.dispatch import reopen, stored_analysis
@@ -152,7 +159,11 @@ def _unfinished(folder: Path, state: AnalysisState) -> RunView:
         "snr": float(np.sqrt(2 * recipe.ln_likelihood)),
         "max_log_likelihood": recipe.ln_likelihood,
     }
-    intrinsic = intrinsic_parameters(*map(Parameter, extra_names))
+    if frequency := recipe.best_fit.get("reference_frequency"):
+        bounds["reference_frequency"] = frequency, frequency
+    if "spins" in config.prior.fixed:
+        bounds |= {name: (recipe.best_fit[name],) * 2 for name in VIEW_SPINS if name in extra_names}
+    intrinsic = intrinsic_parameters(*map(declared, extra_names))
     prior = Prior.of(intrinsic, bounds | state.bounds, config.prior.shapes, config.prior.region)
     view = RunView(folder, False, summary | state_summary(state), prior, state=state)
     if state.history.iterations:

@@ -12,7 +12,8 @@ from mpirift.lisa.response import CHANNELS, Track
 from mpirift.lisa.strain_sensitivity import sensitivity_towards, strain_sensitivity
 from mpirift.numerics.arrays import Boolean, Real
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH, add_legend
-from mpirift.waveforms.harmonics import polarisation_weights
+from mpirift.waveforms.harmonics import polarisations
+from mpirift.waveforms.interface import basis_spectra
 
 #: The best fit's zero crossings that are shown before its loudest moment.
 _CROSSINGS = 22
@@ -68,15 +69,18 @@ class Strains(NamedTuple):
         f = np.geomspace(fit.spectrum.f[0], fit.spectrum.f[-1], 4 * _N_BANDS)
         inverse_psd_cf = np.isin(range(len(CHANNELS)), fit.channels)[:, None] / observation.psd(f)
         noise_f = np.sqrt(f * strain_sensitivity(observation.instrument, fit.lisa_time, f, inverse_psd_cf))
-        weight_mp = polarisation_weights(fit.problem.model.modes, source["iota"], source["phase"], source["psi"])
-        mode_mf = 2 * f * abs(waveform.spectra(f)) * np.linalg.norm(weight_mp, axis=1)[:, None]
+        angles = source["iota"], source["phase"], source["psi"]
+        strain_mpf = polarisations(fit.problem.model.modes, basis_spectra(waveform, f), *angles)
+        mode_mf = 2 * f * np.linalg.norm(strain_mpf, axis=1)
         mode_mf *= (f < waveform.f_max) / source["luminosity_distance"]
         edges = np.ravel(observation.observed_intervals)
         time_mf, position = waveform.times(f), (source["ecliptic_longitude"], source["ecliptic_latitude"])
         observed_mf = np.searchsorted(edges, time_mf + fit.lisa_time) % 2 == 1
         # Before the data begin LISA is taken to stand still, for its orbits may not be known there.
         track = Track.of(observation.instrument, f, np.maximum(time_mf[:1], edges[0] - fit.lisa_time), fit.lisa_time)
-        own_noise_f = np.sqrt(f * sensitivity_towards(track, position, weight_mp[0], inverse_psd_cf))
+        # The polarisation turns as a binary precesses, and is taken where the signal is loudest.
+        loudest_p = strain_mpf[0, :, np.argmax(mode_mf[0] / noise_f * (observed_mf[0] + 1e-9))]
+        own_noise_f = np.sqrt(f * sensitivity_towards(track, position, loudest_p, inverse_psd_cf))
         # Different modes pass one frequency at different times, so their interference averages out.
         return cls(f, noise_f, own_noise_f, mode_mf, observed_mf, np.linalg.norm(mode_mf * observed_mf, axis=0))
 

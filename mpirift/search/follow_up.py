@@ -19,6 +19,7 @@ from mpirift.numerics.arrays import Complex
 from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
 from mpirift.runtime.pool import Pool
 from mpirift.waveforms.interface import Model
+from mpirift.waveforms.lal_form import upright
 
 _N_BANDS = 16
 
@@ -64,7 +65,8 @@ class FollowUp:
 def _located(problem: Problem, seeds: Sequence[Seed], pool: Pool) -> FollowUp:
     locator = Locator(problem, pool, seeds, np.random.default_rng(problem.seed))
     recipe, likelihood, _ = locator.best_cluster()
-    source = {name: recipe.best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra_names, "lisa_time")}
+    best_fit = upright(recipe.best_fit)
+    source = {name: best_fit[name] for name in (*SOURCE_PARAMETERS, *problem.prior.extra_names, "lisa_time")}
     return FollowUp(source, locator.problem, likelihood.spectrum, likelihood.best_fit_cf, likelihood.ln_likelihood)
 
 

@@ -16,7 +16,7 @@ from mpirift.parameters.binary import chirp_mass
 from mpirift.parameters.parameter import BINARY_PARAMETERS, PARAMETERS, SKY_PARAMETERS, Source
 from mpirift.search.bank import BankRanges
 from mpirift.waveforms.interface import Model
-from mpirift.waveforms.registry import guide_model
+from mpirift.waveforms.registry import aligned_guide
 
 #: The default range of total mass, in parts that each get a bank. Checkpoints name templates by their place in the
 #: joined banks, so the range can grow only by another part at the end.
@@ -38,7 +38,7 @@ class SearchSpace:
     bank_ranges: list[BankRanges]
     #: What [start] gives and the search does not find: the parameters that are held fixed, and the model's extra ones.
     given: dict[str, float]
-    #: A cheap model, and the configuration with a prior that suits both it and the run's model.
+    #: A cheap model with aligned spins, and the configuration with a prior that suits both it and the run's model.
     guide: Model
     guide_config: Config
 
@@ -50,7 +50,7 @@ class SearchSpace:
             raise config.error("data", "channels", "a search needs A or E")
         held, guide, given = (
             held_names(config, values),
-            guide_model(model),
+            aligned_guide(model),
             config.parameters("prior", model.extra_names),
         )
         bounds = given_prior(config, model).bounds

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 from mpirift.config import Config
 from mpirift.data.observation import Observation
+from mpirift.errors import NoSignalError
 from mpirift.runtime.pool import Pool
-from mpirift.search.follow_up import negated, refit
+from mpirift.search.follow_up import fit_from_afar, negated, refit
 from mpirift.search.search_space import SearchSpace
 from mpirift.search.search_state import ECHO, MERGER, Candidate, SearchState
 from mpirift.waveforms.interface import Model
@@ -44,7 +46,11 @@ def settle(
             if merger.settled:
                 continue
             alone = residual.subtract(made_by(merger), [negated(merger.source)])
-            fit = refit(config, alone, model, space.start_values(merger.source, model), merger.snr, pool)
+            start, fit = space.start_values(merger.source, model), None
+            if model.is_precessing and not merger.n_refits:  # An aligned fit may lie far from the peak.
+                with suppress(NoSignalError):
+                    fit = fit_from_afar(config, alone, model, start, pool)
+            fit = fit or refit(config, alone, model, start, merger.snr, pool)
             vanished = fit.snr < space.settings.min_snr
             moved = made_by(merger) is not model or fit.gain_over(merger.source) > _MOVED
             if vanished:

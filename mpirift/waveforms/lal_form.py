@@ -62,6 +62,14 @@ def own_form(model: Model, values: Source) -> dict[str, float]:
     return {name: float(value) for name, value in source.items()}
 
 
+def as_lal_takes_it(model: Model, source: Source) -> dict[str, float]:
+    """Return a source with LAL's spins, phase and time in place of the program's, if the model precesses."""
+    if not model.is_precessing:
+        return dict(source)
+    ours = (*VIEW_SPINS, "phase", "coalescence_time")
+    return {name: value for name, value in own_form(model, source).items() if name not in ours}
+
+
 def upright(source: Source) -> dict[str, float]:
     """Return the same source with an inclination from 0 to pi. One beyond that views it from the opposite azimuth."""
     if 0 <= source["iota"] <= np.pi:
