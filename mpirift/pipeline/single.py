@@ -16,6 +16,7 @@ from mpirift.constants import DAY
 from mpirift.data.residual import check_residual
 from mpirift.diagnosis.best_fit import BestFit
 from mpirift.diagnosis.diagnosis import Diagnosis
+from mpirift.diagnosis.known_sources import is_at_other_frequency
 from mpirift.diagnosis.unseen_sky import thin_arcs, unseen_peaks
 from mpirift.diagnosis.warning import check_name, distrust, reservations
 from mpirift.errors import InputError, NoSignalError
@@ -28,6 +29,7 @@ from mpirift.io.bilby_result import write_result
 from mpirift.io.result import RESULT_FORMAT, load_result, read_summary, write_posterior, write_summary
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter import SKY_PARAMETERS
+from mpirift.parameters.prior import Prior
 from mpirift.parameters.sky_regions import regions_text
 from mpirift.parameters.stand_ins import subject
 from mpirift.pipeline.estimate import estimate
@@ -186,15 +188,19 @@ def _against_start_run(config: Config, summary: dict[str, Any]) -> dict[str, Any
     if other["data_digest"] != summary["data_digest"] or other["band"] != summary["band"]:
         logger.info("No Bayes factor against %s: its data, noise, band or channels differ", config.start.run)
         return {}
-    return {
-        "start_run": {
-            "model": other["model"],
-            "log_bayes_factor": summary["log_bayes_factor"] - other["log_bayes_factor"],
-            "log_bayes_factor_error": float(
-                np.hypot(summary["log_bayes_factor_error"], other["log_bayes_factor_error"])
-            ),
-        }
+    ln_factor = summary["log_bayes_factor"] - other["log_bayes_factor"]
+    entry = {
+        "model": other["model"],
+        "log_bayes_factor": ln_factor,
+        "log_bayes_factor_error": float(np.hypot(summary["log_bayes_factor_error"], other["log_bayes_factor_error"])),
     }
+    ours, theirs = (Prior.from_summary(item["prior"]) for item in (summary, other))
+    if ours.is_precessing != theirs.is_precessing:
+        logger.info("The two models differ in more than precession; for its Bayes factor, see [prior] chi_p")
+    is_same_model = other["model"] == summary["model"] and not is_at_other_frequency(theirs.fixed, ours)
+    if is_same_model and ("chi_p" in ours.derived) != ("chi_p" in theirs.derived):
+        entry["log_bayes_factor_for_precession"] = -ln_factor if "chi_p" in ours.derived else ln_factor
+    return {"start_run": entry}
 
 
 def _log_verdict(summary: dict[str, Any]) -> None:
@@ -215,6 +221,8 @@ def _log_verdict(summary: dict[str, Any]) -> None:
             other["log_bayes_factor"],
             other["log_bayes_factor_error"],
         )
+        if (ln_factor := other.get("log_bayes_factor_for_precession")) is not None:
+            logger.info("ln Bayes factor for precession: %.2f +- %.2f", ln_factor, other["log_bayes_factor_error"])
     # The faults come first among the warnings, and last in the log.
     warnings, size = summary["warnings"][len(summary["faults"]) :], summary["effective_samples"]
     for warning in warnings:
