@@ -189,8 +189,9 @@ def test_a_run_starts_from_another_with_or_without_precession(tmp_path):
 
     best_fit = without(best_fit, *VIEW_SPINS, *IN_PLANE_SPINS, *ANGLES, *(n for n in best_fit if "reference" in n))
     (tmp_path / "summary.json").write_text(json.dumps(summary_of(aligned.prior, best_fit=best_fit)))
-    prior = problem_of(tmp_path, XPHM, start, injection).prior
-    assert prior.bounds["spin_1z"] == (-0.998, 0.998) and prior.fixed["reference_frequency"] == 5e-4
+    after = problem_of(tmp_path, XPHM, start, injection)
+    assert after.prior.bounds["spin_1z"] == (-0.998, 0.998) and after.prior.fixed["reference_frequency"] == 5e-4
+    assert after.start.sky is None and again.start.sky == (1.2, 0.5)
 
 
 def test_a_search_for_a_precessing_model_has_aligned_templates(tmp_path):

@@ -195,6 +195,7 @@ def renamed(values, **names):
     [
         LAL,
         renamed(LAL, spin_1x="s1x", spin_1y="S1Y", spin_2x="a2x", spin_2y="chi_2y", reference_frequency="f_ref"),
+        {name.upper().replace("_", " "): value for name, value in LAL.items()},
         BILBY,
         renamed(BILBY, reference_phase="phase"),
         renamed(LAL | BILBY, reference_phase="phase"),
@@ -239,6 +240,7 @@ def test_ldc_s_and_mojito_s_tilts_are_injected_with_a_word_on_what_is_assumed(tm
         source = injected(tmp_path, {"catalogue": write_csv(tmp_path / f"{name}.csv", row)})
         assert_has(source, expected)
         assert f"{name}.csv: its format does not say" in caplog.text
+    assert "mojito.csv: has no column spin_1y, spin_2x, so" in caplog.text
     assert np.hypot(source["spin_1x"], source["spin_1y"]) == pytest.approx(np.hypot(*first[:2]))
     assert "azimuths" in caplog.messages[-1]
     caplog.set_level(logging.INFO)

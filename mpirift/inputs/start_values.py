@@ -15,7 +15,7 @@ from mpirift.lisa.signal import arrival_time
 from mpirift.lisa.standard_form import standard_form
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.forms import SPIN_ANGLES, lacking, signs_of_precession, spin_form
-from mpirift.parameters.parameter import GROUPS, IN_PLANE_SPINS, VIEW_SPINS, Source
+from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, IN_PLANE_SPINS, SKY_PARAMETERS, VIEW_SPINS, Source
 from mpirift.spelling import lookup
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import guide_model
@@ -32,7 +32,9 @@ def start_values(config: Config, observation: Observation, model: Model) -> dict
         if section.catalogue is not None:
             values = dict(read_source(section.catalogue, section.row, given, config.cosmology, model.is_precessing))
         elif section.run is not None:
-            values = standard_form(read_summary(section.run)["best_fit"], given, config.cosmology)
+            best_fit = read_summary(section.run)["best_fit"]
+            best_fit = best_fit if "sky" in config.prior.fixed else as_start(best_fit, model)
+            values = standard_form(best_fit, given, config.cosmology)
         else:
             values = standard_form(_injected(config, observation, model, section.injection), given, config.cosmology)
     except (InputError, ValueError) as error:
@@ -44,6 +46,13 @@ def start_values(config: Config, observation: Observation, model: Model) -> dict
         pole = {"ecliptic_longitude": 0.0, "ecliptic_latitude": np.pi / 2}
         values["lisa_time"] = arrival_time(observation.instrument, pole | values)
     return values
+
+
+def as_start(fit: Source, model: Model) -> Source:
+    """Return what a fit tells a model. An aligned one may put a precessing source anywhere on the sky."""
+    if not model.is_precessing or "reference_frequency" in fit:
+        return fit
+    return {name: value for name, value in fit.items() if name not in (*SKY_PARAMETERS, *ICRS_PARAMETERS)}
 
 
 def _with_view_spins(config: Config, model: Model, values: Source) -> dict[str, float]:

@@ -92,7 +92,8 @@ def spins_to_use(
     A start or a truth, which is `approximate`, has the spins that made the signal whatever the model is.
     Of several forms, that is chosen in which some parameters will be `changed`.
     """
-    if not (precessing or (approximate and "reference_frequency" in tilt_columns(row))):
+    columns = tilt_columns(row) if precessing or approximate else {}
+    if not (precessing or "reference_frequency" in columns):
         return None
     if approximate and row.convention is LDC_NAMES:
         return None
@@ -108,7 +109,9 @@ def spins_to_use(
             f"{path}: its format does not say in which frame or when the tilted spins hold. They are taken to be in "
             "LALSimulation's frame at the reference frequency; the time and the phase are read as for aligned spins",
         )
-    if "theta_jn" in tilt_columns(row) and row.has("phase") and "reference_phase" not in spins:
+    if "spin_1x" in spins and 0 < len(missing := [name for name in IN_PLANE_SPINS if name not in columns]) < 4:
+        log_once(logging.WARNING, f"{path}: has no column {', '.join(missing)}, so that is taken to be 0")
+    if "theta_jn" in columns and row.has("phase") and "reference_phase" not in spins:
         log_once(logging.WARNING, f"{path}: has bilby's theta_jn, so its phase is taken as bilby's: reference_phase")
         [spins["reference_phase"]] = row.take("phase")
     return spins

@@ -20,6 +20,7 @@ from mpirift.diagnosis.warning import distrust, reservations, stored_warnings
 from mpirift.errors import NoSignalError
 from mpirift.inputs.data import load_observation
 from mpirift.inputs.limits import check_subtraction_size
+from mpirift.inputs.precession import USUAL_MODEL
 from mpirift.inputs.problem import build_problem, choose_model
 from mpirift.inputs.start_values import start_values
 from mpirift.io.tables import write_rows
@@ -103,8 +104,15 @@ class BlindSearch:
                     if others
                     else ""
                 )
+                + self._hint()
             )
         return mergers
+
+    def _hint(self) -> str:
+        """Return what to try if an aligned model has left a candidate unexplained."""
+        if self._model.is_precessing or not self._state.having(POOR_FIT):
+            return ""
+        return f". A precessing merger fits aligned templates poorly; try [waveform] model = {USUAL_MODEL.name}"
 
     def _cut_glitches(self) -> None:
         """Make the glitches gaps of the configuration, so that each folder's config.ini describes the data analysed."""
@@ -118,10 +126,11 @@ class BlindSearch:
         if poor := self._state.having(POOR_FIT):
             logger.warning(
                 "Warning: neither a merger nor a glitch explains %d of the candidates, the loudest at %.0f s with SNR "
-                "%.0f. They stay in the data",
+                "%.0f. They stay in the data%s",
                 len(poor),
                 poor[0].lisa_time,
                 poor[0].snr,
+                self._hint(),
             )
 
     def _solve(self, config: Config, merger: Candidate, observation: Observation) -> bool:

@@ -40,8 +40,11 @@ def spin_discs(posterior: Mapping[str, Real], truth: Source | None, run_label: s
         strip_e = np.interp(np.arange(8 * _N_SECTORS + 1) / 8, np.arange(_N_SECTORS + 1), tilt_e)
         mesh = axes.pcolormesh(strip_e, magnitude_e, share_rs.repeat(8, axis=1), cmap="Blues", vmin=0, rasterized=True)
         if f"tilt_{n}" in truth:
-            marker = {"color": TRUTH_COLOUR, "marker": "+", "markersize": 8, "linestyle": "none", "clip_on": False}
-            handles[:] = axes.plot(truth[f"tilt_{n}"], truth[f"a_{n}"], label="Truth", **marker)  # type: ignore[arg-type]
+            # A ring leaves the one cell of a loud source in sight.
+            place = truth[f"tilt_{n}"], truth[f"a_{n}"]
+            handles = [
+                *axes.plot(*place, "o", color=TRUTH_COLOUR, ms=9, fillstyle="none", clip_on=False, label="Truth")
+            ]
         axes.set_theta_zero_location("N")
         axes.set_theta_direction(turn)  # type: ignore[arg-type]
         axes.set(thetamin=0, thetamax=180, rlim=(0, 1), rticks=[0.2, 0.4, 0.6, 0.8], title=f"Spin {n}")
@@ -139,7 +142,6 @@ def orbital_plane_figure(fit: BestFit, posterior: Mapping[str, Real], run_label:
         [handles[name]] = in_time.plot(left_f[end] / DAY, inclination_f[end], marker, color=COLOURS[1], label=name)
     about_j.set_ylim(bottom=0)
     about_j.set_xticks(np.radians([0, 90, 180, 270]), [""] * 4)
-    about_j.locator_params(axis="y", nbins=4)
     about_j.yaxis.set_major_formatter("{x:g}°")
     about_j.grid(color=GREY, linewidth=0.3)
     in_time.set(xscale="log", xlabel="Time to the merger [d]", ylabel="Angle between L and the observer [deg]")

@@ -10,7 +10,7 @@ from mpirift.config.sections.search import SearchSection
 from mpirift.config.sections.sources import StartSection
 from mpirift.data.observation import Observation
 from mpirift.inputs.problem import given_prior, held_names, with_ranges
-from mpirift.inputs.start_values import start_values
+from mpirift.inputs.start_values import as_start, start_values
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import chirp_mass
 from mpirift.parameters.parameter import BINARY_PARAMETERS, PARAMETERS, SKY_PARAMETERS, Source
@@ -24,6 +24,9 @@ _TOTAL_MASSES = ((1e5, 1e8), (1e8, 1e9))
 _ANY_MASS = (1e2, 1e11)
 #: A start with only a time is searched this far (s) to each side, and one with only masses by this factor.
 _NEAR_TIME, _NEAR_MASS = 6 * 3600.0, 2.0
+#: The share of SNR^2 that an imperfect model may leave in the chi-squared test, and that the aligned guide of a
+#: precessing one may. A spin of 0.9 that is tilted by 126 degrees, at a mass ratio of 0.1, leaves 0.28.
+_MISMATCH, _PRECESSING_MISMATCH = 0.1, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,8 @@ class SearchSpace:
     #: A cheap model with aligned spins, and the configuration with a prior that suits both it and the run's model.
     guide: Model
     guide_config: Config
+    #: The share of SNR^2 by which the guide's fit to a merger may fail the chi-squared test.
+    mismatch: float
 
     @classmethod
     def of(cls, config: Config, observation: Observation, model: Model) -> SearchSpace:
@@ -75,12 +80,13 @@ class SearchSpace:
             {name: values[name] for name in (*held, *model.extra_names) if name in values},
             guide,
             with_ranges(config, known | ranges, config.prior.time_window),
+            _PRECESSING_MISMATCH if model.is_precessing else _MISMATCH,
         )
 
     def start_values(self, source: Source, model: Model) -> dict[str, float]:
         """Return the start for a source that was found, whose fit may lack the model's extra parameters."""
         held = {name: value for name, value in self.given.items() if name not in model.extra_names}
-        return {**self.given, **source, **held}
+        return {**self.given, **as_start(source, model), **held}
 
     def start_section(self, source: Source, model: Model) -> StartSection:
         """Return the same as a section."""

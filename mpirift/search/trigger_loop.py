@@ -49,8 +49,6 @@ _USUAL_SHARE, _LEAST_SHARE = 0.7, 0.3
 _INSPIRAL_SHARE, _LEFT_OVER = 0.8, 0.05
 #: A merger this near (s) to the range that is searched could raise triggers within it.
 _ARTEFACT_REACH = 2 * DAY
-#: The share of SNR^2 that an imperfect model may leave in the chi-squared test.
-_MISMATCH = 0.1
 #: A merger is preferred to a rival unless that has this much more SNR^2.
 _RIVAL_MARGIN = 12.0
 #: No merger is fitted if another hypothesis beats the trigger's SNR by this factor.
@@ -168,7 +166,8 @@ class TriggerLoop:
     def _as_inspiral(self, residual: Observation, inspiral: Inspiral, noise_level: float) -> Candidate:
         """Fit an inspiral. It then counts as a merger, though one that the data do not hold."""
         fit, min_snr = self._fit(residual, inspiral.binary, inspiral.lisa_time), self._space.settings.min_snr
-        if fit is not None and fit.snr >= min_snr * np.sqrt(noise_level) and fit.is_consistent(noise_level, _MISMATCH):
+        mismatch = self._space.mismatch
+        if fit is not None and fit.snr >= min_snr * np.sqrt(noise_level) and fit.is_consistent(noise_level, mismatch):
             return self._as_new_merger(fit) or Candidate(ECHO, inspiral.lisa_time, inspiral.snr, *inspiral.times)
         verdict = QUIET if max(inspiral.snr, fit.snr if fit else 0.0) < min_snr * np.sqrt(noise_level) else INSPIRAL
         masses = {"mass_1": inspiral.binary.mass_1, "mass_2": inspiral.binary.mass_2}
@@ -214,7 +213,12 @@ class TriggerLoop:
             return Candidate(QUIET, time, snr, *around)
         # A ringdown is itself a burst, and noise decides which of the two fits better.
         is_as_good = fit is not None and fit.snr**2 > others.snr**2 - _RIVAL_MARGIN * noise_level
-        if fit is not None and fit.snr >= min_snr and is_as_good and fit.is_consistent(noise_level, _MISMATCH):
+        if (
+            fit is not None
+            and fit.snr >= min_snr
+            and is_as_good
+            and fit.is_consistent(noise_level, self._space.mismatch)
+        ):
             return self._as_new_merger(fit) or Candidate(ECHO, time, snr, *around)
         if others.is_artefact:
             return Candidate(ECHO, time, snr, *around)
