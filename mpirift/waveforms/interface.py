@@ -157,6 +157,10 @@ class FixedModel(Model):
 
     waveform: Waveform
 
+    @property
+    def is_precessing(self) -> bool:
+        return isinstance(self.waveform, PrecessingWaveform)
+
     def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> Waveform:
         return self.waveform
 
