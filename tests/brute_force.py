@@ -1,6 +1,7 @@
 """A small analysis problem in plain numpy, and its five-dimensional integral on a dense grid."""
 
 import lal
+import lalsimulation
 import numpy as np
 from scipy.special import logsumexp
 
@@ -9,6 +10,7 @@ from mpirift.likelihood.overlaps import NodeSum
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument, Track, mode_responses
 from mpirift.parameters.binary import Binary
+from mpirift.waveforms.harmonics import viewed
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
@@ -48,9 +50,9 @@ class Toy:
         self.track = Track.of(instrument, self.f, waveform.times(self.f), 1e7)
         towards = frames.direction(rng.uniform(0, 2 * np.pi), lisa_latitude) @ frames.lisa_axes(instrument.orbits, 1e7)
         self.sky = tuple(map(float, frames.angles(towards)))
-        basis = mode_responses(self.track, *self.sky) * self.strain_mf[:, None, None]
-        self.basis_kcf = basis.swapaxes(1, 2).reshape(-1, 3, self.f.size)
         self.truth = iota, *rng.uniform(0, np.pi, 2)
+        basis = self.basis(waveform, mode_responses(self.track, *self.sky))
+        self.basis_kcf = basis.swapaxes(1, 2).reshape(-1, 3, self.f.size)
         signal_cf = self.signal(*self.truth, DISTANCE, delay)
         self.weight_cf = np.tile(1 / (self.f**3 * (1 + (3e-3 / self.f) ** 4)), (3, 1))
         self.weight_cf *= snr**2 / np.sum(self.weight_cf * abs(signal_cf) ** 2)
@@ -60,8 +62,14 @@ class Toy:
         self.bandwidth = 2 * np.pi * np.sqrt(np.cov(self.f, aweights=power_f))
         self.time_width = 1 / (snr * self.bandwidth)
 
+    def weights(self, iota, phase):
+        return source_weights(self.model.modes, iota, phase)
+
+    def basis(self, waveform, response_mcpf):
+        return response_mcpf * self.strain_mf[:, None, None]
+
     def signal(self, iota, phase, psi, distance, delay):
-        weights = source_weights(self.model.modes, [iota], [phase])[0, 0]
+        weights = self.weights([iota], [phase])[0, 0]
         weights = np.cos(2 * psi) * weights + np.sin(2 * psi) * quarter_turned(weights)
         return np.tensordot(weights, self.basis_kcf, 1) * np.exp(-2j * np.pi * self.f * delay) / distance
 
@@ -86,7 +94,7 @@ class Toy:
         weighted = self.basis_kcf.conj() * self.weight_cf
         norms = np.einsum("kcf,lcf->kl", weighted, self.basis_kcf)
         series = np.einsum("kcf,cf->kf", weighted, self.data_cf) @ np.exp(2j * np.pi * np.outer(self.f, delay))
-        first = source_weights(self.model.modes, iota, phase)
+        first = self.weights(iota, phase)
         pair = np.stack([first, quarter_turned(first)], axis=2)
         root = np.linalg.inv(np.linalg.cholesky((pair.conj() @ norms @ pair.swapaxes(2, 3)).real))
         whitened = root @ (pair.conj() @ series).real
@@ -134,3 +142,44 @@ class Toy:
         axes = [low + (high - low) * (np.arange(size) + 0.5) / size for (low, high), size in zip(box, sizes)]
         ln_mean = logsumexp(self._ln_integrand(*axes, with_prior=True)) - np.log(np.prod(sizes))
         return ln_mean + np.log(2 * np.pi**2 / (4 * np.pi * np.ptp(WIDE_DISTANCES)))
+
+
+class PrecessingToy(Toy):
+    """The same at one inclination, with the polarisations that LAL gives each mode of IMRPhenomXPHM."""
+
+    def __init__(self, snr, iota, seed, binary):
+        self.binary = binary
+        super().__init__("IMRPhenomXPHM", snr, iota, seed, binary=binary)
+
+    def weights(self, iota, phase):
+        turn_pm = np.exp(-1j * np.outer(phase, [m for _, m in self.model.modes]))
+        return np.stack([turn_pm, 0 * turn_pm], axis=-1).reshape(1, len(phase), -1)
+
+    def basis(self, waveform, response_mcpf):
+        binary, basis = self.binary, []
+        self.sidebands = waveform.sidebands(self.f)
+        source = binary.mass_1 * lal.MSUN_SI, binary.mass_2 * lal.MSUN_SI, *binary.spin_1, *binary.spin_2
+        view = 1e6 * lal.PC_SI, self.truth[0], np.pi / 2, binary.reference_frequency
+        for mode, (to_plus, to_cross) in zip(self.model.modes, response_mcpf.swapaxes(1, 2)):
+            options, chosen = lal.CreateDict(), lalsimulation.SimInspiralCreateModeArray()
+            lalsimulation.SimInspiralModeArrayActivateMode(chosen, *mode)
+            lalsimulation.SimInspiralWaveformParamsInsertModeArray(options, chosen)
+            strains = lalsimulation.SimIMRPhenomXPHMFrequencySequence(self.f, *source, *view, options)
+            plus, cross = (h.data.data * np.exp(2j * np.pi * self.f * waveform.origin.time) for h in strains)
+            basis.append(np.stack([to_plus * plus + to_cross * cross, to_cross * plus - to_plus * cross], axis=1))
+        return np.array(basis)
+
+    def overlaps(self):
+        nodes = NodeSum.of(self.track, (self.weight_cf * self.data_cf)[None], self.weight_cf[None])
+        return nodes.overlaps(viewed(self.model.modes, self.sidebands, self.truth[0]), *self.sky)
+
+    def ln_marginal(self):
+        """The midpoint rule over all of the phase, in steps of less than the peak's width."""
+        snr = 1 / (self.time_width * self.bandwidth)
+        phase, delay = (
+            np.linspace(0, 2 * np.pi, int(20 * snr), endpoint=False),
+            self.time_width * np.arange(-20, 20) / 3,
+        )
+        ln_value = self._ln_integrand([np.pi / 2], phase, delay, with_prior=True)
+        measure = (delay[1] - delay[0]) / (phase.size * np.ptp(WIDE_DISTANCES) * np.ptp(WIDE_DELAYS))
+        return logsumexp(ln_value) + np.log(measure)

@@ -8,8 +8,8 @@ import numpy as np
 from mpirift.numerics.arrays import Boolean, Real
 from mpirift.parameters.parameter_space import ParameterSpace, shortest_offset
 
-#: A step may end this share of a ball's radius outside it, and is then pulled in.
-_BULGE = 1e-4
+#: A step may end this share of a ball's radius outside it, and is then pulled in. It is corrected this often.
+_BULGE, _BALL_ROUNDS = 1e-4, 6
 
 
 class Slopes(NamedTuple):
@@ -128,18 +128,23 @@ class Optimiser:
         """Return a step within the bounds and the scales, its expected rise in ln L, and the damping that it took."""
         (gradient_d, fisher_dd), space = slopes, self.objective.space
         while True:
-            matrix_dd, pull_d = fisher_dd + np.diag(damping / space.scale_d**2), gradient_d
-            step_d = self._solved(point_d, matrix_dd, pull_d)
-            for member_d, radius in 2 * space.ball_masks:
-                # A step that leaves a ball is held to the plane that touches it there.
-                if (length := np.linalg.norm(end_d := (point_d + step_d) * member_d)) > radius * (1 + _BULGE):
-                    normal_d, stiffness = end_d / length, 1e3 * np.diag(matrix_dd)[member_d].sum()
-                    matrix_dd = matrix_dd + stiffness * np.outer(normal_d, normal_d)
-                    pull_d = pull_d + stiffness * (radius - normal_d @ point_d) * normal_d
-                    step_d = self._solved(point_d, matrix_dd, pull_d)
+            step_d = self._within_balls(point_d, fisher_dd + np.diag(damping / space.scale_d**2), gradient_d)
             if not (abs(step_d) > space.scale_d).any():
                 return step_d, float(step_d @ (gradient_d - fisher_dd @ step_d / 2)), damping
             damping *= 4
+
+    def _within_balls(self, point_d: Real, matrix_dd: Real, pull_d: Real) -> Real:
+        """Return the best step that ends within each ball, whose Lagrange multiplier is raised until it does."""
+        step_d, free = self._solved(point_d, matrix_dd, pull_d), np.ix_(self.free_d, self.free_d)
+        for member_d, radius in _BALL_ROUNDS * self.objective.space.ball_masks:
+            end_d = (point_d + step_d) * member_d
+            if (length := np.linalg.norm(end_d)) > radius * (1 + _BULGE) and end_d[self.free_d].any():
+                # Newton's method on 1 / length, which is nearly linear in the multiplier (More and Sorensen).
+                softness = end_d[self.free_d] @ np.linalg.solve(matrix_dd[free], end_d[self.free_d])
+                more_d = member_d * length**2 / softness * (length / radius - 1)
+                matrix_dd, pull_d = matrix_dd + np.diag(more_d), pull_d - more_d * point_d
+                step_d = self._solved(point_d, matrix_dd, pull_d)
+        return step_d
 
     def _solved(self, point_d: Real, matrix_dd: Real, pull_d: Real) -> Real:
         """Return Newton's step. Coordinates that would cross a bound are pinned to it, one at a time."""
