@@ -56,7 +56,9 @@ def test_a_curved_sheet_gives_back_the_prior_and_its_evidence():
     centre_d = np.array([0.3, 0.1, 0.1, 0.04, 0.09])
     peak = Peak(centre_d, np.void((0.0, 0.0), VALUE), centre_d, 0.0, np.diag([0.3, 0.3, 0.3, 0.1, 0.15]) ** 2)
     anchors = Anchors(centre_d[None, 4:], SPACE.period_d[4:], np.ones((1, 1)))
-    history.proposal = ClusteredProposal([NetworkProposal.first(SPACE, [peak], anchors, SerialPool(), rng)], np.ones(1))
+    history.proposal = ClusteredProposal(
+        [NetworkProposal.first(SPACE, [peak], anchors, np.zeros(1), SerialPool(), rng)], np.ones(1)
+    )
     sampler = Sampler(history, SerialPool(), 1, 6000)
     while not history.grids or (sampler.faults() and len(history.grids) < 8):
         sampler.iterate(Sheet())

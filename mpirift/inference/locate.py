@@ -244,9 +244,10 @@ class Locator:
     ) -> Proposal | NetworkProposal:
         profile, peaks = cluster.likelihood.profile, cluster.peaks
         if profile.templates.model.is_precessing:
-            return NetworkProposal.first(
-                space, peaks, profile.sky.anchors(peaks[0].centre_d[space.fast_d]), self._pool, self._rng
-            )
+            anchors = profile.sky.anchors(peaks[0].point_d[space.fast_d])
+            ratio = profile.sum.ratio(profile.templates.required(peaks[0].point_d[space.slow_d]))
+            ln_l_a = profile.over_sky(ratio, anchors.place_ad)["log_likelihood"]
+            return NetworkProposal.first(space, peaks, anchors, ln_l_a, self._pool, self._rng)
         on_sky, anchors = None, Anchors(np.zeros((0, 0)), np.zeros(0))
         if profile.sky.is_free:
             ratio = profile.sum.ratio(cluster.likelihood.best_waveform)

@@ -7,7 +7,8 @@ fit something, however light it is, so a few thousand will do where a fit to wei
 Axis a runs over the labels, c over the Gaussians, and h over hidden units. Coordinates should have about unit variance.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -20,8 +21,8 @@ _N_COMPONENTS, _UNITS_PER_COORDINATE = 3, 8
 _N_MULTIPLIED = 5
 #: The range of ln(width), and how much wider all Gaussians are in a puffed draw.
 _LN_WIDTHS, _PUFF_WIDTH = (-4.5, 1.5), 1.5
-#: Adam's batch, its first rate, and how many times as fast the scales move.
-_BATCH, _RATE, _SCALE_RATE = 256, 8e-3, 10.0
+#: Adam's batch, its first rate, and how many times as fast the scales move, and what tells the labels apart.
+_BATCH, _RATE, _SCALE_RATE, _LABEL_RATE = 256, 8e-3, 10.0, 0.3
 #: A misfit in ln(posterior / density) pulls no harder than these. Too low a density is the worse fault.
 _PULLS = (-1.0, 3.0)
 #: No point counts for more than this many typical ones.
@@ -33,7 +34,7 @@ _ATTRACTION = 0.05
 
 
 class _Masks(NamedTuple):
-    """Which weights may differ from zero: those that keep each coordinate from depending on itself or a later one."""
+    """How fast each weight moves. Those are zero that would let a coordinate depend on itself or a later one."""
 
     first_ih: np.ndarray
     second_hh: np.ndarray
@@ -49,7 +50,10 @@ def _masks(n_coordinates: int, n_labels: int) -> _Masks:
     hidden_h = np.repeat(np.arange(n_coordinates), _UNITS_PER_COORDINATE)
     output_o = np.tile(np.arange(n_coordinates), 3 * _N_COMPONENTS)
     pairs = (input_i, hidden_h), (hidden_h, hidden_h), (np.append(input_i, hidden_h), output_o)
-    return _Masks(*((before[:, None] <= after).astype(np.float32) for before, after in pairs))
+    masks = _Masks(*((before[:, None] <= after).astype(np.float32) for before, after in pairs))
+    for mask in masks[::2]:
+        mask[1 : 1 + n_labels] *= _LABEL_RATE
+    return masks
 
 
 class _Pass(NamedTuple):
@@ -147,20 +151,39 @@ class DensityNetwork:
         top = np.quantile(ln_weight_n, 0.8, method="lower")
         ln_value_n = ln_value_n - top
 
-        fit = DensityNetwork(self.first_ih.copy(), self.second_hh.copy(), self.last_io.copy(), ln_scale_a - top)
-        parts, masks = (fit.first_ih, fit.second_hh, fit.last_io, fit.ln_scale_a), _masks(self.n_coordinates, n_labels)
-        means, squares = ([np.zeros_like(part) for part in parts] for _ in range(2))
-        point_nd = point_nd.astype(np.float32)
-        for step, rows in enumerate(rng.integers(label_n.size, size=(n_steps, _BATCH))):
-            values = fit._pass(input_ni[rows])
-            term_cnd, offset_cnd = _terms(values, point_nd[rows])
-            ln_fit_n = (ln_part_nd := _ln_sum(term_cnd)).sum(axis=1) + fit.ln_scale_a[label_n[rows]]
+        def pulls(rows: Integer, ln_fit_n: Real) -> tuple[Real, Real]:
             ln_count_n = np.logaddexp(ln_value_n[rows], ln_fit_n) - ln_drawn_n[rows]
             count_n = np.exp(np.minimum(ln_count_n, np.log(2 * _HEAVIEST)))
-            pull_n = count_n * np.clip(ln_value_n[rows] - ln_fit_n, *_PULLS)
-            slopes = fit._slopes(values, np.exp(term_cnd - ln_part_nd), offset_cnd, pull_n + _ATTRACTION * count_n)
+            return count_n * np.clip(ln_value_n[rows] - ln_fit_n, *_PULLS), _ATTRACTION * count_n
+
+        return replace(self, ln_scale_a=ln_scale_a - top)._trained(input_ni, point_nd, label_n, pulls, n_steps, rng)
+
+    def fitted_to_draws(self, point_nd: Real, n_steps: int, rng: np.random.Generator) -> DensityNetwork:
+        """Return the fit, by maximum likelihood, to draws that hold for every label."""
+        input_ni = self._inputs(point_nd, label_n := rng.integers(self.ln_scale_a.size, size=len(point_nd)))
+        return self._trained(input_ni, point_nd, label_n, lambda *_: (np.zeros(_BATCH), np.ones(_BATCH)), n_steps, rng)
+
+    def _trained(
+        self,
+        input_ni: np.ndarray,
+        point_nd: Real,
+        label_n: Integer,
+        pulls: Callable[[Integer, Real], tuple[Real, Real]],
+        n_steps: int,
+        rng: np.random.Generator,
+    ) -> DensityNetwork:
+        """Take steps of Adam. `pulls` says how hard some rows pull on ln(fit), and on ln(density) alone."""
+        parts = [part.copy() for part in (self.first_ih, self.second_hh, self.last_io, self.ln_scale_a)]
+        fit, masks = DensityNetwork(*parts), _masks(self.n_coordinates, self.ln_scale_a.size)
+        means, squares = ([np.zeros_like(part) for part in parts] for _ in range(2))
+        for step, rows in enumerate(rng.integers(label_n.size, size=(n_steps, _BATCH))):
+            values = fit._pass(input_ni[rows])
+            term_cnd, offset_cnd = _terms(values, point_nd[rows].astype(np.float32))
+            ln_part_nd = _ln_sum(term_cnd)
+            pull_n, attraction_n = pulls(rows, ln_part_nd.sum(axis=1) + fit.ln_scale_a[label_n[rows]])
+            slopes = fit._slopes(values, np.exp(term_cnd - ln_part_nd), offset_cnd, pull_n + attraction_n)
+            slopes.append(np.bincount(label_n[rows], pull_n, self.ln_scale_a.size))
             rate = _RATE * min((step + 1) / 20, 1) * (1 - step / n_steps)
-            slopes.append(np.bincount(label_n[rows], pull_n, n_labels))
             for part, slope, mask, mean, square in zip(
                 parts, slopes, (*masks, _SCALE_RATE), means, squares, strict=True
             ):

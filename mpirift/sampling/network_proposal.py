@@ -4,7 +4,7 @@ Each point belongs to the nearest of some anchors (axis a), which nearly mirror 
 first and whitened, and then has the density of a `DensityNetwork`, whose label is the anchor.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,14 +18,16 @@ from mpirift.sampling.mixture import Mixture
 from mpirift.sampling.optimiser import Peak
 from mpirift.sampling.weights import normalised, tempering
 
-#: The draws from the peaks' Gaussians to which the first proposal is fitted, and the share of them that is puffed.
-_N_DRAWS, _PUFF = 3000, 0.2
+#: The draws from the peaks' Gaussians to which the first proposal is fitted.
+_N_DRAWS = 20000
+#: An anchor's own peak is unlike the image of the highest if it lies this far above that in ln L.
+_UNLIKE = 8.0
 #: The anchors' weights are tempered until they rest on this many effective samples.
 _WEIGHED = 100
 #: The share of the draws that is split evenly among the anchors, and the share that follows the root of their weight.
 _EVEN_SHARE, _ROOT_SHARE = 0.03, 0.1
 #: The steps of a fit. The first, to a few Gaussians, is the easiest.
-_N_STEPS, _N_FIRST_STEPS = 700, 200
+_N_STEPS, _N_FIRST_STEPS = 600, 200
 _N_NETWORKS = 4
 
 
@@ -48,49 +50,60 @@ class NetworkProposal:
 
     @classmethod
     def first(
-        cls, space: ParameterSpace, peaks: Sequence[Peak], anchors: Anchors, pool: Pool, rng: np.random.Generator
+        cls,
+        space: ParameterSpace,
+        peaks: Sequence[Peak],
+        anchors: Anchors,
+        image_ln_l_a: Real,
+        pool: Pool,
+        rng: np.random.Generator,
     ) -> NetworkProposal:
-        """Return the proposal before any grid, which is fitted to the peaks' Gaussians."""
-        sign_ad = space.joined(np.ones((1, space.slow_d.sum())), anchors.sign_ad)
-        centre_ad = space.joined(peaks[0].centre_d[None, space.slow_d], anchors.place_ad)
-        weight_k = normalised(np.array([peak.top for peak in peaks]) / 2)
+        """Return the proposal before any grid: the Gaussians of all the peaks, folded, about every anchor.
+
+        The anchors are the images of the first and highest peak, where ln L is `image_ln_l_a`.
+        """
+        centre_ad = space.joined(peaks[0].point_d[None, space.slow_d], anchors.place_ad)
+        weight_k, top_a = normalised(np.array([peak.top for peak in peaks]) / 2), image_ln_l_a.copy()
         variance_d = weight_k @ [np.diag(peak.covariance_dd) for peak in peaks]
 
         def distance(peak: Peak) -> float:
             return (shortest_offset(peak.centre_d - centre_ad, space.period_d) ** 2 @ (1 / variance_d)).min()
 
         peaks = [min(peak, peak.twin(space), key=distance) for peak in peaks]
-        mean_kd, covariance_kdd = (
-            np.array([peak.centre_d for peak in peaks]),
-            np.array([peak.covariance_dd for peak in peaks]),
-        )
-        gaussians = Mixture(weight_k, mean_kd, covariance_kdd, space.period_d, 0 * weight_k, weight_k < 0)
-        point_nd, valid_n = gaussians.draw(_N_DRAWS, _PUFF, rng)
-        point_nd = point_nd[valid_n]
+        mean_kd = np.array([peak.centre_d for peak in peaks])
+        # An anchor that does not mirror the first one well is centred on a peak of its own.
+        for peak, a in zip(peaks, anchors.nearest(mean_kd[:, space.fast_d])[0], strict=True):
+            if peak.top > top_a[a] + _UNLIKE:
+                centre_ad[a], top_a[a] = peak.centre_d, peak.top
         core_b = np.array([np.sqrt(variance_d[member_d].sum()) for member_d, _ in space.ball_masks])
-        centre_ad = _spread(space, core_b, centre_ad)[0]
-        anchor_k = anchors.nearest(mean_kd[:, space.fast_d])[0]
-        networks = [DensityNetwork.standard(len(space), len(centre_ad), rng) for _ in range(_N_NETWORKS)]
         self = cls(
             anchors,
-            np.bincount(anchor_k, weight_k, len(centre_ad)),
+            normalised(top_a / 2),
             core_b,
-            centre_ad,
-            sign_ad,
+            _spread(space, core_b, centre_ad)[0],
+            space.joined(np.ones((1, space.slow_d.sum())), anchors.sign_ad),
             np.diag(space.scale_d),
-            networks,
+            [DensityNetwork.standard(len(space), len(centre_ad), rng) for _ in range(_N_NETWORKS)],
         )
 
-        # Each anchor's peaks may lie a little apart from the image of the first one's.
-        scaled_nd, anchor_n, _ = self._mapped(space, point_nd)
-        for a in np.flatnonzero(np.bincount(anchor_n) > _N_DRAWS // 100):
-            shift_d = np.median(scaled_nd[anchor_n == a], axis=0)
-            scaled_nd[anchor_n == a] -= shift_d
-            centre_ad[a] += shift_d * space.scale_d * sign_ad[a]
-        _, width_d, axes_dd = np.linalg.svd(scaled_nd / np.sqrt(len(scaled_nd)), full_matrices=False)
-        self = replace(self, axes_dd=space.scale_d[:, None] * axes_dd.T * width_d)
-        ln_values = (gaussians.ln_density(point_nd, puff) for puff in (0.01, _PUFF))
-        return replace(self.refitted(space, point_nd, *ln_values, pool, rng, _N_FIRST_STEPS), weight_a=self.weight_a)
+        covariance_kdd = np.array([peak.covariance_dd for peak in peaks])
+        gaussians = Mixture(weight_k, mean_kd, covariance_kdd, space.period_d, 0 * weight_k, weight_k < 0)
+        point_nd = gaussians.draw(_N_DRAWS, 0.0, rng)[0]
+        scaled_nd = self._mapped(space, point_nd)[0]
+        _, width_d, axes_dd = np.linalg.svd(scaled_nd - (mean_d := scaled_nd.mean(axis=0)), full_matrices=False)
+        width_d /= np.sqrt(_N_DRAWS)
+        round_nd = (scaled_nd - mean_d) @ axes_dd.T / width_d
+        return replace(
+            self,
+            centre_ad=self.centre_ad + mean_d * space.scale_d * self.sign_ad,
+            axes_dd=space.scale_d[:, None] * axes_dd.T * width_d,
+            networks=self._trained(pool, DensityNetwork.fitted_to_draws, (round_nd, _N_FIRST_STEPS), rng),
+        )
+
+    def _trained(
+        self, pool: Pool, fit: Callable[..., DensityNetwork], data: tuple, rng: np.random.Generator
+    ) -> list[DensityNetwork]:
+        return pool.gather(_fitted, (fit, data), list(zip(self.networks, rng.spawn(len(self.networks)), strict=True)))
 
     @property
     def _share_a(self) -> Real:
@@ -137,20 +150,21 @@ class NetworkProposal:
         ln_drawn_n: Real,
         pool: Pool,
         rng: np.random.Generator,
-        n_steps: int = _N_STEPS,
     ) -> NetworkProposal:
         """Return the fit to this part's share of the posterior, at points that were drawn with some density."""
         round_nd, anchor_n, ln_jacobian_n = self._mapped(space, point_nd)
         values = (ln_n - ln_jacobian_n for ln_n in (ln_value_n, ln_drawn_n))
         ln_weight_n = ln_value_n - ln_drawn_n
         weight_n = normalised(tempering(ln_weight_n, _WEIGHED) * ln_weight_n)
-        tasks = list(zip(self.networks, rng.spawn(len(self.networks)), strict=True))
-        networks = pool.gather(_fitted, (round_nd, anchor_n, *values, n_steps), tasks)
+        networks = self._trained(pool, DensityNetwork.fitted, (round_nd, anchor_n, *values, _N_STEPS), rng)
         return replace(self, weight_a=np.bincount(anchor_n, weight_n, self.weight_a.size), networks=networks)
 
 
-def _fitted(points: tuple, task: tuple[DensityNetwork, np.random.Generator]) -> DensityNetwork:
-    return task[0].fitted(*points, task[1])  # type: ignore[call-arg]
+def _fitted(
+    job: tuple[Callable[..., DensityNetwork], tuple], task: tuple[DensityNetwork, np.random.Generator]
+) -> DensityNetwork:
+    (fit, data), (network, rng) = job, task
+    return fit(network, *data, rng)
 
 
 def _spread(space: ParameterSpace, core_b: Real, point_nd: Real) -> tuple[Real, Real]:

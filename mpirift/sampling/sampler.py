@@ -35,6 +35,7 @@ MAX_JSD, MAX_SHARE = 0.001, 0.2
 _WIDE_PUFF, _PUFF, _POOR = 0.3, 0.1, 0.15
 #: A regression is costly, so it is not repeated after a grid of this efficiency. It takes at most the latest points.
 _GOOD, _MAX_REGRESSED = 0.4, 50000
+_N_HOT, _HOT, _COLD = 3, 0.5, 0.1
 
 
 class Purpose(Enum):
@@ -170,8 +171,10 @@ class Sampler:
                 )
             )
             ln_prior_n = space.ln_prior(point_nd)
+            is_early = len(grids) <= _N_HOT and history.iterations[-1].efficiency < _COLD
+            beta = _HOT if is_early else 1.0
             allowed_n = np.isfinite(ln_weight_n)
-            ln_value_n = np.nan_to_num(ln_marginal_n + ln_prior_n, nan=-np.inf, neginf=-np.inf)
+            ln_value_n = np.nan_to_num(beta * ln_marginal_n + ln_prior_n, nan=-np.inf, neginf=-np.inf)
             values = (point_nd, ln_value_n, ln_prior_n - np.where(allowed_n, ln_weight_n, 0.0))
             history.proposal = history.proposal.regressed(
                 space, *(value[allowed_n] for value in values), self.pool, rng
@@ -185,7 +188,7 @@ class Sampler:
         last = history.iterations[-1]
         held = last.effective_samples if last.first_kept >= history.first_valid else 0.0
         # Grids grow with the effective samples so far. They also grow slowly without, in case the fit lacks points.
-        growth = 1.5 if history.proposal.is_regressed else 1.3
+        growth = 1.4 if history.proposal.is_regressed else 1.3
         most = min(max(6 * held, least * min(growth ** (n_grids - 1), 16)), 128 * GRID_UNIT)
         n_pooled = sum(grid.size for grid in history.grids[last.first_kept :])
         efficiency = max(last.efficiency, last.effective_samples / n_pooled, 1e-3)
@@ -198,7 +201,7 @@ class Sampler:
         return GRID_UNIT * int(np.ceil(min(needed, most) / GRID_UNIT)), puff
 
     def _draw(self, target: Target) -> Grid:
-        size, puff = self._plan(GRID_UNIT * (1 if target.expensive else 2))
+        size, puff = self._plan(GRID_UNIT * (1 if target.expensive else 3 if self.history.proposal.is_regressed else 2))
         rng = Purpose.DRAW.rng(self.seed, len(self.history.grids))
         point_nsd, ln_density_ns = self.history.proposal.draw(target.space, size, target.n_fast, puff, rng)
         return Grid(
