@@ -176,11 +176,11 @@ class GlobalSearch:
     def _rung(self, name: str, problem: Problem, seeds: list[Seed], f_min: float) -> list[Seed]:
         def work(rng: np.random.Generator) -> tuple[list[Seed], int]:
             landscape = self._landscape(problem, seeds, f_min)
-            seeds[:] = (seed.tilted(problem.prior.space, rng) for seed in seeds)
-            sky, widths = landscape.shared.sky, climbed(seeds)
+            tilted = [seed.tilted(problem.prior.space, rng) for seed in seeds]
+            sky, widths = landscape.shared.sky, climbed(tilted)
             # Seeds that share a plateau with a higher one are tried only while climbs keep ending in new places.
-            own = [seed for n, seed in enumerate(seeds) if not any(other.holds(seed) for other in seeds[:n])]
-            others = (seed.trial(sky) for seed in seeds if seed not in own)
+            own = [seed for n, seed in enumerate(tilted) if not any(other.holds(seed) for other in tilted[:n])]
+            others = (seed.trial(sky) for seed in tilted if seed not in own)
             draws = (seed.draw(sky, rng) for seed in itertools.cycle(widths))
             fresh = filter(None, itertools.chain.from_iterable(itertools.zip_longest(draws, others)))
             known, least = [seed.trial(sky) for seed in own], MIN_SNR**2 / 4

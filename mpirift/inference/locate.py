@@ -233,21 +233,23 @@ class Locator:
         target = clustered([cluster.recipe for cluster in clusters], [cluster.likelihood for cluster in clusters])
         for peak in () if self.problem.model.costly else self._peaks:
             clusters[target.cluster(peak.centre_d[None])[0]].peaks.append(peak)
-        parts = [self._proposal(target.space, cluster, scans) for cluster, scans in found]
         weight_k = normalised(np.array([cluster.likelihood.ln_likelihood for cluster in clusters]) / 2)
         if self.problem.model.is_precessing:
-            return clusters, ClusteredProposal(parts, weight_k)
+            return clusters, ClusteredProposal(
+                [self._networks(target.space, cluster) for cluster in clusters], weight_k
+            )
+        parts = [self._proposal(target.space, cluster, scans) for cluster, scans in found]
         return clusters, with_scout(ClusteredProposal(parts, weight_k), clusters[0].peaks, target.space, self._rng)
 
-    def _proposal(
-        self, space: ParameterSpace, cluster: Cluster, scans: Mapping[int, Sequence[Peak]]
-    ) -> Proposal | NetworkProposal:
+    def _networks(self, space: ParameterSpace, cluster: Cluster) -> NetworkProposal:
         profile, peaks = cluster.likelihood.profile, cluster.peaks
-        if profile.templates.model.is_precessing:
-            anchors = profile.sky.anchors(peaks[0].point_d[space.fast_d])
-            ratio = profile.sum.ratio(profile.templates.required(peaks[0].point_d[space.slow_d]))
-            ln_l_a = profile.over_sky(ratio, anchors.place_ad)["log_likelihood"]
-            return NetworkProposal.first(space, peaks, anchors, ln_l_a, self._pool, self._rng)
+        anchors = profile.sky.anchors(peaks[0].point_d[space.fast_d])
+        ratio = profile.sum.ratio(profile.templates.required(peaks[0].point_d[space.slow_d]))
+        ln_l_a = profile.over_sky(ratio, anchors.place_ad)["log_likelihood"]
+        return NetworkProposal.first(space, peaks, anchors, ln_l_a, self._pool, self._rng)
+
+    def _proposal(self, space: ParameterSpace, cluster: Cluster, scans: Mapping[int, Sequence[Peak]]) -> Proposal:
+        profile, peaks = cluster.likelihood.profile, cluster.peaks
         on_sky, anchors = None, Anchors(np.zeros((0, 0)), np.zeros(0))
         if profile.sky.is_free:
             ratio = profile.sum.ratio(cluster.likelihood.best_waveform)

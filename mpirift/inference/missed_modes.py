@@ -27,7 +27,7 @@ def with_missed_modes(
 ) -> ClusteredProposal | None:
     """Return the proposal with a further part on the modes that it misses, or None if there are none."""
     space, sky = target.space, target.parts[0].sky
-    if not sky.is_free or proposal.is_regressed:  # Networks keep drawing at every image.
+    if not sky.is_free or proposal.has_networks:  # Networks keep drawing at every image.
         return None
     point_nd = samples.point_nd[resample(samples.weight_n, N_MIRRORED, rng)]
     point_nsd = space.joined(

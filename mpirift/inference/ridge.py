@@ -71,7 +71,8 @@ def trace(profile: ProfileLikelihood, pool: Pool, peak: Peak, make: Maker | None
     """
     width_d, space = np.sqrt(np.diag(peak.covariance_dd)), profile.space
     axes = np.flatnonzero(space.slow_d & np.isinf(space.period_d))[:-1].tolist()
-    axes *= not profile.templates.model.is_precessing
+    if profile.templates.model.is_precessing:  # Its ridge has too many directions, and its networks follow them.
+        return {}, 0
     scans = {
         axis: profile_scan(profile, pool, peak, axis, make)
         for axis, short in zip(axes, (_SHORT if make else 0.0, _SHORT / 3), strict=False)

@@ -3,23 +3,21 @@
 Axis s runs over the fast draws that share one point's slow coordinates.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.parameter_space import ParameterSpace
-from mpirift.runtime.pool import Pool
 from mpirift.sampling.network_proposal import NetworkProposal
 from mpirift.sampling.proposal import Proposal
-from mpirift.sampling.weights import effective_size, normalised, tempering
+from mpirift.sampling.weights import effective_size, normalised
 
 #: The share of the draws that is split evenly among the clusters, so that a light one's weight is measured well.
 _EVEN_SHARE = 0.15
 #: A cluster with fewer points than this keeps its proposal.
-_FEWEST_POINTS, _FEWEST_REGRESSED = 30, 200
+_FEWEST_POINTS = 30
 #: A fit is made to at least this many effective samples, by tempering their weights.
 _FITTED = 30
 #: Below this efficiency a scout is set on this many of the heaviest points, and gets this share of the draws.
@@ -35,36 +33,47 @@ class Draws(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ClusteredProposal:
+class ClusteredProposal[Part: Proposal | NetworkProposal = Any]:
     """The clusters' proposals, and their shares of the posterior as far as those are known."""
 
-    parts: Sequence[Proposal | NetworkProposal]
+    parts: list[Part]
     weight_k: Real
     #: None or one. It looks where the parts may be too thin, and becomes one if there are samples enough to fit it.
-    scouts: list[Proposal] = field(default_factory=list)
+    scouts: list[Part] = field(default_factory=list)
 
     @property
     def _share_k(self) -> Real:
         share_k = (1 - _EVEN_SHARE) * self.weight_k + _EVEN_SHARE / self.weight_k.size
         return np.append(share_k * (1 - _SCOUT_SHARE), _SCOUT_SHARE) if self.scouts else share_k
 
+    @property
+    def has_networks(self) -> bool:
+        """Whether the parts are regressed on the posterior's values, in place of being `refitted` to weights."""
+        return isinstance(self.parts[0], NetworkProposal)
+
     def joined(self, other: ClusteredProposal) -> ClusteredProposal:
         """Return this proposal with the heaviest part of another as a minor one."""
         parts = [*self.parts, other.parts[other.weight_k.argmax()]]
         return ClusteredProposal(parts, np.append(0.8 * self.weight_k, 0.2), self.scouts)
 
-    def covering(self, space: ParameterSpace, point_nd: Real, weight_n: Real) -> ClusteredProposal:
+    def covering(
+        self: ClusteredProposal[Proposal], space: ParameterSpace, point_nd: Real, weight_n: Real
+    ) -> ClusteredProposal:
         """Return this proposal with a further part on some weighted points."""
         part = self.parts[self.weight_k.argmax()].moved_to(space, point_nd, weight_n / weight_n.sum())
         return ClusteredProposal([*self.parts, part], np.append(0.7 * self.weight_k, 0.3), self.scouts)
 
     def ln_density(self, space: ParameterSpace, point_nsd: Real) -> Real:
         """Return ln of the density with which a single point would be drawn, with the usual puff."""
-        return np.logaddexp.reduce(np.vstack([self._ln_densities(space, x, 0.1)[0] for x in space.twins(point_nsd)]))
+        return np.logaddexp.reduce(np.vstack([self.ln_part_densities(space, x) for x in space.twins(point_nsd)]))
+
+    def ln_part_densities(self, space: ParameterSpace, point_nsd: Real) -> Real:
+        """Return each part's term of the same, without the twins'."""
+        return self._ln_densities(space, point_nsd, 0.1)[0]
 
     def draw(self, space: ParameterSpace, n_points: int, n_fast: int, puff: float, rng: np.random.Generator) -> Draws:
         """Draw a grid. Candidates outside the bounds cost nothing, and count as points of no weight."""
-        parts, batches, n_inside, n_tried = [*self.parts, *self.scouts], [], 0, 0
+        parts, batches, n_inside, n_tried = self.parts + self.scouts, [], 0, 0
         while n_inside < n_points:
             n_wanted = n_points - n_inside
             n_new = min(int(1.05 * n_wanted * (n_tried + 1) / (n_inside + 1)) + 16, 4 * n_points, 32768)
@@ -92,51 +101,24 @@ class ClusteredProposal:
     def _ln_densities(self, space: ParameterSpace, point_nsd: Real, puff: float) -> tuple[Real, Real]:
         """Return ln of each cluster's part of the density, and of its slow coordinates' density given the fast."""
         ln_fast_kns, ln_slow_kns = np.array(
-            [part.ln_densities(space, point_nsd, puff) for part in [*self.parts, *self.scouts]]
+            [part.ln_densities(space, point_nsd, puff) for part in self.parts + self.scouts]
         ).swapaxes(0, 1)
         return np.log(self._share_k)[:, None, None] + ln_fast_kns + ln_slow_kns, ln_slow_kns
 
-    @property
-    def is_regressed(self) -> bool:
-        """Whether the parts are fitted to the posterior's values, by `regressed`, and not to weights, by `refitted`."""
-        return isinstance(self.parts[0], NetworkProposal)
-
-    def regressed(
-        self,
-        space: ParameterSpace,
-        point_nd: Real,
-        ln_value_n: Real,
-        ln_drawn_n: Real,
-        pool: Pool,
-        rng: np.random.Generator,
-    ) -> ClusteredProposal:
-        """Fit each part to its share of the posterior, from points that were drawn with some density.
-
-        Each point goes to one part, as itself or as its twin, with the chance that it would be drawn so.
-        """
-        point_tnd = np.array(space.twins(point_nd))
-        ln_own_tkn = np.array([self._ln_densities(space, twin_nd[:, None], 0.1)[0][..., 0] for twin_nd in point_tnd])
-        ln_own_tkn -= np.logaddexp.reduce(ln_own_tkn.reshape(-1, len(point_nd)))
-        drawn_n = (ln_own_tkn + rng.gumbel(size=ln_own_tkn.shape)).reshape(-1, len(point_nd)).argmax(axis=0)
-        (twin_n, cluster_n), parts = np.divmod(drawn_n, len(self.parts)), list(self.parts)
-        for k, part in enumerate(parts):
-            if (rows := np.flatnonzero(cluster_n == k)).size >= _FEWEST_REGRESSED and isinstance(part, NetworkProposal):
-                ln_own_n = ln_own_tkn[twin_n[rows], k, rows]
-                values = ln_value_n[rows] + ln_own_n, ln_drawn_n[rows] + ln_own_n
-                parts[k] = part.refitted(space, point_tnd[twin_n[rows], rows], *values, pool, rng)
-        weight_n = normalised(tempering(ln_value_n - ln_drawn_n, _FITTED) * (ln_value_n - ln_drawn_n))
-        return ClusteredProposal(parts, np.exp(ln_own_tkn).sum(axis=0) @ weight_n)
-
     def refitted(
-        self, space: ParameterSpace, point_nsd: Real, ln_weight_ns: Real, rng: np.random.Generator
+        self: ClusteredProposal[Proposal],
+        space: ParameterSpace,
+        point_nsd: Real,
+        ln_weight_ns: Real,
+        rng: np.random.Generator,
     ) -> ClusteredProposal:
         """Fit each part to its share of some weighted points. If those are too uneven, add a scout."""
         ln_weight_n = np.logaddexp.reduce(ln_weight_ns, axis=1)
         size, scouts = effective_size(weight_n := normalised(ln_weight_n)), []
-        parts = [*self.parts, *self.scouts][: max(len(self.parts), min(int(size / _FITTED / 2), _MAX_PARTS))]
+        parts = (self.parts + self.scouts)[: max(len(self.parts), min(int(size / _FITTED / 2), _MAX_PARTS))]
         ln_own_kn = np.zeros((1, len(point_nsd)))
         if len(parts) > 1:
-            ln_own_kn = np.logaddexp.reduce(self._ln_densities(space, point_nsd, 0.1)[0][: len(parts)], axis=2)
+            ln_own_kn = np.logaddexp.reduce(self.ln_part_densities(space, point_nsd)[: len(parts)], axis=2)
             ln_own_kn -= np.logaddexp.reduce(ln_own_kn)
         for k, part in enumerate(parts):
             if (n_own := np.exp(ln_own_kn[k]) @ np.isfinite(ln_weight_n)) >= _FEWEST_POINTS:

@@ -173,9 +173,11 @@ class DensityNetwork:
         rng: np.random.Generator,
     ) -> DensityNetwork:
         """Take steps of Adam. `pulls` says how hard some rows pull on ln(fit), and on ln(density) alone."""
-        parts = [part.copy() for part in (self.first_ih, self.second_hh, self.last_io, self.ln_scale_a)]
+        parts: list[np.ndarray] = [
+            part.copy() for part in (self.first_ih, self.second_hh, self.last_io, self.ln_scale_a)
+        ]
         fit, masks = DensityNetwork(*parts), _masks(self.n_coordinates, self.ln_scale_a.size)
-        means, squares = ([np.zeros_like(part) for part in parts] for _ in range(2))
+        means, squares = [0 * part for part in parts], [0 * part for part in parts]
         for step, rows in enumerate(rng.integers(label_n.size, size=(n_steps, _BATCH))):
             values = fit._pass(input_ni[rows])
             term_cnd, offset_cnd = _terms(values, point_nd[rows].astype(np.float32))
@@ -189,7 +191,7 @@ class DensityNetwork:
             ):
                 mean += 0.1 * (slope - mean)
                 square += (slope * slope - square) / min(step + 1, 200)
-                part += rate * mask * mean / (np.sqrt(square) + 1e-4)
+                part += rate * mask * mean / (square**0.5 + 1e-4)
             for part in parts[:3]:
                 part *= 1 - rate * _DECAY
         return fit

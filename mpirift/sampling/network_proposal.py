@@ -22,7 +22,7 @@ from mpirift.sampling.weights import normalised, tempering
 _N_DRAWS = 20000
 #: An anchor's own peak is unlike the image of the highest if it lies this far above that in ln L.
 _UNLIKE = 8.0
-#: The anchors' weights are tempered until they rest on this many effective samples.
+#: Shares are tempered until they rest on this many effective samples.
 _WEIGHED = 100
 #: The share of the draws that is split evenly among the anchors, and the share that follows the root of their weight.
 _EVEN_SHARE, _ROOT_SHARE = 0.03, 0.1
@@ -154,10 +154,13 @@ class NetworkProposal:
         """Return the fit to this part's share of the posterior, at points that were drawn with some density."""
         round_nd, anchor_n, ln_jacobian_n = self._mapped(space, point_nd)
         values = (ln_n - ln_jacobian_n for ln_n in (ln_value_n, ln_drawn_n))
-        ln_weight_n = ln_value_n - ln_drawn_n
-        weight_n = normalised(tempering(ln_weight_n, _WEIGHED) * ln_weight_n)
         networks = self._trained(pool, DensityNetwork.fitted, (round_nd, anchor_n, *values, _N_STEPS), rng)
-        return replace(self, weight_a=np.bincount(anchor_n, weight_n, self.weight_a.size), networks=networks)
+        return replace(self, weight_a=shares(anchor_n, ln_value_n - ln_drawn_n, self.weight_a.size), networks=networks)
+
+
+def shares(group_n: Integer, ln_weight_n: Real, n_groups: int) -> Real:
+    """Return each group's share of some importance weights, tempered so that no few points decide it."""
+    return np.bincount(group_n, normalised(tempering(ln_weight_n, _WEIGHED) * ln_weight_n), n_groups).astype(float)
 
 
 def _fitted(

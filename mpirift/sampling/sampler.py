@@ -19,6 +19,7 @@ from mpirift.runtime.pool import Pool
 from mpirift.runtime.stopwatch import stopwatch
 from mpirift.sampling.clustered_proposal import ClusteredProposal
 from mpirift.sampling.grid import Grid, first_kept, ln_shares, pooled
+from mpirift.sampling.regression import regressed
 from mpirift.sampling.samples import Samples
 from mpirift.sampling.target import Target
 
@@ -33,9 +34,6 @@ GRID_UNIT = 512
 MAX_JSD, MAX_SHARE = 0.001, 0.2
 #: The share of puffed draws while the efficiency is below `_POOR`, and once it is above.
 _WIDE_PUFF, _PUFF, _POOR = 0.3, 0.1, 0.15
-#: A regression is costly, so it is not repeated after a grid of this efficiency. It takes at most the latest points.
-_GOOD, _MAX_REGRESSED = 0.4, 50000
-_N_HOT, _HOT, _COLD = 3, 0.5, 0.1
 
 
 class Purpose(Enum):
@@ -151,34 +149,16 @@ class Sampler:
         if n_grids == history.first_fitted:
             return
         rng = Purpose.FIT.rng(self.seed, n_grids)
-        if not history.proposal.is_regressed:
-            grids = history.grids[max(min(history.iterations[-1].first_kept, n_grids - 2), history.first_fitted) :]
-            history.proposal = history.proposal.refitted(
-                space,
-                np.vstack([grid.point_nsd for grid in grids]),
-                np.vstack([grid.ln_weight_ns + share for grid, share in zip(grids, ln_shares(grids), strict=True)]),
-                rng,
-            )
-        elif history.iterations[-1].efficiency < _GOOD:
-            grids = history.grids[history.first_fitted :]
-            point_nd, ln_weight_n, ln_marginal_n = (
-                np.concatenate(parts)[-_MAX_REGRESSED:, 0]
-                for parts in zip(
-                    *(
-                        (grid.point_nsd, grid.ln_measure_ns + np.log(grid.size), grid.value_ns["ln_marginal"])
-                        for grid in grids
-                    )
-                )
-            )
-            ln_prior_n = space.ln_prior(point_nd)
-            is_early = len(grids) <= _N_HOT and history.iterations[-1].efficiency < _COLD
-            beta = _HOT if is_early else 1.0
-            allowed_n = np.isfinite(ln_weight_n)
-            ln_value_n = np.nan_to_num(beta * ln_marginal_n + ln_prior_n, nan=-np.inf, neginf=-np.inf)
-            values = (point_nd, ln_value_n, ln_prior_n - np.where(allowed_n, ln_weight_n, 0.0))
-            history.proposal = history.proposal.regressed(
-                space, *(value[allowed_n] for value in values), self.pool, rng
-            )
+        if history.proposal.has_networks:
+            history.proposal = regressed(history.proposal, space, history.grids[history.first_fitted :], self.pool, rng)
+            return
+        grids = history.grids[max(min(history.iterations[-1].first_kept, n_grids - 2), history.first_fitted) :]
+        history.proposal = history.proposal.refitted(
+            space,
+            np.vstack([grid.point_nsd for grid in grids]),
+            np.vstack([grid.ln_weight_ns + share for grid, share in zip(grids, ln_shares(grids), strict=True)]),
+            rng,
+        )
 
     def _plan(self, least: int) -> tuple[int, float]:
         """Return the next grid's size and puff."""
@@ -188,8 +168,7 @@ class Sampler:
         last = history.iterations[-1]
         held = last.effective_samples if last.first_kept >= history.first_valid else 0.0
         # Grids grow with the effective samples so far. They also grow slowly without, in case the fit lacks points.
-        growth = 1.4 if history.proposal.is_regressed else 1.3
-        most = min(max(6 * held, least * min(growth ** (n_grids - 1), 16)), 128 * GRID_UNIT)
+        most = min(max(6 * held, least * min(1.3 ** (n_grids - 1), 16)), 128 * GRID_UNIT)
         n_pooled = sum(grid.size for grid in history.grids[last.first_kept :])
         efficiency = max(last.efficiency, last.effective_samples / n_pooled, 1e-3)
         needed = max(
@@ -197,11 +176,11 @@ class Sampler:
             GRID_UNIT if self._grids_agree else least,
             0.0 if last.dominance <= MAX_SHARE else held,
         )
-        puff = _WIDE_PUFF if (efficiency < _POOR and n_grids < 8) or history.proposal.is_regressed else _PUFF
+        puff = _WIDE_PUFF if (efficiency < _POOR and n_grids < 8) or history.proposal.has_networks else _PUFF
         return GRID_UNIT * int(np.ceil(min(needed, most) / GRID_UNIT)), puff
 
     def _draw(self, target: Target) -> Grid:
-        size, puff = self._plan(GRID_UNIT * (1 if target.expensive else 3 if self.history.proposal.is_regressed else 2))
+        size, puff = self._plan(GRID_UNIT * (4 if self.history.proposal.has_networks else 1 if target.expensive else 2))
         rng = Purpose.DRAW.rng(self.seed, len(self.history.grids))
         point_nsd, ln_density_ns = self.history.proposal.draw(target.space, size, target.n_fast, puff, rng)
         return Grid(

@@ -120,7 +120,9 @@ class _TwistedWaveform(FrequencyDomainWaveform, PrecessingWaveform):
         first, last = math.floor(position_f.min()) - 1, math.floor(position_f.max()) + 3
         if self._exact or last - first > f.size:
             return self._rotations(f)
-        return interpolated(self._rotations(_table_frequency(np.arange(first, last)) / time_scale), position_f - first)
+        return interpolated(
+            self._rotations(_table_frequency(np.arange(first, last, 1.0)) / time_scale), position_f - first
+        )
 
     def sidebands(self, f: Real) -> Complex:
         modes = self._model.modes
