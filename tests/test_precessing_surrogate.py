@@ -1,18 +1,18 @@
 """The surrogate of a precessing model: its sidebands, its origin and its checkpoints."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
+from analysis_cases import problem_of
 from precessing_cases import tilted_source
 from waveform_cases import sensitivity
 
 from mpirift.checkpoints.schema import progress_tree, read_progress
 from mpirift.inference.global_search import SearchProgress
+from mpirift.inference.surrogate_calls import planned
 from mpirift.inference.surrogate_state import SurrogateState
 from mpirift.parameters.parameter import VIEW_SPINS
 from mpirift.runtime.checkpoint import encode, read_checkpoint
-from mpirift.waveforms.encoding import Code, Encoding
+from mpirift.waveforms.encoding import Encoding
 from mpirift.waveforms.harmonics import polarisations
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.kriging import Kriging
@@ -46,22 +46,37 @@ def seen(waveform):
     return polarisations(MODEL.modes, waveform.sidebands(F), 1.0, 0.3, 0.0).sum(axis=0) * np.sqrt(F / sensitivity(F))
 
 
-def test_fit_predicts_the_polarisations_and_the_origin(source, encoding):
-    centre_d = np.array([source[name] for name in WIDTHS])
-    point_nd = centre_d + np.random.default_rng(0).uniform(-1, 1, (43, 3)) * list(WIDTHS.values())
-    binaries = [MODEL.binary(source | dict(zip(WIDTHS, point_d, strict=True))) for point_d in point_nd]
+def test_fit_predicts_the_polarisations_and_the_origin(tmp_path, source, encoding):
+    problem = problem_of(
+        tmp_path,
+        waveform={"model": "IMRPhenomXPHM", "reference_frequency": source["reference_frequency"]},
+        injection={"model": "IMRPhenomD"},
+    )
+    prior, rng = problem.prior, np.random.default_rng(0)
+    changed = [
+        source | {name: source[name] + width * rng.uniform(-1, 1) for name, width in WIDTHS.items()} for _ in range(43)
+    ]
+    # Half have the spins of the sky's mirror image.
+    binaries = [
+        MODEL.binary(item | {name: (-1) ** n * item[name] for name in VIEW_SPINS}) for n, item in enumerate(changed)
+    ]
     waveforms = [MODEL.generate(binary, REACH) for binary in binaries]
-    codes = Code(*map(np.array, zip(*map(encoding.code, waveforms[3:], binaries[3:]), strict=True)))
-    kriging = Kriging.guessed(point_nd[3:], np.full(3, np.inf), np.zeros((3, 3)), point_nd)
-    kriging = kriging.tuned(principal(encoding.whitened(codes)), 0.01)
-    prior = SimpleNamespace(point=lambda binary: np.array([binary.values[name] for name in WIDTHS]))
-    surrogate = Surrogate.through(MODEL, prior, encoding, kriging, codes)
+    batch = planned(encoding, np.array(list(map(prior.point, binaries[3:]))))
+    batch.carrier_nj[:], batch.remainder_nmk[:] = zip(
+        *map(encoding.code, waveforms[3:], binaries[3:], strict=True), strict=True
+    )
+    point_nd, codes, fold = SurrogateState(encoding, REACH, [batch]).training(1, prior)
+    kriging = Kriging.guessed(point_nd, prior.space.period_d, np.zeros((8, 8)), point_nd, fold)
+    surrogate = Surrogate.through(
+        MODEL, prior, encoding, kriging.tuned(principal(encoding.whitened(codes)), 0.01), codes
+    )
     assert np.ptp([waveform.origin.azimuth for waveform in waveforms]) > 0.5
     for binary, waveform in zip(binaries[:3], waveforms):
         copy = surrogate.generate(binary, REACH)
         assert SNR * np.linalg.norm(seen(copy) - seen(waveform)) / np.linalg.norm(seen(waveform)) < 0.05
         assert copy.origin.time == pytest.approx(waveform.origin.time, abs=0.02)
-        assert np.exp(1j * copy.origin.azimuth) == pytest.approx(np.exp(1j * waveform.origin.azimuth), abs=1e-3)
+        # LAL finds the time of the reference frequency only to 1e-4 of itself, which is up to 0.007 rad here.
+        assert np.exp(1j * copy.origin.azimuth) == pytest.approx(np.exp(1j * waveform.origin.azimuth), abs=0.01)
 
 
 def test_audit_sees_an_error_that_lies_only_in_the_sidebands(source, encoding):

@@ -8,10 +8,11 @@ import numpy as np
 
 from mpirift.inference.problem import Problem
 from mpirift.numerics.arrays import Boolean, Integer, Real
+from mpirift.parameters.prior import Prior
 from mpirift.waveforms.encoding import Code, Encoding
 from mpirift.waveforms.interface import Reach
-from mpirift.waveforms.kriging import Kriging
-from mpirift.waveforms.surrogate import Surrogate
+from mpirift.waveforms.kriging import Fold, Kriging
+from mpirift.waveforms.surrogate import Surrogate, spin_fold
 
 
 class CallKind(IntEnum):
@@ -121,22 +122,26 @@ class SurrogateState:
         """The latest audit of the present fit, if it has had one."""
         return next((audit for audit in self.audits[-1:] if audit.fitted_batches == self.n_fitted), None)
 
-    def training(self, n_batches: int) -> tuple[Real, Code]:
-        """Return the points and the codes that the first batches offer to a fit."""
+    def training(self, n_batches: int, prior: Prior) -> tuple[Real, Code, Fold]:
+        """Return the points and the codes that the first batches offer to a fit, on one side of a fold."""
+        assert self.encoding is not None
         pairs = [(batch, ~batch.failed_n & (batch.kind_n != CallKind.EXACT)) for batch in self.batches[:n_batches]]
         point_nd, carrier_nj, remainder_nmk = (
             np.concatenate([getattr(batch, name)[kept_n] for batch, kept_n in pairs])
             for name in ("point_nd", "carrier_nj", "remainder_nmk")
         )
-        return point_nd, Code(carrier_nj, remainder_nmk)
+        fold = spin_fold(prior, self.batches[0].point_nd[0])
+        if (beyond_n := fold.is_beyond(point_nd)).any():
+            remainder_nmk[beyond_n] = self.encoding.opposite(remainder_nmk[beyond_n])
+        return point_nd * fold.signs(point_nd), Code(carrier_nj, remainder_nmk), fold
 
     def applied(self, problem: Problem) -> Problem:
         """Return the problem with the surrogate for its model, if that is used."""
         if not self.is_used:
             return problem
         assert self.encoding is not None
-        point_nd, codes = self.training(self.n_fitted)
-        kriging = Kriging(point_nd, problem.prior.space.period_d, self.winding_dd, self.length_d, self.nugget)
+        point_nd, codes, fold = self.training(self.n_fitted, problem.prior)
+        kriging = Kriging(point_nd, problem.prior.space.period_d, self.winding_dd, self.length_d, self.nugget, fold)
         return replace(problem, model=Surrogate.through(problem.model, problem.prior, self.encoding, kriging, codes))
 
     def to_summary(self) -> dict[str, Any] | None:

@@ -38,7 +38,7 @@ from mpirift.sampling.sampler import History, Save
 from mpirift.waveforms.encoding import Encoding
 from mpirift.waveforms.interface import Model, Waveform
 from mpirift.waveforms.kriging import Kriging
-from mpirift.waveforms.surrogate import Surrogate, principal
+from mpirift.waveforms.surrogate import Surrogate, principal, spin_fold
 
 logger = logging.getLogger("mpirift")
 
@@ -125,7 +125,8 @@ class SurrogateTrainer:
             chosen = kriging.most_needed(cloud_nd, np.ones(len(cloud_nd)), _LATER_CALLS * n_dimensions, n_certain=1)
             return state.batches.append(planned(state.encoding, cloud_nd[chosen]))
         cloud_nd = _cloud(seeds, space, least_width * space.scale_d, rng)
-        kriging = Kriging.guessed(cloud_nd[:1], space.period_d, np.zeros((len(space),) * 2), cloud_nd)
+        fold = spin_fold(self.problem.prior, cloud_nd[0])
+        kriging = Kriging.guessed(cloud_nd[:1], space.period_d, np.zeros((len(space),) * 2), cloud_nd, fold)
         chosen = kriging.most_needed(cloud_nd, np.ones(len(cloud_nd)), _FIRST_CALLS * n_dimensions, n_certain=1)
         self._begin(seeds, np.vstack([cloud_nd[:1], self._beside(cloud_nd[0]), cloud_nd[chosen[1:]]]))
 
@@ -267,7 +268,7 @@ class SurrogateTrainer:
         """Return the best regression on all calls, and their waveforms as short vectors."""
         state, period_d = self.state, self.problem.prior.space.period_d
         assert state.encoding is not None
-        point_nd, codes = state.training(len(state.batches))
+        point_nd, codes, fold = state.training(len(state.batches), self.problem.prior)
         value_no = principal(state.encoding.whitened(codes))
         winding_dd, periodic_d = np.zeros((period_d.size,) * 2), np.isfinite(period_d)
         if periodic_d.any() and not state.batches[0].failed_n[: period_d.size + 1].any():
@@ -275,7 +276,7 @@ class SurrogateTrainer:
             slope_do = (value_no[beside] - value_no[0]) / np.diag(point_nd[beside] - point_nd[0])[:, None]
             solution = np.linalg.lstsq(slope_do[periodic_d].T, slope_do[~periodic_d].T)[0]
             winding_dd[np.ix_(periodic_d, ~periodic_d)] = solution
-        guess = Kriging.guessed(point_nd, period_d, winding_dd, point_nd)
+        guess = Kriging.guessed(point_nd, period_d, winding_dd, point_nd, fold)
         return guess.tuned(value_no, MAX_SURROGATE_ERROR / 5), value_no
 
     def _fit(self) -> None:

@@ -141,6 +141,14 @@ class Encoding:
             _DecodedSidebands(*common, code.carrier_j[-_N_ORIGIN:]) if self.is_precessing else DecodedWaveform(*common)
         )
 
+    def opposite(self, remainder_mk: Complex) -> Complex:
+        """Return the remainders of the binary whose spins are turned half way round the orbit's axis.
+
+        That is a half turn of the whole binary, and one of its orbit back, so sideband j of mode m gains (-1)^(j + m).
+        """
+        parities = [(-1) ** (j + m) for ell, m in self._twisted_modes for j in range(-ell, ell + 1)]
+        return remainder_mk * np.array([1] * self.half_m.size + parities, np.float32)[:, None]
+
     def whitened(self, codes: Code) -> Real:
         """Return codes near their mean as vectors whose distances are SNRs, once time and phase are matched."""
         place_mk = self._place_k - np.log(self.half_m)[:, None]

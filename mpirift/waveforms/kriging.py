@@ -8,10 +8,11 @@ needs no pieces for a long or a parted region. The nugget is the share of the va
 import itertools
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from mpirift.numerics.arrays import Integer, Real
+from mpirift.numerics.arrays import Boolean, Integer, Real
 from mpirift.parameters.parameter_space import shortest_offset
 
 _NUGGETS = 1e-12, 1e-2
@@ -19,6 +20,24 @@ _NUGGETS = 1e-12, 1e-2
 _FIRST_LENGTH, _LENGTHS = 12.0, (0.3, 3e3)
 #: The outputs are continued this far beyond the points, as a share of their range, and then stay as they are.
 _OVERHANG = 1.0
+
+
+class Fold(NamedTuple):
+    """A symmetry under a change of sign in the odd coordinates. The outputs are fitted on one side of a plane."""
+
+    odd_d: Boolean
+    normal_d: Real
+
+    def is_beyond(self, point_qd: Real) -> Boolean:
+        """Return which points lie on the other side."""
+        return (point_qd * self.normal_d).sum(axis=-1) < 0
+
+    def signs(self, point_qd: Real) -> Real:
+        """Return the factors that take each point to the fitted side."""
+        return np.where(self.is_beyond(point_qd)[..., None] & self.odd_d, -1.0, 1.0)
+
+
+_NO_FOLD = Fold(np.zeros(1, bool), np.zeros(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +51,15 @@ class Kriging:
     winding_dd: Real
     length_d: Real
     nugget: float = 1e-9
+    #: The known points lie on its fitted side, and any other point stands for its image there.
+    fold: Fold = _NO_FOLD
 
     @classmethod
-    def guessed(cls, point_nd: Real, period_d: Real, winding_dd: Real, spread_nd: Real) -> Kriging:
+    def guessed(
+        cls, point_nd: Real, period_d: Real, winding_dd: Real, spread_nd: Real, fold: Fold = _NO_FOLD
+    ) -> Kriging:
         """Return a regression whose lengths suit a region with the points `spread_nd`."""
-        plain = cls(point_nd, period_d, winding_dd, np.ones(period_d.size))
+        plain = cls(point_nd, period_d, winding_dd, np.ones(period_d.size), fold=fold)
         return replace(plain, length_d=_FIRST_LENGTH * plain._spread(spread_nd))
 
     def tuned(self, value_no: Real, tolerance: float) -> Kriging:
@@ -77,7 +100,8 @@ class Kriging:
 
     def correlations(self, point_qd: Real) -> Real:
         """Return the kernel between some points and the known ones. Times `solved` outputs, it predicts theirs."""
-        return _kernel(self._features(np.clip(point_qd, *self._box_bd)), self._known_features)
+        inside_qd = np.clip(point_qd * self.fold.signs(point_qd), *self._box_bd)
+        return _kernel(self._features(inside_qd), self._known_features)
 
     def solved(self, value_no: Real) -> Real:
         """Return the outputs, whose mean should be zero, divided by the kernel's matrix."""
@@ -103,7 +127,7 @@ class Kriging:
         wound_nqd = shortest_offset(self._offsets(point_qd) - self._offsets(new_nd)[:, None], self.period_d)
         distance_nq = np.linalg.norm(wound_nqd / spread_d, axis=2)
         nearest = np.arange(len(new_nd)), np.where(distance_nq > step, distance_nq, np.inf).argmin(axis=1)
-        offset_nd = wound_nqd[nearest] - wound_nqd[nearest] @ self.winding_dd.T
+        offset_nd = (wound_nqd[nearest] - wound_nqd[nearest] @ self.winding_dd.T) * self.fold.signs(new_nd)
         return new_nd + offset_nd * step / np.maximum(distance_nq[nearest], step + 1e-300)[:, None]
 
     def uncertainty(self, point_qd: Real) -> Real:
@@ -139,7 +163,7 @@ class Kriging:
         return np.maximum(1 - (explained_nq**2).sum(axis=0), 1e-3 * _NUGGETS[0])
 
     def _offsets(self, point_qd: Real) -> Real:
-        offset_qd = point_qd - self.point_nd[0]
+        offset_qd = point_qd * self.fold.signs(point_qd) - self.point_nd[0]
         return shortest_offset(offset_qd + offset_qd @ self.winding_dd.T, self.period_d)
 
     def _spread(self, point_qd: Real) -> Real:

@@ -6,10 +6,11 @@ import numpy as np
 
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.binary import Binary
+from mpirift.parameters.parameter import VIEW_SPINS
 from mpirift.parameters.prior import Prior
 from mpirift.waveforms.encoding import Code, DecodedWaveform, Encoding
 from mpirift.waveforms.interface import Model, Reach
-from mpirift.waveforms.kriging import Kriging
+from mpirift.waveforms.kriging import Fold, Kriging
 from mpirift.waveforms.time_domain import TimeDomainModel
 
 #: The remainders are kept as at most this many principal components, which may leave out this SNR (r.m.s.).
@@ -54,13 +55,27 @@ class Surrogate(Model):
         )
 
     def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> DecodedWaveform:
-        correlation_n = self.kriging.correlations(self.prior.point(binary)[None])[0]
+        correlation_n = self.kriging.correlations((point_d := self.prior.point(binary))[None])[0]
         change_x = (correlation_n @ self.amplitude_nr).astype(np.float32) @ self.component_rx
         code = Code(
             self.mean.carrier_j + correlation_n @ self.carrier_nj,
             self.mean.remainder_mk + change_x.view(np.complex64).reshape(self.mean.remainder_mk.shape),
         )
+        if self.kriging.fold.is_beyond(point_d):
+            code = code._replace(remainder_mk=self.encoding.opposite(code.remainder_mk))
         return self.encoding.waveform(binary, code, self.circular_times)
+
+
+def spin_fold(prior: Prior, point_d: Real) -> Fold:
+    """Return the fold that keeps the total spin in the orbital plane within a quarter turn of its direction at a point.
+
+    A mirror image of the sky has the opposite spins there, so one fit serves both.
+    """
+    binary = prior.binary(point_d)
+    square_s = np.array([binary.mass_1, binary.mass_2]) ** 2 / binary.mass_1**2
+    total_x = square_s @ np.array([binary.spin_1[:2], binary.spin_2[:2]])
+    normal = dict(zip(VIEW_SPINS, np.outer(square_s, total_x).ravel()))
+    return Fold(prior.space.odd_d, np.array([normal.get(name, 0.0) for name in prior.space.names]))
 
 
 def principal(vector_nx: Real) -> Real:
