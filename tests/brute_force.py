@@ -51,7 +51,7 @@ class Toy:
         towards = frames.direction(rng.uniform(0, 2 * np.pi), lisa_latitude) @ frames.lisa_axes(instrument.orbits, 1e7)
         self.sky = tuple(map(float, frames.angles(towards)))
         self.truth = iota, *rng.uniform(0, np.pi, 2)
-        basis = self.basis(waveform, mode_responses(self.track, *self.sky))
+        basis = self.basis(waveform, mode_responses(self.track, *self.sky, polarised=self.model.is_precessing))
         self.basis_kcf = basis.swapaxes(1, 2).reshape(-1, 3, self.f.size)
         signal_cf = self.signal(*self.truth, DISTANCE, delay)
         self.weight_cf = np.tile(1 / (self.f**3 * (1 + (3e-3 / self.f) ** 4)), (3, 1))

@@ -192,7 +192,10 @@ class ProfileLikelihood:
         angle_vd = np.array([value["iota"], value["phase"], value["psi"]]) + _TINY * np.eye(4, 3, -1)
         strain_mpf, *turned_vmpf = (polarisations(modes, ratio.strain_jmf, *row) for row in angle_vd.tolist())
         positions = self.sky.ecliptic(sky_d + _TINY * np.eye(3 if self.sky.is_free else 1, sky_d.size, -1))[:, :2]
-        response_mcpf, *moved_vmcpf = (mode_responses(self.sum.nodes.track, *row) for row in positions.tolist())
+        response_mcpf, *moved_vmcpf = (
+            mode_responses(self.sum.nodes.track, longitude, latitude, polarised=len(ratio.strain_jmf) > 1)
+            for longitude, latitude in positions.tolist()
+        )
 
         def signal(response_mcpf: Complex, strain_mpf: Complex) -> Complex:
             plus_mcf, cross_mcf = (strain_mpf * scale_f).swapaxes(0, 1)[:, :, None]

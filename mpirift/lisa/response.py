@@ -84,11 +84,16 @@ def channel_spectra(
     )
 
 
-def mode_responses(track: Track, longitude: float, latitude: float, lag_mf: Real | None = None) -> Complex:
-    """Return the transfer function, shape (mode, channel, plus or cross, frequency). `lag_mf` is as in `respond`."""
+def mode_responses(
+    track: Track, longitude: float, latitude: float, lag_mf: Real | None = None, polarised: bool = False
+) -> Complex:
+    """Return the transfer function, shape (mode, channel, plus or cross, frequency). The options are as in `respond`."""
     n_modes, n_tiles, _ = track.geometry.shape
     tiles = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE))
-    ones, lag_mf = np.ones((1, track.n_f), complex), np.zeros((n_modes, 0)) if lag_mf is None else lag_mf
+    ones, lag_mf = (
+        np.tile(np.eye(1 + polarised, 1, dtype=complex), track.n_f),
+        np.zeros((n_modes, 0)) if lag_mf is None else lag_mf,
+    )
     for geometry, lag_f, out in zip(track.geometry, lag_mf, tiles, strict=True):
         respond(geometry, track.centre_x, track.second_generation, ones, lag_f, float(longitude), float(latitude), out)
     parts_last = tiles.reshape(n_modes, n_tiles, 3, 2, 2, TILE).transpose(0, 2, 3, 1, 5, 4)
@@ -220,11 +225,12 @@ def respond(
         (sin_lon, -cos_lon, 0.0),
         (-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat),
     )
-    # LDC's convention reads the orbits at the barycentre's time, this much later than the arrival.
-    light_time = -_dot(axes[0], (centre_x[0], centre_x[1], centre_x[2]))
+    strain_f, is_polarised = strain_pf[0], len(strain_pf) == 2
+    # LDC's convention for aligned spins reads the orbits at the barycentre's time, this much later than the arrival.
+    # That delays a signal by up to 0.025 s. A precessing source is LAL's, and has no such convention.
+    light_time = 0.0 if is_polarised else -_dot(axes[0], (centre_x[0], centre_x[1], centre_x[2]))
     generation = 1.0 if second_generation else 0.0
     strain_rows = np.empty(3 * TILE)  # real part, imaginary part, shift in time
-    strain_f, is_polarised = strain_pf[0], len(strain_pf) == 2
     for tile in range(geometry.shape[0]):
         rows, out = geometry[tile], response[tile]
         for i in range(TILE):

@@ -187,7 +187,9 @@ class BinnedSum:
         """
         ratio, sky = self.ratio(waveform), [source[name] for name in SKY_PARAMETERS]
         strain_mpf = polarisations(self.modes, ratio.strain_jmf, source["iota"], source["phase"], source["psi"])
-        response_mcpf = mode_responses(self.nodes.track, sky[0], sky[1], self.lags(ratio.strain_mf))
+        response_mcpf = mode_responses(
+            self.nodes.track, sky[0], sky[1], self.lags(ratio.strain_mf), len(ratio.strain_jmf) > 1
+        )
         signal_mcf = np.einsum("mcpf,mpf->mcf", response_mcpf, strain_mpf * self.scale(ratio, source))
         data_mcf = self.data_mcf + self.weighted(signal_mcf[None])[0]
         return replace(self, data_mcf=data_mcf, nodes=self.nodes.with_data(data_mcf))
