@@ -49,6 +49,15 @@ def test_without_tilts_it_is_phenom_thm():
     assert np.linalg.norm((ours - aligned) * f * heard) < 1e-4 * np.linalg.norm(aligned * f * heard)
 
 
+@pytest.mark.parametrize("tilt", [0.0, 1e-9])
+def test_spins_that_hardly_move_give_one_sideband_at_any_reach(tilt):
+    model = load_model("IMRPhenomTPHM", ((2, 2),))
+    binary = model.binary(own_form(model, tilted_source(4e6, 1, (tilt, 0, 0), (0, 0, 0))))
+    for duration in np.linspace(0, 6e4, 12):
+        strain_jmf = model.generate(binary, Reach(1e-4, duration)).sidebands(np.array([1e-3, 4e-3]))
+        np.testing.assert_allclose(strain_jmf[1], strain_jmf[0], rtol=1e-6)
+
+
 def test_origin_does_not_depend_on_the_reach_and_travels_with_the_waveform():
     source = own_form(MODEL, tilted_source(1e6, *TILTED))
     waveform = pickle.loads(pickle.dumps(MODEL.generate(MODEL.binary(source), Reach(1e-4, 3e6), exact=True)))

@@ -54,7 +54,7 @@ def test_fit_predicts_the_polarisations_and_the_origin(tmp_path, source, encodin
     )
     prior, rng = problem.prior, np.random.default_rng(0)
     changed = [
-        source | {name: source[name] + width * rng.uniform(-1, 1) for name, width in WIDTHS.items()} for _ in range(43)
+        source | {name: source[name] + width * rng.uniform(-1, 1) for name, width in WIDTHS.items()} for _ in range(63)
     ]
     # Half have the spins of the sky's mirror image.
     binaries = [

@@ -50,17 +50,9 @@ class PhenomTPHM(TimeDomainModel):
         # The remnant's spin is that at LAL's last sample but one, which this step holds at one time before the peak.
         step = -reference / (round(-reference / later.step) + 0.02)
         f_start = min(chirp.start_frequency(late_duration), f_ref)
-        linked, *angles, _ = lalsimulation.SimIMRPhenomTPHM_CoprecModes(
-            *_arguments(binary), MEGAPARSEC, 0.0, *_sampling(binary, step, f_start, f_ref), choice_of(modes), 0
-        )
+        linked = _co_precessing(binary, modes, step, f_start, f_ref)[0]
         first, strains = float(linked.mode.epoch) / binary.time_scale, pick_modes(linked, modes)
-        alpha_t, cos_beta_t = (angle.data.data for angle in angles[:2])
-        # The angles refer to the total angular momentum at the reference frequency.
-        index = int((reference - first) / step)
-        alpha, cos_beta = alpha_t[index], cos_beta_t[index]
-        sin_beta = np.sqrt(max(1 - cos_beta**2, 0.0))
-        axis_x = np.array([-sin_beta * np.cos(alpha), -sin_beta * np.sin(alpha), cos_beta])
-        frame = _with_ringdown(_inspiral_frame(binary, later, duration), axis_x, (alpha_t[-1] - alpha_t[-2]) / step)
+        frame = _with_ringdown(_inspiral_frame(binary, later, duration), *_final_precession(binary, step, f_ref))
         return SampledModes(modes, first, first + (strains[0].size - 1) * step, step, strains, frame=frame), join
 
 
@@ -71,6 +63,22 @@ def _arguments(binary: Binary) -> tuple[float, ...]:
 def _sampling(binary: Binary, step: float, f_start: float, f_ref: float) -> tuple[float, ...]:
     """Return LAL's step, first and reference frequencies, and a reference phase that it ignores."""
     return step * binary.time_scale, f_start / binary.time_scale, f_ref / binary.time_scale, 0.0
+
+
+def _co_precessing(binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float, f_ref: float) -> Any:
+    """Return LAL's list of modes, its series of alpha, cos(beta) and gamma, and a final spin."""
+    return lalsimulation.SimIMRPhenomTPHM_CoprecModes(
+        *_arguments(binary), MEGAPARSEC, 0.0, *_sampling(binary, step, f_start, f_ref), choice_of(modes), 0
+    )
+
+
+def _final_precession(binary: Binary, step: float, f_ref: float) -> tuple[Real, float]:
+    """Return the ringdown's axis, which is the total angular momentum's at the reference, and its rate about that."""
+    # The angles of a call that starts earlier may be NaN; see `_inspiral_frame`.
+    alpha_t, cos_beta_t = (angle.data.data for angle in _co_precessing(binary, ((2, 2),), step, f_ref, f_ref)[1:3])
+    sin_beta = np.sqrt(max(1 - cos_beta_t[0] ** 2, 0.0))
+    axis_x = np.array([-sin_beta * np.cos(alpha_t[0]), -sin_beta * np.sin(alpha_t[0]), cos_beta_t[0]])
+    return axis_x, (alpha_t[-1] - alpha_t[-2]) / step
 
 
 class _Orbit(NamedTuple):
@@ -108,8 +116,14 @@ def _inspiral_frame(binary: Binary, later: _Orbit, duration: float) -> FrameInTi
     step = n_steps * later.step
     checked_length(binary, step, duration)
     # With a reference one step late, the integration into the past starts at the true one.
-    f_start = Chirp.of(binary).start_frequency(1.02 * duration + 2 * step)
-    earlier = _Orbit.of(binary, step, f_start, later.velocity_t[n_steps] ** 3 / np.pi)
+    f_late, chirp = later.velocity_t[n_steps] ** 3 / np.pi, Chirp.of(binary)
+    # If the spins hardly move, round-off can carry LAL's long last step past its table of v(t), which gives NaN.
+    for margin in np.linspace(1.02, 1.04, 24):
+        earlier = _Orbit.of(binary, step, chirp.start_frequency(margin * duration + 2 * step), f_late)
+        if np.isfinite(earlier.axes[0][0]):
+            break
+    else:
+        raise WaveformError("LAL's integration of the spins is not finite")
     # LAL gives the starting values twice, and the first of those samples is the one at the true reference.
     n_before = int(np.flatnonzero((earlier.axes[0] == 0) & (earlier.axes[1] == 0))[-1]) - 1
     early_t, early_tq = earlier.knots(later.first - n_before * step, n_before)
