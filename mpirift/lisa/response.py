@@ -87,7 +87,7 @@ def channel_spectra(
 def mode_responses(
     track: Track, longitude: float, latitude: float, lag_mf: Real | None = None, polarised: bool = False
 ) -> Complex:
-    """Return the transfer function, shape (mode, channel, plus or cross, frequency). The options are as in `respond`."""
+    """Return the transfer function, shape (mode, channel, plus or cross, frequency); see `respond`."""
     n_modes, n_tiles, _ = track.geometry.shape
     tiles = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE))
     ones, lag_mf = (
