@@ -188,9 +188,10 @@ def test_a_run_starts_from_another_with_or_without_precession(tmp_path):
     assert problem_of(tmp_path, start, injection).prior.bounds["spin_1z"] == (-0.99, 0.99)
 
     best_fit = without(best_fit, *VIEW_SPINS, *IN_PLANE_SPINS, *ANGLES, *(n for n in best_fit if "reference" in n))
-    (tmp_path / "summary.json").write_text(json.dumps(summary_of(aligned.prior, best_fit=best_fit)))
+    (tmp_path / "summary.json").write_text(json.dumps(summary_of(aligned.prior, best_fit=best_fit | {"spin_2z": -1})))
     after = problem_of(tmp_path, XPHM, start, injection)
     assert after.prior.bounds["spin_1z"] == (-0.998, 0.998) and after.prior.fixed["reference_frequency"] == 5e-4
+    assert after.start.binary.spin_2 == (0, 0, -0.998)
     assert after.start.sky is None and again.start.sky == (1.2, 0.5)
 
 

@@ -190,10 +190,13 @@ def _start(config: Config, prior: Prior, values: Source) -> Start:
         raise config.error("start", "mass_1", "must be the heavier body; swap the masses, and the spins with them")
     guesses = {name: float(np.clip(0.0, *prior.bounds[name])) for name in GROUPS["spins"]}
     guesses |= {name: sum(prior.bounds[name]) / 2 for name in prior.extra_names}
-    held = {name: prior.fixed[name] for name in _NOT_IN_PRIOR if name in prior.fixed}
+    settled = {name: prior.fixed[name] for name in _NOT_IN_PRIOR if name in prior.fixed}
+    # An aligned fit to a precessing source often has a larger spin than any magnitude allows.
+    for name in () if "spins" in config.prior.fixed else values.keys() & prior.isotropic_names:
+        settled[name] = float(np.clip(values[name], *prior.bounds[name]))
     sky = tuple(PARAMETERS[name].wrapped(values[name]) for name in SKY_PARAMETERS if name in values)
     return Start(
-        Binary.of({**guesses, **values, **held}, prior.extra_names),
+        Binary.of({**guesses, **values, **settled}, prior.extra_names),
         values["lisa_time"],
         sky if sky[1:] else None,
         earlier_times(config),

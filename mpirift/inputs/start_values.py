@@ -14,7 +14,7 @@ from mpirift.io.result import load_result, read_summary
 from mpirift.lisa.signal import arrival_time
 from mpirift.lisa.standard_form import standard_form
 from mpirift.numerics.arrays import Range
-from mpirift.parameters.forms import SPIN_ANGLES, lacking, signs_of_precession, spin_form
+from mpirift.parameters.forms import PRECESSING_NAMES, SPIN_ANGLES, lacking, signs_of_precession, spin_form
 from mpirift.parameters.parameter import GROUPS, ICRS_PARAMETERS, IN_PLANE_SPINS, SKY_PARAMETERS, VIEW_SPINS, Source
 from mpirift.spelling import lookup
 from mpirift.waveforms.interface import Model
@@ -67,8 +67,10 @@ def _with_view_spins(config: Config, model: Model, values: Source) -> dict[str, 
             guesses["reference_phase"] = 0.0
         whole = converted(config, "start", guide, with_frequency(config, guide, guesses | found))
         found |= {name: whole[name] for name in (*VIEW_SPINS, *(GROUPS["spins"] if form is SPIN_ANGLES else ()))}
-    if not model.is_precessing and any(found.get(name) for name in VIEW_SPINS):
-        logger.info("[start] %s has aligned spins, so it starts without those in the orbital plane", model.name)
+    if not model.is_precessing:
+        if any(found.get(name) for name in VIEW_SPINS):
+            logger.info("[start] %s has aligned spins, so it starts without those in the orbital plane", model.name)
+        found = {name: value for name, value in found.items() if name not in PRECESSING_NAMES}
     # LAL's time zero lies within a hundred total masses of ours.
     return ({"coalescence_time": values["reference_time"]} if "reference_time" in values else {}) | found
 
