@@ -5,14 +5,14 @@ whose far side the binary is seen from the opposite azimuth. That is the twin of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from mpirift.lisa import frames
 from mpirift.numerics.arrays import Real
-from mpirift.parameters.parameter import SKY_PARAMETERS, Source
+from mpirift.parameters.parameter import SKY_PARAMETERS, VIEW_SPINS, Source
 from mpirift.parameters.parameter_space import Coordinate, JointDensity, ParameterSpace, shortest_offset
 from mpirift.parameters.prior import Prior
 from mpirift.sampling.anchors import Anchors
@@ -51,6 +51,8 @@ class SkyCoordinates:
         if not self.prior.is_precessing:
             return self._on_sky
         inclination = Coordinate("iota", (-np.pi, np.pi), 0.4, periodic=True, fast=True, odd=True)
+        if any(self.prior.fixed.get(name) for name in VIEW_SPINS):  # Their reverse is then not allowed.
+            inclination = replace(inclination, bounds=(0.0, np.pi), periodic=False, odd=False)
         return self._on_sky + ParameterSpace((inclination,), (JointDensity(("iota",), _ln_inclination_density),))
 
     @cached_property
@@ -109,7 +111,7 @@ class SkyCoordinates:
         if not self.prior.is_precessing:
             return sky_nd if about is None and self.is_free else sky_nd[:1]
         side_n, share_n = np.divmod(2 * (np.arange(0.5, n_points) * _INCLINATION_STEP % 1), 1)
-        return np.column_stack([sky_nd, np.arccos(1 - 2 * share_n) - np.pi * side_n])
+        return np.column_stack([sky_nd, np.arccos(1 - 2 * share_n) - np.pi * side_n * self.space.odd_d[-1]])
 
     def images(self, sky_d: Real) -> Real:
         """Return the eight positions that LISA can hardly tell from this one, itself first; none for a fixed sky.

@@ -181,6 +181,9 @@ def _carried(state: AnalysisState, old: Problem, new: Problem) -> AnalysisState 
     iterations = [_recounted(iteration, grids[: n + 1], history) for n, iteration in enumerate(history.iterations)]
     proposal = history.proposal
     if sky.is_free and new.prior.sky_cone != old.prior.sky_cone:
+        if proposal.has_networks:
+            logger.info("The old proposal does not suit the new bounds of the sky, so the run begins afresh")
+            return None
         proposal = _in_new_sky(proposal, sky, space, samples, Purpose.LOCATE.rng(new.seed, 0))
     bounds = {name: ends for name, ends in old.prior.bounds.items() if name in new.movable}
     return replace(
