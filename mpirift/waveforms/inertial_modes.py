@@ -118,5 +118,5 @@ def _untwisted(modes: Sequence[Mode], strains: Mapping[Mode, Complex], quaternio
     unit_mt, rows = np.ones((1, len(quaternion_tq)), complex), []
     for ell, m in modes:
         fixed_bt = np.array([strains[mode] for mode in whole_multipoles([(ell, m)])])
-        rows.append(np.vecdot(twisted(((ell, -m),), unit_mt, quaternion_tq), fixed_bt, axis=0))
+        rows.append(np.vecdot(twisted(((ell, -m),), unit_mt, quaternion_tq).T, fixed_bt.T))
     return np.array(rows)
