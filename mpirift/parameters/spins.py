@@ -2,7 +2,7 @@
 
 All hold at `reference_frequency`, with z along the orbital angular momentum. In LALSimulation's frame x runs along the
 line between the bodies. In the *view frame*, which the grid uses, the line of sight lies in the x-z plane. A turn of
-the orbit then leaves the spins where they are, and so stays extrinsic (Roulet et al., arXiv:2207.03508). The third
+the orbit then leaves the spins where they are, and so stays extrinsic, as in cogwheel. The third
 form is bilby's, in magnitudes and angles.
 """
 

@@ -1,7 +1,7 @@
 """A normalised density in many coordinates, fitted to the values of a posterior at points, and not to their weights.
 
 Each coordinate, given the earlier ones and a label, is a mixture of a few Gaussians. One masked neural network gives
-all their weights, means and widths at once (MADE; Germain et al., arXiv:1502.03509). Every evaluated point tells the
+all their weights, means and widths at once (MADE). Every evaluated point tells the
 fit something, however light it is, so a few thousand will do where a fit to weights needs as many effective samples.
 
 Axis a runs over the labels, c over the Gaussians, and h over hidden units. Coordinates should have about unit variance.
