@@ -16,7 +16,7 @@ from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.mirror import asymmetry_in_time, mirrored
 from mpirift.waveforms.mode_series import InterpolatedModes
-from mpirift.waveforms.moving_frame import frame_through, thinned, twisted, without_flips
+from mpirift.waveforms.moving_frame import at_whole_counts, frame_through, twisted, without_flips
 
 #: This many samples are kept for each cycle of the (2,2) mode, and all of them from this long before the peak.
 _SAMPLES_PER_CYCLE, _MERGER = 16, 500.0
@@ -52,7 +52,7 @@ def co_precessing_series(
         raise WaveformError(f"a precessing model's time zero must lie at the merger, not {peak:.0f} M before it")
     tau_t = np.maximum(peak - t, _MERGER)
     cycles_t = 8 / 5 * chirp.frequency(1.0) * tau_t ** (5 / 8)
-    kept = thinned(np.cumsum(tau_t == _MERGER) - _SAMPLES_PER_CYCLE * cycles_t)
+    kept = at_whole_counts(np.cumsum(tau_t == _MERGER) - _SAMPLES_PER_CYCLE * cycles_t)
     t, strains = t[kept], {mode: strain_t[kept] for mode, strain_t in strains.items()}
 
     axis_tx = _orbital_axis(strains, t > peak)

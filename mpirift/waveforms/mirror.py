@@ -54,7 +54,7 @@ def warn_of_asymmetry(model: str, asymmetry: float) -> None:
         )
 
 
-def check_aligned(model: str, asymmetry: float) -> None:
+def require_symmetry(model: str, asymmetry: float) -> None:
     """Warn of the asymmetry of a model that should have none, or raise WaveformError if it is large."""
     if asymmetry > _MOST_IF_ALIGNED:
         raise WaveformError(

@@ -29,7 +29,7 @@ def without_flips(vector_tx: Real) -> Real:
     return vector_tx * np.cumprod(np.append(1, np.where(flip_t, -1, 1)))[:, None]
 
 
-def thinned(count_t: Real) -> Integer:
+def at_whole_counts(count_t: Real) -> Integer:
     """Return the indices of the two ends, and of the samples at which a steady count passes a whole number."""
     return np.unique(np.concatenate(([0, count_t.size - 1], np.flatnonzero(np.diff(np.floor(count_t))))))
 

@@ -21,7 +21,7 @@ from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import GROUPS, Parameter, intrinsic_parameters
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.lal_models import PHENOM_THM_MODES, TimeDomainModes, strain_scale
-from mpirift.waveforms.mirror import asymmetry_in_time, check_aligned
+from mpirift.waveforms.mirror import asymmetry_in_time, require_symmetry
 from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
 from mpirift.waveforms.nufft import Edge
 from mpirift.waveforms.time_domain import MIN_RINGDOWN, TimeDomainModel, join_edge
@@ -79,7 +79,7 @@ def load_simulation(path: Path) -> SimulationModel:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
         with open_hdf5(path) as file:
             parameters, simulation = _read_binary(file), _read_modes(file)
-            check_aligned(path.name, _asymmetry(file, simulation))
+            require_symmetry(path.name, _asymmetry(file, simulation))
             # Some files hold text here, such as "<1e-4".
             eccentricity = file.attrs.get("eccentricity")
     except (InputError, WaveformError, ValueError, TypeError) as error:

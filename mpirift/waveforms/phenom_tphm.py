@@ -20,7 +20,7 @@ from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.lal_models import MEGAPARSEC, choice_of, pick_modes, rounded_binary
 from mpirift.waveforms.mode_series import ModeSeries, SampledModes
-from mpirift.waveforms.moving_frame import FrameInTime, frame_through, thinned
+from mpirift.waveforms.moving_frame import FrameInTime, at_whole_counts, frame_through
 from mpirift.waveforms.nufft import Edge
 from mpirift.waveforms.time_domain import MAX_COARSE_STEP, TimeDomainModel, checked_length, fine_step
 
@@ -101,7 +101,7 @@ class _Orbit(NamedTuple):
         """Return times and quaternions that resolve the first samples, if those begin at the time `first`."""
         from scipy.spatial.transform import Rotation
 
-        kept = thinned(np.cumsum(self.velocity_t[:n_samples] ** 5) * (self.step / _KNOT_SPACING))
+        kept = at_whole_counts(np.cumsum(self.velocity_t[:n_samples] ** 5) * (self.step / _KNOT_SPACING))
         z_tx, x_tx = np.hsplit(np.column_stack([component[kept] for component in self.axes]), 2)
         matrix_txx = np.stack([x_tx, np.cross(z_tx, x_tx), z_tx], axis=2)
         return first + self.step * kept, Rotation.from_matrix(matrix_txx, assume_valid=True).as_quat()

@@ -22,6 +22,7 @@ from mpirift.parameters.parameter import (
     GROUPS,
     PARAMETERS,
     PRECESSION,
+    PRECESSION_COLUMNS,
     SHAPES,
     Parameter,
     declared,
@@ -32,7 +33,7 @@ from mpirift.waveforms.frequency_domain import FrequencyDomainModel
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.inertial_modes import co_precessing_series, whole_multipoles
 from mpirift.waveforms.interface import Model
-from mpirift.waveforms.mirror import asymmetry_in_time, check_aligned, mirror_asymmetry, warn_of_asymmetry
+from mpirift.waveforms.mirror import asymmetry_in_time, mirror_asymmetry, require_symmetry, warn_of_asymmetry
 from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
 from mpirift.waveforms.time_domain import TimeDomainModel, checked_length
 
@@ -43,6 +44,7 @@ _RINGDOWN = 0.15
 _BEFORE_REFERENCE = 0.9
 #: Keys of the settings that are no parameters, and stand beside them. A test compares them with the sections.
 _OTHER_KEYS = {"model", "modes", "catalogue", "row", "run", "injection", "time_window", "fixed", *SHAPES}
+_TAKEN = {*PARAMETERS, *PRECESSION_COLUMNS, *(parameter.name for parameter in PRECESSION), *_OTHER_KEYS}
 #: The usual names of spins in the orbital plane: spin_1x, S2y, chi_p, tilt_1, phi_12 and the like.
 _IN_PLANE_SPIN = re.compile(
     r"(spin|chi|s)_?[12]?_?(x|y|perp|in_plane)_?[12]?|chi_?[12]?_?p|(cos_)?tilt_?[12]|phi_?(12|jl)", re.IGNORECASE
@@ -129,10 +131,10 @@ def _declared(
     for name in extra:
         if _IN_PLANE_SPIN.fullmatch(name):
             raise ValueError(
-                f"{name!r} is a spin in the orbital plane, which cannot be an extra parameter: mark the model with "
+                f"{name!r} is a spin in the orbital plane, and cannot name an extra parameter: mark the model with "
                 "@time_domain(precessing=True), and read binary.spin_1 and binary.spin_2"
             )
-        if name in PARAMETERS or name in _OTHER_KEYS or not re.fullmatch(r"[a-zA-Z]\w*", name, re.ASCII):
+        if name in _TAKEN or not re.fullmatch(r"[a-zA-Z]\w*", name, re.ASCII):
             raise ValueError(f"{name!r} cannot name an extra parameter: it must be a new name of letters, digits and _")
     if not set(periodic) <= set(extra):
         raise ValueError(f"periodic names {periodic}, but the extra parameters are {tuple(extra)}")
@@ -172,7 +174,7 @@ class _Plugin:
         if pairs := [(ell, m) for ell, m in modes if np.any(result.get((ell, -m), 0))]:
             weight_f = f * np.sqrt(np.diff(f, prepend=f[0]))
             direct_mf, opposite_mf = _both_signs(result, pairs, f.shape)
-            check_aligned(self.function, mirror_asymmetry(pairs, direct_mf * weight_f, opposite_mf * weight_f))
+            require_symmetry(self.function, mirror_asymmetry(pairs, direct_mf * weight_f, opposite_mf * weight_f))
         return strains
 
     def series(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> ModeSeries:
@@ -195,7 +197,7 @@ class _Plugin:
             warn_of_asymmetry(self.function, asymmetry)
             return series
         if pairs := [(ell, m) for ell, m in modes if (ell, -m) in result[1]]:
-            check_aligned(self.function, asymmetry_in_time(pairs, t, *_both_signs(result[1], pairs, t.shape)))
+            require_symmetry(self.function, asymmetry_in_time(pairs, t, *_both_signs(result[1], pairs, t.shape)))
         own_step = (t[-1] - t[0]) / (t.size - 1)
         if own_step < 1.001 * step and np.max(abs(t - np.linspace(t[0], t[-1], t.size))) < 1e-5:
             return SampledModes.of(modes, own_step, strains)
