@@ -85,7 +85,8 @@ class DensityNetwork:
         first_ih[1 : 1 + n_labels] = first_ih[1 + n_labels + n_coordinates :] = 0.0
         last_io = np.zeros(masks.last_io.shape)
         last_io[0].reshape(3, _N_COMPONENTS, -1)[1] = np.linspace(-0.3, 0.3, _N_COMPONENTS)[:, None]
-        return cls(*(part.astype(np.float32) for part in (first_ih, second_hh, last_io)), np.zeros(n_labels))
+        first, second, last = (part.astype(np.float32) for part in (first_ih, second_hh, last_io))
+        return cls(first, second, last, np.zeros(n_labels))
 
     @property
     def n_coordinates(self) -> int:
@@ -177,6 +178,7 @@ class DensityNetwork:
             part.copy() for part in (self.first_ih, self.second_hh, self.last_io, self.ln_scale_a)
         ]
         fit, masks = DensityNetwork(*parts), _masks(self.n_coordinates, self.ln_scale_a.size)
+        rates: list[np.ndarray | float] = [*masks, _SCALE_RATE]
         means, squares = [0 * part for part in parts], [0 * part for part in parts]
         for step, rows in enumerate(rng.integers(label_n.size, size=(n_steps, _BATCH))):
             values = fit._pass(input_ni[rows])
@@ -186,9 +188,7 @@ class DensityNetwork:
             slopes = fit._slopes(values, np.exp(term_cnd - ln_part_nd), offset_cnd, pull_n + attraction_n)
             slopes.append(np.bincount(label_n[rows], pull_n, self.ln_scale_a.size))
             rate = _RATE * min((step + 1) / 20, 1) * (1 - step / n_steps)
-            for part, slope, mask, mean, square in zip(
-                parts, slopes, (*masks, _SCALE_RATE), means, squares, strict=True
-            ):
+            for part, slope, mask, mean, square in zip(parts, slopes, rates, means, squares, strict=True):
                 mean += 0.1 * (slope - mean)
                 square += (slope * slope - square) / min(step + 1, 200)
                 part += rate * mask * mean / (square**0.5 + 1e-4)
