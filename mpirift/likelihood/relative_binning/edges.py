@@ -1,9 +1,9 @@
 """The exact (g|g) of the part g of a signal that passes near some holes, as summary data.
 
 For templates near the fiducial waveform, the observed samples of g lie in a space of few dimensions. An orthonormal
-basis (axis r) is found from trial signals (axis n): each mode of the fiducial waveform, times polynomials in
-frequency. That is done on a short circle, which holds only g. A merger in a hole can be a thousand times louder than
-what is seen, so it is never added to (g|g) and taken out again.
+basis (axis r) is found from trial signals (axis n): each mode and sideband of the fiducial waveform, times
+polynomials in frequency. That is done on a short circle, which holds only g. A merger in a hole can be a thousand times
+louder than what is seen, so it is never added to (g|g) and taken out again.
 """
 
 import math
@@ -22,7 +22,7 @@ from mpirift.lisa.fade import Fade
 from mpirift.lisa.response import ANY_SKY, Instrument, Track, mode_responses
 from mpirift.numerics.arrays import Complex, Range, Real, blocks
 from mpirift.numerics.fastmath import phasors
-from mpirift.waveforms.interface import Waveform
+from mpirift.waveforms.interface import Waveform, basis_spectra
 
 #: A trial signal is this many times as loud as the fiducial mode, and falls by a factor with each degree.
 _LOUDNESS, _DECAY, _DECAY_IN_MERGER = 2.0, 0.4, 0.55
@@ -60,18 +60,18 @@ def edge_summary(
     places, fade_mf = bins.locate(f), fade(f)
     factor_mf, to_circle_f = phase.at(places)[0] * fade_mf, phasors(f * (grid.start - spectrum.epoch)) / grid.step
 
-    strain_mf = fiducial.spectra(f)
-    size_mf = np.maximum(abs(strain_mf), _LEAST_AMPLITUDE * abs(strain_mf[0])) * amplitude
-    mode_mf = size_mf * np.exp(1j * np.angle(strain_mf)) * fade_mf * ~notched_f[rows]
+    strain_mf, *sidebands = basis_spectra(fiducial, f)
+    raised_mf = np.maximum(abs(strain_mf), _LEAST_AMPLITUDE * abs(strain_mf[0])) * np.exp(1j * np.angle(strain_mf))
+    signal_nf = (np.stack([raised_mf, *sidebands]) * (amplitude * fade_mf * ~notched_f[rows])).reshape(-1, f.size)
     least = _LEAST_SNR_IN_SEARCH if refinement is None else _LEAST_SNR / 3**refinement
     decay = (_DECAY_IN_MERGER if fade.holds_merger else _DECAY) ** (1 / _MORE_DEGREES[min(refinement or 0, 2)])
     basis_crf = dict[int, Complex]()
     for c, response_f in enumerate(_typical_responses(observation.instrument, f, grid.start)):
         if c == 1 and np.array_equal(*inverse_cf[:2]):
             basis_crf |= {1: basis_crf[0]} if basis_crf else {}
-        elif trials := _trial_signals(f, mode_mf * response_f, weight_cf[c], least, decay):
+        elif len(trial_nf := _trial_signals(f, signal_nf * response_f, weight_cf[c], least, decay)):
             filling = HoleFilling(2 * grid.step * inverse_cf[c], grid.size, holes)
-            if len(basis_rf := _orthonormal(filling, np.array(trials) * to_circle_f, rows, least)):
+            if len(basis_rf := _orthonormal(filling, trial_nf * to_circle_f, rows, least)):
                 basis_crf[c] = basis_rf / to_circle_f * weight_cf[c]
     if not basis_crf:
         return None
@@ -112,19 +112,25 @@ def _typical_responses(instrument: Instrument, f: Real, time: float) -> Complex:
     return size_cf * overhead_transfer(instrument, f, time)[0]
 
 
-def _trial_signals(f: Real, signal_mf: Complex, weight_f: Real, least: float, decay: float) -> list[Complex]:
-    """Return each mode times Chebyshev polynomials, with two phases, as long as they have an SNR above `least`."""
+def _trial_signals(f: Real, signal_nf: Complex, weight_f: Real, least: float, decay: float) -> Complex:
+    """Return the principal components, in two phases, of each signal times Chebyshev polynomials.
+
+    The degree rises as long as that has an SNR above `least`.
+    """
     trials = []
-    for signal_f in signal_mf:
+    for signal_f in signal_nf:
         power_f = np.cumsum(weight_f * abs(signal_f) ** 2)
         if (snr := _LOUDNESS * math.sqrt(power_f[-1])) < least:
             continue
         low, high = np.log(f[np.searchsorted(power_f, [0.01 * least**2, power_f[-1] - 0.01 * least**2])])
         angle_f = np.arccos(np.clip((2 * np.log(f) - low - high) / max(high - low, 1e-9), -1, 1))
         for degree in range(math.ceil(math.log(least / snr) / math.log(decay))):
-            trial_f = signal_f * np.cos(degree * angle_f) * (_LOUDNESS * decay**degree)
-            trials += [trial_f, 1j * trial_f]
-    return trials
+            trials.append(signal_f * np.cos(degree * angle_f) * (_LOUDNESS * decay**degree))
+    # Filling is the costly step. It only lowers a norm, so what is faint already need not be filled.
+    trial_nf = np.reshape(trials, (-1, f.size))
+    square_k, vector_nk = np.linalg.eigh((trial_nf * weight_f) @ trial_nf.conj().T)
+    component_kf = vector_nk[:, square_k > (least / 3) ** 2].conj().T @ trial_nf
+    return np.concatenate([component_kf, 1j * component_kf])
 
 
 def _orthonormal(filling: HoleFilling, trial_nf: Complex, rows: slice, least: float) -> Complex:
