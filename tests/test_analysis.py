@@ -147,6 +147,7 @@ def test_the_images_of_samples_show_a_hemisphere_that_the_proposal_has_lost(tmp_
     lopsided = SimpleNamespace(
         ln_density=lambda space, point_nsd: proposal.ln_density(space, point_nsd) - 20 * (point_nsd[..., -1] < 0),
         covering=lambda space, point_nd, share_n: point_nd,
+        has_networks=False,
     )
     missed_nd, of_whole = (
         with_missed_modes(tried, analysis.target, northern, SerialPool(), np.random.default_rng(0))

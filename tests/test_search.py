@@ -252,7 +252,7 @@ def test_the_catalogue_follows_a_longitude_across_zero(tmp_path, monkeypatch):
     prior = Prior.of(intrinsic_parameters(), {}).to_summary()
     summary = {"snr": 20, "log_bayes_factor": 150, "converged": True, "prior": prior}
     monkeypatch.setattr("mpirift.pipeline.catalogue.load_result", lambda folder: Result(folder, posterior, summary))
-    row = catalogue_row(Candidate("merger", 0, 20, 0, 0), tmp_path)
+    row = catalogue_row(Candidate("merger", 0, 20, 0, 0), load_model("IMRPhenomD"), tmp_path)
     assert [row[f"ecliptic_longitude_{end}"] for end in ("05", "median", "95")] == pytest.approx([-0.089, 0.01, 0.109])
 
 

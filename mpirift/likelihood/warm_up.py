@@ -14,6 +14,7 @@ from mpirift.likelihood.relative_binning.binned_sum import BinnedSum
 from mpirift.likelihood.relative_binning.bins import ORDER, Bins
 from mpirift.likelihood.relative_binning.coverage import Coverage
 from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
+from mpirift.likelihood.templates import mode_derivatives
 from mpirift.lisa.noise import NoiseModel
 from mpirift.lisa.response import Instrument, Track, channel_spectra, mode_responses
 from mpirift.parameters.binary import Binary
@@ -33,6 +34,9 @@ def warm_up() -> None:
 
     load_model("IMRPhenomXHM").generate(binary, Reach(_F_MIN, -grid.start)).spectra(f)
     twist(2, 2, interpolated(rotations((0.0, 0.0, 0.0), f, f, f), f), np.zeros((6, 1, f.size), complex), 0)
+
+    strain_jmf = waveform.spectra(f)[None]
+    mode_derivatives(strain_jmf, [np.zeros(1), np.ones(1)], [strain_jmf, strain_jmf])
 
     track = Track.of(instrument, f, waveform.times(f), 0.0)
     mode_responses(track, 0.0, 0.0)
