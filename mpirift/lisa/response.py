@@ -32,6 +32,8 @@ GEOMETRY_ROWS = 25
 RESPONSE_ROWS = 12
 #: Over this many seconds an orbit is a straight line, to within the error of its table, 1e-9 light seconds.
 _STRAIGHT = 10.0
+#: The transfer function's rate of change is its difference over this time (s).
+_LATER = 1000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,14 +90,19 @@ def mode_responses(
     track: Track, longitude: float, latitude: float, lag_mf: Real | None = None, polarised: bool = False
 ) -> Complex:
     """Return the transfer function, shape (mode, channel, plus or cross, frequency); see `respond`."""
+    unit_mpf = np.tile(np.eye(3 if polarised else 1, 1, dtype=complex), (len(track.geometry), 1, track.n_f))
+    return mode_signals(track, unit_mpf, longitude, latitude, lag_mf)
+
+
+def mode_signals(
+    track: Track, strain_mpf: Complex, longitude: float, latitude: float, lag_mf: Real | None = None
+) -> Complex:
+    """Return what `respond` makes of each mode, shape (mode, channel, plus or cross, frequency)."""
     n_modes, n_tiles, _ = track.geometry.shape
-    tiles = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE))
-    ones, lag_mf = (
-        np.tile(np.eye(1 + polarised, 1, dtype=complex), track.n_f),
-        np.zeros((n_modes, 0)) if lag_mf is None else lag_mf,
-    )
-    for geometry, lag_f, out in zip(track.geometry, lag_mf, tiles, strict=True):
-        respond(geometry, track.centre_x, track.second_generation, ones, lag_f, float(longitude), float(latitude), out)
+    tiles, sky = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE)), (float(longitude), float(latitude))
+    lag_mf = np.zeros((n_modes, 0)) if lag_mf is None else lag_mf
+    for geometry, strain_pf, lag_f, out in zip(track.geometry, strain_mpf, lag_mf, tiles, strict=True):
+        respond(geometry, track.centre_x, track.second_generation, np.ascontiguousarray(strain_pf), lag_f, *sky, out)
     parts_last = tiles.reshape(n_modes, n_tiles, 3, 2, 2, TILE).transpose(0, 2, 3, 1, 5, 4)
     return np.ascontiguousarray(parts_last).view(complex).reshape(n_modes, 3, 2, -1)[..., : track.n_f]
 
@@ -216,8 +223,8 @@ def respond(
     """Fill `response` (tile, RESPONSE_ROWS * TILE) with one mode's strain times the transfer function at psi = 0.
 
     The mode passes each frequency `lag_f` later than the geometry has it. An empty array means no lag.
-    With two rows the strain is polarised. Plus is then the response to that wave, and cross to the same turned by 45
-    degrees.
+    With three rows the strain is polarised: they are its plus, its cross and its co-precessing mode. Plus is then the
+    response to that wave, and cross to the same turned by 45 degrees.
     """
     cos_lon, sin_lon, cos_lat, sin_lat = np.cos(longitude), np.sin(longitude), np.cos(latitude), np.sin(latitude)
     axes = (
@@ -225,14 +232,16 @@ def respond(
         (sin_lon, -cos_lon, 0.0),
         (-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat),
     )
-    strain_f, is_polarised = strain_pf[0], len(strain_pf) == 2
+    strain_f, is_polarised = strain_pf[0], len(strain_pf) == 3
     # LDC's convention for aligned spins reads the orbits at the barycentre's time, this much later than the arrival.
     # That delays a signal by up to 0.025 s. A precessing source is LAL's, and has no such convention.
     light_time = 0.0 if is_polarised else -_dot(axes[0], (centre_x[0], centre_x[1], centre_x[2]))
     generation = 1.0 if second_generation else 0.0
     strain_rows = np.empty(3 * TILE)  # real part, imaginary part, shift in time
-    for tile in range(geometry.shape[0]):
-        rows, out = geometry[tile], response[tile]
+    later, wave, n_passes = np.empty(RESPONSE_ROWS * TILE), np.empty(8 * TILE), 2 if is_polarised else 1
+    for step in range(n_passes * geometry.shape[0]):
+        tile, is_later = divmod(step, n_passes)
+        rows, out = geometry[tile], later if is_later else response[tile]
         for i in range(TILE):
             value = strain_f[tile * TILE + i] if tile * TILE + i < strain_f.size else 0j
             value = 1 + 0j if is_polarised else value
@@ -240,7 +249,7 @@ def respond(
             strain_rows[2 * TILE + i] = light_time + (lag_f[tile * TILE + i] if tile * TILE + i < lag_f.size else 0.0)
         for i in range(TILE):
             f = rows[i]
-            shift = strain_rows[2 * TILE + i]
+            shift = strain_rows[2 * TILE + i] + is_later * _LATER
             doppler = phasor(-f * _projected(rows, TILE + i, shift, axes)[0])
             strain = complex(strain_rows[i], strain_rows[TILE + i]) * doppler
             p1 = _projected(rows, 4 * TILE + i, shift, axes)
@@ -267,32 +276,50 @@ def respond(
                 scaled(y_12, cross_12) - scaled(y_23, cross_23),
                 scaled(z_23, cross_23) - scaled(z_31, cross_31),
             )
-        if is_polarised:
-            _polarise(out, strain_pf, tile * TILE)
+        if is_later:
+            _split_in_time(geometry, strain_pf, tile * TILE, wave)
+            _polarise(response[tile], later, wave)
 
 
 @helper
-def _polarise(tile: Real, strain_pf: Complex, first: int) -> None:
-    """Multiply a tile of the transfer function by the two polarisations at the frequencies from `first` on."""
-    wave = np.zeros(4 * TILE)
-    for p in range(2):
-        for i in range(min(TILE, strain_pf.shape[1] - first)):
-            wave[2 * p * TILE + i], wave[(2 * p + 1) * TILE + i] = (
-                strain_pf[p, first + i].real,
-                strain_pf[p, first + i].imag,
-            )
+def _split_in_time(geometry: Real, strain_pf: Complex, first: int, wave: Real) -> None:
+    """Fill a tile with the parts of plus and cross that get the transfer function T now, and `_LATER`.
+
+    A polarisation h_p passes a frequency (i / 2 pi) d ln(h_p / h) / df after its co-precessing mode h does. To first
+    order, it is so received as T h_p + (dT/dt) (i / 2 pi) h d(h_p / h) / df.
+    """
+    n_f = strain_pf.shape[1]
+    wave[:] = 0.0
+    for n in range(first, min(first + TILE, n_f)):
+        below, above = max(n - 1, 0), min(n + 1, n_f - 1)
+        span = geometry[above // TILE, above % TILE] - geometry[below // TILE, below % TILE]
+        divisor = scaled(strain_pf[2, below] * strain_pf[2, above], 2 * np.pi * span * _LATER)
+        factor = scaled(1j * strain_pf[2, n] * divisor.conjugate(), 1 / (divisor.real**2 + divisor.imag**2 + 1e-300))
+        for p in range(2):
+            late = factor * (strain_pf[p, above] * strain_pf[2, below] - strain_pf[p, below] * strain_pf[2, above])
+            now, index = strain_pf[p, n] - late, 2 * p * TILE + n - first
+            wave[index], wave[index + TILE] = now.real, now.imag
+            wave[index + 4 * TILE], wave[index + 5 * TILE] = late.real, late.imag
+
+
+@helper
+def _polarise(tile: Real, later: Real, wave: Real) -> None:
+    """Turn a tile of the transfer function into the response to a `wave` from `_split_in_time`."""
     for c in range(3):
-        rows = tile[4 * c * TILE :]
+        rows, later_rows = tile[4 * c * TILE :], later[4 * c * TILE :]
         for i in range(TILE):
-            plus, cross = response_at(wave, 0, 0, i), response_at(wave, 0, 1, i)
-            to_plus, to_cross = response_at(rows, 0, 0, i), response_at(rows, 0, 1, i)
-            direct, turned = to_plus * plus + to_cross * cross, to_cross * plus - to_plus * cross
-            rows[i], rows[TILE + i], rows[2 * TILE + i], rows[3 * TILE + i] = (
-                direct.real,
-                direct.imag,
-                turned.real,
-                turned.imag,
-            )
+            direct, turned = _received(rows, wave, 0, i)
+            late_direct, late_turned = _received(later_rows, wave, 1, i)
+            direct, turned = direct + late_direct, turned + late_turned
+            rows[i], rows[TILE + i] = direct.real, direct.imag
+            rows[2 * TILE + i], rows[3 * TILE + i] = turned.real, turned.imag
+
+
+@helper
+def _received(rows: Real, wave: Real, part: int, i: int) -> tuple[complex, complex]:
+    plus, cross = response_at(wave, part, 0, i), response_at(wave, part, 1, i)
+    to_plus, to_cross = response_at(rows, 0, 0, i), response_at(rows, 0, 1, i)
+    return to_plus * plus + to_cross * cross, to_cross * plus - to_plus * cross
 
 
 @helper

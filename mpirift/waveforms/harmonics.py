@@ -68,13 +68,15 @@ def _sideband_patterns(modes: tuple[Mode, ...], top: int) -> Real:
 
 
 def viewed(modes: tuple[Mode, ...], strain_jmf: Complex, iota: float) -> Complex:
-    """Return each mode of `basis_spectra` as the response takes it: itself or, if it precesses, polarised (axis p)."""
+    """Return each mode of `basis_spectra` as the response takes it: itself, after any plus and cross (axis p)."""
     if (top := len(strain_jmf) // 2 - 1) < 0:
         return strain_jmf[0, :, None]
     pattern_mpj = _sideband_patterns(tuple(modes), top) @ math.cos(iota) ** np.arange(top + 1)
     pattern_mpj[..., (top + 1) % 2 :: 2] *= math.sin(iota)
-    strain_mpf = (pattern_mpj @ strain_jmf[1:].view(float).swapaxes(0, 1)).view(complex)
+    strain_mpf = np.empty((len(modes), 3, strain_jmf.shape[2]), complex)
+    np.matmul(pattern_mpj, strain_jmf[1:].view(float).swapaxes(0, 1), out=strain_mpf.view(float)[:, :2])
     strain_mpf[:, 1] *= 1j
+    strain_mpf[:, 2] = strain_jmf[0]
     return strain_mpf
 
 
@@ -96,4 +98,4 @@ def polarisations(modes: tuple[Mode, ...], strain_jmf: Complex, iota: float, pha
     strain_mpf = viewed(modes, strain_jmf, iota)
     weight_mpf = polarisation_weights(modes, iota, phase, psi, polarised := len(strain_jmf) > 1)[..., None]
     direct_mpf = weight_mpf * strain_mpf[:, :1]
-    return direct_mpf + weight_mpf[:, ::-1] * [[-1], [1]] * strain_mpf[:, 1:] if polarised else direct_mpf
+    return direct_mpf + weight_mpf[:, ::-1] * [[-1], [1]] * strain_mpf[:, 1:2] if polarised else direct_mpf

@@ -21,12 +21,12 @@ from mpirift.likelihood.relative_binning.bins import NODES, ORDER, POWERS_FROM_N
 from mpirift.likelihood.relative_binning.coverage import Coverage
 from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
 from mpirift.lisa import frames
-from mpirift.lisa.response import Instrument, Track, mode_responses
+from mpirift.lisa.response import Instrument, Track, mode_signals
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import dot, phasors, scaled
 from mpirift.numerics.jit import kernel
 from mpirift.parameters.parameter import SKY_PARAMETERS, Source
-from mpirift.waveforms.harmonics import Mode, polarisations, viewed
+from mpirift.waveforms.harmonics import Mode, polarisation_weights, viewed
 from mpirift.waveforms.interface import Waveform, basis_spectra
 
 #: Turns values at a panel's nodes into their polynomial's slope there.
@@ -186,11 +186,11 @@ class BinnedSum:
         constant. So whatever (h|h) neglects acts only on the small h - h0.
         """
         ratio, sky = self.ratio(waveform), [source[name] for name in SKY_PARAMETERS]
-        strain_mpf = polarisations(self.modes, ratio.strain_jmf, source["iota"], source["phase"], source["psi"])
-        response_mcpf = mode_responses(
-            self.nodes.track, sky[0], sky[1], self.lags(ratio.strain_mf), len(ratio.strain_jmf) > 1
-        )
-        signal_mcf = np.einsum("mcpf,mpf->mcf", response_mcpf, strain_mpf * self.scale(ratio, source))
+        angles = source["iota"], source["phase"], source["psi"]
+        strain_mpf, lag_mf = viewed(self.modes, ratio.strain_jmf, source["iota"]), self.lags(ratio.strain_mf)
+        signal_mcpf = mode_signals(self.nodes.track, strain_mpf, sky[0], sky[1], lag_mf)
+        weight_mp = polarisation_weights(self.modes, *angles, len(ratio.strain_jmf) > 1)
+        signal_mcf = np.einsum("mcpf,mp->mcf", signal_mcpf, weight_mp) * self.scale(ratio, source)
         data_mcf = self.data_mcf + self.weighted(signal_mcf[None])[0]
         return replace(self, data_mcf=data_mcf, nodes=self.nodes.with_data(data_mcf))
 

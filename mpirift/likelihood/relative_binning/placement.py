@@ -86,7 +86,7 @@ def _interpolated(
     """Return what the cubics stand for, ratio times response, by mode, channel, polarisation, bin and place."""
     f, (factor_mf, time_mf) = phase.bins.frequencies(x), phase.at(phase.bins.each(x))
     response_mcpf = mode_responses(Track.of(instrument, f, time_mf, epoch), *ANY_SKY)
-    ratio_mpf = viewed(modes, basis_spectra(waveform, f), ANY_INCLINATION) * factor_mf.conj()[:, None]
+    ratio_mpf = viewed(modes, basis_spectra(waveform, f), ANY_INCLINATION)[:, :2] * factor_mf.conj()[:, None]
     return (response_mcpf * ratio_mpf[:, None]).reshape(len(time_mf), 3, 2, -1, x.size)
 
 
