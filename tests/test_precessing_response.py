@@ -9,6 +9,8 @@ from precessing_cases import residual_snr, tilted_source
     [
         ("IMRPhenomXPHM", 3e6, (0.1, (0.2, 0.9, -0.2), (0.5, 0, 0.5)), 2e5),
         ("IMRPhenomXPHM", 1e7, (0.15, (0.1, 0.05, -0.94), (0, 0.2, -0.5)), 8e5),
+        # A long signal's sidebands pass a frequency hours apart.
+        ("IMRPhenomXPHM", 1e5, (0.1, (0.2, 0.9, -0.2), (0.5, 0, 0.5)), 4e5),
         # Its counter-rotating part, which is left out, grows with the tilts.
         ("IMRPhenomTPHM", 3e6, (0.5, (0.05, 0.05, 0.6), (0, -0.1, 0.2)), 5e4),
     ],
