@@ -129,7 +129,7 @@ def _trial_signals(f: Real, signal_nf: Complex, weight_f: Real, least: float, de
     # Filling is the costly step. It only lowers a norm, so what is faint already need not be filled.
     trial_nf = np.reshape(trials, (-1, f.size))
     square_k, vector_nk = np.linalg.eigh((trial_nf * weight_f) @ trial_nf.conj().T)
-    component_kf = vector_nk[:, square_k > (least / 3) ** 2].conj().T @ trial_nf
+    component_kf = vector_nk[:, square_k > (least / 30) ** 2].conj().T @ trial_nf
     return np.concatenate([component_kf, 1j * component_kf])
 
 
