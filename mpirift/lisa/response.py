@@ -86,12 +86,10 @@ def channel_spectra(
     )
 
 
-def mode_responses(
-    track: Track, longitude: float, latitude: float, lag_mf: Real | None = None, polarised: bool = False
-) -> Complex:
+def mode_responses(track: Track, longitude: float, latitude: float, polarised: bool = False) -> Complex:
     """Return the transfer function, shape (mode, channel, plus or cross, frequency); see `respond`."""
     unit_mpf = np.tile(np.eye(3 if polarised else 1, 1, dtype=complex), (len(track.geometry), 1, track.n_f))
-    return mode_signals(track, unit_mpf, longitude, latitude, lag_mf)
+    return mode_signals(track, unit_mpf, longitude, latitude)
 
 
 def mode_signals(
