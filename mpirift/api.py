@@ -93,7 +93,7 @@ class Likelihood:
         if path.is_dir():
             checkpoint = read_checkpoint(path)
             state = stored_analysis(path, checkpoint)
-            problem = reopen(path, checkpoint.identity, state.bounds)[1]
+            problem = reopen(path, checkpoint.identity, state)[1]
             self._observation, self._model = problem.observation, problem.model
             frequency = problem.prior.fixed.get("reference_frequency")
             self._spectrum = PreparedLikelihood.of(problem, state.recipe).spectrum

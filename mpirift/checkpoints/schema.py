@@ -11,13 +11,18 @@ import numpy as np
 
 from mpirift.campaign.injection_record import InjectionRecord
 from mpirift.checkpoints.migration import upgraded
+from mpirift.data.glitch import Glitch
 from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.audit import Audit
 from mpirift.inference.global_search import SearchProgress
 from mpirift.inference.prepared_likelihood import Recipe
 from mpirift.inference.seed import Seed
 from mpirift.inference.surrogate_state import Batch, SurrogateState, SurrogateVerdict
+from mpirift.inference.surroundings import FittedSource, Surroundings
 from mpirift.likelihood.segment import Segment
+from mpirift.lisa.mixing import Mixing
+from mpirift.lisa.noise import NoiseModel, TabulatedPsd
+from mpirift.lisa.noise_matrix import DiagonalNoise
 from mpirift.runtime.checkpoint import Checkpoint, Tree
 from mpirift.sampling.anchors import Anchors
 from mpirift.sampling.clustered_proposal import ClusteredProposal
@@ -203,6 +208,33 @@ _SURROGATE = _layout(
     lengths="length_d",
     audits=("audits", [_SURROGATE_AUDIT]),
 )
+_FITTED = _layout(FittedSource, "source snr is_listed", steps="step_np")
+_SURROUNDINGS = _layout(
+    Surroundings,
+    glitches=(
+        "glitches",
+        [_layout(Glitch, "time snr t_first t_last", shapes="shape_nd", amplitudes="amplitude_nc")],
+    ),
+    neighbours=("neighbours", [_FITTED]),
+    own=("own", _FITTED),
+    noise=(
+        "noise",
+        _layout(
+            DiagonalNoise,
+            psd=(
+                "psd",
+                _layout(
+                    TabulatedPsd,
+                    "identity",
+                    reference=("reference", _layout(NoiseModel, "name confusion_years tdi")),
+                    frequencies="f_k",
+                    ratios="ratio_ck",
+                ),
+            ),
+            mixing=("mixing", _layout(Mixing, frequencies="f_k", coefficients="coefficient_jk")),
+        ),
+    ),
+)
 _ANALYSIS = _layout(
     _analysis,
     "bounds n_waveforms n_guide_waveforms seconds",
@@ -210,7 +242,8 @@ _ANALYSIS = _layout(
     sampler=("history", _HISTORY),
     audits=("audits", [_layout(Audit, "error iteration refinement")]),
     surrogate=("surrogate", _SURROGATE),
-)
+    surroundings=("surroundings", _SURROUNDINGS),
+)._replace(optional=("surroundings",))
 _SEED = _layout(Seed, "lisa_time ln_likelihood sky", point="intrinsic_d", covariance="covariance_dd")
 _CANDIDATE = _layout(Candidate, "verdict lisa_time snr t_first t_last source n_refits settled")
 _INJECTION = _layout(
@@ -240,8 +273,10 @@ def progress_tree(progress: SearchProgress) -> Tree:
     stages = {
         name: {str(i): _SEED.tree(seed) for i, seed in enumerate(seeds)} for name, seeds in progress.stages.items()
     }
-    surrogate = _SURROGATE.tree(progress.surrogate)
-    return {"global search": {"stages": stages, "n_waveforms": progress.n_waveforms, "surrogate": surrogate}}
+    tree = {"stages": stages, "n_waveforms": progress.n_waveforms, "surrogate": _SURROGATE.tree(progress.surrogate)}
+    return {
+        "global search": tree | {"surroundings": progress.surroundings and _SURROUNDINGS.tree(progress.surroundings)}
+    }
 
 
 def read_progress(checkpoint: Checkpoint | None) -> SearchProgress:
@@ -250,7 +285,8 @@ def read_progress(checkpoint: Checkpoint | None) -> SearchProgress:
         return SearchProgress()
     tree = upgraded(checkpoint)["global search"]
     stages = {name: list(map(_SEED.read, seeds.values())) for name, seeds in tree["stages"].items()}
-    return SearchProgress(stages, tree["n_waveforms"], _SURROGATE.read(tree["surrogate"]))
+    surroundings = _SURROUNDINGS.read(tree["surroundings"]) if tree.get("surroundings") else None
+    return SearchProgress(stages, tree["n_waveforms"], _SURROGATE.read(tree["surrogate"]), surroundings)
 
 
 def search_tree(state: SearchState) -> Tree:

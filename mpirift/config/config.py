@@ -68,6 +68,16 @@ class Config:
         return bool(self.campaign or self.countdown or (self.search and self.search.sources == "all"))
 
     @property
+    def keeps_neighbours(self) -> bool:
+        """Whether other mergers are left in the data."""
+        return self.search is not None and self.search.neighbours == "keep"
+
+    @property
+    def listed_neighbours(self) -> Path | None:
+        """The catalogue of other mergers that are subtracted first."""
+        return self.search.neighbours if self.search and isinstance(self.search.neighbours, Path) else None
+
+    @property
     def data_seed(self) -> int:
         """The seed of all that is drawn for the data."""
         return self.run.seed if self.data.noise_seed is None else self.data.noise_seed

@@ -3,7 +3,7 @@
 Let K be the inverse covariance of unbroken samples on a circle, o the observed samples and h those in the holes. The
 inverse covariance of the observed ones is K_oo - K_oh K_hh^-1 K_ho. To apply it, subtract u = K_hh^-1 (K a)_h from the
 holes of a series a, whatever they held, and then apply K. The result is zero in the holes.
-Axis n runs over series that are filled together, and h over the samples in the holes.
+Axis n runs over series that are filled together, g over correlated channels, and h over the samples in the holes.
 """
 
 from collections.abc import Callable, Sequence
@@ -40,7 +40,7 @@ class HoleFilling:
             for length in np.unique(length_n).tolist()
         ]
 
-    def _within_each_hole(self, value_nh: Real) -> Real:
+    def within_each_hole(self, value_nh: Real) -> Real:
         """Apply K_hh^-1 as if no hole felt another."""
         result_nh = np.empty_like(value_nh)
         for index, inverse in self._blocks:
@@ -51,10 +51,14 @@ class HoleFilling:
         """Return u and (K a)_h for the real FFTs of some series. Their product is what the holes take of (a|a)."""
         pull_nh = np.array([np.fft.irfft(row_f * self.gain_f, self.size)[self.row_h] for row_f in strain_nf])
         if self._is_one_hole:
-            excess_nh = self._within_each_hole(pull_nh)
+            excess_nh = self.within_each_hole(pull_nh)
             if (loss := np.vdot(excess_nh, pull_nh)) < _LOUDEST_DIRECT**2:
                 return excess_nh * (loss > tolerance**2), pull_nh
-        return _conjugate_gradients(self._among_holes, self._within_each_hole, pull_nh, tolerance**2), pull_nh
+        return _conjugate_gradients(self._among_holes, self.within_each_hole, pull_nh, tolerance**2), pull_nh
+
+    def mixed(self, strain_nf: Complex) -> Complex:
+        """One channel is left as it is."""
+        return strain_nf
 
     def transform(self, value_h: Real) -> Complex:
         """Return the real FFT of series that are zero outside the holes."""
@@ -62,15 +66,57 @@ class HoleFilling:
         value_t[..., self.row_h] = value_h
         return np.fft.rfft(value_t)
 
-    def fill(self, strain_f: Complex) -> None:
-        """Fill the holes of a series, given by its real FFT, in place."""
-        if (excess_h := self.excess(strain_f[None])[0][0]).any():
-            strain_f -= self.transform(excess_h)
+    def inner(self, first_nf: Complex, second_nf: Complex) -> float:
+        """Return a' K b for two real FFTs, summed over n."""
+        term_nf = (first_nf.real * second_nf.real + first_nf.imag * second_nf.imag) * self.gain_f
+        return float(2 * term_nf.sum() - term_nf[:, 0].sum() - term_nf[:, -1].sum()) / self.size
 
-    def inner(self, first_f: Complex, second_f: Complex) -> float:
-        """Return a' K b for two real FFTs."""
-        term_f = (first_f.real * second_f.real + first_f.imag * second_f.imag) * self.gain_f
-        return float(2 * term_f.sum() - term_f[0] - term_f[-1]) / self.size
+
+class CorrelatedFilling:
+    """The same for several channels at once. Their series are mixed by `matrix_fgg`, and then have the `parts`' noise.
+
+    Mixing spreads a sample over its neighbours, so it is the channels before mixing that have the holes.
+    """
+
+    def __init__(self, parts: Sequence[HoleFilling], matrix_fgg: Complex) -> None:
+        self._parts, self._matrix_fgg, self.size, self.row_h = parts, matrix_fgg, parts[0].size, parts[0].row_h
+        self._gain_gf = np.array([part.gain_f for part in parts])
+        gain_ggf = np.einsum("fca,cf,fcb->abf", matrix_fgg.conj(), self._gain_gf, matrix_fgg)
+        self._short = min(fast_length(2 * int(np.ptp(self.row_h)) + 2), self.size)
+        lag_t = (np.arange(self._short) + self._short // 2) % self._short - self._short // 2
+        self._short_ggf = np.fft.rfft(np.fft.irfft(gain_ggf, self.size)[..., lag_t])
+
+    def _among_holes(self, value_nx: Real) -> Real:
+        value_gt, row_h = np.zeros((len(self._parts), self._short)), self.row_h - self.row_h[0]
+        value_gt[:, row_h] = value_nx.reshape(len(value_gt), -1)
+        value_gf = np.einsum("abf,bf->af", self._short_ggf, np.fft.rfft(value_gt))
+        return np.fft.irfft(value_gf, self._short)[:, row_h].reshape(1, -1)
+
+    def _guess(self, value_nx: Real) -> Real:
+        """Apply K_hh^-1 as if the mixing were at all frequencies what it is at the lowest, where it is strongest."""
+        inverse_gg = np.linalg.inv(self._matrix_fgg[0].real)
+        value_gh = inverse_gg.T @ value_nx.reshape(len(inverse_gg), -1)
+        value_gh = np.vstack([part.within_each_hole(row_h[None]) for part, row_h in zip(self._parts, value_gh)])
+        return (inverse_gg @ value_gh).reshape(1, -1)
+
+    def excess(self, strain_gf: Complex, tolerance: float = _TOLERANCE) -> tuple[Real, Real]:
+        """As in `HoleFilling`, for one series in each channel."""
+        pull_gf = np.einsum("fca,cf->af", self._matrix_fgg.conj(), self._gain_gf * strain_gf)
+        pull_gh = np.fft.irfft(pull_gf, self.size)[:, self.row_h]
+        excess_nx = _conjugate_gradients(self._among_holes, self._guess, pull_gh.reshape(1, -1), tolerance**2)
+        return excess_nx.reshape(pull_gh.shape), pull_gh
+
+    def mixed(self, strain_gf: Complex) -> Complex:
+        """Mix the real FFTs of the channels."""
+        return np.einsum("fab,bf->af", self._matrix_fgg, strain_gf)
+
+    def transform(self, value_gh: Real) -> Complex:
+        """Return the mixed real FFTs of channels that are zero outside the holes."""
+        return self.mixed(self._parts[0].transform(value_gh))
+
+    def inner(self, first_gf: Complex, second_gf: Complex) -> float:
+        """Return a' K b."""
+        return sum(part.inner(first_gf[g, None], second_gf[g, None]) for g, part in enumerate(self._parts))
 
 
 def _embedded(column_t: Real) -> tuple[Real, int]:

@@ -2,16 +2,17 @@
 
 The samples are laid on a circle, whose holes are the gaps and a pad that parts the two ends. The holes, an offset and a
 linear drift are integrated out. That takes the noise at all frequencies, but only a template's part within the band
-counts: away from any hole, the product is the usual sum over the band's Fourier bins.
+counts: away from any hole, the product is the usual sum over the band's Fourier bins. Channels whose noise is
+correlated are mixed so that it is not, and are filled as one group (axis g).
 """
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mpirift.data.hole_filling import HoleFilling
+from mpirift.data.hole_filling import CorrelatedFilling, HoleFilling
 from mpirift.data.observation import Observation
 from mpirift.data.time_series import TimeGrid
 from mpirift.lisa.noise import near_null
@@ -77,36 +78,58 @@ class InnerProduct:
         gains, notched_f = self._noise
         return np.array([gain_f[bins] for gain_f in gains]) * (~notched_f[bins] * (2 / (self.size * self.grid.step**2)))
 
-    @cached_property
-    def _fillings(self) -> dict[int, tuple[HoleFilling, Complex]]:
-        """For each channel that is used: its holes, and a linear drift that is filled and has unit norm."""
-        series, made = self.observation.series, dict[int, tuple[HoleFilling, Complex]]()
-        for gain_f in self._noise[0]:
-            if id(gain_f) not in made and gain_f.any():
-                filling = HoleFilling(gain_f, self.size, (*series.gaps, (series.grid.size, self.size)))
-                drift_f = np.append(0j, 1j / np.tan(np.pi / self.size * np.arange(1, gain_f.size)) - 1)
-                drift_f *= self.size / np.sqrt(filling.inner(drift_f, drift_f))
-                filling.fill(drift_f)
-                made[id(gain_f)] = filling, drift_f / np.sqrt(filling.inner(drift_f, drift_f))
-        return {c: made[id(gain_f)] for c, gain_f in enumerate(self._noise[0]) if id(gain_f) in made}
-
     @property
     def channels(self) -> list[int]:
         """The rows of the channels that are used."""
-        return list(self._fillings)
+        return [c for c, name in enumerate(CHANNELS) if name in self.observation.channels]
 
-    def fill(self, channel: int, strain_f: Complex) -> None:
-        """Fill the holes of a real FFT on the circle, and take out its drift, in place.
+    @cached_property
+    def groups(self) -> list[ChannelGroup]:
+        """The same in the groups that are filled together."""
+        series, gains, mixing = self.observation.series, self._noise[0], self.observation.instrument.mixing
+        holes, used = (*series.gaps, (series.grid.size, self.size)), self.channels
+        fillings = {id(gain_f): gain_f for gain_f in gains if gain_f.any()}
+        made = {key: HoleFilling(gain_f, self.size, holes) for key, gain_f in fillings.items()}
+        if mixing is None or len(used) == 1:
+            alike = {key: ChannelGroup.of([0], filling) for key, filling in made.items()}
+            return [alike[id(gains[c])]._replace(channels=[c]) for c in used]
+        matrix_fgg = mixing.matrix(self.grid.frequencies)[:, used][:, :, used]
+        matrix_fgg[[0, -1]] = matrix_fgg[[0, -1]].real
+        return [ChannelGroup.of(used, CorrelatedFilling([made[id(gains[c])] for c in used], matrix_fgg))]
 
-        The sum with `weights` of the result and any other series is then their exact inner product.
+
+class ChannelGroup(NamedTuple):
+    """The rows of some channels, their holes, and their linear drifts, which are filled and orthonormal."""
+
+    channels: list[int]
+    filling: HoleFilling | CorrelatedFilling
+    drifts: list[Complex]
+
+    @classmethod
+    def of(cls, channels: list[int], filling: HoleFilling | CorrelatedFilling) -> ChannelGroup:
+        """Make the drifts."""
+        self, size = cls(channels, filling, []), filling.size
+        ramp_f = np.append(0j, 1j / np.tan(np.pi / size * np.arange(1, size // 2 + 1)) - 1)
+        for unit_g in np.eye(len(channels)):
+            drift_gf = filling.mixed(unit_g[:, None] * ramp_f)
+            drift_gf *= size / np.sqrt(filling.inner(drift_gf, drift_gf))
+            self.fill(drift_gf)
+            self.drifts.append(drift_gf / np.sqrt(filling.inner(drift_gf, drift_gf)))
+        return self
+
+    def fill(self, strain_gf: Complex) -> None:
+        """Fill the holes of mixed real FFTs on the circle, and take out their drifts, in place.
+
+        The sum with `InnerProduct.weights` of the result and any other series is then their exact inner product.
         """
-        filling, drift_f = self._fillings[channel]
-        filling.fill(strain_f)
-        strain_f -= filling.inner(drift_f, strain_f) * drift_f
+        if (excess_gh := self.filling.excess(strain_gf)[0]).any():
+            strain_gf -= self.filling.transform(excess_gh)
+        for drift_gf in self.drifts:
+            strain_gf -= self.filling.inner(drift_gf, strain_gf) * drift_gf
 
-    def unobserved(self, channel: int, strain_f: Complex) -> float:
-        """Return what the holes and the drift take of (a|a), for a real FFT on the circle."""
-        filling, drift_f = self._fillings[channel]
+    def unobserved(self, strain_gf: Complex) -> float:
+        """Return what the holes and the drifts take of (a|a), for mixed real FFTs on the circle."""
         # In T, holes that nearly touch make the solver underrate its error by a factor of up to 1000.
-        excess_nh, pull_nh = filling.excess(strain_f[None], 1e-4 if CHANNELS[channel] == "T" else 0.01)
-        return float(np.vdot(excess_nh, pull_nh)) + filling.inner(drift_f, strain_f) ** 2
+        excess_gh, pull_gh = self.filling.excess(strain_gf, 1e-4 if CHANNELS[self.channels[-1]] == "T" else 0.01)
+        in_drifts = sum(self.filling.inner(drift_gf, strain_gf) ** 2 for drift_gf in self.drifts)
+        return float(np.vdot(excess_gh, pull_gh)) + in_drifts

@@ -1,6 +1,6 @@
 """What was observed: the samples, the instrument and its noise. It holds nothing that belongs to one source."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -9,7 +9,9 @@ import numpy as np
 from mpirift.data.simulate import add_signal, describe
 from mpirift.data.time_series import TimeSeries
 from mpirift.lisa.noise import Psd
+from mpirift.lisa.noise_matrix import DiagonalNoise, Passage
 from mpirift.lisa.response import Instrument
+from mpirift.numerics.arrays import Complex
 from mpirift.parameters.parameter import Source
 from mpirift.waveforms.interface import Model
 
@@ -30,6 +32,11 @@ class Observation:
     digest: str
     #: Whether the samples hold noise, and not only signals.
     noisy: bool = True
+    #: Each yields signals that the data may hold with any amplitude, about as loud as they may be, for a `Spectrum`.
+    #: The inner product integrates them out.
+    nuisances: tuple[Callable[..., Iterable[Complex]], ...] = ()
+    #: If the noise changes with time, `psd` is its average. This gives it along a signal, from data without that.
+    local_noise: Callable[[Observation, Passage], DiagonalNoise] | None = None
 
     @property
     def start_time(self) -> float:
@@ -55,7 +62,11 @@ class Observation:
     @property
     def without_samples(self) -> Observation:
         """The same times and gaps with no values, to be sent to other ranks."""
-        return replace(self, series=replace(self.series, strain_ct=np.zeros((3, 0))), truths={})
+        return replace(self, series=replace(self.series, strain_ct=np.zeros((3, 0))), truths={}, local_noise=None)
+
+    def with_noise(self, noise: DiagonalNoise) -> Observation:
+        """Return the same samples under another noise."""
+        return replace(self, psd=noise.psd, instrument=replace(self.instrument, mixing=noise.mixing))
 
     def subtract(self, model: Model, sources: Iterable[Source]) -> Observation:
         """Return a copy with the signals of `sources` removed. May raise WaveformError."""

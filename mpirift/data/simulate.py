@@ -1,11 +1,16 @@
 """Simulated samples: a signal, from its spectrum and without wrap-around, and Gaussian noise."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from mpirift.constants import DAY
 from mpirift.data.time_series import TimeSeries, fast_length
 from mpirift.lisa.fade import EXACT, Sweep
+from mpirift.lisa.mixing import LOWER
 from mpirift.lisa.noise import Psd
-from mpirift.lisa.response import Instrument
+from mpirift.lisa.noise_matrix import DiagonalNoise, UnequalArmNoise
+from mpirift.lisa.response import CHANNELS, Instrument
 from mpirift.lisa.signal import arrival_time, signal_spectra
 from mpirift.numerics.arrays import Real
 from mpirift.parameters.binary import spa_time
@@ -40,6 +45,7 @@ def add_signal(
 
     They are cut from a longer transform, in which the signal fades in before they begin and out after they end.
     """
+    instrument = replace(instrument, mixing=None)  # Samples are never mixed.
     grid, merger, ringing = series.grid, arrival_time(instrument, source), _run_up(f_min, 0.0)
     waveform = model.generate(model.binary(source), simulation_reach(f_min, merger - grid.start), exact=True)
     if (n_used := grid.index(merger + ringing)) == 0:
@@ -80,3 +86,20 @@ def add_noise(series: TimeSeries, psd: Psd, seed: int) -> None:
         strain_f[:first] = 0
         strain_f[first:] *= deviation_f
         strain_t += np.fft.irfft(strain_f, n_fft)[: grid.size]
+
+
+def add_correlated_noise(series: TimeSeries, noise: UnequalArmNoise, seed: int) -> None:
+    """Add Gaussian noise that follows the arms' lengths, in place. It is interpolated between times a week apart."""
+    grid, random = series.grid, np.random.default_rng([seed, *b"noise"])
+    n_fft = fast_length(grid.size)
+    f, time_t = grid.part(0, n_fft).frequencies, grid.times(slice(None))
+    f_k, first = noise.knots(_LOWEST, f[-1]), int(np.searchsorted(f, _LOWEST))
+    white_cf = random.standard_normal((3, 2 * (f.size - first))).view(complex) * np.sqrt(n_fft / (4 * grid.step))
+    times, step = np.linspace(grid.start, grid.end, 2 + int((grid.end - grid.start) / (7 * DAY)), retstep=True)
+    for time in times:
+        diagonal = DiagonalNoise.of(noise.model.tdi, f_k, noise.matrix(f_k, time), CHANNELS)
+        strain_cf = white_cf * np.sqrt(diagonal.psd(f[first:]))
+        for row, column, coefficient_f in zip(*LOWER, diagonal.mixing(f[first:]) if diagonal.mixing else ()):
+            strain_cf[row] -= coefficient_f * strain_cf[column]
+        strain_ct = np.fft.irfft(np.pad(strain_cf, ((0, 0), (first, 0))), n_fft)[:, : grid.size]
+        series.strain_ct[:] += strain_ct * np.maximum(1 - abs(time_t - time) / step, 0)

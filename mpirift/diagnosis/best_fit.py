@@ -64,7 +64,7 @@ class BestFit:
     @property
     def neighbours_subtracted(self) -> bool:
         """Whether the other mergers have been taken out of the data."""
-        return self.config.search is not None and self.config.search.neighbours is not None
+        return self.config.listed_neighbours is not None
 
     @cached_property
     def lisa_time(self) -> float:

@@ -1,12 +1,14 @@
 """Keep the sampler supplied with a likelihood that holds: rebuild it for a higher peak, a wider prior or finer bins."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from mpirift.data.observation import Observation
 from mpirift.inference.analysis_state import MAX_FAILED, AnalysisState
 from mpirift.inference.audit import MAX_ERROR, N_AUDITED, Audit, hard_points, largest_error, slow_form
 from mpirift.inference.default_bounds import covering
@@ -127,11 +129,24 @@ class Analysis:
         self.state.count(1)
         return float(slow_form(self._likelihoods[self.target.cluster(point_nd)[0]], self._pool, point_nd, value_n)[0])
 
-    def run(self, save: Save = lambda force: None) -> None:
-        """Iterate until converged, or out of iterations."""
+    def use(self, observation: Observation) -> None:
+        """Go on in slightly different data or noise. The grids so far then serve only to draw the next."""
+        self.problem = replace(self.problem, observation=observation)
+        self.state.history.discard()
+        self._rebuild()
+        pairs = zip(self.state.recipes, self._likelihoods, strict=True)
+        self.state.recipes = [replace(recipe, ln_likelihood=likelihood.ln_likelihood) for recipe, likelihood in pairs]
+
+    def run(self, save: Save = lambda force: None, reweight: Callable[[Grid], None] = lambda grid: None) -> None:
+        """Iterate until converged, or out of iterations. `reweight` may change the measure of each evaluated grid."""
         history = self.state.history
+
+        def vet(grid: Grid) -> None:
+            self._vet(grid)
+            reweight(grid)
+
         while history.is_pending or not history.grids or not self._review(save):
-            self._sampler.iterate(self.target, save, self._vet)
+            self._sampler.iterate(self.target, save, vet)
 
     def faults(self) -> list[str]:
         """Return the reasons why the posterior cannot be trusted. There are none if the run has converged."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from mpirift.inference.audit import Audit
 from mpirift.inference.prepared_likelihood import Recipe
 from mpirift.inference.surrogate_state import SurrogateState
+from mpirift.inference.surroundings import Surroundings
 from mpirift.numerics.arrays import Range
 from mpirift.sampling.sampler import History
 
@@ -29,6 +30,7 @@ class AnalysisState:
     #: Wall-clock seconds by stage.
     seconds: dict[str, float] = field(default_factory=dict)
     surrogate: SurrogateState = field(default_factory=SurrogateState)
+    surroundings: Surroundings = field(default_factory=Surroundings)
 
     def count(self, n_waveforms: int) -> None:
         """Count waveforms of whatever the grids are evaluated with."""

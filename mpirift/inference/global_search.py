@@ -20,6 +20,7 @@ from mpirift.inference.screen import MIN_SNR, filter_for, first_frequency, scree
 from mpirift.inference.seed import Seed, climbed
 from mpirift.inference.segments import segment_for
 from mpirift.inference.surrogate_state import SurrogateState
+from mpirift.inference.surroundings import Surroundings
 from mpirift.likelihood.cumulative_snr import CumulativeSnr
 from mpirift.limits import check_snr
 from mpirift.lisa.signal import barycentre_time
@@ -48,6 +49,12 @@ class SearchProgress:
     n_waveforms: int = 0
     #: The calls of a costly model that have followed.
     surrogate: SurrogateState = field(default_factory=SurrogateState)
+    #: What has been taken out of the data that these stages have searched.
+    surroundings: Surroundings | None = None
+
+    def restart(self, surroundings: Surroundings) -> None:
+        """Forget all that was found in other data."""
+        self.stages, self.surrogate, self.surroundings = {}, SurrogateState(), surroundings
 
 
 @dataclass(frozen=True, eq=False)

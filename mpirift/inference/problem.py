@@ -44,6 +44,8 @@ class Problem:
     movable: tuple[str, ...] = ()
     #: Whether a costly model may be replaced by a surrogate.
     surrogate: bool = True
+    #: The other mergers that have been subtracted from the observation, with this model.
+    subtracted: tuple[Source, ...] = ()
 
     def within(self, bounds: Mapping[str, Range]) -> Problem:
         """Return the problem with other bounds for some parameters."""

@@ -9,15 +9,15 @@ import numpy as np
 from mpirift.config import Config
 from mpirift.config.sections.data import USUAL_F_MAX
 from mpirift.constants import DAY
+from mpirift.data.noise_level import holds_noise
 from mpirift.data.observation import Observation
-from mpirift.data.simulate import add_noise, describe
+from mpirift.data.simulate import add_correlated_noise, add_noise, describe
 from mpirift.data.time_series import Rows, TimeGrid, TimeSeries
-from mpirift.data.welch import holds_noise
 from mpirift.errors import InputError
 from mpirift.inputs import limits, sources
 from mpirift.inputs.constellation import choose_instrument
 from mpirift.inputs.loaded_data import LoadedData
-from mpirift.inputs.noise import choose_noise, simulated_psd
+from mpirift.inputs.noise import simulated_psd, with_noise, with_unequal_arms
 from mpirift.inputs.suited_band import band_losses, with_band
 from mpirift.io.formats.layout import Metadata
 from mpirift.io.gap_tables import read_gaps
@@ -75,7 +75,11 @@ def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Inj
         if noisy:
             raise config.error("data", "noise", "the file's data hold noise already; choose a noise-free series")
         psd = simulated_psd(config, metadata, instrument, f_max)
-        add_noise(series, psd, config.data_seed)
+        if correlated := with_unequal_arms(config, psd, instrument):
+            add_correlated_noise(series, correlated, config.data_seed)
+            parts.append("correlated")
+        else:
+            add_noise(series, psd, config.data_seed)
         noisy, parts = True, [*parts, f"{psd.identity}, seed {config.data_seed}"]
     for section, name, injected_model, source, given in injections:
         sources.add_injection(config, section, series, instrument, injected_model, source)
@@ -184,11 +188,7 @@ def load_observation(config: Config, model: Model) -> Observation:
     with limits.naming_the_file(config):
         config = with_band(config, model)
         data, injections = _acquire(config, model)
-        psd, channels = choose_noise(config, data)
-        digest = sha256(f"{data.identity} {psd.identity}".encode()).hexdigest()
-        observation = Observation(
-            data.series, data.instrument, psd, config.data.f_min, data.f_max, channels, data.truths, digest, data.noisy
-        )
+        observation = with_noise(config, data)
         for injection in injections:
             limits.check_injection_snr(observation, injection.section, injection.model, injection.source)
     if len(injections) == 1:

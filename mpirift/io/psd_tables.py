@@ -3,15 +3,17 @@
 import gzip
 import logging
 import re
+from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
+from mpirift.data.tabulated_noise import TabulatedNoise
 from mpirift.errors import InputError
 from mpirift.files import is_hdf5, open_hdf5, reading
-from mpirift.io.formats.mojito import noise_estimate
+from mpirift.io.formats.mojito import noise_estimates
 from mpirift.io.tables import NumericTable, read_table
 from mpirift.lisa.noise import NoiseModel, Psd, TabulatedPsd, near_null
 from mpirift.lisa.orbits import arm_spread
@@ -50,13 +52,31 @@ def read_psd(paths: tuple[Path, ...], instrument: Instrument, f_min: float, f_ma
     return TabulatedPsd(reference, f_k, ratio_ck, f"table {digest.hexdigest()}"), "T" in columns
 
 
+def read_noise_matrix(path: Path, instrument: Instrument, channels: Sequence[str]) -> TabulatedNoise:
+    """Return the estimates in a Mojito file, with their correlations and times, once `read_psd` has accepted it."""
+    with open_hdf5(path) as file:
+        time_t, f_k, matrix_tkcc = noise_estimates(path, file)
+    kept_k = np.isfinite(matrix_tkcc).all(axis=(0, 2, 3)) & ~near_null(
+        f_k, instrument.tdi, arm_spread(instrument.orbits)
+    )
+    f_k, matrix_tkcc, used_c = f_k[kept_k], matrix_tkcc[:, kept_k], np.isin(CHANNELS, channels)
+    if not (is_valid_tk := np.linalg.eigvalsh(matrix_tkcc[:, :, used_c][..., used_c])[..., 0] > 0).all():
+        t, k = np.argwhere(~is_valid_tk)[0]
+        raise InputError(
+            f"{path}: the noise matrix of {', '.join(channels)} is not positive definite at {time_t[t]:.10g} s "
+            f"and {f_k[k]:g} Hz"
+        )
+    return TabulatedNoise(instrument.tdi, time_t, f_k, matrix_tkcc)
+
+
 def _read_columns(path: Path, channel: str | None) -> dict[str, Column]:
     """Return a file's PSDs by channel. One PSD without a name goes by the file's name, or else by `channel`."""
     if ".xml" in path.suffixes:
         table = NumericTable(_read_xml(path), None)
     elif is_hdf5(path):
         with open_hdf5(path) as file:
-            table = NumericTable(noise_estimate(path, file), None)
+            _, f_k, matrix_tkcc = noise_estimates(path, file)
+        table = NumericTable(np.column_stack([f_k, matrix_tkcc.diagonal(axis1=2, axis2=3).real.mean(axis=0)]), None)
     else:
         table = read_table(path, _NAME)
     values = np.asarray(table.values, dtype=float)

@@ -1,5 +1,6 @@
 """The exact part of (h|h) near holes in the data: the sum of the squares of its overlaps with an orthonormal basis.
 
+The nuisances that the inner product integrates out take such a sum from (h|h), and are treated here too.
 Unlike the rest of (h|h), that depends on when the signal arrives, and on the phase of each amplitude. Axis r runs over
 the basis, a over the real and imaginary parts of the amplitudes of the modes and helicities, h over the two helicities,
 and j over the terms of a Taylor series.
@@ -22,13 +23,21 @@ class EdgeSummary(NamedTuple):
     node_mf: Integer
     f_mf: Real
     weight_cmfr: Complex
+    #: Whether it is the basis of the nuisances instead. Each of its vectors spans all channels.
+    is_nuisance: bool = False
 
     def overlaps(self, signal_vmcf: Complex) -> Real:
-        """Return the overlaps, by channel and basis vector, of some signals (v) that are given at all nodes."""
+        """Return the overlaps, by channel and basis vector, of some signals (v) that are given at all nodes.
+
+        They have the sign with which the basis enters (h|h).
+        """
         near_cmvf = np.take_along_axis(
             signal_vmcf.transpose(2, 1, 0, 3)[self.channel_c], self.node_mf[None, :, None], 3
         )
-        return (near_cmvf.conj() @ self.weight_cmfr).real.sum(axis=1).swapaxes(0, 1)
+        overlap_vcr = (near_cmvf.conj() @ self.weight_cmfr).real.sum(axis=1).swapaxes(0, 1)
+        return (
+            np.broadcast_to(-overlap_vcr.sum(axis=1)[:, None], overlap_vcr.shape) if self.is_nuisance else overlap_vcr
+        )
 
     def add_summary(self, overlap_cr: Real, data_mcf: Complex) -> None:
         """Add the summary data of a sum of basis vectors to those of all nodes."""
@@ -46,6 +55,8 @@ class EdgeOverlaps(NamedTuple):
         """Return the Taylor series of the overlaps about an arrival time, with axes r, and j and a joined."""
         term_cmnf = _delayed(self.signal_cmhf, self.edge.f_mf, carrier_m, time, n_terms)
         overlap_cmjhr = (term_cmnf @ self.edge.weight_cmfr).reshape(*term_cmnf.shape[:2], n_terms, 2, -1)
+        if self.edge.is_nuisance:
+            overlap_cmjhr = overlap_cmjhr.sum(axis=0, keepdims=True)
         overlap_crjmh = np.ascontiguousarray(overlap_cmjhr.transpose(0, 4, 2, 1, 3))
         return overlap_crjmh.view(float).reshape(-1, 4 * len(carrier_m) * n_terms)
 
@@ -55,8 +66,9 @@ def edge_series(edges: Sequence[EdgeOverlaps], time: float, carrier_m: Real, n_t
 
     Each mode's frequencies count from its carrier.
     """
-    overlap_rx = np.vstack([edge.series(time, carrier_m, n_terms) for edge in edges])
-    return _summed_by_order((overlap_rx.T @ overlap_rx).reshape(n_terms, 4 * len(carrier_m), n_terms, -1))
+    parts = [edge.series(time, carrier_m, n_terms) for edge in edges]
+    product_xx = sum((-1) ** edge.edge.is_nuisance * (part_rx.T @ part_rx) for edge, part_rx in zip(edges, parts))
+    return _summed_by_order(np.reshape(product_xx, (n_terms, 4 * len(carrier_m), n_terms, -1)))
 
 
 @kernel

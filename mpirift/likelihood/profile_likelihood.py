@@ -159,7 +159,7 @@ class ProfileLikelihood:
         fills_band = self.sum.anchor is not None or abs(np.log(time_scale / self.time_scale)) < _MAX_LN_MASS_CHANGE
         ended = lisa_time + self.coverage.fade.heard * time_scale / self.time_scale
         is_hidden = ended - self.epoch <= self.coverage.hidden_until
-        return bool(is_slow and fills_band and is_hidden and (is_placed or not self.sum.nodes.edges))
+        return bool(is_slow and fills_band and is_hidden and (is_placed or not self.coverage.near_holes))
 
     def over_sky(self, ratio: Ratio, sky_nd: Real, seed_n: Integer | None = None) -> Records:
         """Return the `OUTPUTS` at each position: the maximum or, with seeds, the integral and a draw."""

@@ -56,7 +56,8 @@ class NoiseModel:
         """The same noise in the other generation of TDI."""
         return replace(self, tdi=2.0 if self.tdi == 1.5 else 1.5)
 
-    def __call__(self, f: Real) -> Real:
+    def in_one_link(self, f: Real) -> tuple[Real, Real]:
+        """Return the PSD of one link's optical noise, and of one test mass's."""
         metrology, knee, acceleration = NOISE_MODELS[self.name]
         square = f * f
         rate_squared = (2 * np.pi) ** 2 * square
@@ -64,13 +65,17 @@ class NoiseModel:
         test_mass = (
             (acceleration / SPEED_OF_LIGHT) ** 2 * (1 + 4e-4**2 / square) * (1 + square**2 / 8e-3**4) / rate_squared
         )
+        return optical, test_mass
+
+    def __call__(self, f: Real) -> Real:
+        optical, test_mass = self.in_one_link(f)
         # 1 - cos x, without the cancellation that would spoil T at low frequencies.
         versine = 2 * np.sin(np.pi * ARM_LENGTH * f) ** 2
         cosine, sine_squared = 1 - versine, versine * (2 - versine)
         a = 8 * ((2 + cosine) * optical + 4 * (1 + cosine + cosine**2) * test_mass)
         if self.confusion_years:
             # The Galaxy adds G to X and -G/2 to XY, so 1.5 G to A and E and nothing to T.
-            a += 6 * ARM_LENGTH**2 * rate_squared * _confusion(f, self.confusion_years)
+            a += 6 * (2 * np.pi * ARM_LENGTH * f) ** 2 * _confusion(f, self.confusion_years)
         t = 16 * versine * (optical + 2 * versine * test_mass)
         common = sine_squared if self.tdi == 1.5 else 16 * (sine_squared * cosine) ** 2
         return np.array([a, a, t]) * common

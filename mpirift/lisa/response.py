@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mpirift.lisa.mixing import Mixing
 from mpirift.lisa.orbits import Orbits, equal_arm_orbits, interpolate_orbits
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import phasor, scaled
@@ -27,6 +28,7 @@ ANY_SKY = 1.0, 0.3
 
 TILE = 32
 #: A geometry tile's rows: frequency; the centre, then each spacecraft relative to it (12); their velocities (12).
+#: With a `Mixing`, the real and imaginary parts of its coefficients follow (6).
 GEOMETRY_ROWS = 25
 #: A response tile's rows: channel, then plus or cross, then real or imaginary part.
 RESPONSE_ROWS = 12
@@ -38,10 +40,11 @@ _LATER = 1000.0
 
 @dataclass(frozen=True, eq=False)
 class Instrument:
-    """The orbits, and the TDI generation: 1.5 or 2."""
+    """The orbits, the TDI generation (1.5 or 2), and how spectra mix the channels if their noise is correlated."""
 
     orbits: Orbits = field(default_factory=equal_arm_orbits)
     tdi: float = 1.5
+    mixing: Mixing | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +66,10 @@ class Track:
             raise ValueError(f"need a time for each mode and frequency, got {time_mf.shape} for {f.shape}")
         centre_x = instrument.orbits.centre(lisa_time)
         geometry = _geometry(instrument.orbits.table, np.array(f), np.ascontiguousarray(time_mf + lisa_time), centre_x)
+        if instrument.mixing is not None:
+            value_jti = instrument.mixing(geometry[0, :, :TILE].ravel()).reshape(3, -1, TILE)
+            row_tx = np.stack([value_jti.real, value_jti.imag], axis=1).transpose(2, 0, 1, 3).reshape(-1, 6 * TILE)
+            geometry = np.concatenate([geometry, np.broadcast_to(row_tx, (len(geometry), *row_tx.shape))], axis=2)
         return cls(geometry, centre_x, instrument.tdi == 2, f.size)
 
 
@@ -277,6 +284,20 @@ def respond(
         if is_later:
             _split_in_time(geometry, strain_pf, tile * TILE, wave)
             _polarise(response[tile], later, wave)
+    for tile in range(geometry.shape[0] if geometry.shape[1] > GEOMETRY_ROWS * TILE else 0):
+        _mix(response[tile], geometry[tile, GEOMETRY_ROWS * TILE :])
+
+
+@helper
+def _mix(tile: Real, coefficients: Real) -> None:
+    """Add A and E to T, and then A to E."""
+    for p in range(2):
+        for i in range(TILE):
+            a, e, t = response_at(tile, 0, p, i), response_at(tile, 1, p, i), response_at(tile, 2, p, i)
+            t += response_at(coefficients, 0, 1, i) * a + response_at(coefficients, 1, 0, i) * e
+            e += response_at(coefficients, 0, 0, i) * a
+            tile[(4 + 2 * p) * TILE + i], tile[(5 + 2 * p) * TILE + i] = e.real, e.imag
+            tile[(8 + 2 * p) * TILE + i], tile[(9 + 2 * p) * TILE + i] = t.real, t.imag
 
 
 @helper

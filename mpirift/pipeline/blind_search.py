@@ -3,7 +3,7 @@
 import logging
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -25,6 +25,7 @@ from mpirift.inputs.problem import build_problem, choose_model
 from mpirift.inputs.start_values import start_values
 from mpirift.io.tables import write_rows
 from mpirift.io.writer import write_data
+from mpirift.parameters.parameter import Source
 from mpirift.pipeline import catalogue
 from mpirift.pipeline.single import open_folder, run_identity, solve, write_settings
 from mpirift.runtime.checkpoint import NEWEST
@@ -133,10 +134,12 @@ class BlindSearch:
                 self._hint(),
             )
 
-    def _solve(self, config: Config, merger: Candidate, observation: Observation) -> bool:
+    def _solve(
+        self, config: Config, merger: Candidate, observation: Observation, others: Sequence[Source] = ()
+    ) -> bool:
         config = replace(config, start=self._space.start_section(merger.source, self._model))
         problem = build_problem(config, observation, self._model, start_values(config, observation, self._model))
-        return solve(config, problem, self._pool, self._data_seconds)["converged"]
+        return solve(config, replace(problem, subtracted=tuple(others)), self._pool, self._data_seconds)["converged"]
 
     def _loudest(self) -> bool:
         output = self._config.run.output
@@ -156,8 +159,9 @@ class BlindSearch:
                     n_others,
                     "candidate" if n_others == 1 else "candidates",
                 )
+        search = SearchSection(neighbours="keep") if self._config.keeps_neighbours else None
         return self._solve(
-            replace(self._config, search=None), max(mergers, key=lambda merger: merger.snr), self._observation
+            replace(self._config, search=search), max(mergers, key=lambda merger: merger.snr), self._observation
         )
 
     def _all(self) -> bool:
@@ -185,7 +189,8 @@ class BlindSearch:
             for number, merger in enumerate(mergers):
                 output = folder.path / catalogue.source_folder(number)
                 logger.info("\n%s, of %d: the merger at %.0f s", output.name, len(mergers), merger.lisa_time)
-                digest = digest_without(self._observation, model, (fit for fit in fits if fit is not merger.source))
+                others = [fit for fit in fits if fit is not merger.source]
+                digest = digest_without(self._observation, model, others)
                 self._solve(
                     replace(
                         config,
@@ -194,6 +199,7 @@ class BlindSearch:
                     ),
                     merger,
                     replace(residual.subtract(model, [negated(merger.source)]), digest=digest),
+                    others,
                 )
                 rows.append(catalogue.catalogue_row(merger, model, output))
             with folder.write(catalogue.CATALOGUE) as path:

@@ -104,12 +104,12 @@ def _neighbour(config: Config, model: Model, values: Source) -> Source:
 
 def without_neighbours(config: Config, problem: Problem) -> Problem:
     """Return the problem in data from which [search] neighbours are subtracted, but for the one at the start."""
-    assert config.search is not None and config.search.neighbours is not None
+    assert config.listed_neighbours is not None
     observation, model, (first, last) = problem.observation, problem.model, problem.prior.bounds["lisa_time"]
     check_subtraction_size(observation, n_copies=1)
     try:
         listed = read_sources(
-            config.search.neighbours,
+            config.listed_neighbours,
             "all",
             extra=model.extra_names,
             cosmology=config.cosmology,
@@ -127,4 +127,4 @@ def without_neighbours(config: Config, problem: Problem) -> Problem:
     except (InputError, WaveformError) as error:
         raise config.error("search", "neighbours", str(error)) from None
     rest = replace(rest, digest=digest_without(observation, model, others))
-    return replace(problem, observation=rest)
+    return replace(problem, observation=rest, subtracted=tuple(others))

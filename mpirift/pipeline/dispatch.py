@@ -1,7 +1,6 @@
 """Choose what a configuration asks for: one source from a start, a search, a countdown or a campaign."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,6 @@ from mpirift.inference.problem import Problem
 from mpirift.inputs.limits import within_limits
 from mpirift.inputs.problem import choose_model, load_problem, with_defaults
 from mpirift.inputs.suited_band import with_band
-from mpirift.numerics.arrays import Range
 from mpirift.pipeline.single import check_single, run_identity, solve
 from mpirift.runtime.checkpoint import Checkpoint
 from mpirift.runtime.pool import Pool, SerialPool
@@ -30,7 +28,7 @@ def needs_search(config: Config) -> bool:
         raise config.error(
             "search", "", "has nothing to do, since [start] gives the masses and the time; remove one of the two"
         )
-    if not has_start and settings.neighbours is not None:
+    if not has_start and config.listed_neighbours:
         raise config.error("search", "neighbours", "needs a [start] with the masses and the time")
     return not has_start
 
@@ -49,7 +47,7 @@ def _countdown(config: Config) -> Countdown:
 def prepare(config: Config) -> tuple[Config, Problem]:
     """Read the data, subtract any neighbours, and build the problem that [start] describes."""
     config, problem = load_problem(_with_band(config))
-    if config.search is None or config.search.neighbours is None:
+    if config.listed_neighbours is None:
         return config, problem
     from mpirift.pipeline.catalogue import without_neighbours
 
@@ -116,8 +114,8 @@ def stored_analysis(folder: Path, saved: Checkpoint) -> AnalysisState:
     return read_analysis(saved)
 
 
-def reopen(folder: Path, saved: dict[str, str], bounds: Mapping[str, Range]) -> tuple[Config, Problem]:
-    """Read the data again, and return the problem within the `bounds` that the run made of its default ranges.
+def reopen(folder: Path, saved: dict[str, str], state: AnalysisState) -> tuple[Config, Problem]:
+    """Read the data again, and return the problem as the run had it: without its surroundings, and within its bounds.
 
     Raise InputError if the data, the model or the settings differ from the `saved` identity.
     """
@@ -125,4 +123,4 @@ def reopen(folder: Path, saved: dict[str, str], bounds: Mapping[str, Range]) -> 
     now = run_identity(with_defaults(config, problem.prior), problem.observation.digest, problem.model)
     if changed := sorted({name for name, _ in saved.items() ^ now.items()}):
         raise InputError(f"{folder}: these are no longer those that the run used: {'; '.join(changed)}")
-    return config, problem.within(bounds)
+    return config, state.surroundings.applied(problem).within(state.bounds)

@@ -66,7 +66,7 @@ def reweight_run(
     if not summary["converged"]:
         raise InputError(f"{run}: has not converged, so nor would a reweighted run; finish it first")
     state = stored_analysis(run, saved)
-    config, old = reopen(run, saved.identity, state.bounds)
+    config, old = reopen(run, saved.identity, state)
     own = replace(
         config.run,
         output=output.absolute(),

@@ -24,6 +24,7 @@ from mpirift.inference.analysis import Analysis
 from mpirift.inference.analysis_state import AnalysisState
 from mpirift.inference.prepared_likelihood import PreparedLikelihood
 from mpirift.inference.problem import Problem
+from mpirift.inference.surroundings import Surroundings, partner_file
 from mpirift.inputs.problem import load_problem, with_defaults, with_settled_defaults
 from mpirift.io.bilby_result import write_result
 from mpirift.io.result import RESULT_FORMAT, load_result, read_summary, write_posterior, write_summary
@@ -33,20 +34,22 @@ from mpirift.parameters.prior import Prior
 from mpirift.parameters.sky_regions import regions_text
 from mpirift.parameters.stand_ins import subject
 from mpirift.pipeline.estimate import estimate
-from mpirift.pipeline.summary import alert, draw_posterior, headline_table, summarise
+from mpirift.pipeline.joint import Joint
+from mpirift.pipeline.summary import alert, draw_posterior, headline_table, posterior_rows, summarise
+from mpirift.runtime.checkpoint import read_newest
 from mpirift.runtime.pool import Pool
 from mpirift.runtime.run_folder import RunFolder
+from mpirift.search.surroundings import begin
 from mpirift.waveforms.interface import Model
 
 logger = logging.getLogger("mpirift")
 
+_DATA, _MODEL = "the content of the data and noise", "the content of the waveform model"
+
 
 def run_identity(config: Config, data_digest: str, model: Model) -> dict[str, str]:
     """Return all that must be unchanged for a run to resume."""
-    return config.identity() | {
-        "the content of the data and noise": data_digest,
-        "the content of the waveform model": model.identity,
-    }
+    return config.identity() | {_DATA: data_digest, _MODEL: model.identity}
 
 
 def check_single(config: Config, n_ranks: int) -> str:
@@ -84,7 +87,7 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
     identity = run_identity(with_defaults(config, problem.prior), observation.digest, problem.model)
     with open_folder(config, identity) as folder:
         state = read_analysis(folder.saved) if folder.saved and kind_of(folder.saved) == "analysis" else None
-        if state and (summary := _finished(config, folder, problem.within(state.bounds), state)):
+        if state and (summary := _finished(config, folder, problem, state)):
             logger.info(
                 "%s is finished, with %.0f effective samples. Raise [run] effective_samples for more",
                 folder.path,
@@ -103,12 +106,15 @@ def solve(config: Config, problem: Problem, pool: Pool, data_seconds: float = 0.
         )
         if frequency := problem.prior.fixed.get("reference_frequency"):
             logger.info("Spins and angles hold at the reference frequency %g Hz", frequency)
-        analysis = (state and Analysis.resume(problem, pool, state)) or _begin(config, problem, pool, folder)
+        analysis = (state and Analysis.resume(state.surroundings.applied(problem), pool, state)) or _begin(
+            config, problem, pool, folder
+        )
         analysis.state.seconds.setdefault("data", data_seconds)
         save = partial(folder.checkpoint, partial(analysis_tree, analysis.state))
-        analysis.run(save)
+        joint = Joint(config, problem, analysis, pool, save)
+        analysis.run(save, joint.reweight)
         save(True)
-        return _conclude(config, analysis, folder, pool)
+        return _conclude(config, analysis, joint, folder, pool)
 
 
 def _begin(config: Config, problem: Problem, pool: Pool, folder: RunFolder) -> Analysis:
@@ -117,17 +123,36 @@ def _begin(config: Config, problem: Problem, pool: Pool, folder: RunFolder) -> A
     progress = read_progress(saved)
     if saved:
         logger.info("Resuming the search for the signal's peaks")
+    else:
+        progress.surroundings = _inherited(config, problem)
     try:
         with _blaming_the_start(config):
-            return Analysis.begin(problem, pool, progress, partial(folder.checkpoint, partial(progress_tree, progress)))
+            return begin(config, problem, pool, progress, partial(folder.checkpoint, partial(progress_tree, progress)))
     except InputError:
         folder.discard_checkpoints()
         raise
 
 
-def _conclude(config: Config, analysis: Analysis, folder: RunFolder, pool: Pool) -> dict[str, Any]:
+def _inherited(config: Config, problem: Problem) -> Surroundings | None:
+    """Return the surroundings of the run that this one starts from, if it had these data, so evidences compare."""
+    if config.start is None or config.start.run is None or (saved := read_newest(config.start.run)[0]) is None:
+        return None
+    ours = run_identity(config, problem.observation.digest, problem.model)
+    same = [
+        name for name in ours.keys() | saved.identity.keys() if name.startswith(("data.", "search.")) or name == _DATA
+    ]
+    if kind_of(saved) != "analysis" or any(ours.get(name) != saved.identity.get(name) for name in same):
+        return None
+    theirs = read_analysis(saved).surroundings
+    if theirs.neighbours and saved.identity[_MODEL] != ours[_MODEL]:
+        return None
+    return theirs if theirs.own or theirs.noise else None
+
+
+def _conclude(config: Config, analysis: Analysis, joint: Joint, folder: RunFolder, pool: Pool) -> dict[str, Any]:
     """Check, write and log the results, and return the summary. `config` has only the bounds that the user gave."""
     problem, faults = analysis.problem, analysis.faults()
+    faults += joint.faults()
     posterior = draw_posterior(problem, analysis.state.history)
     summary: dict[str, Any] = {"format_version": RESULT_FORMAT, "converged": not faults, "faults": faults}
     summary |= summarise(problem, analysis.state, analysis.likelihood, posterior)
@@ -138,6 +163,9 @@ def _conclude(config: Config, analysis: Analysis, folder: RunFolder, pool: Pool)
     )
     with folder.write("posterior.dat") as path:
         write_posterior(path, posterior, pool)
+    for number, partner in enumerate(joint.partner_rows(posterior_rows(problem, analysis.state.history))):
+        with folder.write(partner_file(number)) as path:
+            write_posterior(path, partner, pool)
     with folder.write("result.hdf5") as path:
         write_result(path, posterior, summary)
     # The summary goes last: it marks the run as finished.
@@ -174,6 +202,7 @@ def _finished(config: Config, folder: RunFolder, problem: Problem, state: Analys
     if len(summary["iterations"]) != n_grids or not (enough or spent):
         return None
     if "warnings" not in summary:
+        problem = problem.within(state.bounds)
         fit = BestFit(config, problem, PreparedLikelihood.of(problem, state.recipe), state.recipe.best_fit)
         summary["residual"] = check_residual(fit.spectrum, fit.strain_cf)
         summary |= _checked(fit, summary, load_result(folder.path).posterior)

@@ -25,6 +25,7 @@ from mpirift.parameters.parameter import PARAMETERS, PRECESSION_COLUMNS, SKY_PAR
 from mpirift.parameters.prior import Prior
 from mpirift.parameters.sky_regions import localised, region_sizes
 from mpirift.sampling.sampler import History, Purpose
+from mpirift.sampling.samples import Samples
 from mpirift.sampling.weights import resample
 from mpirift.waveforms.lal_form import lal_form, with_lal_form
 
@@ -65,15 +66,25 @@ def _truth(problem: Problem, lisa_time: float) -> dict[str, float] | None:
     return {name: value for name, value in truth.items() if name not in TURNING}
 
 
-def draw_posterior(problem: Problem, history: History) -> dict[str, Real]:
-    """Return the columns of posterior.dat: at least `problem.effective_samples` rows of equal weight."""
+def posterior_rows(problem: Problem, history: History) -> Samples:
+    """Return at least `problem.effective_samples` samples of equal weight."""
     samples, rng = history.posterior(), Purpose.RESAMPLE.rng(problem.seed, len(history.grids))
     rows = resample(samples.weight_n, max(problem.effective_samples, int(samples.effective_size)), rng)
+    return Samples(samples.point_nd[rows], samples.value_n[rows], np.zeros(rows.size))
+
+
+def draw_posterior(problem: Problem, history: History) -> dict[str, Real]:
+    """Return the columns of posterior.dat."""
+    return columns_of(problem, posterior_rows(problem, history))
+
+
+def columns_of(problem: Problem, samples: Samples) -> dict[str, Real]:
+    """Return the same for any samples."""
     prior = problem.prior
     # A fixed mass ratio must not carry the round-off of the masses, or it would lie outside its own prior.
     held = {name: item.limits[0] for name, item in {**prior.factors, **prior.derived}.items() if item.is_fixed}
-    fixed = {name: np.full(rows.size, value) for name, value in held.items()}
-    posterior = with_derived(problem, source_columns(prior, samples.point_nd[rows], samples.value_n[rows]) | fixed)
+    fixed = {name: np.full(len(samples.value_n), value) for name, value in held.items()}
+    posterior = with_derived(problem, source_columns(prior, samples.point_nd, samples.value_n) | fixed)
     return posterior | fixed | {"log_prior": prior.ln_joint_density(posterior)}
 
 
@@ -122,7 +133,8 @@ def summarise(
         "truth": _truth(problem, best_fit["lisa_time"]),
         "residual": check_residual(likelihood.spectrum, likelihood.best_fit_cf),
         "model": problem.model.identity,
-        "data_digest": observation.digest,
+        "data_digest": state.surroundings.digest(observation.digest),
+        **state.surroundings.to_summary(),
         "band": {"f_min": observation.f_min, "f_max": observation.f_max, "channels": list(observation.channels)},
         "prior": problem.prior.to_summary(),
         "nodes": likelihood.profile.sum.bins.f.size,

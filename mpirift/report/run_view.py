@@ -1,8 +1,6 @@
 """All that can be known of a run from its folder, whether it is finished, running or killed."""
 
-import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -36,6 +34,7 @@ from mpirift.parameters.sky_regions import localised
 from mpirift.pipeline.dispatch import reopen, stored_analysis
 from mpirift.pipeline.summary import draw_posterior, state_summary, summarise
 from mpirift.runtime.checkpoint import read_newest
+from mpirift.runtime.console import only_warnings
 from mpirift.sampling.samples import Samples
 from mpirift.sampling.weights import resample
 from mpirift.sky.localisation import Localisation
@@ -106,7 +105,7 @@ def read_run(folder: Path) -> RunView:
     """Read a run without disturbing it. Raise InputError if the folder holds neither a result nor a checkpoint."""
     if not folder.is_dir():
         raise InputError(f"{folder}: is not a folder; name a run's folder, which is the [run] output of its settings")
-    with _quiet():
+    with only_warnings():
         saved = read_newest(folder)[0]
         result = load_result(folder) if (folder / "summary.json").exists() else None
         if saved is not None and result is not None and kind_of(saved) == "global search":
@@ -132,7 +131,7 @@ def read_run(folder: Path) -> RunView:
         try:
             view.parameters = choose_model(read_config(folder / "config.ini")).limits
             if saved is not None and state is not None:
-                _add_data(view, *reopen(folder, saved.identity, state.bounds))
+                _add_data(view, *reopen(folder, saved.identity, state))
         except InputError as error:
             view.notes.append(f"What needs the data is left out: {error}")
         if "warnings" not in view.summary:
@@ -182,15 +181,3 @@ def _add_data(view: RunView, config: Config, problem: Problem) -> None:
     view.best_fit = BestFit(config, problem, likelihood, view.state.recipe.best_fit)
     if "residual" not in view.summary or (view.finished and "warnings" not in view.summary):
         view.summary["residual"] = check_residual(likelihood.spectrum, view.best_fit.strain_cf)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hold back the lines that a run logs as it reads its data."""
-    logger = logging.getLogger("mpirift")
-    level = logger.level
-    logger.setLevel(logging.WARNING)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -55,3 +55,15 @@ def _is_on_terminal() -> bool:
         if outermost is not None:
             return os.readlink(f"/proc/{outermost}/fd/1").startswith(("/dev/pts/", "/dev/tty"))
     return os.isatty(1)
+
+
+@contextmanager
+def only_warnings() -> Iterator[None]:
+    """Hold back the log's ordinary lines."""
+    logger = logging.getLogger("mpirift")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

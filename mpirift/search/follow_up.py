@@ -90,6 +90,12 @@ def refit(config: Config, observation: Observation, model: Model, source: Source
     )
 
 
+def polish(config: Config, observation: Observation, model: Model, source: Source, snr: float, pool: Pool) -> FollowUp:
+    """Return the peak that is nearest to such a source. It is quicker, since it tries no other."""
+    problem = _problem(config, observation, model, source)
+    return _located(problem, [Seed.of(problem.prior, problem.start, snr**2 / 2)], pool)
+
+
 def negated(source: Source) -> Source:
     """Return the source whose signal is the opposite: turning the polarisation by a right angle flips the sign."""
     return {**source, "psi": source["psi"] + np.pi / 2}

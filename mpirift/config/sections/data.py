@@ -95,6 +95,8 @@ class DataSection:
     observed_until: float | None = key(values.seconds)
     sample_interval: float | None = key(_step)
     gaps: tuple[Path | Range, ...] = key(_gaps, (), write=_write_gaps, in_folder=True)
+    #: Unless it is "keep", a run with a start cuts out or fits the glitches in a file's data.
+    glitches: str | None = key(values.choice("remove", "keep"))
     noise: str = key(values.choice("none", "gaussian"), "none")
     noise_seed: int | None = key(values.whole(0))
     f_min: float = key(_frequency, Provisional(USUAL_F_MIN))

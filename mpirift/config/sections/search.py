@@ -6,6 +6,17 @@ from pathlib import Path
 from mpirift.config import values
 from mpirift.config.keys import BadKey, key
 from mpirift.numerics.arrays import Range
+from mpirift.spelling import lookup, suggestion
+
+_NEIGHBOURS = ("fit", "keep")
+
+
+def _neighbours(text: str, folder: Path) -> str | Path:
+    if word := lookup(text, _NEIGHBOURS):
+        return word
+    if not Path(text).suffix and not (folder / text).exists():
+        raise ValueError(f"expected fit, keep or a catalogue, got {text!r}{suggestion(text, _NEIGHBOURS)}")
+    return values.input_path(text, folder)
 
 
 @dataclass(frozen=True)
@@ -19,9 +30,11 @@ class SearchSection:
     #: By default what [prior] chirp_mass allows, or else 1e5 to 1e8.
     total_mass: Range | None = key(values.span(values.between(1e4, 1e9, "solar masses")))
     min_snr: float = key(values.between(9, 1e5), 10.0)
-    #: With a whole [start]: a catalogue whose other mergers are subtracted first.
-    neighbours: Path | None = key(values.input_path, in_folder=True)
+    #: Unless it is "keep", mergers that overlap the source are fitted. Those of a catalogue are subtracted first.
+    neighbours: str | Path | None = key(_neighbours, in_folder=True)
 
     def __post_init__(self) -> None:
+        if self.neighbours == "keep" and self.sources == "all":
+            raise BadKey("neighbours", "cannot be kept with sources = all, which fits every merger")
         if self.start_time is not None and self.end_time is not None and self.end_time <= self.start_time:
             raise BadKey("end_time", "must lie after start_time")

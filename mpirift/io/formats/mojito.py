@@ -10,7 +10,7 @@ from mpirift.errors import InputError
 from mpirift.io.formats.layout import Layout, Metadata, StoredSeries
 from mpirift.io.formats.orbit_files import orbits_in
 from mpirift.lisa.response import AET_FROM_XYZ
-from mpirift.numerics.arrays import Real
+from mpirift.numerics.arrays import Complex, Real
 
 
 def open_mojito(path: Path, file: h5py.File) -> Layout | None:
@@ -38,14 +38,25 @@ def open_mojito(path: Path, file: h5py.File) -> Layout | None:
     return Layout(metadata, {"obs": StoredSeries(grid, read, "XYZ", 1 / float(file.attrs["laser_frequency"]))})
 
 
-def noise_estimate(path: Path, file: h5py.File) -> Real:
-    """Return the file's own estimate of the noise, averaged over time, as the columns f, A, E and T."""
+def noise_estimates(path: Path, file: h5py.File) -> tuple[Real, Real, Complex]:
+    """Return the times and frequencies of the file's own estimates of the noise, and their matrices in A, E and T.
+
+    Times at which some value is missing, as in a gap, are left out.
+    """
     if "noise_estimates/XYZ" not in file:
         raise InputError(
             f"{path}: it has no noise_estimates; to measure the noise in a data file, set psd = welch "
             "and name it in [noise] file"
         )
-    sampling = file["noise_estimates/log_frequency_sampling"].attrs
-    f = np.geomspace(sampling["fmin"], sampling["fmax"], int(sampling["size"]))
-    covariance_fcc = np.nanmean(file["noise_estimates/XYZ"][()].real, axis=0) / file.attrs["laser_frequency"] ** 2
-    return np.column_stack([f, np.einsum("ci,fij,cj->fc", AET_FROM_XYZ, covariance_fcc, AET_FROM_XYZ)])
+    group = file["noise_estimates"]
+    sampling, xyz_tkcc = group["log_frequency_sampling"].attrs, group["XYZ"][()] / file.attrs["laser_frequency"] ** 2
+    f_k = np.geomspace(sampling["fmin"], sampling["fmax"], int(sampling["size"]))
+    if xyz_tkcc.shape[1:] != (f_k.size, 3, 3):
+        raise InputError(f"{path}: noise_estimates/XYZ has the shape {xyz_tkcc.shape}, for {f_k.size} frequencies")
+    matrix_tkcc, is_known_tk = AET_FROM_XYZ @ xyz_tkcc @ AET_FROM_XYZ.T, np.isfinite(xyz_tkcc).all(axis=(2, 3))
+    if not (kept_t := (is_known_tk == is_known_tk.any(axis=0)).all(axis=1)).any():
+        raise InputError(f"{path}: every one of its noise_estimates has values missing")
+    if "sampling" not in group:
+        return np.zeros(1), f_k, matrix_tkcc[kept_t].mean(axis=0, keepdims=True)
+    time_t = group["sampling"].attrs["t0"] + group["sampling"].attrs["dt"] * np.arange(kept_t.size)
+    return time_t[kept_t], f_k, matrix_tkcc[kept_t]

@@ -22,7 +22,7 @@ from mpirift.likelihood.relative_binning.coverage import Coverage
 from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
 from mpirift.lisa import frames
 from mpirift.lisa.response import Instrument, Track, mode_signals
-from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.arrays import Complex, Integer, Real
 from mpirift.numerics.fastmath import dot, phasors, scaled
 from mpirift.numerics.jit import kernel
 from mpirift.parameters.parameter import SKY_PARAMETERS, Source
@@ -35,6 +35,8 @@ _SLOPES_FROM_NODES = (np.vander(NODES, ORDER - 1, increasing=True) * np.arange(1
 
 #: Half the step (Hz) of the difference that gives the time at the anchor.
 _HALF_STEP = 1e-9
+#: A nuisance is left out of (h|h) if no signal shares this much of its SNR^2.
+_LEAST_OVERLAP = 1e-3
 
 
 class Ratio(NamedTuple):
@@ -85,7 +87,7 @@ class BinnedSum:
         """Compute the summary data for a fiducial waveform that merges at the spectrum's epoch."""
         bins, time_mf, n_modes = phase.bins, phase.time_mf, len(phase.time_mf)
         first, second = np.triu_indices(n_modes)
-        data_mcf = np.zeros((n_modes, 3, bins.f.size), complex)
+        data_rmcf = np.zeros((1 + len(spectrum.nuisance_rcf), n_modes, 3, bins.f.size), complex)
         template_rcf = np.zeros((first.size, 3, bins.f.size), complex)
         for piece in spectrum.pieces(bins.edges[0], bins.edges[-1]):
             places = bins.locate(piece.f)
@@ -95,10 +97,9 @@ class BinnedSum:
             template_rcf += bins.summarise(
                 places, factor_mf[first].conj() * factor_mf[second] * seen_rf, piece.weight_cf
             )
-            value_rf = ((factor_mf.conj() * fade_mf)[:, None] * (piece.weight_cf * piece.strain_cf)).reshape(
-                3 * n_modes, -1
-            )
-            data_mcf += bins.summarise(places, value_rf, np.ones((1, piece.f.size))).reshape(data_mcf.shape)
+            series_rcf = np.concatenate([piece.strain_cf[None], piece.nuisance_rcf]) * piece.weight_cf
+            data_rmcf += _summaries(bins, places, factor_mf.conj() * fade_mf, series_rcf)
+        data_mcf, edges = data_rmcf[0], [*edges, *_as_edge(bins, data_rmcf[1:], template_rcf[first == second].real)]
         template_mmcf = np.empty((n_modes, *data_mcf.shape), complex)
         template_mmcf[second, first], template_mmcf[first, second] = template_rcf.conj(), template_rcf
         heterodyne_mf, instrument = phase.at(bins.each(NODES))[0].conj(), spectrum.observation.instrument
@@ -179,19 +180,22 @@ class BinnedSum:
                 edge.add_summary(overlap_cr, data_mcf)
         return data_vmcf
 
+    def signal(self, waveform: Waveform, source: Source | np.void) -> Complex:
+        """Return a source's signal at the nodes, by mode and channel, over the fiducial phase factor."""
+        ratio, sky = self.ratio(waveform), [source[name] for name in SKY_PARAMETERS]
+        angles = source["iota"], source["phase"], source["psi"]
+        strain_mpf, lag_mf = viewed(self.modes, ratio.strain_jmf, source["iota"]), self.lags(ratio.strain_mf)
+        signal_mcpf = mode_signals(self.nodes.track, strain_mpf, sky[0], sky[1], lag_mf)
+        weight_mp = polarisation_weights(self.modes, *angles, len(ratio.strain_jmf) > 1)
+        return np.einsum("mcpf,mp->mcf", signal_mcpf, weight_mp) * self.scale(ratio, source)
+
     def plus(self, waveform: Waveform, source: Source) -> BinnedSum:
         """Return the summary data with a source's signal added, as these sums see it.
 
         If they were made from the data less that best fit h0, then ln L = (d - h0|h) - (h - h0|h - h0) / 2 plus a
         constant. So whatever (h|h) neglects acts only on the small h - h0.
         """
-        ratio, sky = self.ratio(waveform), [source[name] for name in SKY_PARAMETERS]
-        angles = source["iota"], source["phase"], source["psi"]
-        strain_mpf, lag_mf = viewed(self.modes, ratio.strain_jmf, source["iota"]), self.lags(ratio.strain_mf)
-        signal_mcpf = mode_signals(self.nodes.track, strain_mpf, sky[0], sky[1], lag_mf)
-        weight_mp = polarisation_weights(self.modes, *angles, len(ratio.strain_jmf) > 1)
-        signal_mcf = np.einsum("mcpf,mp->mcf", signal_mcpf, weight_mp) * self.scale(ratio, source)
-        data_mcf = self.data_mcf + self.weighted(signal_mcf[None])[0]
+        data_mcf = self.data_mcf + self.weighted(self.signal(waveform, source)[None])[0]
         return replace(self, data_mcf=data_mcf, nodes=self.nodes.with_data(data_mcf))
 
 
@@ -207,6 +211,40 @@ class TrackingSum:
     def overlaps(self, waveform: Waveform, ecliptic_nd: Real) -> list[Overlaps]:
         """Return the overlaps for each (longitude, latitude)."""
         return self.binned.ratio_overlaps(self.binned.ratio(waveform), ecliptic_nd, tracked=True)
+
+
+def summary_data(phase: FiducialPhase, coverage: Coverage, spectrum: Spectrum, filled_cf: Complex) -> Complex:
+    """Return the summary data, by mode, channel and node, that a filled series would have if it were the data."""
+    bins, total_mcf = phase.bins, np.zeros((len(phase.time_mf), 3, phase.bins.f.size), complex)
+    for piece in replace(spectrum, strain_cf=filled_cf).pieces(bins.edges[0], bins.edges[-1]):
+        places = bins.locate(piece.f)
+        factor_mf = phase.at(places)[0].conj() * coverage.fade(piece.f)
+        total_mcf += _summaries(bins, places, factor_mf, (piece.strain_cf * piece.weight_cf)[None])[0]
+    return total_mcf
+
+
+def _summaries(bins: Bins, places: tuple[Integer, Real], factor_mf: Complex, series_rcf: Complex) -> Complex:
+    ones_cf, n_f = np.ones((1, factor_mf.shape[1])), factor_mf.shape[1]
+    parts = [bins.summarise(places, (factor_mf[:, None] * row_cf).reshape(-1, n_f), ones_cf) for row_cf in series_rcf]
+    return np.reshape(parts, (len(series_rcf), len(factor_mf), 3, -1))
+
+
+def _as_edge(bins: Bins, nuisance_rmcf: Complex, norm_mcf: Real) -> list[EdgeSummary]:
+    """Return the summary of those combinations of the nuisances that overlap with any signal on these bins.
+
+    `norm_mcf` is (h|h) of a signal that is 1 at one node.
+    """
+    if not len(nuisance_rmcf):
+        return []
+    mean_mcf = np.repeat(abs(norm_mcf).reshape(*norm_mcf.shape[:2], -1, ORDER).mean(axis=-1), ORDER, axis=-1)
+    seen_rx = (nuisance_rmcf / np.sqrt(mean_mcf + 1e-9 * mean_mcf.max())).reshape(len(nuisance_rmcf), -1).view(float)
+    share_k, vector_rk = np.linalg.eigh(seen_rx @ seen_rx.T)
+    if not (kept_k := share_k > _LEAST_OVERLAP).any():
+        return []
+    channel_c = np.flatnonzero(norm_mcf.any(axis=(0, 2)))
+    weight_cmfr = np.einsum("rmcf,rk->cmfk", nuisance_rmcf[:, :, channel_c], vector_rk[:, kept_k], order="C")
+    node_mf = np.tile(np.arange(bins.f.size), (len(norm_mcf), 1))
+    return [EdgeSummary(channel_c, node_mf, bins.f[node_mf], weight_cmfr, is_nuisance=True)]
 
 
 @kernel

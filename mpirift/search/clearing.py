@@ -1,0 +1,246 @@
+"""Explain every excess about a source, loudest first: as a glitch, another merger, or an error of the waveform model.
+
+Each account is scored by 2 ln of its Bayes factor, roughly: the SNR^2 that it explains, less a cost for its freedom.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpirift.constants import DAY
+from mpirift.data.glitch import Glitch
+from mpirift.data.observation import Observation
+from mpirift.data.spectrum import Spectrum
+from mpirift.errors import NoSignalError
+from mpirift.inference.problem import Problem
+from mpirift.inference.surroundings import FittedSource, without_glitches
+from mpirift.likelihood.cumulative_snr import rough_snr
+from mpirift.numerics.arrays import Range
+from mpirift.parameters.binary import Binary
+from mpirift.search.bursts import loudest_burst
+from mpirift.search.excess import Excess, excesses
+from mpirift.search.model_error import model_error_evidence
+from mpirift.search.scene import Scene, SceneFitter, overlap, zone_of
+from mpirift.search.wavelets import MOST_WAVELETS, Pursuit, local_spectrum, pursue
+
+logger = logging.getLogger("mpirift.clearing")
+
+#: After the merger, only an excess of this SNR can belong to a signal that was loud before it.
+_LEAST_LATER = 12.0
+#: What a pulse of a known form costs, and by how much an account must beat the error of the model.
+_BURST_COST, _MARGIN = 30.0, 10.0
+#: A merger must save this share of what the wavelets cost, and leave no more than the second of its own SNR^2.
+_SAVED, _LEFT_OVER = 0.25, 0.3
+#: It is sought if a template has this share of the wavelets' SNR^2, and the peak nearest to that the second.
+_GUESSED, _CLIMBED = 0.4, 0.85
+#: Wavelets hide all but this share of what has been fitted. It is no glitch if it has the second SNR^2 beyond them.
+_UNHIDDEN, _BEYOND_WAVELETS = 0.01, 25.0
+#: A glitch is cut out if no source has more than this share of its SNR^2 there. Cuts reach this far (s).
+_CUT_SHARE, _CUTS = 3e-3, 100 * 2.0 ** np.arange(9)
+_MOST_MERGERS, _MOST_PER_DAY = 30, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Clearing:
+    """The work on one problem, on rank 0. It looks at the data within some `times`, up to a frequency."""
+
+    problem: Problem
+    fitter: SceneFitter
+    times: Range
+    f_max: float
+    seeks_glitches: bool
+    seeks_neighbours: bool
+
+    def run(self, first: FittedSource | None) -> Scene:
+        """Return an account of the data, given the best fit near the start if there is one."""
+        scene, judged = Scene(self.problem.observation), list[Range]()
+        if first is not None:
+            scene = self._behind_a_glitch(first) or Scene(
+                scene.less_sources.subtract(self.fitter.model, [first.source]), (first,)
+            )
+        scene = self._explained(scene, judged)
+        earliest, latest = self.problem.prior.bounds["lisa_time"]
+        if not any(earliest <= item.source["lisa_time"] <= latest for item in scene.sources):
+            if found := self._with_the_start(scene):
+                scene = self._explained(found, [times for times in judged if not overlap(times, (earliest, latest))])
+        if scene.glitches and first in scene.sources:  # A distant glitch may have pulled it aside.
+            with suppress(NoSignalError):
+                return self.fitter.settled(scene, [scene.sources.index(first)])
+        return scene
+
+    def _with_the_start(self, scene: Scene) -> Scene | None:
+        """Add the source near the start. The glitches about it may have taken a part of it, so they are put back."""
+        start = self.problem.start
+        with suppress(NoSignalError):
+            fit = self.fitter.found(scene, start.binary.values | {"lisa_time": start.lisa_time})
+            return self.fitter.adding(scene.keeping_glitches_outside(zone_of(fit.source)), fit.source, fit.snr)
+        return None
+
+    def _behind_a_glitch(self, first: FittedSource) -> Scene | None:
+        """If the first fit may be that of a glitch, return what is found near the start while that is hidden."""
+        if not self.seeks_glitches:
+            return None
+        scene, (earliest, latest) = Scene(self.problem.observation), zone_of(first.source)
+        if not scene.residual.between(earliest, latest).series.grid.size:
+            return None
+        excess = Excess(first.snr, first.source["lisa_time"], (latest - earliest) / 12)
+        hidden = replace(scene, glitches=(pursue(self._about(scene.residual, excess), excess, _UNHIDDEN).glitch,))
+        spectrum = self._spectrum(hidden)
+        if (
+            2 * spectrum.ln_likelihood(self.problem.signal(first.source, spectrum, self.fitter.model))
+            > _BEYOND_WAVELETS
+        ):
+            return None
+        found = self._with_the_start(hidden)
+        return found and replace(found, glitches=())
+
+    def _explained(self, scene: Scene, judged: list[Range]) -> Scene:
+        """Explain what lies outside the times that have been `judged`, and add to those."""
+        most = _MOST_PER_DAY * (np.ptp(self.times) / DAY + 5)
+        while len(judged) < most and (waiting := [item for item in self._excesses(scene) if _is_new(item, judged)]):
+            for excess in waiting:
+                if not _is_new(excess, judged):
+                    continue
+                before, scene = scene, self._judged(scene, excess)
+                if len(scene.sources) > len(before.sources):
+                    break
+                judged += [
+                    excess.times,
+                    *((item.t_first, item.t_last) for item in scene.glitches if item not in before.glitches),
+                ]
+                if scene.sources != before.sources:  # The other excesses may have been those of a poor fit.
+                    break
+        return scene
+
+    def _spectrum(self, scene: Scene) -> Spectrum:
+        return Spectrum.of(scene.residual, self.times, self.problem.start.lisa_time, (0.0, self.f_max))
+
+    def _excesses(self, scene: Scene) -> list[Excess]:
+        own = nearest(self.problem, scene.sources)
+        zone = zone_of(own.source) if own else self.problem.prior.bounds["lisa_time"]
+        spectrum = self._spectrum(scene)
+        return that_matter(excesses(spectrum, spectrum.strain_cf, zone), zone)
+
+    def _about(self, residual: Observation, excess: Excess) -> Spectrum:
+        reach = max(3 / residual.f_min, 2 * np.ptp(excess.times))
+        return local_spectrum(residual, (excess.time - reach, excess.time + reach), excess.time, self.f_max)
+
+    def _pursuit(self, scene: Scene, excess: Excess) -> Pursuit:
+        return pursue(self._about(scene.residual, excess), excess)
+
+    def _judged(self, given: Scene, excess: Excess) -> Scene:
+        """Return the scene with the best account of an excess."""
+        near, scene = given.merging_within(excess.times), given.keeping_glitches_outside(excess.times)
+        if not (pursuit := self._pursuit(scene, excess)).gain:
+            return scene
+        moved, pursuit = self._beside_a_glitch(scene, excess, near, pursuit)
+        if not pursuit.gain:
+            return moved
+        if (lost := self._misfit(moved) - self._misfit(scene) if near else 0.0) < 0:  # The old fit was poor.
+            with suppress(NoSignalError):
+                scene = self.fitter.settled(moved, near)
+            lost = self._misfit(moved) - self._misfit(scene)
+        as_error = max(self._model_errors(scene, excess), default=-_MARGIN) + _MARGIN
+        as_burst = loudest_burst(moved.residual, excess.times).snr ** 2 - _BURST_COST
+        as_glitch = max(pursuit.evidence, as_burst) - lost
+        logger.debug("At %.0f s: %.0f as a glitch, %.0f as the model's error", excess.time, as_glitch, as_error)
+        least = max(as_error + lost, as_glitch + lost + _SAVED * (pursuit.gain - as_glitch - lost))
+        if self.seeks_neighbours and (more := self._with_merger(moved, excess, pursuit, least)):
+            return more
+        return self._with_glitch(moved, excess, pursuit) if self.seeks_glitches and as_glitch > as_error else scene
+
+    def _misfit(self, scene: Scene) -> float:
+        spectrum = self._spectrum(scene)
+        return spectrum.inner(spectrum.strain_cf, spectrum.strain_cf)
+
+    def _with_merger(self, scene: Scene, excess: Excess, pursuit: Pursuit, least: float) -> Scene | None:
+        """Return the scene with a merger in place of some wavelets, if that scores more than `least`."""
+        snr, values = self.fitter.guess(scene.residual, excess.times, pursuit.total_masses)
+        is_plausible = snr**2 > _GUESSED * pursuit.gain and max(pursuit.gain, snr**2) - _merger_cost(snr**2) > least
+        if not is_plausible or len(scene.sources) > _MOST_MERGERS:
+            return None
+        with suppress(NoSignalError):
+            # A search among a glitch's many poor peaks takes long, so the nearest peak is tried first.
+            if max(snr, self.fitter.climbed(scene, values, snr).snr) ** 2 < _CLIMBED * pursuit.gain:
+                return None
+            fit = self.fitter.found(scene, values)
+            more = self.fitter.adding(scene, fit.source, fit.snr)
+            if len(together := more.merging_within(zone_of(fit.source))) > 1:
+                more = self.fitter.settled(more, together)
+            gain, left = self._misfit(scene) - self._misfit(more), self._pursuit(more, excess)
+            score = gain + left.evidence - _merger_cost(gain)
+            logger.debug("%.0f as a merger, which needs %.0f and leaves %.0f", score, least, left.gain)
+            if score > least and left.gain < _LEFT_OVER * gain:
+                return more
+        return None
+
+    def _model_errors(self, scene: Scene, excess: Excess) -> Iterator[float]:
+        """Yield the score of an error in the model of each source that is loud enough there."""
+        spectrum, model = self._about(scene.residual, excess), self.fitter.model
+        for source in (*(item.source for item in scene.sources), *self.problem.subtracted):
+            if rough_snr(scene.residual, model, source, excess.times) > excess.snr / 2:
+                yield model_error_evidence(spectrum, model, source)
+
+    def _beside_a_glitch(
+        self, scene: Scene, excess: Excess, near: list[int], pursuit: Pursuit
+    ) -> tuple[Scene, Pursuit]:
+        """Fit the nearby sources with the wavelets integrated out, and then the wavelets again."""
+        for _ in range(2 if near else 0):
+            with suppress(NoSignalError):
+                moved = self.fitter.settled(replace(scene, glitches=(*scene.glitches, pursuit.glitch)), near)
+                scene = replace(moved, glitches=scene.glitches)
+                before, pursuit = pursuit.gain, self._pursuit(scene, excess)
+                if abs(pursuit.gain - before) < max(0.02 * before, _MARGIN):
+                    break
+        return scene, pursuit
+
+    def _with_glitch(self, scene: Scene, excess: Excess, pursuit: Pursuit) -> Scene:
+        """Return the scene with a glitch cut out if that costs the sources little, and otherwise fitted."""
+        glitch, residual, model = pursuit.glitch, scene.residual, self.fitter.model
+        for reach in _CUTS.tolist():
+            times = glitch.time - 2 * reach, glitch.time + 2 * reach
+            shares = (rough_snr(residual, model, item.source, times) ** 2 / item.snr**2 for item in scene.sources)
+            if scene.merging_within(times) or max(shares, default=0.0) > _CUT_SHARE:
+                break
+            if overlap(times, self.problem.prior.bounds["lisa_time"]) and not scene.sources:
+                break
+            # The cut is twice as long as one that leaves nothing to be seen.
+            trial = without_glitches(residual, [_as_cut(glitch, reach)])
+            if not pursue(self._about(trial, excess), excess).evidence > _MARGIN:
+                return replace(scene, glitches=(*scene.glitches, _as_cut(glitch, 2 * reach)))
+        if len(pursuit.gain_n) == MOST_WAVELETS and not scene.merging_within(excess.times):
+            return scene  # It is too long for a glitch. The check of the residual will report it.
+        return replace(scene, glitches=(*scene.glitches, glitch))
+
+
+def _as_cut(glitch: Glitch, reach: float) -> Glitch:
+    return Glitch(
+        glitch.time, glitch.snr, glitch.time - reach, glitch.time + reach, np.zeros((0, 3)), np.zeros((0, 3), complex)
+    )
+
+
+def _merger_cost(gain: float) -> float:
+    return 20 + 4 * float(np.log1p(max(gain, 0.0)))
+
+
+def _is_new(excess: Excess, judged: Sequence[Range]) -> bool:
+    return not any(first <= excess.time <= last for first, last in judged)
+
+
+def that_matter(found: Sequence[Excess], merger_zone: Range) -> list[Excess]:
+    """Return the excesses that could touch a signal which ends within a zone."""
+    return [item for item in found if item.times[0] < merger_zone[1] or item.snr > _LEAST_LATER]
+
+
+def nearest(problem: Problem, sources: Sequence[FittedSource]) -> FittedSource | None:
+    """Return the source that the start points at. Ten minutes count as much as a tenth in the chirp mass."""
+    start = problem.start
+
+    def distance(item: FittedSource) -> float:
+        ratio = Binary.of(item.source).chirp_mass / start.binary.chirp_mass
+        return float(np.hypot((item.source["lisa_time"] - start.lisa_time) / 600, np.log(ratio) / 0.1))
+
+    return min(sources, key=distance, default=None)
