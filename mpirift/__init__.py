@@ -11,6 +11,8 @@ _HOMES = {
     "reweight": "api",
     "rank_hosts": "pipeline.hosts",
     "Likelihood": "api",
+    "Block": "pipeline.block",
+    "Draw": "pipeline.block",
     "load_result": "io.result",
     "Result": "io.result",
     "InputError": "errors",

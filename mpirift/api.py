@@ -10,6 +10,7 @@ import numpy as np
 
 from mpirift.config import Config, read_config
 from mpirift.config.values import as_setting
+from mpirift.data.measured_noise import in_residual
 from mpirift.data.observation import Observation
 from mpirift.data.simulate import add_signal, simulation_reach
 from mpirift.data.spectrum import Spectrum
@@ -58,7 +59,7 @@ def reweight(
 
     Each keyword is a key of [prior], with its text, a number or a range.
     """
-    texts = [(name, as_setting(tuple(value) if isinstance(value, list) else value)) for name, value in prior.items()]
+    texts = [(name, as_setting(value)) for name, value in prior.items()]
     with _logging(quiet):
         reweight_run(Path(run), Path(output), texts, SerialPool(), effective_samples)
     return load_result(output)
@@ -191,12 +192,12 @@ def _all_data(config: Config) -> tuple[Observation, Model, float, float | None]:
     """Return the data, the model, the time of a merger (the start's or a truth's) and any reference frequency."""
     if config.campaign is None and not dispatch.needs_search(config):
         problem = dispatch.prepare(config)[1]
-        return (
-            problem.observation,
-            problem.model,
-            problem.start.lisa_time,
-            problem.prior.fixed.get("reference_frequency"),
-        )
+        data, start = problem.observation, problem.start
+        # Noise that is measured in the data themselves needs the best fit first, and so stays their average.
+        if data.local_noise is not None and data.local_noise is not in_residual:
+            passage = data.passage(start.binary.values | {"lisa_time": start.lisa_time})
+            data = data.with_noise(data.local_noise(data, passage))
+        return data, problem.model, start.lisa_time, problem.prior.fixed.get("reference_frequency")
     model = choose_model(config)
     data = load_observation(config, model)
     mergers = (arrival_time(data.instrument, source) for source in data.truths.values())

@@ -137,9 +137,14 @@ class Config:
 
 def read_config(path: Path | str) -> Config:
     """Read and check a configuration file. Raise InputError, naming the file, the key and the cause."""
-    path, sections, injections = Path(path), dict[str, Any](), dict[str, InjectionSection]()
-    if not (document := _read_ini(path)):
+    if not (document := _read_ini(Path(path))):
         raise InputError(f"{path}: the configuration file is empty")
+    return parse_config(document, Path(path))
+
+
+def parse_config(document: dict[str, dict[str, str]], path: Path) -> Config:
+    """Check the texts of each section's keys. Messages name the `path`, and files are sought beside it."""
+    sections, injections = dict[str, Any](), dict[str, InjectionSection]()
     if "run" not in map(str.lower, document):
         document["run"] = {}
     for header, texts in document.items():

@@ -168,7 +168,7 @@ def output_path(text: str) -> Path:
 
 def as_setting(value: object) -> str:
     """Return the text that parses back to `value`."""
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return ", ".join(map(as_setting, value))
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 

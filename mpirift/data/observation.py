@@ -12,6 +12,7 @@ from mpirift.lisa.noise import Psd
 from mpirift.lisa.noise_matrix import DiagonalNoise, Passage
 from mpirift.lisa.response import Instrument
 from mpirift.numerics.arrays import Complex
+from mpirift.parameters.binary import Binary, time_to_merger
 from mpirift.parameters.parameter import Source
 from mpirift.waveforms.interface import Model
 
@@ -63,6 +64,11 @@ class Observation:
     def without_samples(self) -> Observation:
         """The same times and gaps with no values, to be sent to other ranks."""
         return replace(self, series=replace(self.series, strain_ct=np.zeros((3, 0))), truths={}, local_noise=None)
+
+    def passage(self, source: Source) -> Passage:
+        """Return roughly when a source with a `lisa_time` passes each frequency, or else the data's nearest end."""
+        chirp_mass, merger, times = Binary.of(source).chirp_mass, source["lisa_time"], (self.start_time, self.end_time)
+        return lambda f: np.clip(merger - time_to_merger(chirp_mass, f), *times)
 
     def with_noise(self, noise: DiagonalNoise) -> Observation:
         """Return the same samples under another noise."""

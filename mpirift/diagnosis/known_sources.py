@@ -55,9 +55,13 @@ class KnownSources:
 
     @classmethod
     def of(cls, problem: Problem, lisa_time: float) -> KnownSources:
-        """Set the problem's known sources against a best fit that merges at `lisa_time`."""
+        """Set the problem's known sources against a best fit that merges at `lisa_time`, but for subtracted ones."""
         observation = problem.observation
         times = {name: arrival_time(observation.instrument, source) for name, source in observation.truths.items()}
+        for merger in (arrival_time(observation.instrument, source) for source in problem.subtracted):
+            name, time = min(times.items(), key=lambda item: abs(item[1] - merger), default=("", np.inf))
+            if abs(time - merger) < min(abs(time - lisa_time), _LEAST_TOLERANCE):
+                del times[name]
         tolerance = max(float(np.ptp(problem.prior.bounds["lisa_time"])), _LEAST_TOLERANCE)
         return cls(times, lisa_time, problem.start.lisa_time, tolerance)
 

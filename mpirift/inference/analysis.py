@@ -98,9 +98,14 @@ class Analysis:
         return cls(replace(problem, prior=locator.problem.prior), pool, state, likelihoods)
 
     @classmethod
+    def rebuilt(cls, problem: Problem, pool: Pool, state: AnalysisState) -> Analysis:
+        """Build the likelihood of a state's clusters in the problem's data."""
+        return cls(problem, pool, state, _prepared(problem.within(state.bounds), state, pool))
+
+    @classmethod
     def resume(cls, problem: Problem, pool: Pool, state: AnalysisState) -> Analysis | None:
         """Build the likelihood of a saved state again. Return None if it has changed so much that nothing holds."""
-        self = cls(problem, pool, state, _prepared(problem.within(state.bounds), state, pool))
+        self = cls.rebuilt(problem, pool, state)
         if (change := self._change()) > _HIGHER_PEAK:
             logger.info("The likelihood is not the one that was saved; starting again")
             return None
@@ -163,6 +168,10 @@ class Analysis:
                 "leaves a hole in it; narrow [prior] to where the model works"
             )
         return faults
+
+    def reaches_peak(self, ln_likelihood_n: Real) -> bool:
+        """Return whether the best of some posterior samples is about as high as the best fit, and not far higher."""
+        return bool(abs(np.nanmax(ln_likelihood_n) - self.likelihood.ln_likelihood) < _PEAK_MISSED)
 
     def _sampling_faults(self) -> list[str]:
         iterations = self.state.history.iterations

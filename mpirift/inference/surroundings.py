@@ -60,7 +60,8 @@ class Surroundings:
         if not conditional:
             variations = (partner.variations(problem.model) for partner in self.partners)
             observation = replace(observation, nuisances=(*observation.nuisances, *variations))
-        return replace(problem, observation=observation.with_noise(self.noise) if self.noise else observation)
+        observation = observation.with_noise(self.noise) if self.noise else observation
+        return replace(problem, observation=observation, subtracted=(*problem.subtracted, *found))
 
     def digest(self, of_data: str) -> str:
         """Return the digest of data under these surroundings."""

@@ -42,7 +42,7 @@ def _acquire(config: Config, model: Model) -> tuple[LoadedData, list[sources.Inj
     settings = config.data
     recording = _empty(config) if settings.file is None else _read(config, settings.file)
     series, metadata, grid = recording.series, recording.metadata, recording.series.grid
-    instrument, f_max = choose_instrument(config, metadata, grid), _band(config, metadata, grid)
+    instrument, f_max = choose_instrument(config, metadata, grid), top_of_band(config, metadata, grid)
     truths = sources.truths(config, model, instrument)
     injections = list(sources.injections(config, model, instrument, announce=True))
     mergers = ((injection.section, arrival_time(instrument, injection.source)) for injection in injections)
@@ -160,7 +160,7 @@ def _read(config: Config, path: Path) -> Recording:
         raise config.error("data", "file", str(error)) from None
 
 
-def _band(config: Config, metadata: Metadata, grid: TimeGrid) -> float:
+def top_of_band(config: Config, metadata: Metadata, grid: TimeGrid) -> float:
     """Check the band against the data, and return its top."""
     settings, nyquist = config.data, 0.5 / grid.step
     # Other simulators filter their data before decimating, which distorts signals above 80% of the Nyquist frequency.

@@ -45,7 +45,7 @@ _NOT_IN_PRIOR = [parameter.name for parameter in PRECESSION]
 def load_problem(config: Config) -> tuple[Config, Problem]:
     """Read the data, and return the problem that [start] describes. The settings gain any ranges that they inherit."""
     model = choose_model(config)
-    config = _with_inherited_prior(config, model)
+    config = with_inherited_prior(config, model)
     observation = load_observation(config, model)
     values = start_values(config, observation, model)
     for name in ("mass_1", "lisa_time"):
@@ -156,7 +156,7 @@ def _within_model(ranges: Mapping[str, Range], model: Model) -> dict[str, Range]
     return {name: clipped(name) for name in ranges}
 
 
-def _with_inherited_prior(config: Config, model: Model) -> Config:
+def with_inherited_prior(config: Config, model: Model) -> Config:
     """Fill the ranges that [prior] leaves open from the run that this one starts from, so that evidences compare."""
     if config.start is None or config.start.run is None or not (config.start.run / "summary.json").exists():
         return config

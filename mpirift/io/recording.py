@@ -18,7 +18,7 @@ from mpirift.spelling import suggestion
 #: Rows read at once, so that they stay in the processor's cache.
 _BLOCK = 1 << 15
 #: A larger sample shows a file in other units: no signal or glitch in fractional frequency comes near this.
-_LARGEST = 1e-12
+LARGEST_SAMPLE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +70,11 @@ def read_recording(
                         block_ct += mixing @ values[:, -3:].T
                     else:
                         np.matmul(mixing, values[:, -3:].T, out=block_ct)
-            if not -_LARGEST < block_ct.min() <= block_ct.max() < _LARGEST:
+            if not -LARGEST_SAMPLE < block_ct.min() <= block_ct.max() < LARGEST_SAMPLE:
                 missing_t = ~np.logical_and.reduce(np.isfinite(block_ct))
                 block_ct[:, missing_t] = 0
                 gaps += rows_where(missing_t, start)
-                if (largest_t := abs(block_ct).max(axis=0)).max() >= _LARGEST:
+                if (largest_t := abs(block_ct).max(axis=0)).max() >= LARGEST_SAMPLE:
                     raise InputError(
                         f"{path}: the sample at {grid.time(start + int(largest_t.argmax())):.12g} s is "
                         f"{largest_t.max():.2g}, where TDI in fractional frequency is about 1e-20. "

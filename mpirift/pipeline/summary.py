@@ -131,7 +131,11 @@ def summarise(
         **region_sizes(localised(posterior), problem.prior),
         "best_fit": best_fit,
         "truth": _truth(problem, best_fit["lisa_time"]),
-        "residual": check_residual(likelihood.spectrum, likelihood.best_fit_cf),
+        "residual": check_residual(
+            likelihood.spectrum,
+            likelihood.best_fit_cf,
+            observation.passage(best_fit) if state.surroundings.noise else None,
+        ),
         "model": problem.model.identity,
         "data_digest": state.surroundings.digest(observation.digest),
         **state.surroundings.to_summary(),

@@ -1,6 +1,7 @@
 """The report of one run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,11 @@ def write_report(view: RunView, corner_names: Sequence[str] = ()) -> str:
         text.append(intervals.text())
     page.heading("Diagnosis")
     page.table(Table(["check", "verdict", "finding"], checks, 3))
+    if rows := _surroundings(view.summary):
+        table = Table(["in the data", "treatment", "time [s]", "SNR"], rows, 2)
+        page.heading("Glitches and neighbours")
+        page.table(table)
+        text.append(table.text())
     with paper_style():
         _corners(page, view, chosen)
         if view.is_sampled and view.prior.tilted_spins:
@@ -62,6 +68,17 @@ def write_report(view: RunView, corner_names: Sequence[str] = ()) -> str:
     page.write(view.folder / "report.html", view.folder / "figures")
     write_file(view.folder / "diagnosis.txt", ("\n\n".join(text) + "\n").encode())
     return "\n\n".join(text)
+
+
+def _surroundings(summary: Mapping[str, Any]) -> list[list[str]]:
+    rows = [
+        ["glitch", item["treatment"], f"{item['time']:.0f}", f"{item['snr']:.1f}"]
+        for item in summary.get("glitches", ())
+    ]
+    for item in summary.get("neighbours", ()):
+        treatment = f"sampled jointly, in {item['joint']}" if item["joint"] else "subtracted"
+        rows.append(["merger", treatment, f"{item['best_fit']['lisa_time']:.0f}", f"{item['snr']:.1f}"])
+    return rows
 
 
 def _facts(view: RunView) -> str:

@@ -21,7 +21,7 @@ from mpirift.inference.surroundings import FittedSource, Surroundings
 from mpirift.likelihood.cumulative_snr import CumulativeSnr, rough_snr
 from mpirift.lisa.noise_matrix import DiagonalNoise
 from mpirift.lisa.signal import arrival_time
-from mpirift.parameters.binary import Binary, time_to_merger
+from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
 from mpirift.runtime.pool import Pool, WatchedPool
 from mpirift.runtime.stopwatch import stopwatch
@@ -105,14 +105,8 @@ def _begin_within(
 
 def noise_along(problem: Problem, source: Source) -> DiagonalNoise:
     """Return the noise at the times when a source passes each frequency."""
-    observation, chirp_mass = problem.observation, Binary.of(source).chirp_mass
+    observation, passage = problem.observation, problem.observation.passage(source)
     assert observation.local_noise is not None
-
-    def passage(f: np.ndarray) -> np.ndarray:
-        return np.clip(
-            source["lisa_time"] - time_to_merger(chirp_mass, f), observation.start_time, observation.end_time
-        )
-
     first, last = passage(np.array([max(observation.f_min, _first_heard(problem, source)), np.inf])).tolist()
     residual = observation.between(first - MARGIN, last + MARGIN).subtract(guide_model(problem.model), [source])
     return observation.local_noise(residual, passage)
