@@ -30,12 +30,17 @@ logger = logging.getLogger("mpirift.clearing")
 
 #: After the merger, only an excess of this SNR can belong to a signal that was loud before it.
 _LEAST_LATER = 12.0
-#: What a pulse of a known form costs, and by how much an account must beat the error of the model.
-_BURST_COST, _MARGIN = 30.0, 10.0
-#: A merger must save this share of what the wavelets cost, and leave no more than the second of its own SNR^2.
-_SAVED, _LEFT_OVER = 0.25, 0.3
-#: It is sought if a template has this share of the wavelets' SNR^2, and the peak nearest to that the second.
-_GUESSED, _CLIMBED = 0.4, 0.85
+#: What a pulse of a known form costs.
+_BURST_COST = 30.0
+#: An excess is the model's error if that scores this share of what wavelets do, to within the second. In trials the
+#: errors of one model against another scored over 1, and glitches on a merger under 0.8.
+_ERROR_SHARE, _MARGIN = 0.93, 5.0
+#: A merger must save this share of what the wavelets cost.
+_SAVED = 0.25
+#: It may leave this share of its own SNR^2, or the second if it could be a missing mode: one within so many total masses.
+_LEFT_OVER, _SAME_TIME = (0.3, 0.005), 30
+#: It is sought if a template has this share of the wavelets' SNR^2, and the peak nearest to that one of the others.
+_GUESSED, _CLIMBED = 0.4, (0.85, 0.6)
 #: Wavelets hide all but this share of what has been fitted. It is no glitch if it has the second SNR^2 beyond them.
 _UNHIDDEN, _BEYOND_WAVELETS = 0.01, 25.0
 #: A glitch is cut out if no source has more than this share of its SNR^2 there. Cuts reach this far (s).
@@ -136,35 +141,39 @@ class Clearing:
         near, scene = given.merging_within(excess.times), given.keeping_glitches_outside(excess.times)
         if not (pursuit := self._pursuit(scene, excess)).gain:
             return scene
-        moved, pursuit = self._beside_a_glitch(scene, excess, near, pursuit)
-        if not pursuit.gain:
-            return moved
-        if (lost := self._misfit(moved) - self._misfit(scene) if near else 0.0) < 0:  # The old fit was poor.
-            with suppress(NoSignalError):
-                scene = self.fitter.settled(moved, near)
-            lost = self._misfit(moved) - self._misfit(scene)
-        as_error = max(self._model_errors(scene, excess), default=-_MARGIN) + _MARGIN
-        as_burst = loudest_burst(moved.residual, excess.times).snr ** 2 - _BURST_COST
-        as_glitch = max(pursuit.evidence, as_burst) - lost
-        logger.debug("At %.0f s: %.0f as a glitch, %.0f as the model's error", excess.time, as_glitch, as_error)
-        least = max(as_error + lost, as_glitch + lost + _SAVED * (pursuit.gain - as_glitch - lost))
-        if self.seeks_neighbours and (more := self._with_merger(moved, excess, pursuit, least)):
+        as_error = max(self._model_errors(scene, excess), default=-np.inf)
+        logger.debug("At %.0f s: %.0f as wavelets, %.0f as the model's error", excess.time, pursuit.evidence, as_error)
+        is_error = as_error + _MARGIN > _ERROR_SHARE * pursuit.evidence
+        moved = scene
+        if not is_error:
+            moved, pursuit = self._beside_a_glitch(scene, excess, near, pursuit)
+            if not pursuit.gain:
+                return moved
+        as_glitch = max(pursuit.evidence, loudest_burst(moved.residual, excess.times).snr ** 2 - _BURST_COST)
+        least = max(as_error, as_glitch + _SAVED * (pursuit.gain - as_glitch))
+        if self.seeks_neighbours and (more := self._with_merger(moved, excess, pursuit, least, is_error)):
             return more
-        return self._with_glitch(moved, excess, pursuit) if self.seeks_glitches and as_glitch > as_error else scene
+        return self._with_glitch(moved, excess, pursuit) if self.seeks_glitches and not is_error else scene
 
     def _misfit(self, scene: Scene) -> float:
         spectrum = self._spectrum(scene)
         return spectrum.inner(spectrum.strain_cf, spectrum.strain_cf)
 
-    def _with_merger(self, scene: Scene, excess: Excess, pursuit: Pursuit, least: float) -> Scene | None:
-        """Return the scene with a merger in place of some wavelets, if that scores more than `least`."""
+    def _with_merger(
+        self, scene: Scene, excess: Excess, pursuit: Pursuit, least: float, is_error: bool
+    ) -> Scene | None:
+        """Return the scene with a merger in place of some wavelets, if that scores more than `least`.
+
+        If the model's error explains them too, the source's fit may have taken a part of that merger. But a mode that
+        the model lacks looks like a lighter merger at the source's own time, so one there must leave next to nothing.
+        """
         snr, values = self.fitter.guess(scene.residual, excess.times, pursuit.total_masses)
         is_plausible = snr**2 > _GUESSED * pursuit.gain and max(pursuit.gain, snr**2) - _merger_cost(snr**2) > least
         if not is_plausible or len(scene.sources) > _MOST_MERGERS:
             return None
         with suppress(NoSignalError):
             # A search among a glitch's many poor peaks takes long, so the nearest peak is tried first.
-            if max(snr, self.fitter.climbed(scene, values, snr).snr) ** 2 < _CLIMBED * pursuit.gain:
+            if max(snr, self.fitter.climbed(scene, values, snr).snr) ** 2 < _CLIMBED[is_error] * pursuit.gain:
                 return None
             fit = self.fitter.found(scene, values)
             more = self.fitter.adding(scene, fit.source, fit.snr)
@@ -173,7 +182,10 @@ class Clearing:
             gain, left = self._misfit(scene) - self._misfit(more), self._pursuit(more, excess)
             score = gain + left.evidence - _merger_cost(gain)
             logger.debug("%.0f as a merger, which needs %.0f and leaves %.0f", score, least, left.gain)
-            if score > least and left.gain < _LEFT_OVER * gain:
+            time_n = np.array([item.source["lisa_time"] for item in more.sources])
+            reach = _SAME_TIME * max(Binary.of(item.source).time_scale for item in more.sources)
+            is_mimic = is_error and bool((abs(time_n[:-1] - time_n[-1]) < reach).any())
+            if score > least and left.evidence < _LEFT_OVER[is_mimic] * gain:
                 return more
         return None
 
@@ -193,7 +205,7 @@ class Clearing:
                 moved = self.fitter.settled(replace(scene, glitches=(*scene.glitches, pursuit.glitch)), near)
                 scene = replace(moved, glitches=scene.glitches)
                 before, pursuit = pursuit.gain, self._pursuit(scene, excess)
-                if abs(pursuit.gain - before) < max(0.02 * before, _MARGIN):
+                if abs(pursuit.gain - before) < max(0.02 * before, 2 * _MARGIN):
                     break
         return scene, pursuit
 

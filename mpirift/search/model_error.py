@@ -5,6 +5,8 @@ signal, and each mode in each polarisation, times smooth functions of frequency.
 the one that the residual favours (MacKay's evidence approximation). Axis n runs over the functions.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mpirift.data.glitch import wavelet
@@ -12,21 +14,21 @@ from mpirift.data.simulate import simulation_reach
 from mpirift.data.spectrum import Spectrum
 from mpirift.lisa.response import Track, mode_signals
 from mpirift.lisa.signal import arrival_time
-from mpirift.numerics.arrays import Complex, Real
+from mpirift.numerics.arrays import Complex, Integer, Real
 from mpirift.numerics.fastmath import phasors
 from mpirift.parameters.parameter import SKY_PARAMETERS, Source
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import load_model
 
-#: The smooth functions are Gaussians of this width in ln f.
-_WIDTH = 0.1
+#: The smooth functions are Gaussians of these widths in ln f. The first is a constant.
+_WIDTHS = 100.0, 0.4, 0.1
 #: The error is at most this share of the signal or, since precession moves power between them, of any mode.
 _MOST_OF_SIGNAL, _MOST_OF_MODE = 0.5, 1.0
 #: The inspiral and the merger have sizes of their own. They part at this M f of the (2,2) mode.
 _PLUNGE = 0.03
 #: What a group that is used costs, in 2 ln(Bayes factor).
 _GROUP_COST = 3.0
-_N_ITERATIONS = 25
+_N_ITERATIONS = 15
 
 
 def model_error_evidence(spectrum: Spectrum, model: Model, source: Source) -> float:
@@ -34,10 +36,8 @@ def model_error_evidence(spectrum: Spectrum, model: Model, source: Source) -> fl
     basis_nx, group_n, most_g = _basis(spectrum, model, source)
     if not len(basis_nx):
         return 0.0
-    gram_nn, data_n = (
-        basis_nx.conj() @ basis_nx.T,
-        basis_nx.conj() @ (spectrum.strain_cf * np.sqrt(spectrum.weight_cf)).ravel(),
-    )
+    data_x = (spectrum.strain_cf * np.sqrt(spectrum.weight_cf))[spectrum.product.channels].ravel()
+    gram_nn, data_n = basis_nx.conj() @ basis_nx.T, basis_nx.conj() @ data_x
     count_g, square_g = np.bincount(group_n, minlength=most_g.size), (0.03 * most_g) ** 2
     for _ in range(_N_ITERATIONS):
         size_n = np.sqrt(square_g[group_n])
@@ -50,29 +50,39 @@ def model_error_evidence(spectrum: Spectrum, model: Model, source: Source) -> fl
     return float(gain - _GROUP_COST * np.minimum(measured_g, 1).sum())
 
 
-def _basis(spectrum: Spectrum, model: Model, source: Source) -> tuple[Complex, np.ndarray, Real]:
+def _basis(spectrum: Spectrum, model: Model, source: Source) -> tuple[Complex, Integer, Real]:
     """Return the whitened functions, the group of each, and the largest size of each group."""
-    observation, f, usual = spectrum.observation, spectrum.f, load_model("IMRPhenomXHM")
-    lisa_time, binary = arrival_time(observation.instrument, source), usual.binary(source)
+    f, time_scale, rows, keys = spectrum.f, model.binary(source).time_scale, [], []
+    for number, (half_m, signal_pcf) in enumerate(_signals(spectrum, model, source)):
+        signal_pcf = (signal_pcf * np.sqrt(spectrum.weight_cf))[:, spectrum.product.channels]
+        for width in _WIDTHS:
+            for centre in np.exp(np.arange(np.log(f[0]), np.log(f[-1]), 1.5 * width)).tolist():
+                part_px = (signal_pcf * wavelet(f, centre, width)[0]).reshape(len(signal_pcf), -1)
+                loud_px = part_px[np.linalg.norm(part_px, axis=1) > 2]
+                rows += list(loud_px)
+                keys += [(number, width, centre * time_scale > _PLUNGE * half_m)] * len(loud_px)
+    key_gd, group_n = np.unique(np.reshape(keys, (-1, 3)), axis=0, return_inverse=True)
+    return np.array(rows), group_n, np.where(key_gd[:, 0] == 0, _MOST_OF_SIGNAL, _MOST_OF_MODE)
+
+
+def _signals(spectrum: Spectrum, model: Model, source: Source) -> Iterator[tuple[float, Complex]]:
+    """Yield m / 2 and the signal, by polarisation: the fitted one, and then each mode that a merger has."""
+    observation, f = spectrum.observation, spectrum.f
+    lisa_time, sky = arrival_time(observation.instrument, source), [source[name] for name in SKY_PARAMETERS]
     reach = simulation_reach(observation.f_min, lisa_time - observation.start_time)
-    fitted_cf = spectrum.signal(model.generate(model.binary(source), reach), model.modes, source)(f)
-    waveform = usual.generate(binary, reach)
-    time_mf = waveform.times(f)
-    strain_mf = waveform.spectra(f) * observation.series.is_observed(time_mf + lisa_time)
+    yield 1.0, spectrum.signal(model.generate(model.binary(source), reach), model.modes, source)(f)[None]
+    usual = load_model("IMRPhenomXHM")
+    waveform = usual.generate(usual.binary(source), reach)
+    strain_mf, time_mf, half_m = waveform.spectra(f), waveform.times(f), [m / 2 for _, m in usual.modes]
     # A mode that these masses and spins nearly lack may be there all the same.
     strain_mf = np.maximum(abs(strain_mf), 0.1 * abs(strain_mf[0])) * np.exp(1j * np.angle(strain_mf))
-    strain_mf *= phasors(f * (spectrum.epoch - lisa_time)) * (0.3 / source["luminosity_distance"])
+    # The (5,5) and (6,6) modes are made by stretching the (4,4).
+    for stretch in (5 / 4, 6 / 4):
+        time_f = waveform.times(f / stretch)[m := usual.modes.index((4, 4))]
+        phase_f = np.cumsum((time_f + np.append(time_f[0], time_f[:-1])) / 2) * (f[1] - f[0])
+        strain_mf = np.vstack([strain_mf, abs(waveform.spectra(f / stretch)[m]) * phasors(-phase_f)])
+        time_mf, half_m = np.vstack([time_mf, time_f]), [*half_m, 2 * stretch]
+    strain_mf *= observation.series.is_observed(time_mf + lisa_time) * phasors(f * (spectrum.epoch - lisa_time))
     track = Track.of(observation.instrument, f, time_mf, lisa_time)
-    signal_mcpf = mode_signals(track, strain_mf[:, None], source[SKY_PARAMETERS[0]], source[SKY_PARAMETERS[1]])
-    parts = [(1.0, fitted_cf[None])]
-    parts += zip([m / 2 for _, m in usual.modes], signal_mcpf.swapaxes(1, 2))
-    rows, groups = [], []
-    for number, (half_m, signal_pcf) in enumerate(parts):
-        for centre in np.exp(np.arange(np.log(f[0]), np.log(f[-1]), 1.5 * _WIDTH)).tolist():
-            part_px = (signal_pcf * (np.sqrt(spectrum.weight_cf) * wavelet(f, centre, _WIDTH)[0])).reshape(
-                len(signal_pcf), -1
-            )
-            for row_x in part_px[np.linalg.norm(part_px, axis=1) > 1]:
-                rows.append(row_x)
-                groups.append(2 * number + (centre * binary.time_scale > _PLUNGE * half_m))
-    return np.array(rows), np.array(groups), np.repeat([_MOST_OF_SIGNAL, *[_MOST_OF_MODE] * len(usual.modes)], 2)
+    signal_mcpf = mode_signals(track, strain_mf[:, None] * (0.3 / source["luminosity_distance"]), sky[0], sky[1])
+    yield from zip(half_m, signal_mcpf.swapaxes(1, 2), strict=True)

@@ -100,7 +100,9 @@ def pursue(spectrum: Spectrum, excess: Excess, least_share: float = 0.0) -> Purs
     amplitude_nc, shape_nd = np.zeros((len(shapes), 3), complex), np.reshape(shapes, (-1, 3))
     amplitude_nc[:, used] = amplitude_cn.T
     first, last = (times + spectrum.epoch).tolist()
-    glitch = Glitch(shapes[0][0] if shapes else excess.time, sum(gains) ** 0.5, first, last, shape_nd, amplitude_nc)
+    glitch = Glitch(
+        float(shapes[0][0]) if shapes else excess.time, sum(gains) ** 0.5, first, last, shape_nd, amplitude_nc
+    )
     return Pursuit(glitch, np.array(gains), len(used))
 
 
