@@ -20,6 +20,7 @@ from mpirift.inference.surroundings import FittedSource, without_glitches
 from mpirift.likelihood.cumulative_snr import rough_snr
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary
+from mpirift.parameters.parameter import Source
 from mpirift.search.bursts import loudest_burst
 from mpirift.search.excess import Excess, excesses
 from mpirift.search.model_error import model_error_evidence
@@ -37,8 +38,11 @@ _BURST_COST = 30.0
 _ERROR_SHARE, _MARGIN = 0.93, 5.0
 #: A merger must save this share of what the wavelets cost.
 _SAVED = 0.25
-#: It may leave this share of its own SNR^2, or the second if it could be a missing mode: one within so many total masses.
-_LEFT_OVER, _SAME_TIME = (0.3, 0.005), 30
+#: It may leave this share of its own SNR^2; where the model's error would do, the second at first and then the third.
+_LEFT_OVER = 0.3, 0.1, 0.02
+#: A mode that a model lacks looks like a merger within this many total masses, whose chirp mass is further off than the
+#: second in its logarithm, and which has less than the third share of the SNR.
+_SAME_TIME, _OTHER_MASS, _FAINTER = 30, 0.3, 0.5
 #: It is sought if a template has this share of the wavelets' SNR^2, and the peak nearest to that one of the others.
 _GUESSED, _CLIMBED = 0.4, (0.85, 0.6)
 #: Wavelets hide all but this share of what has been fitted. It is no glitch if it has the second SNR^2 beyond them.
@@ -109,13 +113,10 @@ class Clearing:
             for excess in waiting:
                 if not _is_new(excess, judged):
                     continue
-                before, scene = scene, self._judged(scene, excess)
+                before, scene = scene, self._judged(scene, excess, judged)
                 if len(scene.sources) > len(before.sources):
                     break
-                judged += [
-                    excess.times,
-                    *((item.t_first, item.t_last) for item in scene.glitches if item not in before.glitches),
-                ]
+                judged.append(excess.times)
                 if scene.sources != before.sources:  # The other excesses may have been those of a poor fit.
                     break
         return scene
@@ -136,23 +137,25 @@ class Clearing:
     def _pursuit(self, scene: Scene, excess: Excess) -> Pursuit:
         return pursue(self._about(scene.residual, excess), excess)
 
-    def _judged(self, given: Scene, excess: Excess) -> Scene:
-        """Return the scene with the best account of an excess."""
+    def _judged(self, given: Scene, excess: Excess, judged: list[Range]) -> Scene:
+        """Return the scene with the best account of an excess. Unless that is a merger, add its times to `judged`."""
         near, scene = given.merging_within(excess.times), given.keeping_glitches_outside(excess.times)
         if not (pursuit := self._pursuit(scene, excess)).gain:
             return scene
         as_error = max(self._model_errors(scene, excess), default=-np.inf)
         logger.debug("At %.0f s: %.0f as wavelets, %.0f as the model's error", excess.time, pursuit.evidence, as_error)
         is_error = as_error + _MARGIN > _ERROR_SHARE * pursuit.evidence
-        moved = scene
+        moved, span = scene, (pursuit.glitch.t_first, pursuit.glitch.t_last)
         if not is_error:
             moved, pursuit = self._beside_a_glitch(scene, excess, near, pursuit)
             if not pursuit.gain:
                 return moved
-        as_glitch = max(pursuit.evidence, loudest_burst(moved.residual, excess.times).snr ** 2 - _BURST_COST)
-        least = max(as_error, as_glitch + _SAVED * (pursuit.gain - as_glitch))
-        if self.seeks_neighbours and (more := self._with_merger(moved, excess, pursuit, least, is_error)):
-            return more
+        if self.seeks_neighbours and (not is_error or scene.merging_within((excess.time, excess.time))):
+            as_glitch = max(pursuit.evidence, loudest_burst(moved.residual, excess.times).snr ** 2 - _BURST_COST)
+            least = max(as_error, as_glitch + _SAVED * (pursuit.gain - as_glitch))
+            if more := self._with_merger(moved, excess, pursuit, least, is_error):
+                return more
+        judged.append(span)
         return self._with_glitch(moved, excess, pursuit) if self.seeks_glitches and not is_error else scene
 
     def _misfit(self, scene: Scene) -> float:
@@ -164,8 +167,7 @@ class Clearing:
     ) -> Scene | None:
         """Return the scene with a merger in place of some wavelets, if that scores more than `least`.
 
-        If the model's error explains them too, the source's fit may have taken a part of that merger. But a mode that
-        the model lacks looks like a lighter merger at the source's own time, so one there must leave next to nothing.
+        If the model's error explains them too, a source's fit may have taken a part of that merger.
         """
         snr, values = self.fitter.guess(scene.residual, excess.times, pursuit.total_masses)
         is_plausible = snr**2 > _GUESSED * pursuit.gain and max(pursuit.gain, snr**2) - _merger_cost(snr**2) > least
@@ -173,19 +175,22 @@ class Clearing:
             return None
         with suppress(NoSignalError):
             # A search among a glitch's many poor peaks takes long, so the nearest peak is tried first.
-            if max(snr, self.fitter.climbed(scene, values, snr).snr) ** 2 < _CLIMBED[is_error] * pursuit.gain:
+            fit = self.fitter.climbed(scene, values, snr)
+            if max(snr, fit.snr) ** 2 < _CLIMBED[is_error] * pursuit.gain:
                 return None
-            fit = self.fitter.found(scene, values)
-            more = self.fitter.adding(scene, fit.source, fit.snr)
-            if len(together := more.merging_within(zone_of(fit.source))) > 1:
-                more = self.fitter.settled(more, together)
-            gain, left = self._misfit(scene) - self._misfit(more), self._pursuit(more, excess)
-            score = gain + left.evidence - _merger_cost(gain)
-            logger.debug("%.0f as a merger, which needs %.0f and leaves %.0f", score, least, left.gain)
-            time_n = np.array([item.source["lisa_time"] for item in more.sources])
-            reach = _SAME_TIME * max(Binary.of(item.source).time_scale for item in more.sources)
-            is_mimic = is_error and bool((abs(time_n[:-1] - time_n[-1]) < reach).any())
-            if score > least and left.evidence < _LEFT_OVER[is_mimic] * gain:
+            if is_error and any(_is_harmonic(fit.source, fit.snr, item) for item in scene.sources):
+                return None
+            if not is_error or self.fitter.model.is_precessing:
+                fit = self.fitter.found(scene, values)
+            more, before = self.fitter.adding(scene, fit.source, fit.snr), self._misfit(scene)
+            together = more.merging_within(zone_of(fit.source))
+            for is_thorough in (False, True) if len(together) > 1 else (True,):
+                more = self.fitter.settled(more, together, is_thorough) if len(together) > 1 else more
+                gain, left = before - self._misfit(more), self._pursuit(more, excess).evidence
+                logger.debug("A merger explains %.0f, and leaves %.0f; it needs %.0f", gain, left, least)
+                if left > _LEFT_OVER[is_error + (is_error and is_thorough)] * gain:
+                    return None
+            if gain + left - _merger_cost(gain) > least:
                 return more
         return None
 
@@ -231,6 +236,15 @@ class Clearing:
 def _as_cut(glitch: Glitch, reach: float) -> Glitch:
     return Glitch(
         glitch.time, glitch.snr, glitch.time - reach, glitch.time + reach, np.zeros((0, 3)), np.zeros((0, 3), complex)
+    )
+
+
+def _is_harmonic(source: Source, snr: float, other: FittedSource) -> bool:
+    """Return whether a fit could be that of a mode of another source."""
+    binary, theirs = Binary.of(source), Binary.of(other.source)
+    is_at_once = abs(source["lisa_time"] - other.source["lisa_time"]) < _SAME_TIME * theirs.time_scale
+    return (
+        is_at_once and snr < _FAINTER * other.snr and abs(np.log(binary.chirp_mass / theirs.chirp_mass)) > _OTHER_MASS
     )
 
 

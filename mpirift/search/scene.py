@@ -27,10 +27,8 @@ from mpirift.search.scan import SNR, TEMPLATE, TIME, scan
 from mpirift.search.search_space import SearchSpace
 from mpirift.waveforms.interface import Model
 
-#: Overlapping mergers are fitted in turn until none gains this much in ln L, for at most this many rounds.
-_MOVED, _MOST_ROUNDS = 0.3, 8
-#: In these first rounds each may move to another peak.
-_SEARCHED_ROUNDS = 2
+#: Overlapping mergers are fitted in turn until none gains this much in ln L, in a few rounds or in many.
+_MOVED, _MOST_ROUNDS = 0.3, (2, 8)
 #: The variations of a source are measured in the data of this long (s) before its merger.
 _LONGEST_MEASURED = 30 * DAY
 _LEAST_TRIGGER = 5.0
@@ -134,10 +132,13 @@ class SceneFitter:
         """Return the nearest peak to the same, by a model with aligned spins."""
         return polish(self._config, scene.residual, self._space.guide, values, snr, self._pool)
 
-    def settled(self, scene: Scene, places: Sequence[int]) -> Scene:
-        """Fit some sources again. Each is free to move while another is fitted, so that few rounds are needed."""
-        for number in range(_MOST_ROUNDS if len(places) > 1 else 1):
-            gains, fitted = [0.0], refit if len(places) > 1 and number < _SEARCHED_ROUNDS else polish
+    def settled(self, scene: Scene, places: Sequence[int], is_thorough: bool = False) -> Scene:
+        """Fit some sources again, in rounds. If `is_thorough`, each may first move to another peak.
+
+        Each is free to move while another is fitted, so that few rounds are needed.
+        """
+        for number in range(1 if len(places) < 2 else _MOST_ROUNDS[is_thorough]):
+            gains, fitted = [0.0], refit if is_thorough and not number else polish
             for k in places:
                 old, alone = scene.sources[k], self.without(scene, k)
                 others = [scene.sources[n].source for n in places if n != k]
