@@ -40,10 +40,11 @@ def test_it_is_that_of_the_observed_samples_whatever_the_holes_hold(gaps, tdi, c
     hidden_nf *= 1e3 * np.sqrt(expected_nn.diagonal() / (abs(hidden_nf) ** 2 @ weight_f))[:, None]
 
     first_f, second_f = np.fft.rfft(series_nt) + hidden_nf
+    group = product.groups[channel]
     unbroken = np.sum(weight_f * abs(first_f) ** 2)
-    norm = unbroken - product.unobserved(channel, first_f)
+    norm = unbroken - group.unobserved(first_f[None])
     assert norm == pytest.approx(expected_nn[0, 0], rel=2e-3, abs=1e-11 * unbroken)
-    product.fill(channel, first_f)
+    group.fill(first_f[None])
     overlap = np.sum(weight_f * first_f * second_f.conj()).real
     assert overlap == pytest.approx(expected_nn[0, 1], abs=2e-3 * np.trace(expected_nn))
 
@@ -71,5 +72,5 @@ def test_one_hole_of_any_length_is_filled_in_one_step(length):
     strain_f = np.random.default_rng(length).normal(size=(f.size, 2)).dot([1, 1j]) / np.sqrt(filling.gain_f + 1)
     strain_f[0] = 0
     before = filling.excess(strain_f[None])
-    filling.fill(strain_f)
+    strain_f -= filling.transform(before[0][0])
     assert np.vdot(*filling.excess(strain_f[None], 0.0)) < 1e-14 * np.vdot(*before)

@@ -146,7 +146,6 @@ def test_the_digest_follows_the_samples_and_the_psd_but_not_the_place(tmp_path):
         (WEEK + "f_max = 0.1\n" + injection(), "f_max: .*Nyquist frequency, which is 0.05 Hz"),
         ("[data]\nduration = 1000 yr\n" + injection(), "duration: .*samples"),
         (WEEK + "gaps = 0 to 1e6\n" + injection(), "every sample lies in a gap"),
-        (WEEK + "orbits = keplerian\nchannels = A, E, T\n" + injection(), "channels: the arms are unequal"),
         (WEEK + injection(mass_2=1e3), "mass_ratio"),
         (WEEK + injection(eccentricity=0.1), "eccentricity: unknown key"),
         (WEEK + injection(model="IMRPhenomZ"), "model: unknown model"),

@@ -1,4 +1,4 @@
-"""The Welch estimate and PSD tables, against the model that made the noise."""
+"""The measured PSD and PSD tables, against the model that made the noise."""
 
 import gzip
 
@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from data_cases import WEEK, configure, injection, observe
 
+from mpirift.data.measured_noise import MeasuredNoise
 from mpirift.data.spectrum import Spectrum
-from mpirift.data.welch import welch_psd
 from mpirift.errors import InputError
 from mpirift.lisa.noise import NoiseModel
 from mpirift.pipeline.inject import inject
@@ -31,7 +31,7 @@ def test_welch_is_unbiased_by_a_loud_merger_gaps_and_a_glitch(tmp_path):
         + injection(mass_1=6e6, mass_2=5e6, luminosity_distance=15000, coalescence_time=1.4e6),
     )
     loud.series.strain_ct[0, 20000:20003] += 1e-17
-    psd = welch_psd(loud.series, NoiseModel(), 1e-4, 0.025, 0.0, "")
+    psd = MeasuredNoise.of(loud, is_rough=True).average.psd
     ratio_cf = psd(F) / quiet.psd(F)
     assert abs(ratio_cf.mean(axis=1) - 1).max() < 0.04 and abs(ratio_cf - 1).max() < 0.25
 
@@ -65,8 +65,8 @@ def test_welch_refuses_a_noise_file_of_another_generation_or_unit(tmp_path, scal
 
 
 def test_welch_refuses_data_too_short(tmp_path):
-    with pytest.raises(InputError, match="too short for a Welch estimate"):
-        observe(tmp_path, MONTH.replace("30 d", "1 d"))
+    with pytest.raises(InputError, match="too short to measure the noise"):
+        observe(tmp_path, MONTH.replace("30 d", "10 h"))
 
 
 def read_psd(folder, names):

@@ -22,8 +22,10 @@ from mpirift.lisa.noise_matrix import DiagonalNoise
 from mpirift.numerics.arrays import Complex, Range, Real
 
 _LONGEST_BLOCK, _CELL = 24 * DAY, DAY / 4
-#: Bands lie this share of their frequency apart, at most this far (Hz), and far enough to hold this many values.
-_RELATIVE_WIDTH, _WIDEST, _FEWEST_VALUES = 0.12, 1e-3, 40
+#: Bands lie the first share of their frequency apart, and at most this far (Hz).
+_RELATIVE_WIDTHS, _WIDEST = (0.12, 0.35), 1e-3
+#: They widen, up to the second share, to hold this many independent values, and without limit to hold the fewest.
+_WANTED_VALUES, _FEWEST_VALUES = 250, 40
 #: A sample with this many times the noise's power is left out. One with the second, in the whole band, is cut out.
 _TRANSIENT, _LOUD_TRANSIENT = 10.0, 200.0
 #: Lines are sought in cells of this width (Hz), or of this many Fourier bins, against the median of so many cells.
@@ -103,9 +105,11 @@ class NoiseSurvey:
 
 def _centres(band: Range, longest: float, n_blocks: int) -> Real:
     """Return the bands' centres, for some blocks of which one holds `longest` seconds of data."""
-    centres, least = [band[0]], max(_FEWEST_VALUES / n_blocks, 10) / longest
-    while centres[-1] < band[1]:
-        centres.append(centres[-1] + max(min(_RELATIVE_WIDTH * centres[-1], _WIDEST), least))
+    centres, per_value = [band[0]], 1 / (longest * n_blocks)
+    while (f := centres[-1]) < band[1]:
+        precise = min(_WANTED_VALUES * per_value, _RELATIVE_WIDTHS[1] * f)
+        least = max(_FEWEST_VALUES * per_value, _FEWEST_VALUES / 4 / longest)
+        centres.append(f + max(min(_RELATIVE_WIDTHS[0] * f, _WIDEST), precise, least))
     return np.interp(centres, (centres[0], centres[-1]), band)
 
 
@@ -137,19 +141,20 @@ def _lines(spectrum: Spectrum, whitened_cf: Complex) -> tuple[Lines, np.ndarray]
     f, used, observation = spectrum.f, spectrum.product.channels, spectrum.observation
     size = max(round(_LINE_WIDTH / (f[1] - f[0])), _LINE_BINS)
     n_cells, n_values = f.size // size, size * (f[1] - f[0]) * spectrum.observed_time
-    f_l, power_cl = (
+    f_l, power_cl, used_l = (
         array[..., : n_cells * size].reshape(*array.shape[:-1], n_cells, size).mean(axis=-1)
-        for array in (f, power_of(whitened_cf))
+        for array in (f, power_of(whitened_cf), spectrum.weight_cf[used[0]] > 0)
     )
+    f_l, power_cl, is_line_l = f_l[used_l == 1], power_cl[:, used_l == 1], np.zeros(n_cells, bool)
     median_cl = np.array([median_filter(power_l, _LINE_NEIGHBOURS, mode="mirror") for power_l in power_cl])
     smooth_cl = median_cl * n_values / gammainccinv(n_values, 0.5)
     ratio_cl = np.divide(power_cl, smooth_cl, out=np.ones_like(power_cl), where=smooth_cl > 0)
     # The median's own scatter is allowed for by the factor.
     is_line_cl = ratio_cl > 1.2 * gammainccinv(n_values, _FALSE_LINE) / n_values
     is_line_cl &= (f_l > f[0] + _LINE_NEIGHBOURS / 4 * size * (f[1] - f[0])) & (f_l < f_l[-1:])
-    excess_cl = np.ones((3, n_cells))
+    excess_cl = np.ones((3, f_l.size))
     excess_cl[used] = maximum_filter1d(np.where(is_line_cl.any(axis=0), np.maximum(ratio_cl, 1), 1), 3)
-    is_line_l = (excess_cl > 1).any(axis=0)
-    kept_l = maximum_filter1d(is_line_l, 3)
+    is_line_l[used_l == 1] = (excess_cl > 1).any(axis=0)
+    kept_l = maximum_filter1d(is_line_l[used_l == 1], 3)
     lines = Lines((observation.start_time, observation.end_time), f_l[kept_l], excess_cl[:, kept_l])
     return lines, np.pad(np.repeat(is_line_l, size), (0, f.size % size))

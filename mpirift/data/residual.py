@@ -102,7 +102,7 @@ def _along(spectrum: Spectrum, best_fit_cf: Complex, passage: Passage) -> Callab
     f_k, count_k, *power_ck = np.reshape(rows, (-1, 2 + len(spectrum.product.channels))).T
 
     def variance(channel: str, f: Real) -> tuple[float, float]:
-        inside_k = (f[0] <= f_k) & (f_k <= f[-1])
+        inside_k = (f[0] / _RATIO**0.5 <= f_k) & (f_k <= f[-1] * _RATIO**0.5)
         count = max(count_k[inside_k].sum(), 1e-9)
         return power_ck[spectrum.product.channels.index(CHANNELS.index(channel))][inside_k].sum() / count, count
 

@@ -67,9 +67,7 @@ class Clearing:
         """Return an account of the data, given the best fit near the start if there is one."""
         scene, judged = Scene(self.problem.observation), list[Range]()
         if first is not None:
-            scene = self._behind_a_glitch(first) or Scene(
-                scene.less_sources.subtract(self.fitter.model, [first.source]), (first,)
-            )
+            scene = self._behind_a_glitch(first) or self._less(first)
         scene = self._explained(scene, judged)
         earliest, latest = self.problem.prior.bounds["lisa_time"]
         if not any(earliest <= item.source["lisa_time"] <= latest for item in scene.sources):
@@ -79,6 +77,14 @@ class Clearing:
             with suppress(NoSignalError):
                 return self.fitter.settled(scene, [scene.sources.index(first)])
         return scene
+
+    def at_merger(self, fit: FittedSource) -> Scene:
+        """Return an account of only what a fit leaves about its merger."""
+        first, last = zone_of(fit.source)
+        return self._explained(self._less(fit), [(-np.inf, first), (last, np.inf)])
+
+    def _less(self, fit: FittedSource) -> Scene:
+        return Scene(self.problem.observation.subtract(self.fitter.model, [fit.source]), (fit,))
 
     def _with_the_start(self, scene: Scene) -> Scene | None:
         """Add the source near the start. The glitches about it may have taken a part of it, so they are put back."""

@@ -16,18 +16,21 @@ import numpy as np
 from mpirift.constants import DAY
 from mpirift.data.observation import Observation
 from mpirift.errors import NoSignalError
-from mpirift.inference.global_search import MERGER_ZONE, merger_zone
+from mpirift.inference.global_search import MERGER_ZONE
+from mpirift.inference.surroundings import FittedSource
 from mpirift.likelihood.cumulative_snr import rough_snr
 from mpirift.numerics.arrays import Range, Real
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import BINARY_PARAMETERS
 from mpirift.runtime.console import progress
 from mpirift.runtime.pool import Pool
-from mpirift.search.bank import LONGEST, BankTemplate, build_bank
+from mpirift.search.bank import F_TOP, LONGEST, BankTemplate, build_bank
 from mpirift.search.bursts import Burst, loudest_burst
+from mpirift.search.clearing import Clearing
 from mpirift.search.follow_up import FollowUp, fit_from_afar
 from mpirift.search.inspirals import Inspiral, hole_near, holes, loudest_inspiral
 from mpirift.search.scan import NOISE_LEVEL, SNR, TEMPLATE, TIME, scan, time_blocks
+from mpirift.search.scene import SceneFitter, zone_of
 from mpirift.search.search_space import SearchSpace
 from mpirift.search.search_state import (
     ECHO,
@@ -224,7 +227,26 @@ class TriggerLoop:
             return Candidate(ECHO, time, snr, *around)
         if others.inspiral is not None and others.inspiral.snr >= _USUAL_SHARE * max(snr, others.burst.snr):
             return self._as_inspiral(residual, others.inspiral, noise_level)
-        return self._as_glitch(others.burst, snr) or _as_poor_fit(fit, time, snr)
+        glitch = self._as_glitch(others.burst, snr)
+        return glitch or (fit and self._as_overlap(fit, min_snr)) or _as_poor_fit(fit, time, snr)
+
+    def _as_overlap(self, fit: FollowUp, min_snr: float) -> Candidate | None:
+        """Return the loudest merger if a poor fit is one of several, or lies under a glitch. Add the others."""
+        space, (first, last) = self._space, zone_of(fit.source)
+        fitter = SceneFitter(space.guide_config, residual := fit.problem.observation, space.guide, self._pool)
+        part = residual.between(first - _ARTEFACT_REACH, last)
+        clearing = Clearing(fit.problem, fitter, (part.start_time, part.end_time), F_TOP, True, True)
+        scene = clearing.at_merger(FittedSource(fit.source, fit.snr))
+        mergers = sorted((item for item in scene.sources if item.snr >= min_snr), key=lambda item: item.snr)
+        if len(mergers) + bool(scene.glitches) < 2:
+            return None
+        *others, loudest = (
+            Candidate(MERGER, item.source["lisa_time"], item.snr, *zone_of(item.source), item.source)
+            for item in mergers
+        )
+        for other in others:
+            self._add(other)
+        return loudest
 
     def _alternatives(self, residual: Observation, time: float) -> _Alternatives:
         burst = loudest_burst(residual, (time - LONGEST, time + MERGER_ZONE))
@@ -246,7 +268,7 @@ class TriggerLoop:
         arrival = fit.source["lisa_time"]
         if any(other.t_first <= arrival <= other.t_last for other in self._state.having(MERGER)):
             return None
-        return Candidate(MERGER, arrival, fit.snr, *_zone(fit), fit.source)
+        return Candidate(MERGER, arrival, fit.snr, *zone_of(fit.source), fit.source)
 
     def _as_glitch(self, burst: Burst, merger_snr: float) -> Candidate | None:
         if burst.brief and burst.snr >= merger_snr and (gate := self._gate(burst)):
@@ -328,16 +350,12 @@ def mergers_within(state: SearchState, times: Range) -> list[Candidate]:
 
 
 def _as_poor_fit(fit: FollowUp | None, time: float, snr: float) -> Candidate:
-    ends = (*_about(time, MERGER_ZONE / 2), *(_zone(fit) if fit else ()))
+    ends = (*_about(time, MERGER_ZONE / 2), *(zone_of(fit.source) if fit else ()))
     return Candidate(POOR_FIT, time, snr, min(ends), max(ends))
 
 
 def _about(time: float, reach: float) -> Range:
     return time - reach, time + reach
-
-
-def _zone(fit: FollowUp) -> Range:
-    return _about(fit.source["lisa_time"], merger_zone(Binary.of(fit.source)))
 
 
 def _within(time_n: Real, times: Range) -> np.ndarray:
