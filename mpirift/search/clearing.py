@@ -25,7 +25,7 @@ from mpirift.search.bursts import loudest_burst
 from mpirift.search.excess import Excess, excesses
 from mpirift.search.model_error import model_error_evidence
 from mpirift.search.scene import Scene, SceneFitter, overlap, zone_of
-from mpirift.search.wavelets import MOST_WAVELETS, Pursuit, local_spectrum, pursue
+from mpirift.search.wavelets import MOST_WAVELETS, Pursuit, linearity_of, local_spectrum, pursue
 
 logger = logging.getLogger("mpirift.clearing")
 
@@ -33,13 +33,14 @@ logger = logging.getLogger("mpirift.clearing")
 _LEAST_LATER = 12.0
 #: What a pulse of a known form costs.
 _BURST_COST = 30.0
-#: An excess is the model's error if that scores this share of what wavelets do, to within the second. In trials the
-#: errors of one model against another scored over 1, and glitches on a merger under 0.8.
+#: An excess is the model's error if that scores this share of what wavelets do, to within the second.
 _ERROR_SHARE, _MARGIN = 0.93, 5.0
+#: It must score as much as they do if the excess's `linearity` is above this, and this much above the source's.
+_LINEAR, _MORE_LINEAR = 0.95, 0.05
 #: A merger must save this share of what the wavelets cost.
 _SAVED = 0.25
-#: It may leave this share of its own SNR^2; where the model's error would do, the second at first and then the third.
-_LEFT_OVER = 0.3, 0.1, 0.02
+#: It may leave these shares of its SNR^2: in general, after a first try, and where a model's error would do.
+_LEFT_OVER = 0.3, 0.15, 0.02
 #: A mode that a model lacks looks like a merger within this many total masses, whose chirp mass is further off than the
 #: second in its logarithm, and which has less than the third share of the SNR.
 _SAME_TIME, _OTHER_MASS, _FAINTER = 30, 0.3, 0.5
@@ -148,9 +149,10 @@ class Clearing:
         near, scene = given.merging_within(excess.times), given.keeping_glitches_outside(excess.times)
         if not (pursuit := self._pursuit(scene, excess)).gain:
             return scene
-        as_error = max(self._model_errors(scene, excess), default=-np.inf)
+        as_error, linearity = max(self._model_errors(scene, excess), default=(-np.inf, 0.0))
         logger.debug("At %.0f s: %.0f as wavelets, %.0f as the model's error", excess.time, pursuit.evidence, as_error)
-        is_error = as_error + _MARGIN > _ERROR_SHARE * pursuit.evidence
+        is_unlike = pursuit.linearity > max(_LINEAR, linearity + _MORE_LINEAR)
+        is_error = as_error + _MARGIN > (1.0 if is_unlike else _ERROR_SHARE) * pursuit.evidence
         moved, span = scene, (pursuit.glitch.t_first, pursuit.glitch.t_last)
         if not is_error:
             moved, pursuit = self._beside_a_glitch(scene, excess, near, pursuit)
@@ -188,24 +190,31 @@ class Clearing:
                 return None
             if not is_error or self.fitter.model.is_precessing:
                 fit = self.fitter.found(scene, values)
-            more, before = self.fitter.adding(scene, fit.source, fit.snr), self._misfit(scene)
-            together = more.merging_within(zone_of(fit.source))
-            for is_thorough in (False, True) if len(together) > 1 else (True,):
-                more = self.fitter.settled(more, together, is_thorough) if len(together) > 1 else more
-                gain, left = before - self._misfit(more), self._pursuit(more, excess).evidence
-                logger.debug("A merger explains %.0f, and leaves %.0f; it needs %.0f", gain, left, least)
-                if left > _LEFT_OVER[is_error + (is_error and is_thorough)] * gain:
-                    return None
-            if gain + left - _merger_cost(gain) > least:
+            more = self.fitter.adding(scene, fit.source, fit.snr)
+            if len(together := more.merging_within(zone_of(fit.source))) > 1:
+                more = self._disentangled(more, together, excess, pursuit.gain)
+            gain, left = self._misfit(scene) - self._misfit(more), self._pursuit(more, excess).evidence
+            logger.debug("A merger explains %.0f, and leaves %.0f; it needs %.0f", gain, left, least)
+            if left < _LEFT_OVER[2 * is_error] * gain and gain + left - _merger_cost(gain) > least:
                 return more
         return None
 
-    def _model_errors(self, scene: Scene, excess: Excess) -> Iterator[float]:
-        """Yield the score of an error in the model of each source that is loud enough there."""
+    def _disentangled(self, scene: Scene, together: list[int], excess: Excess, gain: float) -> Scene:
+        """Fit overlapping mergers together, unless a first try leaves so much of a `gain` that they are none."""
+        scene = self.fitter.settled(scene, together, 2)
+        if (left := self._pursuit(scene, excess).evidence) > _LEFT_OVER[1] * gain:
+            return scene
+        if left < _BURST_COST:
+            return self.fitter.settled(scene, together)
+        return min(scene, self.fitter.untangled(scene, together), key=self._misfit)
+
+    def _model_errors(self, scene: Scene, excess: Excess) -> Iterator[tuple[float, float]]:
+        """Yield the score of an error in the model of each source that is loud enough there, and its `linearity`."""
         spectrum, model = self._about(scene.residual, excess), self.fitter.model
         for source in (*(item.source for item in scene.sources), *self.problem.subtracted):
             if rough_snr(scene.residual, model, source, excess.times) > excess.snr / 2:
-                yield model_error_evidence(spectrum, model, source)
+                signal_cf = self.problem.signal(source, spectrum, model)
+                yield model_error_evidence(spectrum, source, signal_cf), linearity_of(spectrum, signal_cf)
 
     def _beside_a_glitch(
         self, scene: Scene, excess: Excess, near: list[int], pursuit: Pursuit

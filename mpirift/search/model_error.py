@@ -16,8 +16,8 @@ from mpirift.lisa.response import Track, mode_signals
 from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Complex, Integer, Real
 from mpirift.numerics.fastmath import phasors
+from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import SKY_PARAMETERS, Source
-from mpirift.waveforms.interface import Model
 from mpirift.waveforms.registry import load_model
 
 #: The smooth functions are Gaussians of these widths in ln f. The first is a constant.
@@ -31,9 +31,9 @@ _GROUP_COST = 3.0
 _N_ITERATIONS = 15
 
 
-def model_error_evidence(spectrum: Spectrum, model: Model, source: Source) -> float:
+def model_error_evidence(spectrum: Spectrum, source: Source, fitted_cf: Complex) -> float:
     """Return 2 ln of the Bayes factor for an error of the model, against noise, in the spectrum of a residual."""
-    basis_nx, group_n, most_g = _basis(spectrum, model, source)
+    basis_nx, group_n, most_g = _basis(spectrum, source, fitted_cf)
     if not len(basis_nx):
         return 0.0
     data_x = (spectrum.strain_cf * np.sqrt(spectrum.weight_cf))[spectrum.product.channels].ravel()
@@ -50,10 +50,10 @@ def model_error_evidence(spectrum: Spectrum, model: Model, source: Source) -> fl
     return float(gain - _GROUP_COST * np.minimum(measured_g, 1).sum())
 
 
-def _basis(spectrum: Spectrum, model: Model, source: Source) -> tuple[Complex, Integer, Real]:
+def _basis(spectrum: Spectrum, source: Source, fitted_cf: Complex) -> tuple[Complex, Integer, Real]:
     """Return the whitened functions, the group of each, and the largest size of each group."""
-    f, time_scale, rows, keys = spectrum.f, model.binary(source).time_scale, [], []
-    for number, (half_m, signal_pcf) in enumerate(_signals(spectrum, model, source)):
+    f, time_scale, rows, keys = spectrum.f, Binary.of(source).time_scale, [], []
+    for number, (half_m, signal_pcf) in enumerate(_signals(spectrum, source, fitted_cf)):
         signal_pcf = (signal_pcf * np.sqrt(spectrum.weight_cf))[:, spectrum.product.channels]
         for width in _WIDTHS:
             for centre in np.exp(np.arange(np.log(f[0]), np.log(f[-1]), 1.5 * width)).tolist():
@@ -65,12 +65,12 @@ def _basis(spectrum: Spectrum, model: Model, source: Source) -> tuple[Complex, I
     return np.array(rows), group_n, np.where(key_gd[:, 0] == 0, _MOST_OF_SIGNAL, _MOST_OF_MODE)
 
 
-def _signals(spectrum: Spectrum, model: Model, source: Source) -> Iterator[tuple[float, Complex]]:
+def _signals(spectrum: Spectrum, source: Source, fitted_cf: Complex) -> Iterator[tuple[float, Complex]]:
     """Yield m / 2 and the signal, by polarisation: the fitted one, and then each mode that a merger has."""
     observation, f = spectrum.observation, spectrum.f
     lisa_time, sky = arrival_time(observation.instrument, source), [source[name] for name in SKY_PARAMETERS]
     reach = simulation_reach(observation.f_min, lisa_time - observation.start_time)
-    yield 1.0, spectrum.signal(model.generate(model.binary(source), reach), model.modes, source)(f)[None]
+    yield 1.0, fitted_cf[None]
     usual = load_model("IMRPhenomXHM")
     waveform = usual.generate(usual.binary(source), reach)
     strain_mf, time_mf, half_m = waveform.spectra(f), waveform.times(f), [m / 2 for _, m in usual.modes]

@@ -1,7 +1,7 @@
 """An account of some data as mergers, glitches and noise, and the fits that change it."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -27,13 +27,17 @@ from mpirift.search.scan import SNR, TEMPLATE, TIME, scan
 from mpirift.search.search_space import SearchSpace
 from mpirift.waveforms.interface import Model
 
-#: Overlapping mergers are fitted in turn until none gains this much in ln L, in a few rounds or in many.
-_MOVED, _MOST_ROUNDS = 0.3, (2, 8)
+#: Overlapping mergers are fitted in turn until none gains this much in ln L, for at most this many rounds.
+_MOVED, _MOST_ROUNDS = 0.3, 8
+#: The lowest M f of each rung on which they are untangled.
+_RUNGS = np.array([0.035, 0.015, 0.006])
 #: The variations of a source are measured in the data of this long (s) before its merger.
 _LONGEST_MEASURED = 30 * DAY
 _LEAST_TRIGGER = 5.0
 #: The ends of the ranges of total mass that each have a bank.
 _MASS_EDGES = np.geomspace(1e5, 1e9, 9)
+
+type Fit = Callable[[Config, Observation, Model, Source, float, Pool], FollowUp]
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,21 +136,38 @@ class SceneFitter:
         """Return the nearest peak to the same, by a model with aligned spins."""
         return polish(self._config, scene.residual, self._space.guide, values, snr, self._pool)
 
-    def settled(self, scene: Scene, places: Sequence[int], is_thorough: bool = False) -> Scene:
-        """Fit some sources again, in rounds. If `is_thorough`, each may first move to another peak.
-
-        Each is free to move while another is fitted, so that few rounds are needed.
-        """
-        for number in range(1 if len(places) < 2 else _MOST_ROUNDS[is_thorough]):
-            gains, fitted = [0.0], refit if is_thorough and not number else polish
-            for k in places:
-                old, alone = scene.sources[k], self.without(scene, k)
-                others = [scene.sources[n].source for n in places if n != k]
-                free = (Variations.of(self.model, other, spectrum_about(scene.residual, other)) for other in others)
-                data = replace(alone.residual, nuisances=(*alone.residual.nuisances, *free))
-                fit = fitted(self._config, data, self.model, old.source, old.snr, self._pool)
-                gains.append(fit.gain_over(old.source))
-                scene = self.adding(alone, fit.source, fit.snr, k)
-            if max(gains) < _MOVED:
+    def settled(self, scene: Scene, places: Sequence[int], most_rounds: int = _MOST_ROUNDS) -> Scene:
+        """Climb each of some sources again, in rounds."""
+        for _ in range(1 if len(places) < 2 else most_rounds):
+            scene, gain = self._round(scene, places, polish)
+            if gain < _MOVED:
                 break
         return scene
+
+    def untangled(self, scene: Scene, places: Sequence[int]) -> Scene:
+        """Fit overlapping sources down a ladder in frequency: their mergers are more distinct than their inspirals."""
+        time_scale = max(Binary.of(scene.sources[k].source).time_scale for k in places)
+        for f_min in (_RUNGS / time_scale).tolist():
+            if f_min > 1.5 * scene.less_sources.f_min:
+                scene = self._round(self._round(scene, places, refit, f_min)[0], places, polish, f_min)[0]
+        return self.settled(self._round(scene, places, refit)[0], places)
+
+    def _round(self, scene: Scene, places: Sequence[int], fitted: Fit, f_min: float = 0.0) -> tuple[Scene, float]:
+        """Fit each source while the others are free to move, so that few rounds are needed. Return the largest gain."""
+        gains = [0.0]
+        for k in places:
+            old, alone = scene.sources[k], self.without(scene, k)
+            data = replace(alone.residual, f_min=max(f_min, alone.residual.f_min))
+            others = [scene.sources[n].source for n in places if n != k]
+            free = (Variations.of(self.model, other, spectrum_about(data, other)) for other in others)
+            fit = fitted(
+                self._config,
+                replace(data, nuisances=(*data.nuisances, *free)),
+                self.model,
+                old.source,
+                old.snr,
+                self._pool,
+            )
+            gains.append(fit.gain_over(old.source))
+            scene = self.adding(alone, fit.source, fit.snr, k)
+        return scene, max(gains)

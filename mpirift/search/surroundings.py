@@ -37,6 +37,8 @@ logger = logging.getLogger("mpirift")
 
 #: Mergers are sought this long (s) after the source's, since their inspirals pass earlier.
 _LOOK_AHEAD = 14 * DAY
+#: A glitch matters until this many cycles of the band's lowest frequency after the merger.
+_AFTER = 10
 #: Without a fit to go by, the data are examined from this long before the start.
 _LOOK_BACK = 3 * DAY
 #: Two sources are partners if a change of one's signal overlaps this much with a change of the other's, which widens
@@ -135,7 +137,11 @@ def _found(config: Config, problem: Problem, analysis: Analysis | None, pool: Po
         others = [
             replace(item, snr=rough_snr(observation, model, item.source)) for item in scene.sources if item is not own
         ]
-        glitches = [item for item in scene.glitches if own and item.t_first < zone_of(own.source)[1]]
+        glitches = [
+            item
+            for item in scene.glitches
+            if own and item.t_first < zone_of(own.source)[1] + _AFTER / observation.f_min
+        ]
     if own is None:
         return None
     own, *others = _with_steps(problem, own, [*others, *(_listed(problem, source) for source in problem.subtracted)])

@@ -51,6 +51,7 @@ class Pursuit:
     glitch: Glitch
     gain_n: Real
     n_channels: int
+    linearity: float
 
     @property
     def gain(self) -> float:
@@ -103,7 +104,20 @@ def pursue(spectrum: Spectrum, excess: Excess, least_share: float = 0.0) -> Purs
     glitch = Glitch(
         float(shapes[0][0]) if shapes else excess.time, sum(gains) ** 0.5, first, last, shape_nd, amplitude_nc
     )
-    return Pursuit(glitch, np.array(gains), len(used))
+    return Pursuit(glitch, np.array(gains), len(used), _linearity((data_cf - residual_cf)[np.less(used, 2)]))
+
+
+def linearity_of(spectrum: Spectrum, strain_cf: Complex) -> float:
+    """Return the share of the power in A and E that one real mixture of them holds.
+
+    It is 1/2 for a circularly polarised wave, and nearly 1 for a disturbance of one link or test mass.
+    """
+    return _linearity((strain_cf * np.sqrt(spectrum.weight_cf))[:2])
+
+
+def _linearity(whitened_cf: Complex) -> float:
+    power_c = np.linalg.eigvalsh((whitened_cf @ whitened_cf.conj().T).real)
+    return float(power_c[-1] / (power_c.sum() + 1e-300))
 
 
 def _duration(centre: float, width: float) -> float:
