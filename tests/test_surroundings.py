@@ -153,12 +153,6 @@ def test_two_mergers_ten_minutes_apart_have_the_joint_posterior_of_their_fisher_
     rows = range(0, table.size, table.size // 60)
     own = [likelihood.signal(result.sample(row)) - true_cf[0] for row in rows]
     other = [likelihood.signal(dict(zip(table.dtype.names, table[row]))) - true_cf[1] for row in rows]
-    print(
-        np.mean([square(a + b) for a, b in zip(own, other)]),
-        np.mean([square(a) for a in own]),
-        np.sum(1 / (1 - overlap_n**2)),
-        overlap_n,
-    )
     assert np.mean([square(a + b) for a, b in zip(own, other)]) == pytest.approx(21, abs=4)
     assert np.mean([square(a) for a in own]) == pytest.approx(np.sum(1 / (1 - overlap_n**2)), rel=0.3)
     assert np.sum(1 / (1 - overlap_n**2)) > 18  # A posterior that is conditional on the other's best fit has 11.

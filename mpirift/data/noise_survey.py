@@ -28,10 +28,14 @@ _RELATIVE_WIDTHS, _WIDEST = (0.12, 0.35), 1e-3
 _WANTED_VALUES, _FEWEST_VALUES = 250, 40
 #: A sample with this many times the noise's power is left out. One with the second, in the whole band, is cut out.
 _TRANSIENT, _LOUD_TRANSIENT = 10.0, 200.0
+#: Beside one with a quarter of that, this many samples are left out.
+_RINGING = 7
 #: Lines are sought in cells of this width (Hz), or of this many Fourier bins, against the median of so many cells.
 _LINE_WIDTH, _LINE_BINS, _LINE_NEIGHBOURS = 4e-6, 3, 81
 #: Noise alone makes a cell a line this rarely.
 _FALSE_LINE = 1e-8
+#: Below this frequency (Hz) no binary of the Galaxy is loud, and a slow inspiral would pass for one.
+_LOWEST_LINE = 3e-4
 
 
 class Lines(NamedTuple):
@@ -91,8 +95,9 @@ class NoiseSurvey:
         spectrum = replace(spectrum, weight_cf=spectrum.weight_cf * ~is_line_f)
         for series in band_series(spectrum, whitened_cf, centres):
             power_ct, k = power_of(series.value_ct), series.number
-            is_quiet_ct = [power_t < 2 * _TRANSIENT * series.level(power_t, 1) for power_t in power_ct]
-            kept_t = np.all(is_quiet_ct, axis=0) & (series.observed_t > 0.5)
+            loudest_t = np.max([power_t / (2 * series.level(power_t, 1)) for power_t in power_ct], axis=0)
+            kept_t = (loudest_t < _TRANSIENT) & (maximum_filter1d(loudest_t, _RINGING) < _LOUD_TRANSIENT / 4)
+            kept_t &= series.observed_t > 0.5
             share_t = 1 - lost_by_band[k] if lost_by_band else series.observed_t
             cell_t = ((series.time_t[kept_t] - self.time_t[0]) / _CELL + 0.5).astype(int).clip(0, self.time_t.size - 1)
             cells, starts = np.unique(cell_t, return_index=True)
@@ -151,7 +156,7 @@ def _lines(spectrum: Spectrum, whitened_cf: Complex) -> tuple[Lines, np.ndarray]
     ratio_cl = np.divide(power_cl, smooth_cl, out=np.ones_like(power_cl), where=smooth_cl > 0)
     # The median's own scatter is allowed for by the factor.
     is_line_cl = ratio_cl > 1.2 * gammainccinv(n_values, _FALSE_LINE) / n_values
-    is_line_cl &= (f_l > f[0] + _LINE_NEIGHBOURS / 4 * size * (f[1] - f[0])) & (f_l < f_l[-1:])
+    is_line_cl &= (f_l > max(_LOWEST_LINE, 2 * f[0])) & (f_l < f_l[-1:])
     excess_cl = np.ones((3, f_l.size))
     excess_cl[used] = maximum_filter1d(np.where(is_line_cl.any(axis=0), np.maximum(ratio_cl, 1), 1), 3)
     is_line_l[used_l == 1] = (excess_cl > 1).any(axis=0)

@@ -102,6 +102,15 @@ class GlobalSearch:
         """Return the peaks that the last rung has near some `seeds`."""
         return self._rung("again", self.problem.unbounded(), list(seeds), 0.0)
 
+    def climbed(self, seed: Seed) -> tuple[dict[str, float], float]:
+        """Return the source and the SNR at the peak that is nearest to a seed, roughly. May raise NoSignalError."""
+        landscape = self._landscape(self.problem, [seed], 0.0)
+        if (peak := landscape.climb(seed.trial(landscape.shared.sky), -np.inf)[0]) is None:
+            raise NoSignalError("no signal found near the start: the likelihood has no peak there")
+        source = landscape.shared.source(peak)
+        source["coalescence_time"] = barycentre_time(self.problem.observation.instrument, source)
+        return source, Seed.at(landscape.space, peak).snr
+
     def _stage(self, name: str, work: Callable[[np.random.Generator], tuple[list[Seed], int]]) -> list[Seed]:
         if name not in self.progress.stages:
             self.progress.stages[name], cost = work(np.random.default_rng([self.problem.seed, *name.encode()]))
@@ -133,11 +142,7 @@ class GlobalSearch:
     def _is_another_in_window(self, seed: Seed) -> bool:
         """Return whether the time window still holds a merger once a signal outside it is subtracted."""
         problem = self.problem.unbounded((seed.lisa_time - _NEAR, seed.lisa_time + _NEAR))
-        landscape = self._landscape(problem, [seed], 0.0)
-        peak = landscape.climb(seed.trial(landscape.shared.sky), -np.inf)[0]
-        assert peak is not None
-        source = landscape.shared.source(peak)
-        source["coalescence_time"] = barycentre_time(problem.observation.instrument, source)
+        source = replace(self, problem=problem).climbed(seed)[0]
         residual = problem.observation.subtract(problem.guide.model, [source])
         without = replace(self.problem, observation=residual)
         others = replace(self, problem=without)._screened("of the residual", self.problem.prior.bounds["lisa_time"])

@@ -44,8 +44,9 @@ _LEFT_OVER = 0.3, 0.15, 0.02
 #: A mode that a model lacks looks like a merger within this many total masses, whose chirp mass is further off than the
 #: second in its logarithm, and which has less than the third share of the SNR.
 _SAME_TIME, _OTHER_MASS, _FAINTER = 30, 0.3, 0.5
-#: It is sought if a template has this share of the wavelets' SNR^2, and the peak nearest to that one of the others.
-_GUESSED, _CLIMBED = 0.4, (0.85, 0.6)
+#: It is sought if a template, and then the peak nearest to that, have these shares of the wavelets' SNR^2.
+#: The second of each pair is for a linearly polarised excess, and for one that may be a model's error.
+_GUESSED, _CLIMBED = (0.4, 0.6), (0.85, 0.6)
 #: Wavelets hide all but this share of what has been fitted. It is no glitch if it has the second SNR^2 beyond them.
 _UNHIDDEN, _BEYOND_WAVELETS = 0.01, 25.0
 #: A glitch is cut out if no source has more than this share of its SNR^2 there. Cuts reach this far (s).
@@ -178,7 +179,10 @@ class Clearing:
         If the model's error explains them too, a source's fit may have taken a part of that merger.
         """
         snr, values = self.fitter.guess(scene.residual, excess.times, pursuit.total_masses)
-        is_plausible = snr**2 > _GUESSED * pursuit.gain and max(pursuit.gain, snr**2) - _merger_cost(snr**2) > least
+        is_plausible = (
+            snr**2 > _GUESSED[pursuit.linearity > _LINEAR and not is_error] * pursuit.gain
+            and max(pursuit.gain, snr**2) - _merger_cost(snr**2) > least
+        )
         if not is_plausible or len(scene.sources) > _MOST_MERGERS:
             return None
         with suppress(NoSignalError):

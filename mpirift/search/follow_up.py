@@ -14,6 +14,7 @@ from mpirift.inference.global_search import GlobalSearch
 from mpirift.inference.locate import Locator
 from mpirift.inference.problem import Problem
 from mpirift.inference.seed import Seed
+from mpirift.inference.surroundings import FittedSource
 from mpirift.inputs.problem import build_problem
 from mpirift.numerics.arrays import Complex
 from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
@@ -94,6 +95,15 @@ def polish(config: Config, observation: Observation, model: Model, source: Sourc
     """Return the peak that is nearest to such a source. It is quicker, since it tries no other."""
     problem = _problem(config, observation, model, source)
     return _located(problem, [Seed.of(problem.prior, problem.start, snr**2 / 2)], pool)
+
+
+def climb(
+    config: Config, observation: Observation, model: Model, values: Source, snr: float, pool: Pool
+) -> FittedSource:
+    """Return the same from a single rough climb."""
+    problem = _problem(config, observation, model, values).unbounded()
+    source, snr = GlobalSearch(problem, pool).climbed(Seed.of(problem.prior, problem.start, snr**2 / 2))
+    return FittedSource(upright(source), snr)
 
 
 def negated(source: Source) -> Source:

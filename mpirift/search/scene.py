@@ -21,7 +21,7 @@ from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import BINARY_PARAMETERS, Source
 from mpirift.runtime.pool import Pool
 from mpirift.search.bank import LONGEST, BankTemplate, build_bank
-from mpirift.search.follow_up import FollowUp, fit_from_afar, negated, polish, refit
+from mpirift.search.follow_up import FollowUp, climb, fit_from_afar, negated, polish, refit
 from mpirift.search.inspirals import hole_near, loudest_inspiral
 from mpirift.search.scan import SNR, TEMPLATE, TIME, scan
 from mpirift.search.search_space import SearchSpace
@@ -128,13 +128,14 @@ class SceneFitter:
         sources.insert(len(sources) if k is None else k, FittedSource(dict(source), snr))
         return Scene(scene.less_sources.subtract(self.model, [source]), tuple(sources), scene.glitches)
 
-    def found(self, scene: Scene, values: Source) -> FollowUp:
+    def found(self, scene: Scene, values: Source) -> FittedSource:
         """Return the best fit in the residual near rough masses and a `lisa_time`."""
-        return fit_from_afar(self._config, scene.residual, self.model, values, self._pool)
+        fit = fit_from_afar(self._config, scene.residual, self.model, values, self._pool)
+        return FittedSource(fit.source, fit.snr)
 
-    def climbed(self, scene: Scene, values: Source, snr: float) -> FollowUp:
+    def climbed(self, scene: Scene, values: Source, snr: float) -> FittedSource:
         """Return the nearest peak to the same, by a model with aligned spins."""
-        return polish(self._config, scene.residual, self._space.guide, values, snr, self._pool)
+        return climb(self._config, scene.residual, self._space.guide, values, snr, self._pool)
 
     def settled(self, scene: Scene, places: Sequence[int], most_rounds: int = _MOST_ROUNDS) -> Scene:
         """Climb each of some sources again, in rounds."""
