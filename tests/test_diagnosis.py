@@ -175,7 +175,13 @@ def test_which_other_known_sources_are_named(other, start, subtracted, serious):
 
 def test_a_close_neighbour_that_is_kept_is_the_cause_of_its_residual(tmp_path):
     other = TRUTH | {"mass_1": 2e6, "luminosity_distance": 4e5, "coalescence_time": 345000}
-    folder = analysed(tmp_path, data=NOISY, run={"effective_samples": 100}, **{"injection.other": other})
+    folder = analysed(
+        tmp_path,
+        data=NOISY,
+        run={"effective_samples": 100},
+        search={"neighbours": "keep"},
+        **{"injection.other": other},
+    )
     assert {key for _, key, _ in warned(folder)} == {"[search] sources"}
     assert "'other'" in read_summary(folder)["warnings"][0]["message"]
     assert last_line(folder).startswith("DO NOT TRUST") and read_summary(folder)["converged"]
