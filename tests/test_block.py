@@ -1,5 +1,8 @@
 """The block for a global fit, against a whole run on the same data."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from analysis_cases import TRUTH, configure, problem_of
@@ -61,3 +64,9 @@ def test_bad_arrays_are_named(residual, noise, message):
 def test_a_block_needs_a_start():
     with pytest.raises(mpirift.InputError, match=r"\[start\]: a block needs"):
         mpirift.Block(SETTINGS)
+
+
+def test_the_example_of_a_gibbs_loop_finds_both_mergers_and_the_noise():
+    example, rng = runpy.run_path(Path(__file__).parent.parent / "configs/gibbs.py"), np.random.default_rng(0)
+    *_, last = example["gibbs"](*example["simulated"](2.0, rng), 3, rng)
+    assert last == pytest.approx((1.465e6, 1.1665e6, 2.0), rel=0.03)

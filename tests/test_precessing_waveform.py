@@ -12,6 +12,7 @@ from mpirift.parameters.spins import spin_angles
 from mpirift.waveforms.harmonics import polarisations
 from mpirift.waveforms.interface import Reach, basis_spectra
 from mpirift.waveforms.lal_form import own_form, upright, with_lal_form
+from mpirift.waveforms.phenom_xphm import without_spikes
 from mpirift.waveforms.registry import load_model
 
 SPINS = [f"spin_{n}{axis}" for n in "12" for axis in "xyz"]
@@ -99,3 +100,11 @@ def test_spin_angles_give_lal_the_same_source(seed):
         source["reference_phase"],
     )
     assert [iota, *spins] == pytest.approx([source[name] for name in ("iota", *SPINS)], abs=1e-8)
+
+
+def test_a_spike_in_the_angles_is_taken_out_and_all_else_is_left():
+    x = np.concatenate([np.linspace(0, 1, 500), np.geomspace(1.1, 9, 40)])
+    smooth_sf = np.array([np.exp(5j * x), 0.3 * np.exp(-2j * x) * np.where(x < 0.7, 1, -1)])
+    spiked_sf = smooth_sf.copy()
+    spiked_sf[:, 100] += [0.02j, -0.01]
+    np.testing.assert_allclose(without_spikes(spiked_sf), smooth_sf, atol=1e-4)

@@ -31,6 +31,8 @@ _WAY = np.linspace(1.0, 0.0, 24)
 #: Above this M f the table of rotations has so many rows for each e-fold. Below, where the orbital plane turns ever
 #: faster, they are evenly spaced in 1 / f.
 _KNEE, _ROWS = 0.012, 28
+#: A spike's shape holds to this share of its size.
+_SPIKE_MISFIT = 0.1
 
 
 @cache
@@ -119,7 +121,7 @@ class _TwistedWaveform(FrequencyDomainWaveform, PrecessingWaveform):
         position_f = _table_position(f * time_scale)
         first, last = math.floor(position_f.min()) - 1, math.floor(position_f.max()) + 3
         if self._exact or last - first > f.size:
-            return self._rotations(f)
+            return without_spikes(self._rotations(f))
         return interpolated(
             self._rotations(_table_frequency(np.arange(first, last, 1.0)) / time_scale), position_f - first
         )
@@ -139,6 +141,20 @@ class _TwistedWaveform(FrequencyDomainWaveform, PrecessingWaveform):
             first = orders.index(m) * f.size
             twist(ell, m, spinor_sf[:, first : first + f.size].copy(), strain_jmf, row)
         return strain_jmf
+
+
+def without_spikes(value_sf: Complex) -> Complex:
+    """Put each entry that stands alone, off an otherwise smooth curve, half way between its neighbours, in place.
+
+    LAL's angles have such spikes, each far narrower than a Fourier bin, which a bin hits by chance.
+    """
+    bend_sf = value_sf[:, 1:-1] - (value_sf[:, :-2] + value_sf[:, 2:]) / 2
+    # A spike bends the curve at its own place, and half as much the other way on each side.
+    size_f, middle_sf = np.linalg.norm(bend_sf[:, 1:-1], axis=0), bend_sf[:, 1:-1] / 2
+    misfit_f = np.linalg.norm(abs(bend_sf[:, :-2] + middle_sf) + abs(bend_sf[:, 2:] + middle_sf), axis=0)
+    spikes = np.flatnonzero(misfit_f < _SPIKE_MISFIT * size_f)
+    value_sf[:, spikes + 2] -= bend_sf[:, spikes + 1]
+    return value_sf
 
 
 def _table_position(f: Real) -> Real:
