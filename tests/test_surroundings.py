@@ -169,3 +169,11 @@ def test_two_mergers_ten_minutes_apart_have_the_joint_posterior_of_their_fisher_
 def test_bad_keys_are_named(tmp_path, sections, message):
     with pytest.raises(InputError, match=message):
         configure(tmp_path, **sections)
+
+
+def test_a_neighbour_that_is_kept_is_not_taken_for_a_glitch(tmp_path):
+    simulated = {
+        "injection.earlier": LOUD | {"mass_1": 9e6, "mass_2": 8e6, "luminosity_distance": 6e5, "coalescence_time": 1e5}
+    }
+    found = surroundings_of(from_file(tmp_path, simulated=simulated, search={"neighbours": "keep"}))
+    assert not found.glitches and not found.neighbours

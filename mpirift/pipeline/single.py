@@ -37,9 +37,9 @@ from mpirift.pipeline.estimate import estimate
 from mpirift.pipeline.joint import Joint
 from mpirift.pipeline.summary import alert, draw_posterior, headline_table, posterior_rows, summarise
 from mpirift.runtime.checkpoint import read_newest
-from mpirift.runtime.pool import Pool
+from mpirift.runtime.pool import Pool, SerialPool
 from mpirift.runtime.run_folder import RunFolder
-from mpirift.search.surroundings import begin
+from mpirift.search.surroundings import begin, surroundings_of
 from mpirift.waveforms.interface import Model
 
 logger = logging.getLogger("mpirift")
@@ -56,7 +56,12 @@ def check_single(config: Config, n_ranks: int) -> str:
     """Validate the settings, and say what a run on `n_ranks` would find and cost."""
     config, problem = load_problem(config)
     with _blaming_the_start(config):
-        return estimate(problem, n_ranks)
+        try:
+            return estimate(problem, n_ranks)
+        except NoSignalError:  # A louder merger or a glitch may hide it.
+            if (found := surroundings_of(config, problem, None, SerialPool())) is None or found.own is None:
+                raise
+            return estimate(found.applied(problem, conditional=True), n_ranks)
 
 
 @contextmanager

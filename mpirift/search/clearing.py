@@ -40,13 +40,12 @@ _LINEAR, _MORE_LINEAR = 0.95, 0.05
 #: A merger must save this share of what the wavelets cost.
 _SAVED = 0.25
 #: It may leave these shares of its SNR^2: in general, after a first try, and where a model's error would do.
-_LEFT_OVER = 0.3, 0.15, 0.02
+_LEFT_OVER, _LEFT_AT_FIRST, _LEFT_BY_ERROR = 0.3, 0.15, 0.02
 #: A mode that a model lacks looks like a merger within this many total masses, whose chirp mass is further off than the
 #: second in its logarithm, and which has less than the third share of the SNR.
 _SAME_TIME, _OTHER_MASS, _FAINTER = 30, 0.3, 0.5
-#: It is sought if a template, and then the peak nearest to that, have these shares of the wavelets' SNR^2.
-#: The second of each pair is for a linearly polarised excess, and for one that may be a model's error.
-_GUESSED, _CLIMBED = (0.4, 0.6), (0.85, 0.6)
+#: A merger is sought if a template, and then the peak nearest to that, have these shares of the wavelets' SNR^2.
+_LIKE_A_GLITCH, _UNLIKE_A_GLITCH = (0.6, 0.85), (0.4, 0.6)
 #: Wavelets hide all but this share of what has been fitted. It is no glitch if it has the second SNR^2 beyond them.
 _UNHIDDEN, _BEYOND_WAVELETS = 0.01, 25.0
 #: A glitch is cut out if no source has more than this share of its SNR^2 there. Cuts reach this far (s).
@@ -63,7 +62,6 @@ class Clearing:
     times: Range
     f_max: float
     seeks_glitches: bool
-    seeks_neighbours: bool
 
     def run(self, first: FittedSource | None) -> Scene:
         """Return an account of the data, given the best fit near the start if there is one."""
@@ -159,7 +157,7 @@ class Clearing:
             moved, pursuit = self._beside_a_glitch(scene, excess, near, pursuit)
             if not pursuit.gain:
                 return moved
-        if self.seeks_neighbours and (not is_error or scene.merging_within((excess.time, excess.time))):
+        if not is_error or scene.merging_within((excess.time, excess.time)):
             as_glitch = max(pursuit.evidence, loudest_burst(moved.residual, excess.times).snr ** 2 - _BURST_COST)
             least = max(as_error, as_glitch + _SAVED * (pursuit.gain - as_glitch))
             if more := self._with_merger(moved, excess, pursuit, least, is_error):
@@ -179,16 +177,14 @@ class Clearing:
         If the model's error explains them too, a source's fit may have taken a part of that merger.
         """
         snr, values = self.fitter.guess(scene.residual, excess.times, pursuit.total_masses)
-        is_plausible = (
-            snr**2 > _GUESSED[pursuit.linearity > _LINEAR and not is_error] * pursuit.gain
-            and max(pursuit.gain, snr**2) - _merger_cost(snr**2) > least
-        )
+        guessed, climbed = _LIKE_A_GLITCH if pursuit.linearity > _LINEAR and not is_error else _UNLIKE_A_GLITCH
+        is_plausible = snr**2 > guessed * pursuit.gain and max(pursuit.gain, snr**2) - _merger_cost(snr**2) > least
         if not is_plausible or len(scene.sources) > _MOST_MERGERS:
             return None
         with suppress(NoSignalError):
             # A search among a glitch's many poor peaks takes long, so the nearest peak is tried first.
             fit = self.fitter.climbed(scene, values, snr)
-            if max(snr, fit.snr) ** 2 < _CLIMBED[is_error] * pursuit.gain:
+            if max(snr, fit.snr) ** 2 < climbed * pursuit.gain:
                 return None
             if is_error and any(_is_harmonic(fit.source, fit.snr, item) for item in scene.sources):
                 return None
@@ -199,14 +195,14 @@ class Clearing:
                 more = self._disentangled(more, together, excess, pursuit.gain)
             gain, left = self._misfit(scene) - self._misfit(more), self._pursuit(more, excess).evidence
             logger.debug("A merger explains %.0f, and leaves %.0f; it needs %.0f", gain, left, least)
-            if left < _LEFT_OVER[2 * is_error] * gain and gain + left - _merger_cost(gain) > least:
+            if left < (_LEFT_BY_ERROR if is_error else _LEFT_OVER) * gain and gain + left - _merger_cost(gain) > least:
                 return more
         return None
 
     def _disentangled(self, scene: Scene, together: list[int], excess: Excess, gain: float) -> Scene:
         """Fit overlapping mergers together, unless a first try leaves so much of a `gain` that they are none."""
         scene = self.fitter.settled(scene, together, 2)
-        if (left := self._pursuit(scene, excess).evidence) > _LEFT_OVER[1] * gain:
+        if (left := self._pursuit(scene, excess).evidence) > _LEFT_AT_FIRST * gain:
             return scene
         if left < _BURST_COST:
             return self.fitter.settled(scene, together)

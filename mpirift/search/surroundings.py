@@ -58,7 +58,7 @@ def begin(config: Config, problem: Problem, pool: Pool, progress: SearchProgress
         except NoSignalError as error:
             refusal = error
         with stopwatch(seconds, "surroundings"):
-            if (found := _found(config, problem, analysis, watched)) is None:
+            if (found := surroundings_of(config, problem, analysis, watched)) is None:
                 raise refusal
             if analysis is None or not _carried_over(analysis, found, problem):
                 analysis = None
@@ -127,16 +127,16 @@ def _fitted(analysis: Analysis) -> FittedSource:
     return FittedSource({name: best_fit[name] for name in names}, analysis.likelihood.snr)
 
 
-def _found(config: Config, problem: Problem, analysis: Analysis | None, pool: Pool) -> Surroundings | None:
-    """Return the surroundings of the source near the start, or None if there is no such source."""
+def surroundings_of(config: Config, problem: Problem, analysis: Analysis | None, pool: Pool) -> Surroundings | None:
+    """Return the surroundings of the source near the start, or None if there is none. An `analysis` may have begun."""
     observation, model = problem.observation, guide_model(problem.model)
     own, others, glitches = _fitted(analysis) if analysis else None, list[FittedSource](), list[Glitch]()
     if clearing := _clearing(config, problem, analysis, pool):
         scene = clearing.run(own)
         own = nearest(problem, scene.sources)
-        others = [
-            replace(item, snr=rough_snr(observation, model, item.source)) for item in scene.sources if item is not own
-        ]
+        # Neighbours that are to be kept have been fitted all the same, lest they be taken for glitches.
+        others = [item for item in scene.sources if item is not own and not config.keeps_neighbours]
+        others = [replace(item, snr=rough_snr(observation, model, item.source)) for item in others]
         glitches = [
             item
             for item in scene.glitches
@@ -170,7 +170,7 @@ def _clearing(config: Config, problem: Problem, analysis: Analysis | None, pool:
     if (part := observation.between(first, time + _LOOK_AHEAD)).series.grid.size < 64:
         return None
     fitter = SceneFitter(config, observation, guide_model(problem.model), pool)
-    return Clearing(problem, fitter, (part.start_time, part.end_time), f_max, seeks_glitches, seeks_neighbours)
+    return Clearing(problem, fitter, (part.start_time, part.end_time), f_max, seeks_glitches)
 
 
 def _has_excess(analysis: Analysis, looks_ahead: bool) -> bool:

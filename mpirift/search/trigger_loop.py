@@ -235,7 +235,7 @@ class TriggerLoop:
         space, (first, last) = self._space, zone_of(fit.source)
         fitter = SceneFitter(space.guide_config, residual := fit.problem.observation, space.guide, self._pool)
         part = residual.between(first - _ARTEFACT_REACH, last)
-        clearing = Clearing(fit.problem, fitter, (part.start_time, part.end_time), F_TOP, True, True)
+        clearing = Clearing(fit.problem, fitter, (part.start_time, part.end_time), F_TOP, seeks_glitches=True)
         scene = clearing.at_merger(FittedSource(fit.source, fit.snr))
         mergers = sorted((item for item in scene.sources if item.snr >= min_snr), key=lambda item: item.snr)
         if len(mergers) + bool(scene.glitches) < 2:
