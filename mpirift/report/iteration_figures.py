@@ -16,6 +16,7 @@ from mpirift.sampling.weights import jensen_shannon
 _STAGES = {
     "data": "Reading the data",
     "locate": "Finding the peaks",
+    "surroundings": "Noise, glitches and neighbours",
     "grids": "Marginal likelihoods",
     "fit": "Proposals and new grids",
     "audit": "Audits",
