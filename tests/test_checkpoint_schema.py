@@ -22,16 +22,22 @@ from mpirift.checkpoints.schema import (
     read_search,
     search_tree,
 )
+from mpirift.data.glitch import Glitch
 from mpirift.inference.analysis import Analysis
 from mpirift.inference.global_search import SearchProgress
 from mpirift.inference.seed import Seed
+from mpirift.inference.surroundings import FittedSource, Surroundings
+from mpirift.lisa.mixing import Mixing
+from mpirift.lisa.noise import NoiseModel, TabulatedPsd
+from mpirift.lisa.noise_matrix import DiagonalNoise
 from mpirift.runtime.checkpoint import encode, read_checkpoint
 from mpirift.runtime.pool import SerialPool
 from mpirift.search.search_state import Candidate, SearchState
 
 MIXTURE = "weights means covariances periods least_shares anchored"
 ANALYSIS = {
-    "": "n_waveforms n_guide_waveforms seconds bounds clusters sampler audits surrogate",
+    "": "n_waveforms n_guide_waveforms seconds bounds clusters sampler audits surrogate surroundings",
+    "surroundings": "glitches neighbours own noise",
     "surrogate": "encoding reach batches n_climbing_calls "
     "n_fitted windings lengths nugget audits fallback first_direct",
     "bounds": "chirp_mass luminosity_distance lisa_time mass_ratio spin_1z spin_2z",
@@ -102,6 +108,17 @@ def test_analysis_is_stored_under_the_names_of_the_format(tmp_path, state):
     assert set(tree["sampler"]["grids"]["0"]["outputs"].dtype.names) == set(outputs.split())
 
 
+def test_surroundings_come_back_as_they_were(tmp_path, state):
+    fit = FittedSource({"mass_1": 2e6}, 30.0, np.eye(2), True)
+    glitches = [Glitch(5.0, 20.0, 1.0, 9.0, np.ones((n, 3)), np.full((n, 3), 1j)) for n in (0, 2)]
+    f_k = np.array([1e-3, 1e-2])
+    noise = DiagonalNoise(
+        TabulatedPsd(NoiseModel(tdi=2.0), f_k, np.ones((3, 2)), "x"), Mixing(f_k, np.full((3, 2), 1j))
+    )
+    state = replace(state, surroundings=Surroundings(glitches, [fit], fit, noise))
+    assert plain(read_analysis(stored(tmp_path, analysis_tree(state))).surroundings) == plain(state.surroundings)
+
+
 def test_global_search_comes_back_as_it_was(tmp_path):
     seeds = [Seed(np.arange(4.0) + n, np.eye(4), 5.0, 60.0 - n, [1.0, 0.5] if n else None) for n in range(12)]
     progress = SearchProgress({"screen near the start": seeds, "screen elsewhere": []}, 7)
@@ -113,7 +130,7 @@ def test_global_search_comes_back_as_it_was(tmp_path):
         name: plain(stage) for name, stage in progress.stages.items()
     }
     names = {
-        "": "stages n_waveforms surrogate",
+        "": "stages n_waveforms surrogate surroundings",
         "stages/screen near the start/0": "point covariance lisa_time ln_likelihood sky",
     }
     assert_names(checkpoint.state["global search"], names)

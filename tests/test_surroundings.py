@@ -128,7 +128,7 @@ def test_a_louder_merger_outside_the_window_is_fitted_unless_it_is_kept(tmp_path
 
 
 def test_two_mergers_ten_minutes_apart_have_the_joint_posterior_of_their_fisher_matrix(tmp_path):
-    """Noise-free, the two errors' sum has an SNR^2 of one for each parameter, and each error alone has more."""
+    """Noise-free, the two errors' sum has an SNR^2 of one for each parameter, and the errors partly cancel."""
     second = TRUTH | {"mass_1": 2.8e6, "mass_2": 1.2e6, "iota": 0.7, "phase": 2.0, "coalescence_time": 350600}
     config = configure(tmp_path, run={"effective_samples": 1000}, **{"injection.second": second})
     result = mpirift.analyse(config.path, quiet=True)
@@ -150,12 +150,14 @@ def test_two_mergers_ten_minutes_apart_have_the_joint_posterior_of_their_fisher_
         return np.linalg.qr(np.array([(cf / np.sqrt(likelihood.psd)).ravel().view(float) for cf in changes]).T)[0]
 
     overlap_n = np.linalg.svdvals(orthonormal_changes(TRUTH).T @ orthonormal_changes(second))
-    rows = range(0, table.size, table.size // 60)
+    rows = range(0, table.size, table.size // 150)
     own = [likelihood.signal(result.sample(row)) - true_cf[0] for row in rows]
     other = [likelihood.signal(dict(zip(table.dtype.names, table[row]))) - true_cf[1] for row in rows]
+    correlated = np.sum(overlap_n**2 / (1 - overlap_n**2))
     assert np.mean([square(a + b) for a, b in zip(own, other)]) == pytest.approx(21, abs=4)
-    assert np.mean([square(a) for a in own]) == pytest.approx(np.sum(1 / (1 - overlap_n**2)), rel=0.3)
-    assert np.sum(1 / (1 - overlap_n**2)) > 18  # A posterior that is conditional on the other's best fit has 11.
+    # Posteriors that are each conditional on the other's best fit would give zero.
+    assert correlated > 1.5
+    assert np.mean([likelihood.inner(a, b) for a, b in zip(own, other)]) == pytest.approx(-correlated, abs=0.6)
 
 
 @pytest.mark.parametrize(

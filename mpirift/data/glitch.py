@@ -11,7 +11,7 @@ from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import phasors
 
 #: A wavelet may differ from its fit by these shares of itself, times the first Hermite polynomials in ln f.
-_CHANGES = 1.0, 0.4, 0.1
+_CHANGES = 1.0, 0.5, 0.2
 #: It may also hold this SNR in each channel, whatever its fit has there.
 _IN_ANY_CHANNEL = 1.5
 

@@ -28,7 +28,7 @@ _RELATIVE_WIDTHS, _WIDEST = (0.12, 0.35), 1e-3
 _WANTED_VALUES, _FEWEST_VALUES = 250, 40
 #: A sample with this many times the noise's power is left out. One with the second, in the whole band, is cut out.
 _TRANSIENT, _LOUD_TRANSIENT = 10.0, 200.0
-#: Beside one with a quarter of that, this many samples are left out.
+#: About one with twice the first, this many samples are left out.
 _RINGING = 7
 #: Lines are sought in cells of this width (Hz), or of this many Fourier bins, against the median of so many cells.
 _LINE_WIDTH, _LINE_BINS, _LINE_NEIGHBOURS = 4e-6, 3, 81
@@ -96,7 +96,7 @@ class NoiseSurvey:
         for series in band_series(spectrum, whitened_cf, centres):
             power_ct, k = power_of(series.value_ct), series.number
             loudest_t = np.max([power_t / (2 * series.level(power_t, 1)) for power_t in power_ct], axis=0)
-            kept_t = (loudest_t < _TRANSIENT) & (maximum_filter1d(loudest_t, _RINGING) < _LOUD_TRANSIENT / 4)
+            kept_t = (loudest_t < _TRANSIENT) & (maximum_filter1d(loudest_t, _RINGING) < 2 * _TRANSIENT)
             kept_t &= series.observed_t > 0.5
             share_t = 1 - lost_by_band[k] if lost_by_band else series.observed_t
             cell_t = ((series.time_t[kept_t] - self.time_t[0]) / _CELL + 0.5).astype(int).clip(0, self.time_t.size - 1)

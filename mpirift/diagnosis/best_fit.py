@@ -34,7 +34,7 @@ _N_STEPS = 2048
 _SPANS = (1, 2, 4, 8, 16, 32, 64)
 
 
-class Excess(NamedTuple):
+class MergerExcess(NamedTuple):
     """The SNR that the residual has beyond the noise's, and the chance that noise gives as much."""
 
     snr: float
@@ -164,7 +164,7 @@ class BestFit:
                 sum_f[(band["f_min"] <= first_f) & (first_f <= band["f_max"])] /= np.sqrt(band["variance"])
         return abs(scipy.fft.ifft(sum_f * np.exp(1j * angle * first_f), norm="forward")) ** 2 / n_used
 
-    def excess(self, bands: Sequence[Mapping[str, Any]]) -> Excess:
+    def excess(self, bands: Sequence[Mapping[str, Any]]) -> MergerExcess:
         """Return the residual's most significant excess about the loudest moment, where a wrong fit shows most.
 
         `bands` are those of `check_residual`.
@@ -175,16 +175,16 @@ class BestFit:
         rows = np.arange(-half, half)
         spans = [power_t[rows[half - 3 * n : half + n]] for n in _SPANS if 3 * n <= half]
         if not spectrum.noisy:
-            return Excess(float(np.sqrt(max((span.sum() for span in spans), default=0.0))), 0.0)
+            return MergerExcess(float(np.sqrt(max((span.sum() for span in spans), default=0.0))), 0.0)
         # A PSD that is too low, or a foreground at its yearly maximum, is no fault of the fit.
         observed_t = spectrum.observation.series.is_observed(self.lisa_time + self._loudest_time + self._step * rows)
         observed_t |= not observed_t.any()
         level = max(1.0, float(np.median(power_t[rows][observed_t]) / chdtri(n_values, 0.5)))
         sums = [(n_values * span.size, span.sum() / level) for span in spans]
         return min(
-            (Excess(float(np.sqrt(max(total - n, 0))), float(chdtrc(n, total))) for n, total in sums),
+            (MergerExcess(float(np.sqrt(max(total - n, 0))), float(chdtrc(n, total))) for n, total in sums),
             key=lambda excess: (excess.chance, -excess.snr),
-            default=Excess(0.0, 1.0),
+            default=MergerExcess(0.0, 1.0),
         )
 
     def _waveform(self, model: Model, truth: Source) -> Waveform | None:

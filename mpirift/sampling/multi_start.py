@@ -148,7 +148,7 @@ def tempered_draw(space: ParameterSpace, point_d: Real, covariance_dd: Real, rng
     with np.errstate(divide="ignore", invalid="ignore"):
         # The largest multiple of the step, forwards and backwards, that stays within the room.
         forwards, backwards = (
-            np.fmin.reduce(np.fmax.reduce(room_bd / (sign * step_d)), initial=1.0) for sign in (1, -1)
+            np.fmin.reduce(np.fmax.reduce(room_bd / (sign * step_d))[step_d != 0], initial=1.0) for sign in (1, -1)
         )
     length = forwards if forwards >= backwards else -backwards
     return space.confined(point_d + (length if abs(length) > 0.1 else 0.1) * step_d)
