@@ -8,7 +8,7 @@ from scipy.stats import qmc
 
 from mpirift.parameters.parameter_space import Coordinate, ParameterSpace, shortest_offset
 from mpirift.runtime.pool import SerialPool
-from mpirift.sampling.multi_start import NEGLIGIBLE, Trial, explore
+from mpirift.sampling.multi_start import NEGLIGIBLE, Trial, explore, tempered_draw
 from mpirift.sampling.optimiser import Optimiser, Slopes
 
 VALUE = np.dtype([("log_likelihood", float)])
@@ -142,3 +142,9 @@ def test_the_order_in_which_tasks_end_changes_nothing():
     (peaks, cost), (others, other_cost) = (search(four_hills(10), pool=pool) for pool in (SerialPool(), BackwardPool()))
     assert cost == other_cost
     np.testing.assert_array_equal([peak.point_d for peak in peaks], [peak.point_d for peak in others])
+
+
+def test_a_draw_with_no_variance_stays_in_its_corner():
+    space = ParameterSpace((Coordinate("x", (0.0, 1.0), 0.1), Coordinate("y", (0.0, 1.0), 0.1)))
+    corner_d = np.array([0.0, 1.0])
+    np.testing.assert_allclose(tempered_draw(space, corner_d, np.zeros((2, 2)), np.random.default_rng(0)), corner_d)

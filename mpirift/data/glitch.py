@@ -1,5 +1,6 @@
 """A glitch, as a sum of wavelets or as a span of time that is cut out."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,8 +11,9 @@ from mpirift.lisa.noise import NoiseModel
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import phasors
 
-#: A wavelet may differ from its fit by these shares of itself, times the first Hermite polynomials in ln f.
-_CHANGES = 1.0, 0.5, 0.2
+#: A wavelet may differ from its fit by these shares of itself, times the first Hermite polynomials in ln f. They
+#: reach well beyond the fit, which lacks whatever the source's own fit has taken of the glitch.
+_CHANGES = 0.5 ** np.arange(6)
 #: It may also hold this SNR in each channel, whatever its fit has there.
 _IN_ANY_CHANNEL = 1.5
 
@@ -20,6 +22,11 @@ def wavelet(f: Real, centre: float, width: float) -> tuple[Real, Real]:
     """Return a Gaussian in ln f, and the distance from its centre in widths."""
     offset_f = np.log(f / centre) / width
     return np.exp(-np.minimum(offset_f**2 / 2, 60)), offset_f
+
+
+def _hermite(degree: int, x: Real) -> Real:
+    """Return the polynomial that leaves a Gaussian's norm as it is."""
+    return np.polynomial.Hermite.basis(degree)(x) / math.sqrt(2**degree * math.factorial(degree))
 
 
 def colour(spectrum: Spectrum) -> Real:
@@ -54,7 +61,7 @@ class Glitch:
             size_f, offset_f = wavelet(spectrum.f, centre, width)
             shapes.append((size_f * phasors(spectrum.f * (spectrum.epoch - time)), offset_f))
         trials = (
-            colour_cf * np.outer(amplitude_c, share * shape_f * np.polynomial.HermiteE.basis(degree)(offset_f))
+            colour_cf * np.outer(amplitude_c, share * shape_f * _hermite(degree, offset_f))
             for degree, share in enumerate(_CHANGES)
             for (shape_f, offset_f), amplitude_c in zip(shapes, self.amplitude_nc, strict=True)
         )
