@@ -20,7 +20,7 @@ from mpirift.inference.surroundings import FittedSource, without_glitches
 from mpirift.likelihood.cumulative_snr import rough_snr
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary
-from mpirift.parameters.parameter import Source
+from mpirift.parameters.parameter import GROUPS, Source
 from mpirift.search.bursts import loudest_burst
 from mpirift.search.excess import Excess, excesses
 from mpirift.search.model_error import model_error_evidence
@@ -46,6 +46,8 @@ _LEFT_OVER, _LEFT_AT_FIRST, _LEFT_BY_ERROR = 0.3, 0.15, 0.02
 _SAME_TIME, _OTHER_MASS, _FAINTER = 30, 0.3, 0.5
 #: A merger is sought if a template, and then the peak nearest to that, have these shares of the wavelets' SNR^2.
 _LIKE_A_GLITCH, _UNLIKE_A_GLITCH = (0.6, 0.85), (0.4, 0.6)
+#: A fit is tried as two mergers if it has a spin above this, and leaves this share of its SNR^2.
+_EXTREME_SPIN, _LEAST_SPLIT = 0.98, 0.005
 #: Wavelets hide all but this share of what has been fitted. It is no glitch if it has the second SNR^2 beyond them.
 _UNHIDDEN, _BEYOND_WAVELETS = 0.01, 25.0
 #: A glitch is cut out if no source has more than this share of its SNR^2 there. Cuts reach this far (s).
@@ -162,6 +164,8 @@ class Clearing:
             least = max(as_error, as_glitch + _SAVED * (pursuit.gain - as_glitch))
             if more := self._with_merger(moved, excess, pursuit, least, is_error):
                 return more
+            if is_error and (more := self._with_split(scene, excess, pursuit, least)):
+                return more
         judged.append(span)
         return self._with_glitch(moved, excess, pursuit) if self.seeks_glitches and not is_error else scene
 
@@ -193,11 +197,30 @@ class Clearing:
             more = self.fitter.adding(scene, fit.source, fit.snr)
             if len(together := more.merging_within(zone_of(fit.source))) > 1:
                 more = self._disentangled(more, together, excess, pursuit.gain)
-            gain, left = self._misfit(scene) - self._misfit(more), self._pursuit(more, excess).evidence
-            logger.debug("A merger explains %.0f, and leaves %.0f; it needs %.0f", gain, left, least)
-            if left < (_LEFT_BY_ERROR if is_error else _LEFT_OVER) * gain and gain + left - _merger_cost(gain) > least:
+            if self._is_better(more, scene, excess, least, _LEFT_BY_ERROR if is_error else _LEFT_OVER):
                 return more
         return None
+
+    def _with_split(self, scene: Scene, excess: Excess, pursuit: Pursuit, least: float) -> Scene | None:
+        """Return the scene with two like mergers in place of one, if that scores more than `least`.
+
+        A single fit takes nearly all of two mergers in the same minute, but is driven to an extreme spin.
+        """
+        fit = scene.sources[k := scene.merging_within((excess.time, excess.time))[0]]
+        is_extreme = max(abs(fit.source[name]) for name in GROUPS["spins"]) > _EXTREME_SPIN
+        if is_extreme and pursuit.gain > _LEAST_SPLIT * fit.snr**2 and not self.fitter.model.is_precessing:
+            with suppress(NoSignalError):
+                more = self.fitter.split(scene, k)
+                fainter, louder = sorted(more.sources[-2:], key=lambda item: item.snr)
+                if not _is_harmonic(fainter.source, fainter.snr, louder):
+                    return more if self._is_better(more, scene, excess, least, _LEFT_BY_ERROR) else None
+        return None
+
+    def _is_better(self, more: Scene, scene: Scene, excess: Excess, least: float, left_over: float) -> bool:
+        """Return whether one more merger scores more than `least`, and leaves less than a share of what it explains."""
+        gain, left = self._misfit(scene) - self._misfit(more), self._pursuit(more, excess).evidence
+        logger.debug("A merger explains %.0f, and leaves %.0f; it needs %.0f", gain, left, least)
+        return left < left_over * gain and gain + left - _merger_cost(gain) > least
 
     def _disentangled(self, scene: Scene, together: list[int], excess: Excess, gain: float) -> Scene:
         """Fit overlapping mergers together, unless a first try leaves so much of a `gain` that they are none."""

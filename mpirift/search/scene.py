@@ -16,6 +16,7 @@ from mpirift.data.spectrum import Spectrum
 from mpirift.data.variations import Variations
 from mpirift.inference.global_search import merger_zone
 from mpirift.inference.surroundings import FittedSource, without_glitches
+from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import BINARY_PARAMETERS, Source
@@ -31,6 +32,8 @@ from mpirift.waveforms.interface import Model
 _MOVED, _MOST_ROUNDS = 0.3, 8
 #: The lowest M f of each rung on which they are untangled.
 _RUNGS = np.array([0.035, 0.015, 0.006])
+#: The two parts of a merger that is split start this many total masses from it, with these parameters.
+_SPLIT, _PLAIN_SOURCE = 2.0, {"spin_1z": 0.3, "spin_2z": 0.3, "iota": 1.0, "luminosity_distance": 1e6}
 #: The variations of a source are measured in the data of this long (s) before its merger.
 _LONGEST_MEASURED = 30 * DAY
 _LEAST_TRIGGER = 5.0
@@ -152,6 +155,16 @@ class SceneFitter:
             if f_min > 1.5 * scene.less_sources.f_min:
                 scene = self._round(self._round(scene, places, refit, f_min)[0], places, polish, f_min)[0]
         return self.settled(self._round(scene, places, refit)[0], places)
+
+    def split(self, scene: Scene, k: int) -> Scene:
+        """Return the scene with two mergers, its last, in place of one. They start faint, on either side of it."""
+        old, scene = scene.sources[k], self.without(scene, k)
+        for side in (-1, 1):
+            source = old.source | _PLAIN_SOURCE
+            source["lisa_time"] += side * _SPLIT * Binary.of(source).time_scale
+            source["coalescence_time"] = barycentre_time(scene.less_sources.instrument, source)
+            scene = self.adding(scene, source, old.snr / 2)
+        return self.untangled(scene, range(len(scene.sources))[-2:])
 
     def _round(self, scene: Scene, places: Sequence[int], fitted: Fit, f_min: float = 0.0) -> tuple[Scene, float]:
         """Fit each source while the others are free to move, so that few rounds are needed. Return the largest gain."""
