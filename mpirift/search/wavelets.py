@@ -21,9 +21,9 @@ from mpirift.search.excess import Excess
 
 #: The widths in ln f that are scanned, and the limits of any.
 _WIDTHS, _WIDTH_LIMITS = (1.2, 0.5, 0.2, 0.08, 0.03), (0.015, 2.0)
-#: The first wavelet, and each further one, is added if noise would give one as loud at a given place this rarely.
-#: What is left out biases the source, so it is better to fit a little noise.
-_FIRST_CHANCE, _CHANCE = 1e-5, 2e-3
+#: A wavelet is added while noise would give one as loud at a given place this rarely. With a higher chance they run on
+#: into the noise, since each widens the times that are searched.
+_CHANCE = 1e-5
 MOST_WAVELETS = 40
 #: What a wavelet's time, frequency and width cost, in 2 ln(Bayes factor).
 _PLACE_COST = 14.0
@@ -91,7 +91,7 @@ def pursue(spectrum: Spectrum, excess: Excess, least_share: float = 0.0) -> Purs
         new_cn = np.linalg.solve(gram_cnn, adjoint_cnf @ data_cf[..., None])
         left_cf = data_cf - (basis_cfn @ new_cn)[..., 0]
         gain = float(power_of(residual_cf).sum() - power_of(left_cf).sum())
-        if gain < max(chdtri(2 * len(used), _CHANCE if shapes else _FIRST_CHANCE), least_share * sum(gains)):
+        if gain < max(chdtri(2 * len(used), _CHANCE), least_share * sum(gains)):
             break
         residual_cf, amplitude_cn = left_cf, new_cn[..., 0]
         shapes.append(shape_d + [spectrum.epoch, 0, 0])
