@@ -50,6 +50,11 @@ def whitened(spectrum: Spectrum, filled_cf: Complex) -> Complex:
     return (filled_cf[used] * np.sqrt(spectrum.weight_cf[used]) * phasors(spectrum.f * delay)).astype(np.complex64)
 
 
+def band_centres(f: Real, ratio: float) -> Real:
+    """Return centres from the first frequency to the last, each at most `ratio` times the one before."""
+    return np.geomspace(f[0], f[-1], 2 + int(np.log10(f[-1] / f[0]) / np.log10(ratio)))
+
+
 def band_series(spectrum: Spectrum, whitened_cf: Complex, centres: Real) -> Iterator[BandSeries]:
     """Yield a series for each band that has Fourier bins. It reaches from the centre before its own to the next.
 

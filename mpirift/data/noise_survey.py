@@ -13,7 +13,7 @@ from scipy.ndimage import maximum_filter1d, median_filter
 from scipy.special import gammainccinv
 
 from mpirift.constants import DAY
-from mpirift.data.band_series import band_series, power_of, whitened
+from mpirift.data.band_series import band_centres, band_series, power_of, whitened
 from mpirift.data.inner_product import memory
 from mpirift.data.observation import Observation
 from mpirift.data.spectrum import Spectrum
@@ -122,7 +122,7 @@ def _without_loud_transients(block: Observation) -> Spectrum:
     """Return a block's spectrum, with the loudest mergers and glitches cut out. They would ring in the narrow bands."""
     times, grid = (block.start_time, block.end_time), block.series.grid
     spectrum = Spectrum.of(block, times, grid.start)
-    centres = np.geomspace(spectrum.f[0], spectrum.f[-1], 2 + int(np.log10(spectrum.f[-1] / spectrum.f[0])))
+    centres = band_centres(spectrum.f, 10)
     cuts = []
     for series in band_series(spectrum, whitened(spectrum, spectrum.strain_cf), centres):
         power_t, n_channels = power_of(series.value_ct).sum(axis=0), len(series.value_ct)

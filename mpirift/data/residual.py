@@ -7,7 +7,7 @@ import numpy as np
 import scipy.fft
 
 from mpirift.constants import DAY
-from mpirift.data.band_series import band_series, power_of, whitened
+from mpirift.data.band_series import band_centres, band_series, power_of, whitened
 from mpirift.data.spectrum import Spectrum
 from mpirift.lisa.noise_matrix import Passage
 from mpirift.lisa.response import CHANNELS
@@ -94,7 +94,7 @@ def check_residual(spectrum: Spectrum, best_fit_cf: Complex, passage: Passage | 
 def _along(spectrum: Spectrum, best_fit_cf: Complex, passage: Passage) -> Callable[[str, Real], tuple[float, float]]:
     """Return what gives a channel's variance along a signal, at some frequencies, and the values that it rests on."""
     f, rows = spectrum.f, []
-    centres = np.geomspace(f[0], f[-1], 2 + int(np.log(f[-1] / f[0]) / np.log(_RATIO)))
+    centres = band_centres(f, _RATIO)
     for series in band_series(spectrum, whitened(spectrum, spectrum.strain_cf - best_fit_cf), centres):
         near_t = abs(series.time_t - passage(np.array(series.f))) < max(DAY, _FEWEST_VALUES / 2 * series.step)
         sums = [series.observed_t[near_t].sum(), *power_of(series.value_ct[:, near_t]).sum(axis=1) / 2]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from mpirift.data.band_series import band_series, power_of, whitened
+from mpirift.data.band_series import band_centres, band_series, power_of, whitened
 from mpirift.data.spectrum import Spectrum
 from mpirift.numerics.arrays import Complex, Range
 
@@ -39,7 +39,7 @@ def excesses(spectrum: Spectrum, residual_cf: Complex, merger_zone: Range) -> li
     n_tiles = 2 * len(_RATIOS) * (f[-1] - f[0]) * durations + 10
     near, elsewhere = chdtri(2 * len(whitened_cf), _FALSE_ALARM / n_tiles)
     for ratio in _RATIOS:
-        centres = np.geomspace(f[0], f[-1], 2 + int(np.log(f[-1] / f[0]) / np.log(ratio)))
+        centres = band_centres(f, ratio)
         for series in band_series(spectrum, whitened_cf, centres):
             if not (power_t := power_of(series.value_ct).sum(axis=0)).max() > min(near, elsewhere):
                 continue

@@ -10,7 +10,7 @@ import scipy.fft
 from scipy.special import chdtri
 
 from mpirift.constants import SOLAR_MASS
-from mpirift.data.band_series import band_series, power_of, whitened
+from mpirift.data.band_series import band_centres, band_series, power_of, whitened
 from mpirift.data.glitch import Glitch, colour, wavelet
 from mpirift.data.observation import Observation
 from mpirift.data.spectrum import Spectrum
@@ -37,7 +37,7 @@ def local_spectrum(observation: Observation, times: Range, epoch: float, f_max: 
     if not spectrum.noisy:
         return spectrum
     f, levels = spectrum.f, [(0.0, 1.0)]
-    centres = np.geomspace(f[0], f[-1], 2 + int(np.log2(f[-1] / f[0])))
+    centres = band_centres(f, 2)
     for series in band_series(spectrum, whitened(spectrum, spectrum.strain_cf), centres):
         level = np.median(series.level(power_of(series.value_ct).sum(axis=0), len(series.value_ct)))
         # A short series cannot tell a loud glitch from loud noise.
