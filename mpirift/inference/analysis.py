@@ -34,8 +34,8 @@ from mpirift.sampling.weights import resample
 logger = logging.getLogger("mpirift")
 
 _MAX_REFINEMENT = 5
-#: For a segment of this many samples, the slow form takes some hundred times as long as a usual point.
-_LONGEST_CORRECTED = 2**18
+#: For segments of these many samples, the slow form takes a few and some hundred times as long as a usual point.
+_SHORT, _LONGEST_CORRECTED = 2**14, 2**18
 #: The effective samples that an early audit, or a look at the prior's bounds, needs.
 _FEWEST_SAMPLES = 100
 #: The best of many posterior samples lies within about 3 of the peak in ln L, or 10 where the prior shuns the peak.
@@ -269,9 +269,11 @@ class Analysis:
 
     def _is_slow_form_next(self) -> bool:
         """Return whether finer bins have had their chance, and the slow form can be afforded at every point."""
-        refinement, is_short = self.state.recipe.refinement, self.likelihood.spectrum.product.size <= _LONGEST_CORRECTED
-        is_spent = refinement == _MAX_REFINEMENT or (refinement >= 2 and not self._has_refinement_helped())
-        return self.problem.full_sum or (is_spent and is_short)
+        refinement, size = self.state.recipe.refinement, self.likelihood.spectrum.product.size
+        is_spent = refinement == _MAX_REFINEMENT or (
+            refinement >= 1 + (size > _SHORT) and not self._has_refinement_helped()
+        )
+        return self.problem.full_sum or (is_spent and size <= _LONGEST_CORRECTED)
 
     def _refine(self) -> None:
         """Move each fiducial waveform to the centre of its cluster's samples, and refine or correct the sum."""

@@ -77,7 +77,7 @@ class BinnedLandscape:
         return peak, sum(objective.n_waveforms + 4 * (i > 0) for i, objective in enumerate(objectives))
 
     def _objective(self, profile: ProfileLikelihood) -> CachedProfile:
-        return CachedProfile(profile, one_sided=self.templates.model.is_precessing and self.tolerance >= _ROUGH)
+        return CachedProfile(profile, one_sided=self.tolerance >= _ROUGH)
 
     def _merges_in_a_gap(self, peak: Peak) -> bool:
         if self.spectrum is None:

@@ -27,7 +27,7 @@ from mpirift.lisa.signal import barycentre_time
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.binary import Binary
 from mpirift.runtime.pool import Pool
-from mpirift.sampling.multi_start import explore
+from mpirift.sampling.multi_start import BRIEF, THOROUGH, Effort, explore
 
 #: The ladder's rungs lie this factor apart in frequency, while more than this share of SNR^2 is left below them.
 _RUNG_RATIO, _RUNG_SHARE = 2.5, 0.1
@@ -64,6 +64,8 @@ class GlobalSearch:
     problem: Problem
     pool: Pool
     progress: SearchProgress = field(default_factory=SearchProgress)
+    #: That of the last rung.
+    effort: Effort = THOROUGH
 
     def run(self) -> list[Seed]:
         """Return the peaks that matter, highest first, or raise NoSignalError."""
@@ -117,8 +119,8 @@ class GlobalSearch:
             self.progress.n_waveforms += cost
         return self.progress.stages[name]
 
-    def _screened(self, name: str, times: Range, by_promise: bool = True) -> list[Seed]:
-        work = partial(screen, self.problem.unbounded(times), self.pool, times, by_promise)
+    def _screened(self, name: str, times: Range, by_promise: bool = True, insists: bool = True) -> list[Seed]:
+        work = partial(screen, self.problem.unbounded(times), self.pool, times, by_promise, insists)
         seeds = self._stage(f"screen {name}", work)
         check_snr(seeds[0].snr if seeds else 0.0)
         return seeds
@@ -145,7 +147,8 @@ class GlobalSearch:
         source = replace(self, problem=problem).climbed(seed)[0]
         residual = problem.observation.subtract(problem.guide.model, [source])
         without = replace(self.problem, observation=residual)
-        others = replace(self, problem=without)._screened("of the residual", self.problem.prior.bounds["lisa_time"])
+        window = self.problem.prior.bounds["lisa_time"]
+        others = replace(self, problem=without)._screened("of the residual", window, insists=False)
         # What an imperfect model leaves of a loud merger lies at that merger's own time.
         zone = merger_zone(problem.prior.binary(seed.intrinsic_d))
         return bool(others) and others[0].snr > MIN_SNR + 1 and abs(others[0].lisa_time - seed.lisa_time) > zone
@@ -196,7 +199,7 @@ class GlobalSearch:
             draws = (seed.draw(sky, rng) for seed in itertools.cycle(widths))
             fresh = filter(None, itertools.chain.from_iterable(itertools.zip_longest(draws, others)))
             known, least = [seed.trial(sky) for seed in own], MIN_SNR**2 / 4
-            peaks, cost = explore(landscape, self.pool, known, fresh, rng, least)
+            peaks, cost = explore(landscape, self.pool, known, fresh, rng, least, BRIEF if f_min else self.effort)
             return [Seed.at(landscape.space, peak) for peak in peaks], cost
 
         if not (found := self._stage(f"rung {name}", work)):

@@ -2,10 +2,13 @@
 
 The range of chirp mass is cut into bands. Each has a filter of its own, which holds only the last cycles of a long
 signal, where the peaks are broad. Bands are added until they reach a factor of three to either side of the best peak.
+A light band needs thousands of points to find a faint signal. Away from a peak that has been found it gets only a few,
+which is enough to show a louder one.
 """
 
 import itertools
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -36,6 +39,10 @@ _LONGEST = 20 * DAY
 _LEFT_OUT = 0.01
 #: A band's points: this many, and as many more for each radian that its width changes the phase by, up to a limit.
 _POINTS, _POINTS_PER_RADIAN, _MAX_POINTS = 32, 10, 2000
+#: The most points in a band that does not adjoin the best peak's.
+_FEW_POINTS = 100
+#: Above this SNR a peak of F is a signal, or a part of one.
+_CLEAR_SNR = 10.0
 #: A point is worth a climb if its F is this share of the best point's.
 _WORTH_CLIMBING = 0.5
 #: The filter's simple response and its band can misjudge a peak by 2% of F. So F is tempered to at most this height.
@@ -151,29 +158,38 @@ def _quasi_random(n_points: int, n_dimensions: int, rng: np.random.Generator) ->
 
 
 def screen(
-    problem: Problem, pool: Pool, times: Range, by_promise: bool, rng: np.random.Generator
+    problem: Problem, pool: Pool, times: Range, by_promise: bool, insists: bool, rng: np.random.Generator
 ) -> tuple[list[Seed], int]:
     """Return the peaks of F for mergers within `times`, best first, and the number of waveforms that they took.
 
     A light band's filter holds only a share of its signals. `by_promise` ranks peaks by F over that share, which is the
-    ln L that they would reach if they were true.
+    ln L that they would reach if they were true. If it `insists`, and finds no clear signal near the start, it screens
+    all the bands in full.
     """
-    prior, best, highest = problem.prior, Seed.of(problem.prior, problem.start), 0.0
-    filters, shares, seen, seeds, n_waveforms = dict[int, FStatisticFilter](), dict[int, float](), set[int](), [best], 0
+    prior, best = problem.prior, Seed.of(problem.prior, problem.start)
+    seeds, highest, n_waveforms = [best], 0.0, 0
+    screenings, n_done = dict[int, Screening | None](), Counter[int]()
     n_side = _N_SIDE if problem.start.times is None else 1  # An earlier run has screened the others.
-    while bands := sorted({_band_of(prior, best.intrinsic_d) + i for i in range(-n_side, n_side + 1)} - seen):
-        seen.update(bands)
+    centre, n_full = _band_of(prior, best.intrinsic_d), 1
+    while True:
         tasks = []
-        for band in bands:
-            bounds_bd = _band_bounds(problem, band, best.intrinsic_d)
-            if bounds_bd is not None and (made := filter_for(problem, bounds_bd.mean(axis=0), times)):
-                filters[band], shares[band] = made.filter, made.share if by_promise else 1.0
-                n_points = min(int(_POINTS + _POINTS_PER_RADIAN * _BAND * made.dephasing), _MAX_POINTS)
-                point_nd = bounds_bd[0] + np.ptp(bounds_bd, axis=0) * _quasi_random(n_points, len(prior.space), rng)
-                tasks += [(band, point_nd[part]) for part in blocks(n_points if len(prior.space) else 1, size=16)]
-        if not filters:
-            return [], 0
-        landscape, least = _Bands(prior, dict(filters)), MIN_SNR**2 / 2 / min(shares.values())
+        for band in range(centre - n_side, centre + n_side + 1):
+            if (bounds_bd := _band_bounds(problem, band, best.intrinsic_d)) is None:
+                continue
+            if band not in screenings:
+                screenings[band] = filter_for(problem, bounds_bd.mean(axis=0), times)
+            if made := screenings[band]:
+                most = _MAX_POINTS if abs(band - centre) <= n_full else _FEW_POINTS
+                wanted = min(int(_POINTS + _POINTS_PER_RADIAN * _BAND * made.dephasing), most)
+                n_new = max((wanted if len(prior.space) else 1) - n_done[band], 0)
+                point_nd = bounds_bd[0] + np.ptp(bounds_bd, axis=0) * _quasi_random(n_new, len(prior.space), rng)
+                tasks += [(band, point_nd[part]) for part in blocks(n_new, size=16)]
+                n_done[band] += n_new
+        if not tasks:
+            return seeds if n_waveforms else [], n_waveforms
+        shares = {band: made.share if by_promise else 1.0 for band, made in screenings.items() if made}
+        landscape = _Bands(prior, {band: made.filter for band, made in screenings.items() if made})
+        least = MIN_SNR**2 / 2 / min(shares.values())
         scored = [
             (value["log_likelihood"] / shares[band], Trial(point_d[None], value))
             for (band, point_nd), values in zip(tasks, pool.gather(_Bands.values, landscape, tasks), strict=True)
@@ -189,10 +205,11 @@ def screen(
                 [Trial(seed.intrinsic_d[None], seed.nearby) for seed in seeds],
                 max(highest / _HEIGHT, 1),
             )
-            landscape = replace(landscape, temperatures={band: temperature * shares[band] for band in filters})
+            landscape = replace(landscape, temperatures={band: temperature * share for band, share in shares.items()})
             peaks, cost = explore(landscape, pool, known, iter(worthy), rng, least)
             seeds, n_waveforms = [Seed.at(prior.space, peak) for peak in peaks], n_waveforms + cost
-            if not seeds or not (best := seeds[0]).snr > MIN_SNR:
-                break
-            highest = peaks[0].ln_likelihood * temperature
-    return seeds, n_waveforms
+            if seeds:
+                best, highest = seeds[0], peaks[0].ln_likelihood * temperature
+        if best.snr > MIN_SNR:
+            centre = _band_of(prior, best.intrinsic_d)
+        n_full = n_side if insists and not best.snr > _CLEAR_SNR else 1

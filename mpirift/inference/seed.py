@@ -17,8 +17,8 @@ from mpirift.sampling.optimiser import Peak
 
 #: Trials about a seed are drawn at this temperature, since the next stage's peak lies elsewhere within its width.
 _TEMPERATURE = 4.0
-#: Sky positions that are tried for a seed that has none.
-_N_SKIES = 64
+#: Sky positions that are tried for a seed that has none, and twice as many if each has an inclination too.
+_N_SKIES = 32
 #: The standard deviation of the in-plane spins that an aligned seed is given.
 _TILT = 0.15
 
@@ -76,7 +76,8 @@ class Seed:
 
     def trial(self, sky: SkyCoordinates) -> Trial:
         """Return the trial at this seed."""
-        sky_sd = sky.from_ecliptic(self.sky)[None] if self.sky and self.sky[2:] else sky.spread(_N_SKIES, self.sky)
+        n_skies = _N_SKIES * (1 + sky.prior.is_precessing)
+        sky_sd = sky.from_ecliptic(self.sky)[None] if self.sky and self.sky[2:] else sky.spread(n_skies, self.sky)
         return Trial((sky.prior.space + sky.space).joined(self.intrinsic_d, sky_sd), self.nearby)
 
     def draw(self, sky: SkyCoordinates, rng: np.random.Generator) -> Trial:

@@ -128,8 +128,9 @@ class FStatisticFilter:
         """Return the gradient and the Fisher matrix, with the amplitudes and the time projected out."""
         fit, f, delay = self._fit(point_d), self.filter.f, value["lisa_time"] - self.times[0]
         assert fit is not None
-        neighbours = self.templates.neighbours(point_d, free_d, self.phase_to_go)
-        strains = [None if strain_mf is None else strain_mf[None] for strain_mf in map(self._strain, neighbours)]
+        neighbours = self.templates.neighbours(point_d, free_d, self.phase_to_go, one_sided=True)
+        made = (fit.strain_mf if np.array_equal(other_d, point_d) else self._strain(other_d) for other_d in neighbours)
+        strains = [None if strain_mf is None else strain_mf[None] for strain_mf in made]
         derivatives = mode_derivatives(fit.strain_mf[None], neighbours, strains)
         signal_cf = fit.amplitude_cm @ fit.strain_mf
         change_cvf = np.stack(

@@ -14,6 +14,8 @@ from mpirift.parameters.prior import ANGLES
 from mpirift.waveforms.harmonics import ANY_INCLINATION
 from mpirift.waveforms.interface import Waveform
 
+#: The relative scatter of each integral. It costs the importance weights its square in efficiency, and biases nothing.
+_SCATTER = 0.1
 #: Beyond this uncertainty of the time, in radians of the signal's phase, the phase is measured against a carrier.
 _UNCERTAIN_PHASE = 0.1
 #: The (2,2) mode rings down at about this M f. If that lies below the band, and the phase is as uncertain as the
@@ -56,6 +58,7 @@ def marginaliser_for(
         carrier=cumulative.orbital_frequency() if has_carrier else 0.0,
         angle_ranges=tuple(prior.bounds[name] for name in ANGLES if prior.ranges.keys() & ANGLES),
         polarised=templates.model.is_precessing,
+        error=_SCATTER,
     )
     if not binned.nodes.edges:
         return marginaliser

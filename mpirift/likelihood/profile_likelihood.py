@@ -3,6 +3,7 @@
 It comes with its gradient and Fisher matrix, for the optimiser. Axis v runs over the parameters that are varied.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -25,11 +26,11 @@ from mpirift.likelihood.segment import negligible_share
 from mpirift.likelihood.sky_coordinates import SkyCoordinates
 from mpirift.likelihood.templates import Templates
 from mpirift.lisa.fade import EXACT, NEAR, ROUGH
-from mpirift.lisa.response import mode_responses
+from mpirift.lisa.response import mode_responses, receive
 from mpirift.numerics.arrays import Complex, Integer, Real, Records
 from mpirift.parameters.parameter_space import ParameterSpace
 from mpirift.sampling.optimiser import Peak, Slopes
-from mpirift.waveforms.harmonics import polarisations
+from mpirift.waveforms.harmonics import polarisation_matrix, viewed
 from mpirift.waveforms.interface import Waveform
 
 #: Makes the waveforms of several intrinsic points, with None where the model fails.
@@ -190,33 +191,38 @@ class ProfileLikelihood:
         """
         modes, f, scale_f = self.templates.model.modes, self.sum.bins.f, self.sum.scale(ratio, value)
         angle_vd = np.array([value["iota"], value["phase"], value["psi"]]) + _TINY * np.eye(4, 3, -1)
-        strain_mpf, *turned_vmpf = (polarisations(modes, ratio.strain_jmf, *row) for row in angle_vd.tolist())
+        is_polarised, (iota, *turned_iotas) = len(ratio.strain_jmf) > 1, angle_vd[:, 0].tolist()
+        weight_mpq, *turned_vmpq = (polarisation_matrix(modes, *row, is_polarised) for row in angle_vd.tolist())
         positions = self.sky.ecliptic(sky_d + _TINY * np.eye(3 if self.sky.is_free else 1, sky_d.size, -1))[:, :2]
         response_mcpf, *moved_vmcpf = (
-            mode_responses(self.sum.nodes.track, longitude, latitude, polarised=len(ratio.strain_jmf) > 1)
+            mode_responses(self.sum.nodes.track, longitude, latitude, is_polarised)
             for longitude, latitude in positions.tolist()
         )
-
-        def signal(response_mcpf: Complex, strain_mpf: Complex) -> Complex:
-            plus_mcf, cross_mcf = (strain_mpf * scale_f).swapaxes(0, 1)[:, :, None]
-            return response_mcpf[:, :, 0] * plus_mcf + response_mcpf[:, :, 1] * cross_mcf
-
-        signal_mcf = signal(response_mcpf, strain_mpf)
-        return np.array(
-            [
-                *(signal(response_mcpf, polarisations(modes, change, *angle_vd[0].tolist())) for change in derivatives),
-                *((signal(moved, strain_mpf) - signal_mcf) / _TINY for moved in moved_vmcpf),
-                *(signal(response_mcpf, (turned - strain_mpf) / _TINY) for turned in turned_vmpf),
-                signal_mcf * (-2j * np.pi * f / self.marginaliser.bandwidth),
-                signal_mcf,
-            ]
-        )
+        strain_mqf = viewed(modes, ratio.strain_jmf, iota)
+        terms = [
+            *((response_mcpf, weight_mpq, viewed(modes, change_jmf, iota)) for change_jmf in derivatives),
+            *((moved_mcpf, weight_mpq, strain_mqf) for moved_mcpf in moved_vmcpf),
+            *(
+                (response_mcpf, turned_mpq, viewed(modes, ratio.strain_jmf, turned))
+                for turned_mpq, turned in zip(turned_vmpq, turned_iotas, strict=True)
+            ),
+            (response_mcpf, weight_mpq, strain_mqf * (-2j * np.pi * f / self.marginaliser.bandwidth)),
+            (response_mcpf, weight_mpq, strain_mqf),
+        ]
+        change_vmcf = np.empty((len(terms), len(modes), 3, f.size), complex)
+        for term, change_mcf in zip(terms, change_vmcf, strict=True):
+            receive(*map(np.ascontiguousarray, term), scale_f, change_mcf)
+        differenced_vmcf = change_vmcf[-2 - len(turned_vmpq) - len(moved_vmcpf) : -2].view(float)
+        differenced_vmcf -= change_vmcf[-1].view(float)
+        differenced_vmcf *= 1 / _TINY
+        return change_vmcf
 
     def slopes(self, point_d: Real, value: np.void, ratio: Ratio, derivatives: dict[int, Ratio]) -> Slopes:
         """Return the slopes at a point whose best extrinsic parameters are `value`, as those follow their maximum."""
         bounds, angle_f = self.templates.prior.bounds, 2j * np.pi * self.sum.bins.f
         on_bound = [
-            np.isclose(value[name], bounds[name], 1e-13, 1e-6).any() for name in ("lisa_time", "luminosity_distance")
+            any(math.isclose(value[name], bound, rel_tol=1e-13, abs_tol=1e-6) for bound in bounds[name])
+            for name in ("lisa_time", "luminosity_distance")
         ]
         # A bound on the time holds the merger, and not the anchor.
         changes = (

@@ -14,6 +14,9 @@ from mpirift.parameters.parameter import Parameter
 from mpirift.parameters.prior import Prior
 from mpirift.waveforms.interface import Model, Reach, Waveform
 
+#: A one-sided difference errs at first order in its step, which is shortened by this factor.
+_ONE_SIDED_STEP = 1 / 8
+
 
 @dataclass(frozen=True, eq=False)
 class Templates:
@@ -59,6 +62,8 @@ class Templates:
         mass_ratio = prior.binary(intrinsic_d).values["mass_ratio"]
         four_eta = 4 * mass_ratio / (1 + mass_ratio) ** 2
         steps = np.diag([self._step(parameter, phase_to_go, four_eta) for parameter in prior.free_intrinsic])[free_d]
+        if one_sided and not self.model.is_precessing:  # LAL's precessing models jitter too much for that.
+            steps *= _ONE_SIDED_STEP
         middle_d = prior.space.bounds_bd.mean(axis=0)
         sides = (
             (-1, 1) if not one_sided else (-1, 0) if step @ (intrinsic_d - middle_d) > 0 else (0, 1) for step in steps

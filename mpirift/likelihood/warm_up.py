@@ -16,7 +16,7 @@ from mpirift.likelihood.relative_binning.coverage import Coverage
 from mpirift.likelihood.relative_binning.fiducial_phase import FiducialPhase
 from mpirift.likelihood.templates import mode_derivatives
 from mpirift.lisa.noise import NoiseModel
-from mpirift.lisa.response import Instrument, Track, channel_spectra, mode_responses
+from mpirift.lisa.response import Instrument, Track, channel_spectra, mode_responses, receive
 from mpirift.parameters.binary import Binary
 from mpirift.sampling.mixture import Mixture
 from mpirift.waveforms.interface import Reach
@@ -39,7 +39,8 @@ def warm_up() -> None:
     mode_derivatives(strain_jmf, [np.zeros(1), np.ones(1)], [strain_jmf, strain_jmf])
 
     track = Track.of(instrument, f, waveform.times(f), 0.0)
-    mode_responses(track, 0.0, 0.0)
+    signal_mcf = np.empty((1, 3, f.size), complex)
+    receive(mode_responses(track, 0.0, 0.0), np.ones((1, 2, 1), complex), strain_jmf, f + 0j, signal_mcf)
     channel_spectra(track, waveform.spectra(f)[:, None], np.ones((1, 2), complex), 0.0, 0.0)
 
     series = TimeSeries(grid, np.zeros((3, grid.size)))
@@ -50,6 +51,7 @@ def warm_up() -> None:
     binned = BinnedSum.about(
         waveform, model.modes, FiducialPhase.of(waveform, binary.time_scale, bins), spectrum, coverage, [edge]
     )
+    binned.weighted(binned.data_mcf[None])
     [overlaps] = binned.overlaps(waveform, np.zeros((1, 2)))
     Marginaliser(model.modes, bins.f, (-1.0, 1.0), (1.0, 2.0), np.zeros(2), _F_MIN, edge_terms=1)(overlaps, 0)
 

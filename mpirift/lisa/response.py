@@ -95,7 +95,8 @@ def channel_spectra(
 
 def mode_responses(track: Track, longitude: float, latitude: float, polarised: bool = False) -> Complex:
     """Return the transfer function, shape (mode, channel, plus or cross, frequency); see `respond`."""
-    unit_mpf = np.tile(np.eye(3 if polarised else 1, 1, dtype=complex), (len(track.geometry), 1, track.n_f))
+    unit_mpf = np.zeros((len(track.geometry), 3 if polarised else 1, track.n_f), complex)
+    unit_mpf[:, 0] = 1
     return mode_signals(track, unit_mpf, longitude, latitude)
 
 
@@ -103,13 +104,37 @@ def mode_signals(
     track: Track, strain_mpf: Complex, longitude: float, latitude: float, lag_mf: Real | None = None
 ) -> Complex:
     """Return what `respond` makes of each mode, shape (mode, channel, plus or cross, frequency)."""
-    n_modes, n_tiles, _ = track.geometry.shape
-    tiles, sky = np.empty((n_modes, n_tiles, RESPONSE_ROWS * TILE)), (float(longitude), float(latitude))
-    lag_mf = np.zeros((n_modes, 0)) if lag_mf is None else lag_mf
-    for geometry, strain_pf, lag_f, out in zip(track.geometry, strain_mpf, lag_mf, tiles, strict=True):
-        respond(geometry, track.centre_x, track.second_generation, np.ascontiguousarray(strain_pf), lag_f, *sky, out)
-    parts_last = tiles.reshape(n_modes, n_tiles, 3, 2, 2, TILE).transpose(0, 2, 3, 1, 5, 4)
-    return np.ascontiguousarray(parts_last).view(complex).reshape(n_modes, 3, 2, -1)[..., : track.n_f]
+    if strain_mpf.shape[::2] != (len(track.geometry), track.n_f):
+        raise ValueError("the modes do not match their track")
+    return _mode_signals(
+        track.geometry,
+        track.centre_x,
+        track.second_generation,
+        np.ascontiguousarray(strain_mpf),
+        np.zeros((len(strain_mpf), 0)) if lag_mf is None else lag_mf,
+        float(longitude),
+        float(latitude),
+    )
+
+
+@kernel
+def receive(
+    response_mcpf: Complex, weight_mpq: Complex, strain_mqf: Complex, factor_f: Complex, out_mcf: Complex
+) -> None:
+    """Write each mode's signal, times a factor, for waves (q) that enter plus and cross with these weights."""
+    wave_pf = np.empty((2, factor_f.size), np.complex128)
+    for m in range(len(out_mcf)):
+        for p in range(2):
+            wave_f = wave_pf[p]
+            wave_f[:] = 0
+            for q in range(weight_mpq.shape[2]):
+                weight, strain_f = weight_mpq[m, p, q], strain_mqf[m, q]
+                for i in range(wave_f.size):
+                    wave_f[i] += weight * strain_f[i] * factor_f[i]
+        for c in range(3):
+            out_f, plus_f, cross_f = out_mcf[m, c], response_mcpf[m, c, 0], response_mcpf[m, c, 1]
+            for i in range(out_f.size):
+                out_f[i] = plus_f[i] * wave_pf[0, i] + cross_f[i] * wave_pf[1, i]
 
 
 @helper
@@ -345,6 +370,29 @@ def _received(rows: Real, wave: Real, part: int, i: int) -> tuple[complex, compl
 def response_at(tile: Real, c: int, p: int, i: int) -> complex:
     """Read channel c and polarisation p at place i of a response tile."""
     return complex(tile[(4 * c + 2 * p) * TILE + i], tile[(4 * c + 2 * p + 1) * TILE + i])
+
+
+@kernel
+def _mode_signals(
+    geometry: Real,
+    centre_x: Real,
+    second_generation: bool,
+    strain_mpf: Complex,
+    lag_mf: Real,
+    longitude: float,
+    latitude: float,
+) -> Complex:
+    n_modes, _, n_f = strain_mpf.shape
+    signal_mcpf = np.empty((n_modes, 3, 2, n_f), np.complex128)
+    response = np.empty((geometry.shape[1], RESPONSE_ROWS * TILE))
+    for m in range(n_modes):
+        respond(geometry[m], centre_x, second_generation, strain_mpf[m], lag_mf[m], longitude, latitude, response)
+        for tile in range(len(response)):
+            for row in range(6):
+                signal_f = signal_mcpf[m, row // 2, row % 2, tile * TILE :]
+                for i in range(min(TILE, signal_f.size)):
+                    signal_f[i] = response_at(response[tile], row // 2, row % 2, i)
+    return signal_mcpf
 
 
 @kernel

@@ -18,18 +18,28 @@ from mpirift.sampling.optimiser import Peak
 
 #: A peak this far below the best in ln L holds no weight, however wide it is.
 NEGLIGIBLE = 25.0
-#: Peaks within this of the best are explored further, and this many of them in one round.
-_PROMISING, _EXPLORED_AT_ONCE = 12.0, 2
-#: The fewest and the most fresh trials. Between those, they number three times the square of the places in which they
-#: have ended, which leaves little room for one more (Boender and Rinnooy Kan's rule).
-_FRESH_TRIALS = 6, 36
+#: Peaks within this of the best are explored further.
+_PROMISING = 12.0
+#: The fewest fresh trials. Beyond that they number three times the square of the places in which they have ended, which
+#: leaves little room for one more (Boender and Rinnooy Kan's rule).
+_FEWEST_FRESH = 6
 #: The temperatures of the hops from a peak.
 _TEMPERATURES = (1.0, 4.0, 16.0, 64.0, 256.0, 1024.0)
 #: Random values of the fast coordinates among which each hop chooses.
 _N_FAST = 16
-#: The search ends after this many rounds in a row that found nothing higher.
-_PATIENCE = 2
 _MAX_PEAKS = 32
+
+
+class Effort(NamedTuple):
+    """The most fresh trials, the peaks explored in one round, and the rounds in a row that may find nothing higher."""
+
+    n_fresh: int
+    n_explored: int
+    patience: int
+
+
+#: The second is for a search whose peaks only lead to another.
+THOROUGH, BRIEF = Effort(36, 2, 2), Effort(12, 1, 1)
 
 
 class Trial(NamedTuple):
@@ -95,6 +105,7 @@ def explore(
     fresh: Iterator[Trial],
     rng: np.random.Generator,
     least: float = -np.inf,
+    effort: Effort = THOROUGH,
 ) -> tuple[list[Peak], int]:
     """Return the peaks that matter, highest first, and the cost of finding them.
 
@@ -102,8 +113,10 @@ def explore(
     """
     space, peaks, total_cost, n_idle = landscape.space, list[Peak](), 0, 0
     places, explored, trials, n_fresh = list[Peak](), list[Peak](), list(known), 0
-    while n_idle < _PATIENCE:
-        batch = list(itertools.islice(fresh, int(np.clip(3 * len(places) ** 2, *_FRESH_TRIALS)) - n_fresh))
+    while n_idle < effort.patience:
+        batch = list(
+            itertools.islice(fresh, int(np.clip(3 * len(places) ** 2, _FEWEST_FRESH, effort.n_fresh)) - n_fresh)
+        )
         if not batch + trials:
             break
         before = peaks[0].top if peaks else -np.inf
@@ -117,7 +130,7 @@ def explore(
         for peak in peaks:
             is_new = not any(peak.top < other.top + 1 and same_place(space, other, peak) for other in explored)
             is_high = peak.top > max(peaks[0].top - _PROMISING, least)
-            if is_new and is_high and len(explored) < n_explored + _EXPLORED_AT_ONCE:
+            if is_new and is_high and len(explored) < n_explored + effort.n_explored:
                 explored.append(peak)
                 trials += _offspring(landscape, peak, rng)
     return peaks, total_cost

@@ -19,6 +19,7 @@ from mpirift.inputs.problem import build_problem
 from mpirift.numerics.arrays import Complex
 from mpirift.parameters.parameter import SOURCE_PARAMETERS, Source
 from mpirift.runtime.pool import Pool
+from mpirift.sampling.multi_start import BRIEF
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.lal_form import upright
 
@@ -80,7 +81,7 @@ def _problem(config: Config, observation: Observation, model: Model, values: Sou
 def fit_from_afar(config: Config, observation: Observation, model: Model, values: Source, pool: Pool) -> FollowUp:
     """Return the best fit near rough masses and a `lisa_time`, or raise NoSignalError."""
     problem = _problem(config, observation, model, values)
-    return _located(problem, GlobalSearch(problem, pool).run(), pool)
+    return _located(problem, GlobalSearch(problem, pool, effort=BRIEF).run(), pool)
 
 
 def refit(config: Config, observation: Observation, model: Model, source: Source, snr: float, pool: Pool) -> FollowUp:

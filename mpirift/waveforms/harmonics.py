@@ -93,9 +93,13 @@ def polarisation_weights(
     return source_frame_mp @ np.array([[cos, sin], [-sin, cos]])
 
 
+def polarisation_matrix(modes: tuple[Mode, ...], iota: float, phase: float, psi: float, polarised: bool) -> Complex:
+    """Return the weights, by mode, of each `viewed` wave (last axis) in the plus and cross of the ecliptic basis."""
+    weight_mp = polarisation_weights(modes, iota, phase, psi, polarised)
+    return np.stack([weight_mp, weight_mp[:, ::-1] * [-1, 1]], axis=2) if polarised else weight_mp[..., None]
+
+
 def polarisations(modes: tuple[Mode, ...], strain_jmf: Complex, iota: float, phase: float, psi: float) -> Complex:
     """Return each mode's plus and cross in the ecliptic basis."""
-    strain_mpf = viewed(modes, strain_jmf, iota)
-    weight_mpf = polarisation_weights(modes, iota, phase, psi, polarised := len(strain_jmf) > 1)[..., None]
-    direct_mpf = weight_mpf * strain_mpf[:, :1]
-    return direct_mpf + weight_mpf[:, ::-1] * [[-1], [1]] * strain_mpf[:, 1:2] if polarised else direct_mpf
+    weight_mpq = polarisation_matrix(modes, iota, phase, psi, len(strain_jmf) > 1)
+    return weight_mpq @ viewed(modes, strain_jmf, iota)[:, : weight_mpq.shape[2]]

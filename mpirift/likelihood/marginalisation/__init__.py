@@ -3,6 +3,7 @@
     marginaliser     the steps, in order
     f_statistic      the arrival time, and the Taylor series of the overlaps about it
     cells            the parts of the sphere of orientations (iota, phase) that may hold a peak
+    survey           a coarse grid that tells where to search each cell
     projection       the likelihood at one orientation, in time, distance and polarisation
     local_gaussian   the position and shape of a cell's peak
     lattice          a cell's integral, and a draw from it

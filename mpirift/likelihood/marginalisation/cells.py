@@ -48,6 +48,8 @@ class Cells(NamedTuple):
     fourfold: bool
     #: The SNR^2 that the signal would have in the polarisation to which LISA is least sensitive.
     weak_snr_squared: float
+    #: The ranges of inclination into which each sector is cut. Cell n lies in sector n // `n_bands`.
+    n_bands: int
 
 
 class Amplitudes(NamedTuple):
@@ -97,7 +99,7 @@ def propose_cells(arrival: Arrival, azimuthal_m: Integer, sign_k: Real) -> Cells
         max_ln_likelihood_n[n] = arrival.f_statistic - _SAFETY_FACTOR * mismatch**2 / 2
         if max_ln_likelihood_n[n] > max_ln_likelihood_n[likeliest]:
             likeliest = n
-    return Cells(bounds_nd, start_nd, max_ln_likelihood_n, likeliest, fourfold, weak_snr_squared)
+    return Cells(bounds_nd, start_nd, max_ln_likelihood_n, likeliest, fourfold, weak_snr_squared, n_bands)
 
 
 def pattern_signs(pattern_kj: Real) -> Real:

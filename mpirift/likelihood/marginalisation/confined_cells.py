@@ -35,5 +35,11 @@ def confined(cells: Cells, iotas: Range, phases: Range) -> Cells:
                 likeliest = n_parts
             n_parts += 1
     return Cells(
-        bounds_nd[:n_parts], start_nd[:n_parts], max_ln_likelihood_n[:n_parts], likeliest, False, cells.weak_snr_squared
+        bounds_nd[:n_parts],
+        start_nd[:n_parts],
+        max_ln_likelihood_n[:n_parts],
+        likeliest,
+        False,
+        cells.weak_snr_squared,
+        cells.n_bands,
     )

@@ -19,8 +19,8 @@ from mpirift.numerics.jit import helper
 _LATTICES = np.array([[89, 1, 55, 12, 32, 40], [34, 1, 21, 5, 9, 15], [13, 1, 8, 2, 3, 4]])
 _SHARES = (0.2, 0.02)
 
-#: Lattices are added until independent draws would give the whole integral this relative error. Lattices do better.
-_TARGET_ERROR = 0.025
+#: The relative error for which those shares hold. A larger one lets them grow as its square.
+PRECISE = 0.025
 _MAX_LATTICES = 16
 
 #: The columns of a table of lattice points.
@@ -30,14 +30,16 @@ _IOTA, _PHASE, _TIME, _XI_REAL, _XI_IMAG, _LN_LIKELIHOOD, _WEIGHT, _EXPONENT = r
 
 @helper
 def integrate_cell(
-    workspace: Workspace, cell: Cell, gaussian: LocalGaussian, share: float, weight_variance: float
+    workspace: Workspace, cell: Cell, gaussian: LocalGaussian, share: float, weight_variance: float, error: float
 ) -> tuple[float, ExtrinsicPoint]:
     """Return ln of the cell's integral, without the prior on time, and one point drawn by its weight.
 
     The cell holds about `share` of the sphere's integral. `weight_variance` is the relative variance that the draws
-    of time and xi give to a point's weight.
+    of time and xi give to a point's weight. Lattices are added until independent draws would give the whole integral
+    this relative `error`. Lattices do better.
     """
-    lattice = _LATTICES[0 if share > _SHARES[0] else 1 if share > _SHARES[1] else 2]
+    need = share * (PRECISE / error) ** 2
+    lattice = _LATTICES[0 if need > _SHARES[0] else 1 if need > _SHARES[1] else 2]
     n_points = lattice[0]
     point_nd = np.empty((n_points, _N_COLUMNS))
     drawn = ExtrinsicPoint(0.0, 0.0, 0.0, 0j, 0.0)
@@ -67,7 +69,7 @@ def integrate_cell(
                 break
         # A lattice that fits its peak poorly loses most of its advantage over independent draws.
         misfit = max(1 - n_effective / (0.6 * n_points), 0.0) ** 2
-        if share**1.5 * (weight_variance + misfit) < _TARGET_ERROR**2 * n_effective * n_lattices:
+        if share**1.5 * (weight_variance + misfit) < error**2 * n_effective * n_lattices:
             break
     return ln_total - math.log(n_lattices), drawn
 

@@ -11,6 +11,8 @@ from mpirift.numerics.jit import helper
 
 #: The largest width that a peak is given in either angle (rad).
 _MAX_WIDTH = 0.8
+#: A search gains at most this many times what the gradient promises for its next step.
+_HOPE = 3.0
 #: The offsets in (iota, phase) of the finite differences.
 _STENCIL = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1))
 
@@ -44,16 +46,18 @@ def _ln_profile(workspace: Workspace, iota: float, phase: float, with_prior: boo
 
 @helper
 def maximise_in_cell(
-    workspace: Workspace, cell: Cell, iota: float, phase: float, width: float, with_prior: bool
+    workspace: Workspace, cell: Cell, iota: float, phase: float, width: float, with_prior: bool, floor: float
 ) -> tuple[float, LocalGaussian]:
     """Return the value and shape of the cell's peak, by Newton's method from a guess at its position and width.
 
     With the prior the peak only places a lattice, so it is found less precisely, and measured over more of its width.
+    The search is given up once the peak looks sure to lie below `floor`. It leaves the peak's time in the workspace.
     """
     tolerance = 0.05 if with_prior else 2e-4
     spacing = 0.5 if with_prior else 0.1  # of the finite differences, in standard deviations
     iota = min(max(iota, cell.iota_min, 1e-3), cell.iota_max, np.pi - 1e-3)
     value = _ln_profile(workspace, iota, phase, with_prior)
+    workspace.time_b[0] = workspace.time_b[1]
     d_iota = d_phase = width
     shape = width, 0.0, width
     for _ in range(30):
@@ -63,13 +67,14 @@ def maximise_in_cell(
         step_i, step_p = _bounded_step(derivatives, cell, iota, phase)
         shape = _shape(derivatives, step_i, step_p)
         rise = 0.0
-        for _ in range(8):  # a backtracking line search
+        is_hopeless = value + _HOPE * (derivatives.g_i * step_i + derivatives.g_p * step_p + 1) < floor
+        for _ in range(0 if is_hopeless else 8):  # a backtracking line search
             if not derivatives.g_i * step_i + derivatives.g_p * step_p > tolerance:
                 break
             trial = _ln_profile(workspace, iota + step_i, phase + step_p, with_prior)
             if trial > value:
                 rise = trial - value
-                value = trial
+                value, workspace.time_b[0] = trial, workspace.time_b[1]
                 iota, phase = iota + step_i, phase + step_p
                 break
             step_i, step_p = 0.35 * step_i, 0.35 * step_p

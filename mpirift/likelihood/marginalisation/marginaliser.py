@@ -19,10 +19,17 @@ import numpy as np
 from mpirift.likelihood.edge_overlaps import edge_series
 from mpirift.likelihood.marginalisation.cells import Cells, cell_at, pattern_signs, propose_cells
 from mpirift.likelihood.marginalisation.confined_cells import confined
-from mpirift.likelihood.marginalisation.f_statistic import Arrival, TimedOverlaps, expand_in_time, find_arrival
-from mpirift.likelihood.marginalisation.lattice import integrate_cell
+from mpirift.likelihood.marginalisation.f_statistic import (
+    Arrival,
+    TimedOverlaps,
+    expand_in_time,
+    find_arrival,
+    varies_in_time,
+)
+from mpirift.likelihood.marginalisation.lattice import PRECISE, integrate_cell
 from mpirift.likelihood.marginalisation.local_gaussian import LocalGaussian, ln_area, maximise_in_cell, split_polar_cap
 from mpirift.likelihood.marginalisation.projection import ExtrinsicPoint, Workspace, maximise_at_orientation
+from mpirift.likelihood.marginalisation.survey import CEILING, IOTA, PHASE, TIME, plain_starts, surveyed_starts
 from mpirift.likelihood.overlaps import Overlaps
 from mpirift.numerics.arrays import Complex, Integer, Range, Real
 from mpirift.numerics.fastmath import angle_of
@@ -66,6 +73,7 @@ class _Constants(NamedTuple):
     #: Added to ln L, and to ln of the integral.
     offset: float
     ln_measure: float
+    error: float
     #: Whether the cells are cut to `iotas` and `phases`.
     is_confined: bool = False
     iotas: Range = (0.0, np.pi)
@@ -77,7 +85,7 @@ class _Constants(NamedTuple):
 class _CellPeaks(NamedTuple):
     """The peak in each cell (axis n)."""
 
-    #: The fields of its `LocalGaussian`.
+    #: The fields of its `LocalGaussian`, and its time.
     gaussian_nd: Real
     #: ln of its rough integral, or its ln L when maximising. It is -inf in a cell that was ruled out.
     ln_mass_n: Real
@@ -119,6 +127,8 @@ class Marginaliser:
     #: Whether the modes are a precessing binary's, seen from one inclination. Their patterns are then all one, as those
     #: of polynomials of degree zero are at the equator. So the integral keeps to a sliver there, and has no `iota`.
     polarised: bool = False
+    #: The relative scatter that the integral may have.
+    error: float = PRECISE
 
     def __call__(self, overlaps: Overlaps, seed: int = MAXIMISE) -> Real:
         """Return the `COLUMNS`: ln L_marg, and one draw from the posterior of the five. `seed` is below 2^32."""
@@ -130,8 +140,8 @@ class Marginaliser:
         value_d[_DELAY] += overlaps.shift
         return value_d
 
-    def _within(self, overlaps: Overlaps, seed: int, delays: Range) -> Real:
-        """Return the part of the integral that lies within some delays."""
+    def _within(self, overlaps: Overlaps, seed: int, delays: Range, least: float = -np.inf) -> Real:
+        """Return the part of the integral that lies within some delays. It is zero if ln L stays below `least`."""
         edge_aja, centre, near = self._no_edges, min(max(0.0, delays[0]), delays[1]), delays
         for n_left in reversed(range(2 * _MAX_RECENTRINGS if overlaps.edges else 0)):
             edge_aja = edge_series(overlaps.edges, centre, self._carrier_m, self.edge_terms)
@@ -142,7 +152,9 @@ class Marginaliser:
                 break
             centre = peak
         arguments = self._confined_arguments if self.angle_ranges and seed != MAXIMISE else self._arguments
-        return _marginalise(overlaps.data_kf, overlaps.template_kk, edge_aja, centre, near, seed, arguments)
+        return _marginalise(
+            overlaps.data_kf, overlaps.template_kk, edge_aja, centre, near, seed, float(least - self.offset), arguments
+        )
 
     @cached_property
     def _carrier_m(self) -> Real:
@@ -161,12 +173,13 @@ class Marginaliser:
         if not best_d[_LN_LIKELIHOOD] > self.sliced_above:
             return self._within(overlaps, seed, delays)
         parts, middle = list[Real](), math.floor(min(best_d[_DELAY], latest - 1e-6) / self.time_slice)
+        least = -np.inf if self.angle_ranges else best_d[_LN_LIKELIHOOD] - _NEGLIGIBLE
         for numbers in (itertools.count(middle), itertools.count(middle - 1, -1)):
             for n in numbers:
                 first, last = max(n * self.time_slice, earliest), min((n + 1) * self.time_slice, latest)
                 if first >= last:
                     break
-                parts.append(self._within(overlaps, (seed + n) % 2**32, (first, last)))
+                parts.append(self._within(overlaps, (seed + n) % 2**32, (first, last), least))
                 if not parts[-1][_LN_MARGINAL] > max(part[_LN_MARGINAL] for part in parts) - _NEGLIGIBLE_SLICE:
                     break
         ln_part_n = np.array(parts)[:, _LN_MARGINAL]
@@ -191,6 +204,7 @@ class Marginaliser:
             expected=float(self.expected),
             offset=float(self.offset),
             ln_measure=-math.log((self.delay_range[1] - self.delay_range[0]) * (_SLIVER if self.polarised else 1.0)),
+            error=float(self.error),
             is_confined=self.polarised,
             iotas=(np.pi / 2 - _SLIVER, np.pi / 2 + _SLIVER),
         )
@@ -233,9 +247,10 @@ def _marginalise(
     edge_centre: float,
     delays: Range,
     seed: int,
+    least: float,
     arguments: tuple,
 ) -> Real:
-    """Take the steps of the module's docstring, and return the `COLUMNS`."""
+    """Take the steps of the module's docstring, and return the `COLUMNS`. Peaks below `least` in ln L may be missed."""
     constants = _Constants(*arguments)
     sampling = seed != MAXIMISE
     bandwidth = constants.bandwidth
@@ -251,12 +266,14 @@ def _marginalise(
     cells = propose_cells(arrival, constants.azimuthal_m, constants.sign_k)
     if constants.is_confined:
         cells = confined(cells, constants.iotas, constants.phases)
+    is_surveyed = cells.n_bands > 1 and not (cells.fourfold or constants.is_confined or varies_in_time(overlaps))
 
     # Away from the true masses and sky, ln L peaks at another time than the F-statistic, and the series must follow.
     n_recentrings = 0
     while True:
-        peaks = _maximise_cells(workspace, cells, arrival.f_statistic, sampling)
-        peak = _gaussian_at(peaks, peaks.best)
+        start_nd = surveyed_starts(workspace, cells) if is_surveyed else plain_starts(cells)
+        peaks = _maximise_cells(workspace, cells, start_nd, arrival.f_statistic, sampling, least)
+        peak = _gaussian_at(workspace, peaks, peaks.best)
         point = maximise_at_orientation(workspace, peak.iota, peak.phase)
         safe_radius = max(workspace.radius - 5 * arrival.time_width, 0.4 * workspace.radius)
         if n_recentrings == _MAX_RECENTRINGS or not abs(point.time) > safe_radius:
@@ -264,11 +281,11 @@ def _marginalise(
         radius = max(workspace.radius, 0.1 / bandwidth)
         workspace = _expand(overlaps, delays, constants, arrival, workspace.centre + point.time, radius)
         n_recentrings += 1
-    if not sampling:
-        return _columns(constants, point.ln_likelihood, point, workspace.centre)
+    if not sampling or point.ln_likelihood < least:
+        return _columns(constants, -np.inf if sampling else point.ln_likelihood, point, workspace.centre)
 
     np.random.seed(seed)
-    ln_integral, point = _integrate_cells(workspace, cells, peaks, arrival.f_statistic)
+    ln_integral, point = _integrate_cells(workspace, cells, peaks, arrival.f_statistic, constants.error)
     return _columns(constants, ln_integral + constants.ln_measure, point, workspace.centre)
 
 
@@ -307,42 +324,50 @@ def _expand(
         edge_norm_j=np.empty(n_edge_terms),
         edge_asymmetry_j=np.empty(n_edge_terms, np.complex128),
         product_pa=np.empty((2, 2 * n_k)),
+        time_b=np.zeros(2),
     )
 
 
 @helper
-def _maximise_cells(workspace: Workspace, cells: Cells, f_statistic: float, sampling: bool) -> _CellPeaks:
+def _maximise_cells(
+    workspace: Workspace, cells: Cells, start_nd: Real, f_statistic: float, sampling: bool, least: float
+) -> _CellPeaks:
     """Find the peak of each cell, the likeliest first. Skip those whose bound on ln L is far below the best peak."""
     n_cells = len(cells.bounds_nd)
-    gaussian_nd = np.empty((n_cells, 5))
-    ln_mass_n = np.empty(n_cells)
+    gaussian_nd = np.empty((n_cells, 6))
+    ln_mass_n = np.full(n_cells, -np.inf)
     width = min(0.7 / math.sqrt(f_statistic), 0.2)  # about 1 / SNR
-    best = cells.likeliest
+    is_surveyed = start_nd[0, CEILING] < np.inf
+    best = first = int(start_nd[:, CEILING].argmax()) if is_surveyed else cells.likeliest
     for n_done in range(n_cells):
-        n = (cells.likeliest + n_done) % n_cells
+        n = (first + n_done) % n_cells
+        floor = max(least, ln_mass_n[best] - _NEGLIGIBLE * sampling) if is_surveyed else -np.inf
         # ln L can exceed F only if the prior that regularises F has lowered it, and then the bounds do not hold.
-        if n_done and cells.max_ln_likelihood_n[n] + _NEGLIGIBLE < ln_mass_n[best] < f_statistic + 3:
-            ln_mass_n[n] = -np.inf
+        is_ruled_out = cells.max_ln_likelihood_n[n] + _NEGLIGIBLE < ln_mass_n[best] < f_statistic + 3
+        if n_done and (is_ruled_out or start_nd[n, CEILING] < floor):
             continue
-        iota, phase = cells.start_nd[n, 0], cells.start_nd[n, 1]
-        value, gaussian = maximise_in_cell(workspace, cell_at(cells, n), iota, phase, width, sampling)
+        iota, phase, workspace.time_b[0] = start_nd[n, IOTA], start_nd[n, PHASE], start_nd[n, TIME]
+        value, gaussian = maximise_in_cell(workspace, cell_at(cells, n), iota, phase, width, sampling, floor)
         ln_mass_n[n] = value + ln_area(gaussian) if sampling else value
         for d in range(5):
             gaussian_nd[n, d] = gaussian[d]
+        gaussian_nd[n, 5] = workspace.time_b[0]
         if ln_mass_n[n] > ln_mass_n[best]:
             best = n
     return _CellPeaks(gaussian_nd, ln_mass_n, best)
 
 
 @helper
-def _gaussian_at(peaks: _CellPeaks, n: int) -> LocalGaussian:
+def _gaussian_at(workspace: Workspace, peaks: _CellPeaks, n: int) -> LocalGaussian:
+    """Return a cell's peak, and have the workspace seek times near it."""
     row = peaks.gaussian_nd[n]
+    workspace.time_b[0] = row[5]
     return LocalGaussian(row[0], row[1], row[2], row[3], row[4])
 
 
 @helper
 def _integrate_cells(
-    workspace: Workspace, cells: Cells, peaks: _CellPeaks, f_statistic: float
+    workspace: Workspace, cells: Cells, peaks: _CellPeaks, f_statistic: float, error: float
 ) -> tuple[float, ExtrinsicPoint]:
     """Return ln of the integral over the sphere, without the prior on time, and one point drawn by its weight."""
     weight_variance = min(5 / f_statistic + 1 / cells.weak_snr_squared, 0.3)
@@ -356,14 +381,14 @@ def _integrate_cells(
     for n in range(peaks.ln_mass_n.size):
         if not peaks.ln_mass_n[n] > ln_largest - _NEGLIGIBLE:
             continue
-        whole, peak = cell_at(cells, n), _gaussian_at(peaks, n)
+        whole, peak = cell_at(cells, n), _gaussian_at(workspace, peaks, n)
         rest, cap, plateau, ln_cap_mass = split_polar_cap(workspace, whole, peak)
         split = ln_cap_mass > ln_largest - _NEGLIGIBLE_CAP
         parts = (rest if split else whole, peak, peaks.ln_mass_n[n]), (cap, plateau, ln_cap_mass)
         for i in range(2 if split else 1):
             cell, gaussian, ln_mass = parts[i]
             share = math.exp(min(ln_mass - ln_estimate, 0.0))
-            ln_part, point = integrate_cell(workspace, cell, gaussian, share, weight_variance)
+            ln_part, point = integrate_cell(workspace, cell, gaussian, share, weight_variance, error)
             ln_total = np.logaddexp(ln_total, ln_part)
             if np.random.random() < math.exp(ln_part - ln_total):
                 drawn = point

@@ -55,6 +55,8 @@ class Workspace(NamedTuple):
     edge_norm_j: Real
     edge_asymmetry_j: Complex
     product_pa: Real
+    #: The time from which `project_modes` seeks an orientation's best, and the last one that it found.
+    time_b: Real
 
 
 class Projection(NamedTuple):
@@ -89,7 +91,7 @@ class ExtrinsicPoint(NamedTuple):
 def project_modes(workspace: Workspace, iota: float, phase: float) -> Projection:
     """Combine the modes for one orientation, and find its best time. The series of V is left in the workspace."""
     c, series_kj, azimuthal_m = workspace.coefficient_k, workspace.series_kj, workspace.overlaps.azimuthal_m
-    _fill_harmonics(azimuthal_m, workspace.pattern_kj, iota, phase, c)
+    fill_harmonics(azimuthal_m, workspace.pattern_kj, iota, phase, c)
     for j in range(workspace.overlap_j.size):
         total = 0j
         for m in range(azimuthal_m.size):
@@ -109,9 +111,11 @@ def project_modes(workspace: Workspace, iota: float, phase: float) -> Projection
     else:
         norm, asymmetry = _template_terms(workspace.overlaps.template_kk, c)
         drift = _Drift(0.0, 0j, 0.0, 0j)
+    guess, earliest, latest = workspace.time_b[0], workspace.earliest, workspace.latest
     time, time_width = _best_time(
-        workspace.overlap_j, norm, asymmetry, drift, workspace.earliest, workspace.latest, workspace.time_width
+        workspace.overlap_j, norm, asymmetry, drift, guess, earliest, latest, workspace.time_width
     )
+    workspace.time_b[1] = time
     return Projection(norm, asymmetry, time, time_width)
 
 
@@ -194,7 +198,7 @@ def _template_at(workspace: Workspace, projection: Projection, time: float) -> t
 
 
 @helper
-def _fill_harmonics(azimuthal_m: Integer, pattern_kj: Real, iota: float, phase: float, coefficient_k: Complex) -> None:
+def fill_harmonics(azimuthal_m: Integer, pattern_kj: Real, iota: float, phase: float, coefficient_k: Complex) -> None:
     """Write c_k = sin(iota)^(m mod 2) exp(-i m phase) times the pattern's polynomial in cos(iota)."""
     exp_iota, exp_phase = phasor(iota / (2 * np.pi)), phasor(-phase / (2 * np.pi))
     for m in range(azimuthal_m.size):
@@ -233,12 +237,12 @@ def _best_time(
     norm: float,
     asymmetry: complex,
     drift: _Drift,
+    time: float,
     earliest: float,
     latest: float,
     time_width: float,
 ) -> tuple[float, float]:
-    """Return the position and width of the peak in time of ln L, maximised over xi. It may lie beyond the bounds."""
-    time = min(max(0.0, earliest), latest)
+    """Return the position and width of the peak of ln L, maximised over xi, near a time. It may lie out of bounds."""
     step = precision = 0.0
     n_steps = 0
     done = False

@@ -174,7 +174,9 @@ class BinnedSum:
 
     def weighted(self, signal_vmcf: Complex) -> Complex:
         """Return the summary data that some signals (v), given at the nodes, would have if they were the data."""
-        data_vmcf = np.einsum("mncf,vncf->vmcf", self.template_mmcf, signal_vmcf)
+        if signal_vmcf.shape[1:] != self.data_mcf.shape:
+            raise ValueError("the signals are not those of these modes and nodes")
+        data_vmcf = _weighted(self.template_mmcf, np.ascontiguousarray(signal_vmcf))
         for edge in self.nodes.edges:
             for overlap_cr, data_mcf in zip(edge.overlaps(signal_vmcf), data_vmcf, strict=True):
                 edge.add_summary(overlap_cr, data_mcf)
@@ -245,6 +247,16 @@ def _as_edge(bins: Bins, nuisance_rmcf: Complex, norm_mcf: Real) -> list[EdgeSum
     weight_cmfr = np.einsum("rmcf,rk->cmfk", nuisance_rmcf[:, :, channel_c], vector_rk[:, kept_k], order="C")
     node_mf = np.tile(np.arange(bins.f.size), (len(norm_mcf), 1))
     return [EdgeSummary(channel_c, node_mf, bins.f[node_mf], weight_cmfr, is_nuisance=True)]
+
+
+@kernel
+def _weighted(template_mmcf: Complex, signal_vmcf: Complex) -> Complex:
+    data_vmcf = np.zeros_like(signal_vmcf)
+    for c, v, m, n in np.ndindex(3, len(signal_vmcf), len(template_mmcf), len(template_mmcf)):
+        data_f, template_f, signal_f = data_vmcf[v, m, c], template_mmcf[m, n, c], signal_vmcf[v, n, c]
+        for i in range(data_f.size):
+            data_f[i] += template_f[i] * signal_f[i]
+    return data_vmcf
 
 
 @kernel
