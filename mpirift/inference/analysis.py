@@ -15,7 +15,8 @@ from mpirift.inference.default_bounds import covering
 from mpirift.inference.global_search import GlobalSearch, SearchProgress
 from mpirift.inference.locate import Locator
 from mpirift.inference.missed_modes import N_MIRRORED, with_missed_modes
-from mpirift.inference.prepared_likelihood import PreparedLikelihood, clustered
+from mpirift.inference.pieces import pieces
+from mpirift.inference.prepared_likelihood import PreparedLikelihood, Recipe, clustered
 from mpirift.inference.problem import Problem
 from mpirift.inference.seed import Seed
 from mpirift.inference.surrogate_trainer import SurrogateTrainer, wants_surrogate
@@ -36,6 +37,8 @@ logger = logging.getLogger("mpirift")
 _MAX_REFINEMENT = 5
 #: For segments of these many samples, the slow form takes a few and some hundred times as long as a usual point.
 _SHORT, _LONGEST_CORRECTED = 2**14, 2**18
+#: The most fiducial waveforms for a wide posterior, and the most Fourier bins that they may hold together.
+_MAX_PIECES, _MAX_PIECE_BINS = 12, 2_000_000
 #: The effective samples that an early audit, or a look at the prior's bounds, needs.
 _FEWEST_SAMPLES = 100
 #: The best of many posterior samples lies within about 3 of the peak in ln L, or 10 where the prior shuns the peak.
@@ -196,13 +199,13 @@ class Analysis:
             logger.info("The grid found a higher peak; starting again from it")
             self._relocate(self.problem, save)
         elif (prior := self._covering_prior()) != self.problem.prior:
-            self._relocate(replace(self.problem, prior=prior), save)
+            self._widen(prior, save)
         elif not self._sampling_faults() and (proposal := self._with_missed_modes()):
             logger.info("The grids have lost a sky mode; drawing there too")
             history.discard(proposal)
         elif not self._sampling_faults() or self._wants_early_audit():
             self._audit()
-            if self._wants_refinement():
+            if self._wants_refinement() and not self._cut_in_pieces():
                 self._refine()
         return not self._sampling_faults()
 
@@ -228,7 +231,8 @@ class Analysis:
     def _wants_early_audit(self) -> bool:
         """An early audit can save the grids from being made twice, which is worth a third of their cost."""
         likelihood, state = self.likelihood, self.state
-        n_terms_in_grids = likelihood.profile.sum.bins.f.size * self.problem.effective_samples
+        n_points = self.problem.effective_samples / max(state.history.iterations[-1].efficiency, 0.2)
+        n_terms_in_grids = likelihood.profile.sum.bins.f.size * n_points
         is_cheap = likelihood.target.expensive or N_AUDITED * likelihood.spectrum.f.size < n_terms_in_grids / 3
         return (
             is_cheap and state.audit_error is None and state.history.iterations[-1].effective_samples > _FEWEST_SAMPLES
@@ -275,6 +279,29 @@ class Analysis:
         )
         return self.problem.full_sum or (is_spent and size <= _LONGEST_CORRECTED)
 
+    def _cut_in_pieces(self) -> bool:
+        """Give more fiducial waveforms to the clusters that are too wide for one. Return whether there were any."""
+        state, samples = self.state, self.state.history.posterior()
+        rows = np.unique(resample(samples.weight_n, 200, np.random.default_rng(0)))
+        cluster_n, recipes = self.target.cluster(samples.point_nd[rows]), list[Recipe]()
+        room = min(_MAX_PIECES, _MAX_PIECE_BINS // self.likelihood.spectrum.f.size) - len(state.recipes)
+        if room < 1 or self.problem.full_sum:
+            return False
+        with stopwatch(state.seconds, "audit"):
+            for k, (recipe, likelihood) in enumerate(zip(state.recipes, self._likelihoods, strict=True)):
+                own = rows[cluster_n == k]
+                most = room - (len(recipes) - k)
+                recipes += pieces(self.problem, recipe, likelihood, samples.point_nd[own], samples.value_n[own], most)
+            del likelihood
+            if len(recipes) == len(state.recipes):
+                return False
+            state.recipes = recipes
+            self._rebuild()
+        state.history.discard()
+        state.count(len(recipes))
+        logger.info("The posterior is wide; it now has %d fiducial waveforms", len(recipes))
+        return True
+
     def _refine(self) -> None:
         """Move each fiducial waveform to the centre of its cluster's samples, and refine or correct the sum."""
         state, posterior, corrected = self.state, self.state.history.posterior(), self._is_slow_form_next()
@@ -313,6 +340,21 @@ class Analysis:
         return covering(
             prior, [name for name in self.problem.movable if is_precise or name not in widest], columns, widest
         )
+
+    def _widen(self, prior: Prior, save: Save) -> None:
+        """Go on with wider default ranges. A best fit that lies clear of the bounds on distance stays where it is."""
+        name, before = "luminosity_distance", self.problem.prior
+        low, high = before.bounds[name]
+        if (
+            prior != before.within(**{name: prior.bounds[name]})
+            or not 1.01 * low < self.state.recipe.best_fit[name] < high / 1.01
+        ):
+            self._relocate(replace(self.problem, prior=prior), save)
+            return
+        _log_widening(before, prior)
+        self.problem = replace(self.problem, prior=prior)
+        self._rebuild()
+        self.state.history.discard()
 
     def _relocate(self, problem: Problem, save: Save) -> None:
         """Search again from the best point of the last grid and from the clusters, and begin anew with `problem`."""

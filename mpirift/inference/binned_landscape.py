@@ -59,7 +59,7 @@ class BinnedLandscape:
         for _ in range(_MAX_RESTARTS):
             if is_doubted or not self._suits(objectives[-1], point_sd[0], nearby):
                 if (profile := self._profile_at(point_sd[0], nearby)) is None:
-                    peak = None if is_doubted else peak
+                    peak = None
                     break
                 objectives.append(self._objective(profile))
             objective = objectives[-1]

@@ -74,13 +74,22 @@ class GlobalSearch:
             return self._within_window()
         times = 2 * earliest - latest, 2 * latest - earliest
         seeds = self._screened("near the start", near := self._narrowed(times))
-        if louder := self._louder_elsewhere(seeds, near, _FAR):
-            times = louder.lisa_time - (latest - earliest), louder.lisa_time + (latest - earliest)
-            seeds = self._screened("elsewhere", times)
-        seeds = self._confirmed("in any window", seeds, times)
+        louder = self._louder_elsewhere(seeds, near, _FAR)
+        found = self._about(louder.lisa_time, latest - earliest) if louder else []
+        # Beside a hole, F can promise what is not there.
+        is_louder = found and all(found[0].ln_likelihood > seed.ln_likelihood for seed in seeds)
+        seeds = found if is_louder else self._confirmed("in any window", seeds, times)
         if earliest <= seeds[0].lisa_time <= latest or not self._is_another_in_window(seeds[0]):
             return seeds
         return self._within_window()
+
+    def _about(self, time: float, reach: float) -> list[Seed]:
+        """Return the peaks within `reach` of a time away from the start, if there are any."""
+        times = time - reach, time + reach
+        try:
+            return self._confirmed("elsewhere", self._screened("elsewhere", times), times)
+        except NoSignalError:
+            return []
 
     def _within_window(self) -> list[Seed]:
         times = self.problem.prior.bounds["lisa_time"]

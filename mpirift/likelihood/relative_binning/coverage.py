@@ -9,7 +9,7 @@ is cut out by a fade, and treated exactly by an `EdgeSummary`. What is left is f
 Times count from the fiducial merger. Axis e runs over the edges of the observed intervals, in order.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,6 +28,41 @@ _LATER = 1.25
 
 
 @dataclass(frozen=True, eq=False)
+class Slivers:
+    """What the holes do to the ringing of a template that the band cuts off.
+
+    That ringing has a power of 1 / (2 T sin(pi t / T))^2 times the SNR^2 per hertz at the cut, where T is the circle's
+    length and t counts from when the mode passes that frequency. If that time is observed, the holes take as much from
+    (h|h) as a sliver of the band holds. If it is not, the observed times add as much.
+    """
+
+    #: The first and the last Fourier bin, and their spacing.
+    end_b: Real
+    spacing: float
+    #: The width that each mode loses at each end, in Fourier bins. It is negative for a gain.
+    lost_mb: Real
+
+    @classmethod
+    def of(cls, cumulative: CumulativeSnr, spectrum: Spectrum) -> Slivers:
+        """Integrate the ringing of a signal that merges at the spectrum's epoch."""
+        end_b, spacing = spectrum.f[[0, -1]], float(spectrum.f[1] - spectrum.f[0])
+        time_mb = spectrum.epoch + np.array([np.interp(end_b, cumulative.f, time_f) for time_f in cumulative.time_mf])
+        angle_iemb = np.pi * spacing * np.subtract.outer(spectrum.observation.series.edge_ib, time_mb)
+        # The cotangent is rounded off within a cycle of an edge.
+        cotangent_iemb = np.sin(2 * angle_iemb) / 2 / (np.sin(angle_iemb) ** 2 + (np.pi * spacing / end_b) ** 2)
+        return cls(end_b, spacing, np.diff(cotangent_iemb, axis=1).sum(axis=(0, 1)) / (4 * np.pi))
+
+    def corrected(self, f: Real, share_mf: Real | float) -> Real | float:
+        """Return the share of each mode that is observed at some Fourier bins, with the slivers allowed for."""
+        for inward_f, lost_m in zip(
+            abs(f - self.end_b[:, None]) / self.spacing, self.lost_mb.T[..., None], strict=True
+        ):
+            if inward_f.min() < max(lost_m.max(), 0.5):
+                share_mf = share_mf * np.clip(inward_f + 1 - lost_m, 0, 1) + np.maximum(-lost_m, 0) * (inward_f < 0.5)
+        return share_mf
+
+
+@dataclass(frozen=True, eq=False)
 class Coverage:
     """The fade of the whole signal, the observed intervals, and the fade that cuts out each g."""
 
@@ -36,9 +71,7 @@ class Coverage:
     near_holes: list[Fade]
     #: If the merger lies in a hole, the sums do not hold for a signal whose ringdown is still heard at this time.
     hidden_until: float = np.inf
-    #: For each mode, the frequencies between which it counts in (h|h), and the spacing of the Fourier bins.
-    counted_mb: Real = field(default_factory=lambda: np.array([[-np.inf, np.inf]]))
-    spacing: float = 1.0
+    slivers: Slivers | None = None
 
     @classmethod
     def of(cls, cumulative: CumulativeSnr, spectrum: Spectrum, snr: float, refinement: int | None) -> Coverage:
@@ -65,7 +98,7 @@ class Coverage:
                 near_holes.append(fade.sweep.fade(np.array([span]), fade.depth))
         is_observed = spectrum.observation.series.is_observed(np.array(spectrum.epoch))
         resumed = np.inf if is_observed else edge_e[edge_e >= 0].min(initial=np.inf)
-        return cls(fade, edge_ib, near_holes, max(resumed, _LATER * fade.heard), *_counted(cumulative, spectrum))
+        return cls(fade, edge_ib, near_holes, max(resumed, _LATER * fade.heard), Slivers.of(cumulative, spectrum))
 
     def factors(self, f: Real, time_mf: Real) -> tuple[Real, list[tuple[int, Real]]]:
         """Return what multiplies each mode in (d|h), at frequencies that it passes at `time_mf`, and in (h|h).
@@ -75,27 +108,9 @@ class Coverage:
         fade_mf, first_mf, last_mf = self.fade(f), time_mf - 1 / f, time_mf + 1 / f
         before, after = np.searchsorted(self.edge_ib.ravel(), [first_mf.min(), last_mf.max()])
         is_unbroken = before == after and before % 2
-        seen_mf = 1.0 if is_unbroken else np.sqrt(observed_share(self.edge_ib, first_mf, last_mf))
-        low_m, high_m = self.counted_mb.T[..., None]
-        if f[0] - self.spacing < low_m.max() or f[-1] + self.spacing > high_m.min():
-            seen_mf = seen_mf * np.sqrt(np.clip(np.minimum(f - low_m, high_m - f) / self.spacing + 0.5, 0, 1))
+        share_mf = 1.0 if is_unbroken else observed_share(self.edge_ib, first_mf, last_mf)
+        seen_mf = np.sqrt(self.slivers.corrected(f, share_mf) if self.slivers else share_mf)
         return fade_mf, [(1, seen_mf * fade_mf), *((-1, seen_mf * near(f)) for near in self.near_holes)]
-
-
-def _counted(cumulative: CumulativeSnr, spectrum: Spectrum) -> tuple[Real, float]:
-    """Return the band of each mode, less a sliver at either end, and the spacing of the Fourier bins.
-
-    A template that the band cuts off rings all round the circle, with a power of 1 / (2 T sin(pi t / T))^2 times its
-    SNR^2 per hertz at the cut. Here T is the circle's length, and t counts from when the mode passes that frequency.
-    What rings in the holes is not observed, and takes as much from (h|h) as a sliver of the band holds.
-    """
-    end_b, spacing = spectrum.f[[0, -1]], float(spectrum.f[1] - spectrum.f[0])
-    time_mb = spectrum.epoch + np.array([np.interp(end_b, cumulative.f, time_f) for time_f in cumulative.time_mf])
-    angle_iemb = np.pi * spacing * np.subtract.outer(spectrum.observation.series.edge_ib, time_mb)
-    # The cotangent is rounded off within a cycle of an edge.
-    cotangent_iemb = np.sin(2 * angle_iemb) / 2 / (np.sin(angle_iemb) ** 2 + (np.pi * spacing / end_b) ** 2)
-    sliver_mb = np.maximum(np.diff(cotangent_iemb, axis=1).sum(axis=(0, 1)), 0.0) * spacing / (4 * np.pi)
-    return end_b + [1, -1] * (sliver_mb - spacing / 2), spacing
 
 
 def _spans(major_e: Real, edge_ib: Real, flat: Range, fade: Fade) -> list[Range]:
