@@ -19,6 +19,7 @@ from mpirift.inference.pieces import pieces
 from mpirift.inference.prepared_likelihood import PreparedLikelihood, Recipe, clustered
 from mpirift.inference.problem import Problem
 from mpirift.inference.seed import Seed
+from mpirift.inference.segments import FAINT_SNR
 from mpirift.inference.surrogate_trainer import SurrogateTrainer, wants_surrogate
 from mpirift.likelihood.marginal_likelihood import source_columns
 from mpirift.numerics.arrays import Real
@@ -39,6 +40,8 @@ _MAX_REFINEMENT = 5
 _SHORT, _LONGEST_CORRECTED = 2**14, 2**18
 #: The most fiducial waveforms for a wide posterior, and the most Fourier bins that they may hold together.
 _MAX_PIECES, _MAX_PIECE_BINS = 12, 2_000_000
+#: About how many grid points a faint source takes for each effective sample.
+_POINTS_PER_SAMPLE = 5
 #: The effective samples that an early audit, or a look at the prior's bounds, needs.
 _FEWEST_SAMPLES = 100
 #: The best of many posterior samples lies within about 3 of the peak in ln L, or 10 where the prior shuns the peak.
@@ -231,7 +234,7 @@ class Analysis:
     def _wants_early_audit(self) -> bool:
         """An early audit can save the grids from being made twice, which is worth a third of their cost."""
         likelihood, state = self.likelihood, self.state
-        n_points = self.problem.effective_samples / max(state.history.iterations[-1].efficiency, 0.2)
+        n_points = self.problem.effective_samples * (_POINTS_PER_SAMPLE if likelihood.snr < FAINT_SNR else 1)
         n_terms_in_grids = likelihood.profile.sum.bins.f.size * n_points
         is_cheap = likelihood.target.expensive or N_AUDITED * likelihood.spectrum.f.size < n_terms_in_grids / 3
         return (

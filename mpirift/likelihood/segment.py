@@ -64,6 +64,9 @@ class Segment:
         margin = min(ln_likelihood * cumulative.faded.edge_density / _EDGE_BIN, _LONGEST_MARGIN)
         first = min(max(self.t_first - margin, observation.start_time), self.t_first)
         last = max(min(self.t_last + margin, observation.end_time), self.t_last)
+        if margin > (span := observation.end_time - observation.start_time):
+            # Even all of the data leave much in that bin, so its place must depend on their length alone.
+            return replace(self, t_first=first, t_last=first + span * max(math.ceil((last - first) / span), 2))
         coarse = 2.0 ** math.floor(math.log2((last - first) / 4))
 
         def rounded(time: float, side: int, end: float) -> float:
@@ -71,8 +74,9 @@ class Segment:
             far, near = (side * unit * math.ceil(side * time / unit) for unit in (coarse, coarse / 16))
             return side * max(min(side * far, side * end), side * near)
 
-        ends = rounded(first, -1, observation.start_time), rounded(last, 1, observation.end_time)
-        return replace(self, t_first=ends[0], t_last=ends[1])
+        return replace(
+            self, t_first=rounded(first, -1, observation.start_time), t_last=rounded(last, 1, observation.end_time)
+        )
 
     def spectrum(self, observation: Observation) -> Spectrum:
         """Cut the segment out."""
