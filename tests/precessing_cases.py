@@ -194,23 +194,34 @@ def channels_in_time(wave, source, t):
     return fft.irfft([(z - x) / np.sqrt(2), (x - 2 * y + z) / np.sqrt(6)], t.size)
 
 
-def residual_snr(name, source, duration, co_rotating=False, f_min=1e-4):
-    """Return the SNR of the program's signal less the one in time, over a `duration`, if the signal's SNR is 1000."""
+def sample_times(source, duration):
+    """Return even times from a `duration` before the merger to after the ringdown."""
     scale = time_scale(source)
-    step, margin = max(8.0, 0.9 * scale), duration / 10
-    size = fft.next_fast_len(int((duration + margin + 600 + 200 * scale) / step), real=True)
-    t = source["reference_time"] - duration + step * np.arange(size)
+    step = max(8.0, 0.9 * scale)
+    size = fft.next_fast_len(int((1.1 * duration + 600 + 200 * scale) / step), real=True)
+    return source["reference_time"] - duration + step * np.arange(size)
+
+
+def residual_snr(name, source, duration, co_rotating=False):
+    """Return the SNR of the program's signal less the one in time, over a `duration`, if the signal's SNR is 1000."""
+    t, model = sample_times(source, duration), load_model(name)
     if name == "IMRPhenomXPHM":
-        wave = phenom_xphm(source, duration, 0.5 / step)
+        wave = phenom_xphm(source, duration, 0.5 / (t[1] - t[0]))
     else:
-        wave = phenom_tphm(source, duration, max(0.15 * scale, duration / 1e5), co_rotating=co_rotating)
-    model, series = load_model(name), TimeSeries(TimeGrid(t[0], step, size), np.zeros((3, size)))
-    add_signal(series, Instrument(), model, own_form(model, source), f_min)
-    window_t, f = rising(t, t[0], t[0] + margin) * rising(t, t[-1], t[-1] - margin), fft.rfftfreq(size, step)
+        wave = phenom_tphm(source, duration, max(0.15 * time_scale(source), duration / 1e5), co_rotating=co_rotating)
+    return difference_snr(model, own_form(model, source), t, channels_in_time(wave, source, t))
+
+
+def difference_snr(model, source, t, other_ct, f_min=1e-4):
+    """Return the SNR of the program's signal less some A and E, if those have an SNR of 1000."""
+    step, margin = t[1] - t[0], (source["coalescence_time"] - t[0]) / 10
+    series = TimeSeries(TimeGrid(t[0], step, t.size), np.zeros((3, t.size)))
+    add_signal(series, Instrument(), model, source, f_min)
+    window_t, f = rising(t, t[0], t[0] + margin) * rising(t, t[-1], t[-1] - margin), fft.rfftfreq(t.size, step)
     # The band ends below the first null of TDI, at 60 mHz, where the noise is zero.
     band = (f >= f_min) & (f < min(0.4 / step, 0.05))
     ours, theirs = (
         fft.rfft(strain_ct * window_t)[:, band] / np.sqrt(NoiseModel()(f[band])[:2])
-        for strain_ct in (series.strain_ct[:2], channels_in_time(wave, source, t))
+        for strain_ct in (series.strain_ct[:2], other_ct)
     )
     return 1000 * np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)

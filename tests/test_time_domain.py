@@ -1,7 +1,6 @@
 """The time-domain adapter against a plain FFT, and its models against IMRPhenomXHM."""
 
 import pickle
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -22,10 +21,9 @@ from waveform_cases import (
 )
 
 from mpirift.errors import InputError, WaveformError
-from mpirift.parameters.binary import time_to_merger
 from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.interface import Reach
-from mpirift.waveforms.registry import MODELS, load_model
+from mpirift.waveforms.registry import load_model
 
 #: Total mass, mass ratio, spins, and the seconds of data before the merger.
 CASES = [
@@ -189,12 +187,3 @@ def test_eccentric_model_is_circular_at_zero_and_departs_in_proportion():
         4, rel=0.4
     )
     assert waveform_mismatch(double, turned, reach) < 1e-5
-
-
-def test_long_eccentric_analysis_is_refused_with_a_limit_that_passes():
-    model, binary = MODELS["SEOBNRv5EHM"], binary_of(1e6, 0.5, 0.3, 0.1)
-    f_min = float(re.search(r"20 days.*raise f_min to (\S+) Hz", model.objection(binary, MONTH))[1])
-    assert time_to_merger(binary.chirp_mass, f_min) == pytest.approx(19.5 * 86400, rel=0.02)
-    assert model.objection(binary, Reach(f_min, MONTH.duration)) is None
-    assert model.objection(binary, Reach(1e-4, 1e6)) is None
-    assert MODELS["SEOBNRv5HM"].objection(binary, MONTH) is None

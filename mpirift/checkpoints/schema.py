@@ -197,11 +197,18 @@ _SURROGATE_AUDIT = _layout(
     "iteration calls fitted_batches residual_snr residual_ln_l jitter_snr jitter_ln_l error_snr error_ln_l excess "
     "vouched",
 )
-_ENCODING = _layout(Encoding, "half_m f_ring unit cutoff first fit_start step", weights="weight_mk", ell="ell_m")
+_ENCODING = _layout(
+    Encoding,
+    "half_m f_ring unit cutoff first fit_start step",
+    weights="weight_mk",
+    ell="ell_m",
+    azimuths="azimuth_m",
+    advances="advance_mg",
+)
 _SURROGATE = _layout(
     SurrogateState,
     "n_climbing_calls n_fitted nugget fallback first_direct",
-    encoding=("encoding", _ENCODING._replace(optional=("ell",))),
+    encoding=("encoding", _ENCODING._replace(optional=("ell", "azimuths", "advances"))),
     reach=("reach", _REACH),
     batches=("batches", [_BATCH]),
     windings="winding_dd",

@@ -63,8 +63,7 @@ def marginaliser_for(
     if not binned.nodes.edges:
         return marginaliser
     [overlaps] = binned.overlaps(fiducial, np.array([[*ANY_SKY, ANY_INCLINATION]]))
-    carrier_m = 2 * marginaliser.carrier * cumulative.fade.sweep.half_m
-    size_j = abs(edge_series(overlaps.edges, 0.0, carrier_m, _MAX_EDGE_TERMS + 2)).max(axis=(0, 2))
+    size_j = abs(edge_series(overlaps.edges, 0.0, marginaliser.carrier_m, _MAX_EDGE_TERMS + 2)).max(axis=(0, 2))
     size_j *= snr**2 / np.diag(overlaps.quadratic_form(binned.bins.f, 0.0)[1])[:4].mean()
     radius = np.clip(_EDGE_WIDTHS / snr, *_EDGE_RADII) / bandwidth
     while (

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mpirift.numerics.arrays import Range, Real
-from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.harmonics import Mode, half_orders, radial_orders
 from mpirift.waveforms.interface import Waveform
 
 #: A depth whose error, 1e-7, matters to no signal; one for the difference of two like signals; and one for a search.
@@ -47,6 +47,8 @@ class Sweep:
     #: A table of ln f, and of minus ln of the time to shortly after the merger.
     _ln_f: Real
     _lateness_f: Real
+    #: In the same table, each mode's frequency over `half_m` times f. It is 1 unless the mode is a radial harmonic.
+    _stretch_mf: Real
 
     @classmethod
     def of(cls, waveform: Waveform, modes: Sequence[Mode], f_min: float) -> Sweep:
@@ -56,10 +58,21 @@ class Sweep:
         time_f = np.minimum(np.maximum.accumulate(waveform.times(f)[0]), 0.0)
         ln_f, lateness_f = np.log(f), -np.log(ringdown / 10 - time_f)
         lateness_f[-1] = -np.log(ringdown / 10)
-        half_m = np.array([m / 2 for _, m in modes])
-        return cls(
-            half_m, waveform.f_max, ringdown, np.append(ln_f[0] - 9, ln_f), np.append(lateness_f[0] - 24, lateness_f)
-        )
+        ln_f, lateness_f = np.append(ln_f[0] - 9, ln_f), np.append(lateness_f[0] - 24, lateness_f)
+        half_m, stretch_mf = half_orders(modes), np.ones((len(modes), ln_f.size))
+        for m in np.flatnonzero(radial_orders(modes)):
+            # When the harmonic passes `half_m` times f, the (2,2) mode passes f over the stretch.
+            own_f = np.minimum(waveform.times(half_m[m] * f)[m], 0.0)
+            main_f = np.interp(-np.log(ringdown / 10 - own_f), lateness_f, ln_f)
+            is_early_f = own_f < -5 * ringdown
+            if is_early_f.any():
+                stretch_mf[m] = np.exp(np.interp(ln_f, main_f[is_early_f], (ln_f[1:] - main_f)[is_early_f]))
+        return cls(half_m, waveform.f_max, ringdown, ln_f, lateness_f, stretch_mf)
+
+    def multiples(self, f_mx: Real) -> Real:
+        """Return each mode's frequency over that of the (2,2) mode, when that one passes some frequencies."""
+        pairs = zip(np.broadcast_to(np.log(f_mx), (self.half_m.size, *f_mx.shape[1:])), self._stretch_mf, strict=True)
+        return self.half_m[:, None] * [np.interp(ln_f, self._ln_f, stretch_f) for ln_f, stretch_f in pairs]
 
     def time(self, f: ArrayLike) -> Real:
         """Return when the (2,2) mode passes some frequencies."""
@@ -86,7 +99,8 @@ class Sweep:
         flat_ib = self.unfaded(edge_ib, depth)
         step_ibjm = np.array([[self._step(first, -1, depth), self._step(last, 1, depth)] for first, last in flat_ib])
         step_imb, width_imb = step_ibjm.transpose(2, 0, 3, 1)
-        return Fade(self, depth, self.half_m[:, None] * self.frequency(flat_ib)[:, None] + step_imb, width_imb)
+        edge_imb = np.array([self.multiples(f_b[None]) * f_b for f_b in self.frequency(flat_ib)])
+        return Fade(self, depth, edge_imb + step_imb, width_imb)
 
     def _step(self, edge: float, side: int, depth: float) -> Real:
         """Return each mode's frequency at the middle of the fade, less that at the edge; and the fade's width.
@@ -141,7 +155,8 @@ class Fade:
 
     def times(self, f_min: float) -> Range:
         """Return the times between which the faded signal lies, as far as it is above `f_min`."""
-        time_mb = self.sweep.time(np.maximum(self.band_mb(), f_min) / self.sweep.half_m[:, None])
+        f_mb = np.maximum(self.band_mb(), f_min)
+        time_mb = self.sweep.time(f_mb / self.sweep.multiples(f_mb / self.sweep.half_m[:, None]))
         before_m, after_m = (
             _TAIL / (2 * np.pi * self.width_imb[0, :, 0]),
             _TAIL / (2 * np.pi * self.width_imb[-1, :, 1]),

@@ -21,6 +21,7 @@ from mpirift.report.tables import COMBINED, EXTRINSIC, chosen_names, interval_ta
 from mpirift.sky.islands import find_islands
 from mpirift.sky.localisation import Localisation
 from mpirift.sky.sphere import SQUARE_DEGREE
+from mpirift.waveforms.harmonics import radial_orders
 
 
 def write_report(view: RunView, corner_names: Sequence[str] = ()) -> str:
@@ -190,7 +191,9 @@ def _signal(page: Page, fit: BestFit, label: str) -> None:
             else "The data are noise-free."
         ),
     )
-    names = [*(f"({ell}, {m})" for ell, m in fit.problem.model.modes), "all modes"]
+    modes = fit.problem.model.modes
+    names = [f"({ell}, {m})" + f", harmonic {j:+d}" * bool(j) for (ell, m), j in zip(modes, radial_orders(modes))]
+    names.append("all modes")
     page.table(
         Table(
             ["SNR", *(CHANNELS[channel] for channel in fit.channels), "all channels"],

@@ -8,7 +8,7 @@ import numpy as np
 from mpirift.constants import SOLAR_MASS
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary, frequency_before_merger, time_to_merger
-from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.harmonics import Mode, half_orders
 
 #: The spacing in ln f of the frequencies on which a phase is unwrapped.
 LN_STEP = 1 / 512
@@ -100,5 +100,5 @@ class Timing:
         """Return the times, shape (mode, frequency)."""
         chirp_f = f ** (-8 / 3)
         return np.array(
-            [np.interp(2 / m * f, self.f, self.scaled_time_f) * (m / 2) ** (8 / 3) * chirp_f for _, m in modes]
+            [np.interp(f / half, self.f, self.scaled_time_f) * half ** (8 / 3) * chirp_f for half in half_orders(modes)]
         )

@@ -5,6 +5,8 @@ spline that follow what the model's phase has beyond that. The spline's and the 
 frequencies in the inspiral, where all waveforms of a posterior are alike, and move with the ringdown at the merger.
 
 A precessing mode's sidebands share its carrier. Their remainders are further rows, after those of the modes.
+An eccentric orbit's harmonics have a further fast phase, from the advance of its periastron, which is taken from the
+first waveform.
 
 Axis j runs over the carrier's coefficients, k over the remainder's knots, and g over the carrier's grid.
 """
@@ -23,7 +25,7 @@ from mpirift.numerics.jit import helper, kernel
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.conventions import ANCHOR, PROBE, TIMED_PROBE, find_origin
-from mpirift.waveforms.harmonics import Mode, polarisations
+from mpirift.waveforms.harmonics import Mode, half_orders, polarisations, radial_orders
 from mpirift.waveforms.interface import Origin, PrecessingWaveform, Reach, Waveform, basis_spectra
 from mpirift.waveforms.lal_models import phenom_xas_phase, phenom_xhm
 from mpirift.waveforms.moving_frame import sideband_places, stacked_sidebands
@@ -59,7 +61,7 @@ class Code(NamedTuple):
 class Encoding:
     """The knots and the units, which are fixed by one waveform in the posterior."""
 
-    #: Each mode's m / 2.
+    #: Each mode's `half_orders`.
     half_m: Real
     #: That waveform's ringdown frequency (Hz), and its strain there over (chirp mass)^(5/6).
     f_ring: float
@@ -74,11 +76,14 @@ class Encoding:
     weight_mk: Real
     #: Each mode's l if the binary precesses, and else empty.
     ell_m: Integer = field(default_factory=lambda: np.zeros(0, int))
+    #: If it is eccentric, each mode's m / 2, and its further phase on the carrier's grid. Else they are empty.
+    azimuth_m: Real = field(default_factory=lambda: np.zeros(0))
+    advance_mg: Real = field(default_factory=lambda: np.zeros((0, 0)))
 
     @classmethod
     def about(cls, waveform: Waveform, modes: tuple[Mode, ...], binary: Binary, reach: Reach, weigh: Weigh) -> Encoding:
         """Return an encoding that resolves this waveform, over the `reach` for which it was made."""
-        chirp, time_scale, half_m = Chirp.of(binary), binary.time_scale, np.array([m / 2 for _, m in modes])
+        chirp, time_scale, half_m = Chirp.of(binary), binary.time_scale, half_orders(modes)
         f_ring, duration = _ringdown_frequency(binary), reach.duration / time_scale
         f_first = min(max(reach.f_min, chirp.start_frequency(1.5 * duration) / time_scale / 2.5), 0.1 * f_ring)
         f = np.geomspace(max(reach.f_min / half_m.max(), f_first / 2), f_ring, 512)
@@ -94,11 +99,20 @@ class Encoding:
             weight_mk = weigh(f)[plain._mode_of_row] * step * plain._scale(binary) ** 2
             weight_mk[: plain.ell_m.size] *= _UNSEEN
             encoding = replace(plain, step=step, weight_mk=weight_mk)
+            if any(radial_orders(modes)):
+                encoding = encoding._following(waveform, modes, binary)
             copy, between = encoding.waveform(binary, encoding.code(waveform, binary)), encoding.between
             error_mk = (plain._rows(copy, between) - plain._rows(waveform, between)) / plain._scale(binary)
             if np.sum(encoding.weight_mk * abs(error_mk) ** 2) < _KNOT_ERROR**2 or 2 * f.size > _MAX_KNOTS:
                 return encoding
             step /= 2
+
+    def _following(self, waveform: Waveform, modes: tuple[Mode, ...], binary: Binary) -> Encoding:
+        """Return the encoding whose fast phases have the t(f) of this waveform's harmonics."""
+        f = self.f_ring * np.exp(self._ln_f_g)
+        rate_mg = 2 * np.pi * f * (waveform.times(f) - self.waveform(binary, self.code(waveform, binary)).times(f))
+        advance_mg = _GRID_STEP * (np.cumsum(rate_mg[:, ::-1], axis=1)[:, ::-1] - rate_mg / 2)
+        return replace(self, azimuth_m=np.array([m / 2 for _, m in modes]), advance_mg=advance_mg)
 
     @property
     def n_coefficients(self) -> int:
@@ -131,12 +145,12 @@ class Encoding:
             carrier_j = np.append(carrier_j, (waveform.origin.time / binary.time_scale, np.cos(angle), np.sin(angle)))
         return Code(carrier_j, self._rows(waveform, f) * turning_mk.conj()[self._mode_of_row] / self._scale(binary))
 
-    def waveform(self, binary: Binary, code: Code, circular_times: bool = False) -> DecodedWaveform:
-        """Invert `code`. With `circular_times`, t(f) is IMRPhenomXAS's, as it is for an eccentric model."""
+    def waveform(self, binary: Binary, code: Code) -> DecodedWaveform:
+        """Invert `code`."""
         shift, guide_g = self._guide(binary)
         carrier_g = guide_g + _excess(self._ln_f_g, shift, code.carrier_j[: self._n_carrier])
         remainder_mk = np.multiply(code.remainder_mk, self._scale(binary), dtype=complex)
-        common = self, binary, shift, carrier_g, guide_g if circular_times else carrier_g, remainder_mk
+        common = self, binary, shift, carrier_g, remainder_mk
         return (
             _DecodedSidebands(*common, code.carrier_j[-_N_ORIGIN:]) if self.is_precessing else DecodedWaveform(*common)
         )
@@ -187,7 +201,8 @@ class Encoding:
 
     def _shifts(self, strain_mk: np.ndarray, mode_of_row: Integer) -> np.ndarray:
         """Return the rows times the change of their phases with the orbital phase, and with the time."""
-        return np.array([self.half_m[mode_of_row, None] * strain_mk, np.exp(self._place_k) * strain_mk]).reshape(2, -1)
+        azimuth_m = self.azimuth_m if self.azimuth_m.size else self.half_m
+        return np.array([azimuth_m[mode_of_row, None] * strain_mk, np.exp(self._place_k) * strain_mk]).reshape(2, -1)
 
     @cached_property
     def _twisted_modes(self) -> tuple[Mode, ...]:
@@ -258,9 +273,13 @@ class Encoding:
     def _turning(self, binary: Binary, carrier_g: Real, f: Real) -> Complex:
         """Return each mode's fast phase factor at `f` (Hz)."""
         strain_mf = np.ones((self.half_m.size, f.size), complex)
-        ln_f = np.log(f / self.f_ring)
-        _turn(ln_f - self._ln_f_g[0], Chirp.of(binary).phase(f * binary.time_scale), self.half_m, carrier_g, strain_mf)
+        chirp_f = Chirp.of(binary).phase(f * binary.time_scale)
+        _turn(self._on_grid(f), chirp_f, self.half_m, carrier_g, self.advance_mg, strain_mf)
         return strain_mf
+
+    def _on_grid(self, f: Real) -> Real:
+        """Return the places of some frequencies (Hz) on the carrier's grid, counted in its steps."""
+        return (np.log(f / self.f_ring) - self._ln_f_g[0]) / _GRID_STEP
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,8 +290,6 @@ class DecodedWaveform:
     binary: Binary
     shift: float
     carrier_g: Real
-    #: The carrier whose slope is taken for t(f).
-    timing_g: Real
     remainder_mk: Complex
 
     @property
@@ -293,8 +310,10 @@ class DecodedWaveform:
     def times(self, f: Real) -> Real:
         encoding, time_scale = self.encoding, self.binary.time_scale
         f_mf = f / encoding.half_m[:, None]
-        slope_mf = _slopes((np.log(f_mf / encoding.f_ring) - encoding._ln_f_g[0]).ravel() / _GRID_STEP, self.timing_g)
+        slope_mf = _slopes(encoding._on_grid(f_mf.ravel()), self.carrier_g)
         excess_mf = slope_mf.reshape(f_mf.shape) / (2 * np.pi * _GRID_STEP * f_mf)
+        for excess_f, advance_g in zip(excess_mf, encoding.advance_mg):
+            excess_f += _slopes(encoding._on_grid(f), advance_g) / (2 * np.pi * _GRID_STEP * f)
         return np.minimum(-Chirp.of(self.binary).time_to_merger(f_mf * time_scale) * time_scale - excess_mf, 0.0)
 
 
@@ -386,14 +405,14 @@ def _interpolate(position_f: Real, remainder_mk: Complex, out_mf: Complex) -> No
 
 
 @kernel
-def _turn(ln_f: Real, chirp_f: Real, half_m: Real, carrier_g: Real, strain_mf: Complex) -> None:
-    """Multiply by the fast phase factors. `ln_f` counts from the grid's start; `chirp_f` is the chirp's phase."""
-    turns_f = np.empty(ln_f.size)
+def _turn(position_f: Real, chirp_f: Real, half_m: Real, carrier_g: Real, advance_mg: Real, strain_mf: Complex) -> None:
+    """Multiply by the fast phase factors, at places on the grid where the chirp's phase is `chirp_f`."""
+    phase_f = np.empty(position_f.size)
     for m in range(half_m.size):
-        half, ln_half, power = half_m[m], np.log(half_m[m]), half_m[m] ** (8 / 3)
-        for i in range(ln_f.size):
-            turns_f[i] = (power * chirp_f[i] + half * _spline(carrier_g, (ln_f[i] - ln_half) / _GRID_STEP)) / (
-                2 * np.pi
-            )
-        for i in range(ln_f.size):
-            strain_mf[m, i] *= phasor(turns_f[i])
+        half, offset, power = half_m[m], np.log(half_m[m]) / _GRID_STEP, half_m[m] ** (8 / 3)
+        for i in range(phase_f.size):
+            phase_f[i] = power * chirp_f[i] + half * _spline(carrier_g, position_f[i] - offset)
+        for i in range(phase_f.size if len(advance_mg) else 0):
+            phase_f[i] += _spline(advance_mg[m], position_f[i])
+        for i in range(phase_f.size):
+            strain_mf[m, i] *= phasor(phase_f[i] / (2 * np.pi))

@@ -5,9 +5,13 @@ P and X are real: sin(iota)^(m mod 2) times a polynomial in cos(iota).
 
 A precessing mode has no such constants. Seen from one inclination, its sidebands add up to a plus and a cross of its
 own (axis p). It is then *polarised*: it enters as a mode with P = 1 and X = 0 would, with those two in place of h.
+
+An eccentric orbit's mode is listed several times, once for each *radial harmonic*. Those pass a frequency at different
+times, and otherwise enter as the mode does.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from math import comb, factorial
 
@@ -19,6 +23,29 @@ from mpirift.numerics.arrays import Complex, Real
 Mode = tuple[int, int]
 #: One from which all modes and sidebands are seen.
 ANY_INCLINATION = 1.0
+#: The multiples of the radial frequency that a mode's first and further listings add to its own frequency.
+_RADIAL_ORDERS = (0, 1, -1, 2, 3, 4)
+
+
+def with_radial_harmonics(modes: tuple[Mode, ...]) -> tuple[Mode, ...]:
+    """Return some modes, followed by their further listings. The louder a mode is, the more it gets."""
+    counts = (5 if (ell, m) == (2, 2) else 3 if ell == m else min(m, 2) for ell, m in modes)
+    return (*modes, *(mode for mode, count in zip(modes, counts, strict=True) for _ in range(count)))
+
+
+def radial_orders(modes: Sequence[Mode]) -> list[int]:
+    """Return which radial harmonic each listing stands for."""
+    return [_RADIAL_ORDERS[modes[:n].count(mode)] for n, mode in enumerate(modes)]
+
+
+def half_orders(modes: Sequence[Mode]) -> Real:
+    """Return each one's frequency over that of the (2,2) mode, as it would be if the periastron did not advance."""
+    return np.array([(m + j) / 2 for (_, m), j in zip(modes, radial_orders(modes), strict=True)])
+
+
+def distinct(modes: Sequence[Mode]) -> tuple[Mode, ...]:
+    """Return each mode once."""
+    return tuple(dict.fromkeys(modes))
 
 
 def _harmonic(ell: int, m: int) -> Real:

@@ -69,6 +69,8 @@ class Band:
     chirp: Chirp
     factor: float
     cutoff: float
+    #: Negative frequencies reach this share of the highest. They are left out, but must not pass for high ones.
+    negative: float = 0.0
 
     def highest(self, time: float) -> float:
         """Return a bound on the frequencies present until a time before the merger."""
@@ -103,9 +105,10 @@ def chunks(read: Reader, factor_m: Complex, rise: Edge, fall: Edge, band: Band) 
             yield _transform(*read(first, last, _MERGER_STEP), factor_m, edges, band.cutoff)
         elif first < last:
             top = min(band.highest(last) + leakage(edges), band.cutoff)
-            t, strain_mt = read(first, last, 1 / (top + leakage(edges)))
+            below = band.negative * top + leakage(edges)
+            t, strain_mt = read(first, last, 1 / (top + below))
             if t.size > 1:
-                yield _transform(t, strain_mt, factor_m, edges, min(top, 1 / (t[1] - t[0]) - leakage(edges)))
+                yield _transform(t, strain_mt, factor_m, edges, min(top, 1 / (t[1] - t[0]) - below))
 
 
 def _transform(t: Real, strain_mt: Complex, factor_m: Complex, edges: Sequence[Edge], f_max: float) -> Chunk:

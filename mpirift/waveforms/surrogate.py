@@ -11,7 +11,6 @@ from mpirift.parameters.prior import Prior
 from mpirift.waveforms.encoding import Code, DecodedWaveform, Encoding
 from mpirift.waveforms.interface import Model, Reach
 from mpirift.waveforms.kriging import Fold, Kriging
-from mpirift.waveforms.time_domain import TimeDomainModel
 
 #: The remainders are kept as at most this many principal components, which may leave out this SNR (r.m.s.).
 _MAX_COMPONENTS, _LEFT_OUT = 96, 0.005
@@ -31,7 +30,6 @@ class Surrogate(Model):
     amplitude_nr: Real
     #: The components, in single precision, with real and imaginary parts side by side.
     component_rx: np.ndarray
-    circular_times: bool
 
     @classmethod
     def through(cls, model: Model, prior: Prior, encoding: Encoding, kriging: Kriging, codes: Code) -> Surrogate:
@@ -51,7 +49,6 @@ class Surrogate(Model):
             carrier_nj=kriging.solved(codes.carrier_j - mean.carrier_j),
             amplitude_nr=kriging.solved(amplitude_nr),
             component_rx=(amplitude_nr.T @ change_nmk.reshape(n_codes, -1).view(float)).astype(np.float32),
-            circular_times=isinstance(model, TimeDomainModel) and model.eccentric,
         )
 
     def generate(self, binary: Binary, reach: Reach, exact: bool = False) -> DecodedWaveform:
@@ -63,7 +60,7 @@ class Surrogate(Model):
         )
         if self.kriging.fold.is_beyond(point_d):
             code = code._replace(remainder_mk=self.encoding.opposite(code.remainder_mk))
-        return self.encoding.waveform(binary, code, self.circular_times)
+        return self.encoding.waveform(binary, code)
 
 
 def spin_fold(prior: Prior, point_d: Real) -> Fold:

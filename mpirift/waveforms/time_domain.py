@@ -1,7 +1,7 @@
 """The adapter for models that give their modes in time. Inside it, times are in units of the total mass."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -10,17 +10,18 @@ import numpy as np
 from mpirift.constants import DAY
 from mpirift.errors import WaveformError
 from mpirift.numerics.arrays import Complex, Real
-from mpirift.parameters.binary import Binary
+from mpirift.parameters.binary import Binary, time_to_merger
 from mpirift.waveforms import nufft
 from mpirift.waveforms.chirp import Chirp, Timing, excess_phase
 from mpirift.waveforms.conventions import PROBE, checked_origin, generated_modes, inspiral_amplitudes, quarter_turns
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel
-from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.harmonics import Mode, distinct, half_orders, with_radial_harmonics
 from mpirift.waveforms.interface import Model, Origin, PrecessingWaveform, Reach
 from mpirift.waveforms.lal_models import phenom_xhm
 from mpirift.waveforms.mode_series import ModeSeries, SampledModes, align
 from mpirift.waveforms.moving_frame import FrameInTime, sideband_places, stacked_sidebands, twisted
 from mpirift.waveforms.nufft import Band, Chunk, Edge
+from mpirift.waveforms.radial_harmonics import RadialHarmonics, Tracks
 
 #: (binary, modes, step, duration) -> the modes from at least `duration` before the merger, in the model's conventions.
 RawSeries = Callable[[Binary, tuple[Mode, ...], float, float], ModeSeries]
@@ -31,8 +32,8 @@ CUTOFF = 0.45
 MAX_MODEL_SAMPLES = 10_000_000
 #: A series must go on for this long after its peak.
 MIN_RINGDOWN = 50.0
-#: The longest that the (2,2) mode of an eccentric signal may be in the data (s).
-MAX_ECCENTRIC_DURATION = 20 * DAY
+#: An eccentric signal may last longer than this (s) only if the highest harmonic that is followed stays this weak.
+_SHORT, _MAX_HIGHEST = 20 * DAY, 0.04
 #: LAL's IMRPhenomTHM goes wrong beyond this step, and corrupts memory at 600.
 MAX_COARSE_STEP = 90.0
 
@@ -71,27 +72,38 @@ class TimeDomainModel(Model):
         except (WaveformError, RuntimeError) as error:
             raise WaveformError(f"{self.name} failed at {binary}: {error}") from error
 
+    def with_modes(self, modes: Iterable[Mode] = ()) -> Model:
+        chosen = super().with_modes(modes)
+        return replace(chosen, modes=with_radial_harmonics(chosen.modes)) if self.eccentric else chosen
+
     def objection(self, binary: Binary, reach: Reach) -> str | None:
-        # All of an eccentric mode's harmonics get the response at the main one's t(f), so LISA must move little.
-        f_lowest = Chirp.of(binary).frequency(MAX_ECCENTRIC_DURATION / binary.time_scale) / binary.time_scale
-        if self.eccentric and reach.duration > MAX_ECCENTRIC_DURATION and reach.f_min < f_lowest:
-            return (
-                f"an eccentric signal may last at most {MAX_ECCENTRIC_DURATION / DAY:.0f} days in the data; raise "
-                f"f_min to {1.01 * f_lowest:.3g} Hz"
-            )
-        return None
+        # Still higher harmonics get the response at the main one's t(f), so LISA must move little while they matter.
+        if not self.eccentric or min(reach.duration, time_to_merger(binary.chirp_mass, reach.f_min)) <= _SHORT:
+            return None
+        try:
+            tracks = self.generate(binary, reach).tracks
+        except WaveformError:  # The analysis will say why.
+            return None
+        assert tracks is not None
+        longest = -tracks.time_p[tracks.highest_p > _MAX_HIGHEST].max(initial=-np.inf) * binary.time_scale
+        if (longest := max(longest, _SHORT)) >= reach.duration:
+            return None
+        return (
+            f"until {longest / DAY:.3g} days before the merger the orbit is too eccentric for the harmonics that are "
+            "followed, which hold to about 0.25; begin the data then, or raise f_min"
+        )
 
     def _generate(self, binary: Binary, reach: Reach, exact: bool) -> TimeDomainWaveform:
         m_max = max(m for _, m in self.modes)
         duration, rise = self._rise(binary, reach)
         start = rise.outer
-        # The true frequency lies within 20% of the chirp's. Periastron passages reach much higher.
+        # The true frequency lies within 20% of the chirp's. Periastron passages reach much higher, and below zero.
         spread = (4 if self.eccentric else 1) * (_SIDEBAND_SPREAD if self.is_precessing else 1)
-        band = Band(Chirp.of(binary), 1.2 * m_max / 2 * spread, CUTOFF)
+        band = Band(Chirp.of(binary), 1.2 * m_max / 2 * spread, CUTOFF, 0.4 * self.eccentric)
         kept = replace(band, factor=3 * band.factor) if exact else band
 
         modes = generated_modes(self)
-        unit_m = np.ones(len(self.modes), complex)
+        unit_m, row_m = np.ones(len(self.modes), complex), [modes.index(mode) for mode in self.modes]
         late, join = self._late(binary, modes, -start)
         if late.last < MIN_RINGDOWN:
             raise WaveformError(f"the ringdown must last {MIN_RINGDOWN:.0f} M after the peak, not {late.last:.0f}")
@@ -113,15 +125,19 @@ class TimeDomainModel(Model):
         # An eccentric orbit's high harmonics are in the band during any taper, so another taper would differ.
         elif exact and not self.eccentric:
             rise = Edge.from_outer(start, 0.9 * rise.width)
-        pieces = [_Piece(late, unit_m, join or rise, fall)]
+        harmonics = None
+        if self.eccentric:
+            in_data = self._rise(binary, reach.least or reach)[0]
+            harmonics = RadialHarmonics.of(late, self.modes, Chirp.of(binary), in_data)
+        pieces = [_Piece(harmonics or late, unit_m, join or rise, fall)]
         if join is not None:
-            pieces.append(_Piece(earliest, factor_m[: unit_m.size], rise, join.complement))
+            pieces.append(_Piece(earliest, factor_m[row_m], rise, join.complement))
         parts = _transformed(pieces, kept)
-        time, azimuth, factor_m = _origin(parts, late, binary)
+        time, azimuth, factor_m = _origin(nufft.spectra(parts, PROBE)[np.equal(row_m, 0)].sum(axis=0), late, binary)
         f_low = None if self.eccentric or is_short else _frequency(earliest, -duration)
-        common = self.modes, binary, parts, time, factor_m[: unit_m.size] * binary.time_scale, f_low
+        common = self.modes, binary, parts, time, factor_m[row_m] * binary.time_scale, f_low
         if late.frame is None:
-            return TimeDomainWaveform(*common)
+            return TimeDomainWaveform(*common, tracks=harmonics.tracks(time) if harmonics else None)
         origin = Origin((late.offset + time) * binary.time_scale, azimuth)
         return _TwistedWaveform(*common, _transformed(pieces, kept, late.frame), origin)
 
@@ -129,7 +145,7 @@ class TimeDomainModel(Model):
         """Return how long before the merger the signal is needed, and a taper whose effect has died out by then."""
         chirp = Chirp.of(binary)
         needs = []
-        for _, m in self.modes:
+        for _, m in distinct(self.modes):
             f_needed = 2 * reach.f_min * binary.time_scale / (m + 3 * self.eccentric)
             tau = min(1.05 * reach.duration / binary.time_scale, chirp.longest_time_to_merger(f_needed))
             tau = max(tau, _MIN_INSPIRAL)
@@ -161,7 +177,8 @@ class TimeDomainModel(Model):
         """Return how much of the `duration` is finely sampled, and the edge that joins that to the rest."""
         # The longer the signal, the more a longer coarse step saves, and that needs an earlier join.
         late_duration = float(np.clip(duration / 150, 5000, 40000))
-        if self.any_step and duration > 2 * late_duration:
+        # An eccentric orbit's harmonics must be followed through one series.
+        if self.any_step and not self.eccentric and duration > 2 * late_duration:
             return late_duration, join_edge(binary, late_duration)
         return duration, None
 
@@ -206,7 +223,7 @@ def join_edge(binary: Binary, duration: float) -> Edge:
 class _Piece(NamedTuple):
     """The first modes of a series, each times its factor, between two edges."""
 
-    series: ModeSeries
+    series: ModeSeries | RadialHarmonics
     factor_m: Complex
     rise: Edge
     fall: Edge
@@ -228,7 +245,12 @@ def _transformed(pieces: list[_Piece], band: Band, frame: FrameInTime | None = N
 
 
 def _read_sidebands(
-    series: ModeSeries, modes: tuple[Mode, ...], frame: FrameInTime, first: float, last: float, max_step: float
+    series: ModeSeries | RadialHarmonics,
+    modes: tuple[Mode, ...],
+    frame: FrameInTime,
+    first: float,
+    last: float,
+    max_step: float,
 ) -> tuple[Real, Complex]:
     t, strain_mt = series.read(first, last, max_step)
     return t, twisted(modes, strain_mt, frame(t))
@@ -239,15 +261,18 @@ def _frequency(series: ModeSeries, time: float) -> float:
     return float(np.angle(strain_mt[0, 1] / strain_mt[0, 0]) % (2 * np.pi) / (2 * np.pi * (t[1] - t[0])))
 
 
-def _origin(parts: list[Chunk], late: ModeSeries, binary: Binary) -> tuple[float, float, Complex]:
-    """Return the peak's time, `Origin.azimuth`, and the factors that give each mode the common phase and sign."""
+def _origin(probe_f: Complex, late: ModeSeries, binary: Binary) -> tuple[float, float, Complex]:
+    """Return the peak's time, `Origin.azimuth`, and the factors that give each mode the common phase and sign.
+
+    `probe_f` is the whole (2,2) mode at `PROBE`.
+    """
     t, strain_mt = late.read(-3000, 150, 2.0)
     phase_t = np.unwrap(np.angle(strain_mt[0]))
     inspiral = t < 0.8 * t[0]
     velocity = np.cbrt(np.gradient(phase_t, t)[inspiral].mean() / 2)
     if not velocity > 0:
         raise WaveformError("the (2,2) phase rises with time, but h_lm must turn as exp(-i m phi); conjugate the modes")
-    time, phase = checked_origin(nufft.spectra(parts, PROBE)[0])
+    time, phase = checked_origin(probe_f)
     # Odd modes need the phase modulo 4 pi. The unwrapped phase in time, within a radian of it, gives the turns.
     phase += 2 * np.pi * np.round((np.interp(time, t, phase_t) - phase) / (2 * np.pi))
     half_m = np.array([m / 2 for _, m in late.modes])
@@ -269,6 +294,8 @@ class TimeDomainWaveform:
     factor_m: Complex
     #: The lowest (2,2) frequency that is complete, or None if the spectrum's phase gives no t(f).
     f_low: float | None
+    #: Those of an eccentric orbit's harmonics.
+    tracks: Tracks | None = field(default=None, kw_only=True)
 
     @property
     def f_max(self) -> float:
@@ -280,7 +307,20 @@ class TimeDomainWaveform:
         return strain_mf
 
     def times(self, f: Real) -> Real:
-        return self._timing.times(self.modes, f * self.binary.time_scale) * self.binary.time_scale
+        time_mf = self._timing.times(self.modes, f := f * self.binary.time_scale)
+        for time_f, (ln_f_p, stretch_p) in zip(time_mf, self._stretches):
+            time_f *= np.interp(np.log(f), ln_f_p, stretch_p)
+        return time_mf * self.binary.time_scale
+
+    @cached_property
+    def _stretches(self) -> list[tuple[Real, Real]]:
+        """For each harmonic, ln f along its track, and its time there over the circular binary's."""
+        if self.tracks is None or not self.tracks.time_p.size:
+            return []
+        return [
+            (np.log(f_p), self.tracks.time_p / np.minimum(self._timing.times(((2, 2),), f_p / half)[0], -1.0))
+            for f_p, half in zip(self.tracks.frequency_mp, half_orders(self.modes), strict=True)
+        ]
 
     def inspiral_phase(self, tau: float) -> float:
         """Return the phase of h_{2,-2}(t), with all its turns, at `tau` seconds before the merger."""

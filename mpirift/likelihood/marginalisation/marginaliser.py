@@ -144,7 +144,7 @@ class Marginaliser:
         """Return the part of the integral that lies within some delays. It is zero if ln L stays below `least`."""
         edge_aja, centre, near = self._no_edges, min(max(0.0, delays[0]), delays[1]), delays
         for n_left in reversed(range(2 * _MAX_RECENTRINGS if overlaps.edges else 0)):
-            edge_aja = edge_series(overlaps.edges, centre, self._carrier_m, self.edge_terms)
+            edge_aja = edge_series(overlaps.edges, centre, self.carrier_m, self.edge_terms)
             near = max(delays[0], centre - self.edge_radius), min(delays[1], centre + self.edge_radius)
             peak = _next_time(overlaps.data_kf, overlaps.template_kk, edge_aja, centre, near, self._arguments)
             peak = min(max(peak, delays[0]), delays[1])
@@ -157,7 +157,8 @@ class Marginaliser:
         )
 
     @cached_property
-    def _carrier_m(self) -> Real:
+    def carrier_m(self) -> Real:
+        """Each mode's multiple of the carrier."""
         return np.array([m * self.carrier for _, m in self.modes], float)
 
     @cached_property
