@@ -29,9 +29,10 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from itertools import combinations
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import mpirift
 from mpirift.constants import DAY, SOLAR_MASS, YEAR
@@ -42,8 +43,12 @@ from mpirift.lisa.response import Instrument
 STARTS = ("truth", "rough", "blind")
 SPINS, SKY = ("spin_1z", "spin_2z"), ("ecliptic_longitude", "ecliptic_latitude")
 MARGINALS = ("mass_1", "mass_2", *SPINS, "luminosity_distance", "iota", *SKY, "lisa_time")
-#: The ranges that may differ between default priors. The density of each is proportional to x ** (power - 1).
-POWERS = {"chirp_mass": 2, "lisa_time": 1, "luminosity_distance": 1}
+#: The ranges that may differ between default priors, and the density within each, up to a factor.
+DENSITIES = {
+    "chirp_mass": lambda mass: mass,
+    "mass_ratio": lambda ratio: (1 + ratio) ** 0.4 / ratio**1.2,
+    **dict.fromkeys((*SPINS, "lisa_time", "luminosity_distance"), lambda value: 1.0),
+}
 #: In Mpc; well inside the default prior, since a faint source's posterior reaches several times its distance.
 NEAREST, FARTHEST = 1e3, 2e5
 MAX_LN_Z_DIFFERENCE = 0.3
@@ -194,10 +199,21 @@ def outcome_of(config, timeout):
     return json.loads(record.read_text(encoding="utf-8"))
 
 
-def unnormalised_ln_z(summary):
-    """Return ln Z without the normalisation of the ranges in POWERS. Its differences are those under one wide prior."""
-    volumes = (np.ptp(np.array(summary["prior"][name]) ** power) for name, power in POWERS.items())
-    return summary["log_bayes_factor"] + sum(map(np.log, volumes))
+def within(result, priors):
+    """Return a result with only the samples that lie within all of some priors, and its ln Z for that region.
+
+    That lacks the normalisation of the ranges, so its differences are those under one prior.
+    """
+    columns, summary = result.posterior, result.summary
+    tests = (
+        (columns[name] >= prior[name][0]) & (columns[name] <= prior[name][1]) for prior in priors for name in DENSITIES
+    )
+    inside = np.all(list(tests), axis=0)
+    volumes = (integrate.quad(density, *summary["prior"][name])[0] for name, density in DENSITIES.items())
+    ln_z = summary["log_bayes_factor"] + sum(map(np.log, volumes)) + np.log(inside.mean())
+    return SimpleNamespace(
+        posterior={name: columns[name][inside] for name in MARGINALS}, summary=summary | {"ln_z": ln_z}
+    )
 
 
 def effective_size(result, name):
@@ -219,7 +235,7 @@ def marginal_difference(first, second, name):
 
 def weights_outside(result, prior):
     """Yield each parameter in which more than 0.1% of a posterior lies outside another run's prior, and that weight."""
-    for name in POWERS:
+    for name in DENSITIES:
         low, high = prior[name]
         if (weight := np.mean((result.posterior[name] < low) | (result.posterior[name] > high))) > 1e-3:
             yield name, weight
@@ -231,7 +247,7 @@ def disagreements(results):
         if not result.summary["converged"]:
             yield f"{start} did not converge: {'; '.join(result.summary['faults'])}"
     for (one, first), (other, second) in combinations(results.items(), 2):
-        difference = unnormalised_ln_z(first.summary) - unnormalised_ln_z(second.summary)
+        difference = first.summary["ln_z"] - second.summary["ln_z"]
         if not abs(difference) <= MAX_LN_Z_DIFFERENCE:
             yield f"{one} and {other} differ in ln Z by {difference:+.2f}"
         tests = {name: marginal_difference(first, second, name) for name in MARGINALS}
@@ -247,9 +263,11 @@ def warning_kinds(summary):
 def judge(folder, outcomes):
     """Return the verdict on a source's three runs, and the figures behind it."""
     results = {name: mpirift.load_result(folder / name) for name in STARTS if outcomes[name]["status"] == "detected"}
-    summaries = {name: result.summary for name, result in results.items()}
+    priors = [result.summary["prior"] for result in results.values()]
+    alike = {name: within(result, priors) for name, result in results.items()}
+    summaries = {name: result.summary for name, result in alike.items()}
     failures = [f"{name}: {item['message']}" for name, item in outcomes.items() if item["status"] == "error"]
-    failures += disagreements(results)
+    failures += disagreements(alike)
     undetected = [name for name, item in outcomes.items() if item["status"] == "no signal"]
     found_snr = max((summary["snr"] for summary in summaries.values()), default=0.0)
     missed = bool(undetected) and found_snr > CLEAR_SNR
@@ -271,7 +289,7 @@ def judge(folder, outcomes):
         "undetected": undetected,
         "missed": missed,
         "found_snr": found_snr,
-        "ln_z": differences(unnormalised_ln_z),
+        "ln_z": differences(lambda summary: summary["ln_z"]),
         "ln_l": differences(lambda summary: summary["max_log_likelihood"]),
         "iterations": [len(summaries[name]["iterations"]) if name in summaries else "-" for name in STARTS],
         "cpu": [outcomes[name]["cpu"] for name in STARTS],
