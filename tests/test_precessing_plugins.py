@@ -6,9 +6,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from precessing_cases import Polarisations, lal_in_time, lal_mismatch, rising, tilted_source, time_scale
+from precessing_cases import SPINS, Polarisations, lal_in_time, lal_mismatch, rising, tilted_source, time_scale
 from scipy import fft
-from waveform_cases import TABLE_1, write_simulation
+from waveform_cases import TABLE_1, needs_pyseobnr, write_simulation
 
 from mpirift.errors import InputError, WaveformError
 from mpirift.waveforms import mirror
@@ -99,12 +99,39 @@ def test_memory_does_not_carry_the_frame_away(tmp_path):
     assert difference(plugin(tmp_path, change=memory), SOURCE)[0] < 1e-3
 
 
-def test_example_gives_lals_polarisations():
-    model, scale = load_model("model_precessing.py", folder=CONFIGS), time_scale(SOURCE)
-    t, strain_t = lal_in_time(SOURCE, 0.5 * scale, 0.006 / scale, model.modes)
+def polarisations_of(t, strain_t):
+    """Transform plus - i cross."""
     strain_pf = fft.rfft(np.array([strain_t.real, -strain_t.imag]) * rising(t, t[0], t[0] / 2)) * (t[1] - t[0])
     wave = Polarisations(t.size * (t[1] - t[0]), t[-1], strain_pf)
     wave.strain_pf[:] *= np.exp(-2j * np.pi * wave.f * t[0])
+    return wave
+
+
+@needs_pyseobnr
+def test_seobnr_v5phm_gives_the_polarisations_of_pyseobnr():
+    from pyseobnr.generate_waveform import GenerateWaveform
+
+    model, scale = load_model("SEOBNRv5PHM"), time_scale(SOURCE)
+    light = 50 / (SOURCE["mass_1"] + SOURCE["mass_2"])  # pyseobnr refuses LISA's masses.
+    settings = {name.replace("_", ""): SOURCE[name] for name in SPINS} | {
+        "mass1": SOURCE["mass_1"] * light,
+        "mass2": SOURCE["mass_2"] * light,
+        "distance": light,
+        "inclination": SOURCE["iota"],
+        "phi_ref": SOURCE["reference_phase"],
+        "f_ref": SOURCE["reference_frequency"] / light,
+        "f22_start": 0.006 / (scale * light),
+        "deltaT": 0.5 * scale * light,
+        "enable_antisymmetric_modes": False,
+    }
+    plus, cross = GenerateWaveform(settings | {"approximant": "SEOBNRv5PHM"}).generate_td_polarizations()
+    t = (float(plus.epoch) + plus.deltaT * np.arange(plus.data.length)) / light
+    assert lal_mismatch(model, SOURCE, polarisations_of(t, plus.data.data - 1j * cross.data.data), 0.015, 0.15) < 0.02
+
+
+def test_example_gives_lals_polarisations():
+    model, scale = load_model("model_precessing.py", folder=CONFIGS), time_scale(SOURCE)
+    wave = polarisations_of(*lal_in_time(SOURCE, 0.5 * scale, 0.006 / scale, model.modes))
     # LAL's series change by this much with their first sample. Mirroring its modes would err by 0.3.
     assert lal_mismatch(model, SOURCE, wave, 0.015, 0.15) < 0.02
     assert abs(origin_of(model, own_form(model, SOURCE)).time) < 30 * scale

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from mpirift.constants import DAY, YEAR
@@ -159,6 +159,19 @@ def choices(*options: str) -> Callable[[str], tuple[str, ...]]:
 def input_path(text: str, folder: Path) -> Path:
     """A file or folder to read. A relative one starts at the config's `folder`."""
     return folder / Path(text).expanduser()
+
+
+def word_or_path(options: Sequence[str], kind: str) -> Callable[[str, Path], str | Path]:
+    """Return a parser of one of some words, or else the path of a `kind` of file."""
+
+    def parse(text: str, folder: Path) -> str | Path:
+        if word := lookup(text, options):
+            return word
+        if not Path(text).suffix and not (folder / text).exists():
+            raise ValueError(f"expected {', '.join(options)} or {kind}, got {text!r}{suggestion(text, options)}")
+        return input_path(text, folder)
+
+    return parse
 
 
 def output_path(text: str) -> Path:

@@ -43,11 +43,14 @@ class Conditional:
         problem = replace(problem, full_sum=False)
         return cls(recipes, [PreparedLikelihood.of(problem, recipe, pool) for recipe in recipes])
 
+    def _best_fit(self, spectrum: Spectrum) -> Complex:
+        first = self.likelihoods[0]
+        return spectrum.signal(first.best_waveform, first.profile.sum.modes, self.recipes[0].best_fit)(spectrum.f)
+
     def changes(self, samples: Samples, spectrum: Spectrum) -> Iterator[Complex]:
         """Yield dh for some samples, scaled for `Spectrum.basis`."""
-        likelihood = self.likelihoods[0]
-        templates, slow_d = likelihood.target.templates, likelihood.target.space.slow_d
-        best_cf = spectrum.signal(likelihood.best_waveform, templates.model.modes, self.recipes[0].best_fit)(spectrum.f)
+        target, best_cf = self.likelihoods[0].target, self._best_fit(spectrum)
+        templates, slow_d = target.templates, target.space.slow_d
         for point_d, value in zip(samples.point_nd[:_N_SPANNING], samples.value_n, strict=False):
             signal = spectrum.signal(
                 templates.waveform(point_d[slow_d]), templates.model.modes, drawn_source(value, spectrum)
@@ -56,19 +59,14 @@ class Conditional:
 
     def projector(self, spectrum: Spectrum, basis_rcf: Complex) -> Projector:
         """Return what evaluates this source's draws against a basis in a spectrum."""
-        sums, summaries, first = [], [], self.likelihoods[0]
+        sums, summaries, best_cf = [], [], self._best_fit(spectrum)
         for likelihood in self.likelihoods:
             profile = likelihood.profile
             own = replace(spectrum, nuisance_rcf=basis_rcf).at_epoch(profile.epoch)
-            rows = [
-                summary_data(profile.phase, profile.coverage, spectrum.at_epoch(profile.epoch), row_cf)
-                for row_cf in own.nuisance_rcf
-            ]
+            plain = replace(own, nuisance_rcf=basis_rcf[:0])
+            rows = [summary_data(profile.phase, profile.coverage, plain, row_cf) for row_cf in own.nuisance_rcf]
             sums.append((profile.sum, profile.marginaliser.offset))
             summaries.append(np.reshape(rows, (len(rows), profile.sum.data_mcf.size)).view(float))
-        best_cf = spectrum.signal(first.best_waveform, first.target.templates.model.modes, self.recipes[0].best_fit)(
-            spectrum.f
-        )
         best_r = np.array([spectrum.inner(row_cf, best_cf) for row_cf in basis_rcf])
         return Projector(clustered(self.recipes, self.likelihoods), sums, summaries, best_r)
 

@@ -79,11 +79,13 @@ class Block:
         observation = observation_of(self._config, residual, noise)
         with only_warnings():
             analysis = self._carried_over(observation)
-            step = self._step(analysis) if analysis else None
-            if is_cold := step is None:
-                analysis = self._converged(observation)
-                step = self._step(analysis, least=0.0)
-        assert analysis is not None and step is not None
+            candidates = analysis and self._candidates(analysis, self._last)
+            if is_cold := not (analysis and candidates and _suit(analysis, candidates)):
+                analysis = self._converged()
+                candidates = self._candidates(analysis, None)
+        assert analysis is not None and candidates is not None
+        row = [self._rng.choice(candidates.weight_n.size, p=candidates.weight_n)]
+        step = Samples(candidates.point_nd[row], candidates.value_n[row], np.zeros(1))
         self._state, self._last = analysis.state, step
         parameters = {name: float(column[0]) for name, column in columns_of(analysis.problem, step).items()}
         series = TimeSeries(observation.series.grid, np.zeros((3, observation.series.grid.size)))
@@ -111,20 +113,20 @@ class Block:
         is_alike &= ("lisa_longitude" in state.history.names) == ("ecliptic_longitude" not in problem.prior.fixed)
         return replace(state, bounds={}) if is_alike else None
 
-    def _step(self, analysis: Analysis, least: float = _FEWEST) -> Samples | None:
-        """Return the next draw, or None if the proposal no longer suits the posterior."""
-        proposal, last = analysis.state.history.proposal, None if least == 0 else self._last
-        pool = resampling_step(analysis.target, proposal, last.point_nd[0] if last else None, _N_CANDIDATES, self._rng)
-        if pool.effective_size <= least or (least and not analysis.reaches_peak(pool.value_n["log_likelihood"])):
-            return None
-        row = [self._rng.choice(pool.weight_n.size, p=pool.weight_n)]
-        return Samples(pool.point_nd[row], pool.value_n[row], np.zeros(1))
+    def _candidates(self, analysis: Analysis, last: Samples | None) -> Samples:
+        """Return weighted points for the next draw, with the last one among them."""
+        last_d = last.point_nd[0] if last else None
+        return resampling_step(analysis.target, analysis.state.history.proposal, last_d, _N_CANDIDATES, self._rng)
 
-    def _converged(self, observation: Observation) -> Analysis:
+    def _converged(self) -> Analysis:
         assert self._problem is not None
-        problem = replace(self._problem, observation=observation, seed=int(self._rng.integers(2**31)))
-        analysis = Analysis.begin(problem, SerialPool())
+        analysis = Analysis.begin(replace(self._problem, seed=int(self._rng.integers(2**31))), SerialPool())
         analysis.run()
         if faults := analysis.faults():
             raise InputError(f"the block has not converged: {'; '.join(faults)}")
         return analysis
+
+
+def _suit(analysis: Analysis, candidates: Samples) -> bool:
+    """Return whether some draws of the proposal show that it still suits the posterior."""
+    return candidates.effective_size > _FEWEST and analysis.reaches_peak(candidates.value_n["log_likelihood"])

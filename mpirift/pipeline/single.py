@@ -35,7 +35,7 @@ from mpirift.parameters.sky_regions import regions_text
 from mpirift.parameters.stand_ins import subject
 from mpirift.pipeline.estimate import estimate
 from mpirift.pipeline.joint import Joint
-from mpirift.pipeline.summary import alert, draw_posterior, headline_table, posterior_rows, summarise
+from mpirift.pipeline.summary import alert, columns_of, headline_table, posterior_rows, summarise
 from mpirift.runtime.checkpoint import read_newest
 from mpirift.runtime.pool import Pool, SerialPool
 from mpirift.runtime.run_folder import RunFolder
@@ -158,7 +158,7 @@ def _conclude(config: Config, analysis: Analysis, joint: Joint, folder: RunFolde
     """Check, write and log the results, and return the summary. `config` has only the bounds that the user gave."""
     problem, faults = analysis.problem, analysis.faults()
     faults += joint.faults()
-    posterior = draw_posterior(problem, analysis.state.history)
+    posterior = columns_of(problem, rows := posterior_rows(problem, analysis.state.history))
     summary: dict[str, Any] = {"format_version": RESULT_FORMAT, "converged": not faults, "faults": faults}
     summary |= summarise(problem, analysis.state, analysis.likelihood, posterior)
     summary = {"alert": alert(posterior, summary, problem.observation)} | summary
@@ -168,7 +168,7 @@ def _conclude(config: Config, analysis: Analysis, joint: Joint, folder: RunFolde
     )
     with folder.write("posterior.dat") as path:
         write_posterior(path, posterior, pool)
-    for number, partner in enumerate(joint.partner_rows(posterior_rows(problem, analysis.state.history))):
+    for number, partner in enumerate(joint.partner_rows(rows)):
         with folder.write(partner_file(number)) as path:
             write_posterior(path, partner, pool)
     with folder.write("result.hdf5") as path:

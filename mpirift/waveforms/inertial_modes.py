@@ -12,6 +12,7 @@ import numpy as np
 
 from mpirift.errors import WaveformError
 from mpirift.numerics.arrays import Complex, Real
+from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.harmonics import Mode
 from mpirift.waveforms.mirror import asymmetry_in_time, mirrored
@@ -41,12 +42,13 @@ def whole_multipoles(modes: Sequence[Mode]) -> list[Mode]:
 
 
 def co_precessing_series(
-    modes: tuple[Mode, ...], t: Real, strains: Mapping[Mode, Complex], chirp: Chirp, f_ref: float
+    modes: tuple[Mode, ...], t: Real, strains: Mapping[Mode, Complex], binary: Binary
 ) -> tuple[InterpolatedModes, float]:
     """Return the mirror-symmetric part of some co-precessing modes, with their frame, and their `asymmetry_in_time`.
 
-    `strains` has their `whole_multipoles`. The two frames agree where the (2,2) frequency is `f_ref`.
+    `strains` has their `whole_multipoles`. The two frames agree at the binary's reference frequency.
     """
+    chirp, f_ref = Chirp.of(binary), binary.reference_frequency * binary.time_scale
     peak = t[np.argmax(sum(abs(strains[2, m]) ** 2 for m in range(-2, 3)))]
     if abs(peak) > _MAX_OFFSET:
         raise WaveformError(f"a precessing model's time zero must lie at the merger, not {peak:.0f} M before it")

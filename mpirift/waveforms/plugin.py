@@ -35,13 +35,11 @@ from mpirift.waveforms.inertial_modes import co_precessing_series, whole_multipo
 from mpirift.waveforms.interface import Model
 from mpirift.waveforms.mirror import asymmetry_in_time, mirror_asymmetry, require_symmetry, warn_of_asymmetry
 from mpirift.waveforms.mode_series import InterpolatedModes, ModeSeries, SampledModes
-from mpirift.waveforms.time_domain import TimeDomainModel, checked_length
+from mpirift.waveforms.time_domain import TimeDomainModel, precessing_start
 
 _MARK = "mpirift_model"
 #: No remnant's (2,2) mode rings at a higher frequency, times the total mass.
 _RINGDOWN = 0.15
-#: A precessing model starts below this share of its reference frequency.
-_BEFORE_REFERENCE = 0.9
 #: Keys of the settings that are no parameters, and stand beside them. A test compares them with the sections.
 _OTHER_KEYS = {"model", "modes", "catalogue", "row", "run", "injection", "time_window", "fixed", *SHAPES}
 _TAKEN = {*PARAMETERS, *PRECESSION_COLUMNS, *(parameter.name for parameter in PRECESSION), *_OTHER_KEYS}
@@ -179,12 +177,9 @@ class _Plugin:
 
     def series(self, binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> ModeSeries:
         """Call the function as a `RawSeries`."""
-        chirp, needed = Chirp.of(binary), list(modes)
-        f_start = chirp.start_frequency(duration)
+        f_start, needed = Chirp.of(binary).start_frequency(duration), list(modes)
         if self.is_precessing:
-            f_ref = binary.reference_frequency * binary.time_scale
-            f_start, needed = min(f_start, _BEFORE_REFERENCE * f_ref), whole_multipoles(modes)
-            checked_length(binary, step, chirp.time_to_merger(f_start))
+            f_start, needed = precessing_start(binary, step, duration), whole_multipoles(modes)
         result = self._call(binary, step * binary.time_scale, f_start / binary.time_scale)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise WaveformError("the function must return the times and a dictionary of modes")
@@ -193,7 +188,7 @@ class _Plugin:
         if not (t.ndim == 1 and t.size > 20 and np.all(np.diff(t) > 0) and np.isfinite(sum(map(np.sum, strains)))):
             raise WaveformError("the times must ascend, from the inspiral to the ringdown, and the modes be finite")
         if self.is_precessing:
-            series, asymmetry = co_precessing_series(modes, t, dict(zip(needed, strains)), chirp, f_ref)
+            series, asymmetry = co_precessing_series(modes, t, dict(zip(needed, strains)), binary)
             warn_of_asymmetry(self.function, asymmetry)
             return series
         if pairs := [(ell, m) for ell, m in modes if (ell, -m) in result[1]]:

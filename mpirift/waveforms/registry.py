@@ -153,6 +153,9 @@ _BUILT_IN = (
         **_ranges((1 / 100, 1.0), _SEOBNR_V5),
     ),
     _in_time(
+        "SEOBNRv5PHM", _SIX, seobnr.seobnr_v5phm, needs=seobnr.require_pyseobnr, **_precessing(1 / 100, _SEOBNR_V5)
+    ),
+    _in_time(
         "SEOBNRv5EHM",
         _SIX,
         seobnr.seobnr_v5ehm,

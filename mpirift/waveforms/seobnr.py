@@ -10,11 +10,14 @@ import numpy as np
 
 from mpirift.constants import SOLAR_MASS
 from mpirift.errors import InputError, WaveformError
+from mpirift.numerics.arrays import Complex, Real
 from mpirift.parameters.binary import Binary
 from mpirift.waveforms.chirp import Chirp
 from mpirift.waveforms.harmonics import Mode
+from mpirift.waveforms.inertial_modes import co_precessing_series, whole_multipoles
 from mpirift.waveforms.lal_models import strain_scale
-from mpirift.waveforms.mode_series import SampledModes
+from mpirift.waveforms.mode_series import InterpolatedModes, SampledModes
+from mpirift.waveforms.time_domain import precessing_start
 
 #: The orbit-averaged (2,2) frequency, times the total mass, at which eccentricity and anomaly are given.
 ECCENTRIC_REFERENCE = 0.005
@@ -38,6 +41,21 @@ def seobnr_v5hm(binary: Binary, modes: tuple[Mode, ...], step: float, duration: 
     # apart that the waveform jitters by 0.3% as the parameters change. A coarse call's merger is not used.
     settings = {"postadiabatic": True} | ({"rtol_ode": 1e-15, "atol_ode": 1e-16} if step < 2 else {})
     return _modes(binary, modes, step, Chirp.of(binary).start_frequency(duration), settings, approximant="SEOBNRv5HM")
+
+
+def seobnr_v5phm(binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> InterpolatedModes:
+    """SEOBNRv5PHM, whose co-precessing modes are taken back out of those in the fixed frame."""
+    t, strains = _call(
+        binary,
+        modes,
+        step,
+        precessing_start(binary, step, duration),
+        {"postadiabatic": True, "polarizations_from_coprec": False, "enable_antisymmetric_modes": False},
+        approximant="SEOBNRv5PHM",
+        omega_ref=np.pi * binary.reference_frequency * binary.time_scale,
+    )
+    # pyseobnr gives this sign to the modes that it hands out in LAL's convention.
+    return co_precessing_series(modes, t, {mode: -strains[mode] for mode in whole_multipoles(modes)}, binary)[0]
 
 
 def seobnr_v5ehm(binary: Binary, modes: tuple[Mode, ...], step: float, duration: float) -> SampledModes:
@@ -68,12 +86,21 @@ def _generator() -> Callable[..., Any]:
 def _modes(
     binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float, settings: dict[str, Any], **options: Any
 ) -> SampledModes:
+    strains = _call(binary, modes, step, f_start, settings, **options)[1]
+    return SampledModes.of(modes, step, [strains[mode] for mode in modes])
+
+
+def _call(
+    binary: Binary, modes: tuple[Mode, ...], step: float, f_start: float, settings: dict[str, Any], **options: Any
+) -> tuple[Real, dict[Mode, Complex]]:
+    """Return the times and the modes at 1 Mpc. Only a precessing model takes an `omega_ref`, and whole spins."""
     generate_modes_opt = _generator()
     settings.update(M=_ANY_MASS, dt=step * _ANY_MASS * SOLAR_MASS, lmax_nyquist=1, return_modes=list(modes))
+    spins = np.array([binary.spin_1, binary.spin_2]) if "omega_ref" in options else (binary.spin_1z, binary.spin_2z)
     try:
-        _, strains = generate_modes_opt(
-            binary.mass_1 / binary.mass_2, binary.spin_1z, binary.spin_2z, np.pi * f_start, settings=settings, **options
+        t, strains = generate_modes_opt(
+            binary.mass_1 / binary.mass_2, *spins, np.pi * f_start, settings=settings, **options
         )
     except Exception as error:  # pyseobnr and its solvers raise many kinds
         raise WaveformError(f"{type(error).__name__}: {error}") from error
-    return SampledModes.of(modes, step, [strain_scale(binary) * strains[f"{ell},{m}"] for ell, m in modes])
+    return t, {(int(name[0]), int(name[2:])): strain_scale(binary) * strain_t for name, strain_t in strains.items()}

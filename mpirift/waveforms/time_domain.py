@@ -46,6 +46,8 @@ _MAX_RINGDOWN = 500.0
 _SETTLING = 4.6
 # A taper lasts at least this many cycles of the (2,2) mode.
 _FEWEST_CYCLES = 4
+# A precessing model starts below this share of its reference frequency.
+_BEFORE_REFERENCE = 0.9
 # Sidebands reach this many times as high in frequency as their mode.
 _SIDEBAND_SPREAD = 1.25
 
@@ -212,6 +214,14 @@ def checked_length(binary: Binary, step: float, duration: float) -> float:
             f"than {MAX_MODEL_SAMPLES:.0e} samples; shorten the data, raise f_min or drop high modes"
         )
     return duration
+
+
+def precessing_start(binary: Binary, step: float, duration: float) -> float:
+    """Return the frequency from which a precessing model lasts `duration`, and passes its reference frequency."""
+    chirp = Chirp.of(binary)
+    f_start = min(chirp.start_frequency(duration), _BEFORE_REFERENCE * binary.reference_frequency * binary.time_scale)
+    checked_length(binary, step, chirp.time_to_merger(f_start))
+    return f_start
 
 
 def join_edge(binary: Binary, duration: float) -> Edge:

@@ -11,7 +11,6 @@ from mpirift.config.keys import BadKey, key
 from mpirift.config.provisional import Provisional
 from mpirift.numerics.arrays import Range
 from mpirift.parameters.parameter import PARAMETERS
-from mpirift.spelling import lookup, suggestion
 
 ORBIT_KINDS = ("equal_arm", "keplerian", "lisa_rift")
 #: The band (Hz), and the time between simulated samples (s), that serve most sources.
@@ -33,14 +32,6 @@ def _generation(text: str) -> float:
     if (generation := values.number(text)) not in (1, 1.5, 2):
         raise ValueError(f"expected 1.5 or 2, got {text}")
     return max(generation, 1.5)  # LDC's "first generation" is 1.5
-
-
-def _orbits(text: str, folder: Path) -> str | Path:
-    if kind := lookup(text, ORBIT_KINDS):
-        return kind
-    if not Path(text).suffix and not (folder / text).exists():
-        raise ValueError(f"expected {', '.join(ORBIT_KINDS)} or a file{suggestion(text, ORBIT_KINDS)}")
-    return values.input_path(text, folder)
 
 
 def _gaps(text: str, folder: Path) -> tuple[Path | Range, ...]:
@@ -103,7 +94,7 @@ class DataSection:
     f_max: float | None = key(_frequency)
     channels: tuple[str, ...] | None = key(_channels)
     tdi: float | None = key(_generation)
-    orbits: str | Path | None = key(_orbits, in_folder=True)
+    orbits: str | Path | None = key(values.word_or_path(ORBIT_KINDS, "a file"), in_folder=True)
     initial_position: float | None = key(values.parameter(PARAMETERS["phase"]))
     initial_rotation: float | None = key(values.parameter(PARAMETERS["phase"]))
 

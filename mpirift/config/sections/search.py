@@ -6,17 +6,6 @@ from pathlib import Path
 from mpirift.config import values
 from mpirift.config.keys import BadKey, key
 from mpirift.numerics.arrays import Range
-from mpirift.spelling import lookup, suggestion
-
-_NEIGHBOURS = ("fit", "keep")
-
-
-def _neighbours(text: str, folder: Path) -> str | Path:
-    if word := lookup(text, _NEIGHBOURS):
-        return word
-    if not Path(text).suffix and not (folder / text).exists():
-        raise ValueError(f"expected fit, keep or a catalogue, got {text!r}{suggestion(text, _NEIGHBOURS)}")
-    return values.input_path(text, folder)
 
 
 @dataclass(frozen=True)
@@ -31,7 +20,7 @@ class SearchSection:
     total_mass: Range | None = key(values.span(values.between(1e4, 1e9, "solar masses")))
     min_snr: float = key(values.between(9, 1e5), 10.0)
     #: Unless it is "keep", mergers that overlap the source are fitted. Those of a catalogue are subtracted first.
-    neighbours: str | Path | None = key(_neighbours, in_folder=True)
+    neighbours: str | Path | None = key(values.word_or_path(("fit", "keep"), "a catalogue"), in_folder=True)
 
     def __post_init__(self) -> None:
         if self.neighbours == "keep" and self.sources == "all":
