@@ -89,15 +89,19 @@ class Toy:
         rows = np.array([marginaliser(overlaps, int(seed)) for seed in np.ravel(seeds)])
         return {name: column.reshape(np.shape(seeds))[()] for name, column in zip(COLUMNS, rows.T)}
 
-    def _ln_integrand(self, iota, phase, delay, with_prior):
-        """ln of the integral over distance and polarisation: a Gaussian in (cos 2 psi, sin 2 psi) / D, times D^3."""
+    def whitened(self, iota, phase, delay):
+        """The overlaps with two orthonormal polarisations, and the matrix that makes those."""
         weighted = self.basis_kcf.conj() * self.weight_cf
         norms = np.einsum("kcf,lcf->kl", weighted, self.basis_kcf)
         series = np.einsum("kcf,cf->kf", weighted, self.data_cf) @ np.exp(2j * np.pi * np.outer(self.f, delay))
         first = self.weights(iota, phase)
         pair = np.stack([first, quarter_turned(first)], axis=2)
         root = np.linalg.inv(np.linalg.cholesky((pair.conj() @ norms @ pair.swapaxes(2, 3)).real))
-        whitened = root @ (pair.conj() @ series).real
+        return root @ (pair.conj() @ series).real, root
+
+    def _ln_integrand(self, iota, phase, delay, with_prior):
+        """ln of the integral over distance and polarisation: a Gaussian in (cos 2 psi, sin 2 psi) / D, times D^3."""
+        whitened, root = self.whitened(iota, phase, delay)
         ln_value = (
             0.5 * (whitened**2).sum(axis=2)
             + np.log(root[..., 0, 0] * root[..., 1, 1] * np.sin(iota)[:, None])[..., None]

@@ -136,12 +136,25 @@ def test_series_in_time_equals_the_sum_over_frequency(radius):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_ringdown_is_integrated_over_all_of_its_cycles(seed):
-    """Without slices the integral falls short by 0.4 to 2.6. The run's warning states the error that is left."""
+    """Without slices the integral falls short by 0.4 to 2.6. The run's warning tells of the error that is left."""
     toy = Toy("IMRPhenomXHM", 15, (1.9, 0.8)[seed % 2], seed, binary=Binary(8e7, 2e7, -0.1, 0.7))
     drawn = toy.marginalised(range(8), time_slice=700.0)
-    assert mean_ln(drawn["ln_marginal"]) == pytest.approx(toy.ln_marginal_everywhere(), abs=0.5)
+    assert mean_ln(drawn["ln_marginal"]) == pytest.approx(toy.ln_marginal_everywhere(), abs=0.25)
     parameters = [drawn[name][0] for name in ("iota", "phase", "psi", "luminosity_distance", "delay")]
     assert drawn["log_likelihood"][0] == pytest.approx(toy.ln_likelihood(*parameters), abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_highest_peak_of_a_ringdown_is_found_with_the_wrong_binary(seed):
+    """The (2,2) mode's amplitudes then point far from it. A dense grid gives a lower bound on its height."""
+    true, tried = (
+        Toy("IMRPhenomXHM", 100, 1.5, seed, 0.1, binary=Binary(*binary))
+        for binary in ((7e7, 8e6, -0.8, -0.6), (6e7, 2e7, -0.95, 0.0))
+    )
+    tried.data_cf, tried.weight_cf = true.data_cf, true.weight_cf
+    best = tried.marginalised(MAXIMISE)
+    axes = np.linspace(0.02, 3.12, 60), np.linspace(0, 2 * np.pi, 120), best["delay"] + np.linspace(-1000, 1000, 21)
+    assert best["log_likelihood"] > (tried.whitened(*axes)[0] ** 2).sum(axis=2).max() / 2 - 0.1
 
 
 @pytest.mark.parametrize("model", MODELS)

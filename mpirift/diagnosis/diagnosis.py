@@ -54,7 +54,7 @@ _RINGDOWN = _Outcome(
             key="[data] f_min",
             serious=False,
             message="The signal has so few cycles in the band that the integral over time and orientation can err by "
-            "0.5 to 1 in ln L, and so can the evidence; lower [data] f_min if the data allow it.",
+            "a few tenths in ln L, and so can the evidence; lower [data] f_min if the data allow it.",
         ),
     ),
 )
