@@ -15,9 +15,9 @@ from mpirift.inference.default_bounds import covering
 from mpirift.inference.global_search import GlobalSearch, SearchProgress
 from mpirift.inference.locate import Locator
 from mpirift.inference.missed_modes import N_MIRRORED, with_missed_modes
-from mpirift.inference.pieces import pieces
-from mpirift.inference.prepared_likelihood import PreparedLikelihood, Recipe, clustered
+from mpirift.inference.prepared_likelihood import PreparedLikelihood, clustered
 from mpirift.inference.problem import Problem
+from mpirift.inference.refinement import Refiner
 from mpirift.inference.seed import Seed
 from mpirift.inference.segments import FAINT_SNR
 from mpirift.inference.surrogate_trainer import SurrogateTrainer, wants_surrogate
@@ -35,11 +35,6 @@ from mpirift.sampling.weights import resample
 
 logger = logging.getLogger("mpirift")
 
-_MAX_REFINEMENT = 5
-#: For segments of these many samples, the slow form takes a few and some hundred times as long as a usual point.
-_SHORT, _LONGEST_CORRECTED = 2**14, 2**18
-#: The most fiducial waveforms for a wide posterior, and the most Fourier bins that they may hold together.
-_MAX_PIECES, _MAX_PIECE_BINS = 12, 2_000_000
 #: About how many grid points a faint source takes for each effective sample.
 _POINTS_PER_SAMPLE = 5
 #: The effective samples that an early audit, or a look at the prior's bounds, needs.
@@ -50,8 +45,6 @@ _PEAK_MISSED = 20.0
 _HIGHER_PEAK = 6.0
 #: A change in ln L_marg that is more than the scatter of its integral.
 _CHANGED = 0.1
-#: While it still helps, an early audit refines the bins at this share of the limit, lest the last one just fail.
-_MARGIN = 0.6
 
 
 class Analysis:
@@ -208,8 +201,7 @@ class Analysis:
             history.discard(proposal)
         elif not self._sampling_faults() or self._wants_early_audit():
             self._audit()
-            if self._wants_refinement() and not self._cut_in_pieces():
-                self._refine()
+            self._refine()
         return not self._sampling_faults()
 
     def _vet(self, grid: Grid) -> None:
@@ -260,65 +252,19 @@ class Analysis:
         state.count(len(point_nd))
         logger.info("Audit: the largest error in ln L is %.2g", error)
 
-    def _wants_refinement(self) -> bool:
-        recipe, error = self.state.recipe, self.state.audit_error or 0.0
-        if recipe.corrected:
-            return False
-        if self._is_slow_form_next():
-            return error > MAX_ERROR
-        limit = MAX_ERROR * (_MARGIN if self._sampling_faults() and self._has_refinement_helped() else 1.0)
-        return error > limit and recipe.refinement < _MAX_REFINEMENT
-
-    def _has_refinement_helped(self) -> bool:
-        state = self.state
-        errors = (audit.error for audit in state.audits if audit.refinement == state.recipe.refinement - 1)
-        return (state.audit_error or 0.0) < _MARGIN * min(errors, default=np.inf)
-
-    def _is_slow_form_next(self) -> bool:
-        """Return whether finer bins have had their chance, and the slow form can be afforded at every point."""
-        refinement, size = self.state.recipe.refinement, self.likelihood.spectrum.product.size
-        is_spent = refinement == _MAX_REFINEMENT or (
-            refinement >= 1 + (size > _SHORT) and not self._has_refinement_helped()
-        )
-        return self.problem.full_sum or (is_spent and size <= _LONGEST_CORRECTED)
-
-    def _cut_in_pieces(self) -> bool:
-        """Give more fiducial waveforms to the clusters that are too wide for one. Return whether there were any."""
-        state, samples = self.state, self.state.history.posterior()
-        rows = np.unique(resample(samples.weight_n, 200, np.random.default_rng(0)))
-        cluster_n, recipes = self.target.cluster(samples.point_nd[rows]), list[Recipe]()
-        room = min(_MAX_PIECES, _MAX_PIECE_BINS // self.likelihood.spectrum.f.size) - len(state.recipes)
-        if room < 1 or self.problem.full_sum:
-            return False
+    def _refine(self) -> None:
+        """Mend the likelihood, if the audit asks for it."""
+        state, n_before = self.state, len(self.state.recipes)
         with stopwatch(state.seconds, "audit"):
-            for k, (recipe, likelihood) in enumerate(zip(state.recipes, self._likelihoods, strict=True)):
-                own = rows[cluster_n == k]
-                most = room - (len(recipes) - k)
-                recipes += pieces(self.problem, recipe, likelihood, samples.point_nd[own], samples.value_n[own], most)
-            del likelihood
-            if len(recipes) == len(state.recipes):
-                return False
+            if not (recipes := Refiner(self.problem, state, self._likelihoods).recipes(bool(self._sampling_faults()))):
+                return
             state.recipes = recipes
             self._rebuild()
         state.history.discard()
-        state.count(len(recipes))
-        logger.info("The posterior is wide; it now has %d fiducial waveforms", len(recipes))
-        return True
-
-    def _refine(self) -> None:
-        """Move each fiducial waveform to the centre of its cluster's samples, and refine or correct the sum."""
-        state, posterior, corrected = self.state, self.state.history.posterior(), self._is_slow_form_next()
-        with stopwatch(state.seconds, "audit"):
-            cluster_n = self.target.cluster(posterior.point_nd)
-            for k, recipe in enumerate(state.recipes):
-                own = replace(posterior, ln_weight_n=np.where(cluster_n == k, posterior.ln_weight_n, -np.inf))
-                centre_d = own.central_point(self.target.space.slow_d) if own.effective_size else recipe.fiducial_d
-                refinement = recipe.refinement + (not corrected)
-                state.recipes[k] = replace(recipe, fiducial_d=centre_d, refinement=refinement, corrected=corrected)
-            self._rebuild()
-        state.history.discard()
-        state.count(2 * len(state.recipes))
-        if corrected:
+        state.count(2 * len(recipes))
+        if len(recipes) > n_before:
+            logger.info("The posterior is wide; it now has %d fiducial waveforms", len(recipes))
+        elif state.recipe.corrected:
             logger.info("Finer bins would not do; from here on the slow form corrects each point")
         else:
             logger.info("Refined the relative binning to %d nodes", self.likelihood.profile.sum.bins.f.size)

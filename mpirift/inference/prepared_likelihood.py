@@ -26,6 +26,7 @@ from mpirift.lisa.signal import arrival_time
 from mpirift.numerics.arrays import Complex, Real, blocks, task_size
 from mpirift.parameters.parameter import Source
 from mpirift.runtime.pool import Pool, SerialPool
+from mpirift.sampling.multi_start import NEGLIGIBLE
 from mpirift.waveforms.harmonics import Mode, polarisation_weights
 from mpirift.waveforms.interface import Waveform
 
@@ -119,7 +120,9 @@ class PreparedLikelihood:
         target = MarginalLikelihood(templates, overlap_sum, marginaliser(overlap_sum), sky, recipe.epoch, space)
         slow_from = -np.inf if recipe.corrected else recipe.epoch + profile.coverage.hidden_until
         if slow_from < prior.bounds["lisa_time"][1] + 2 * heard_after_merger(best.f_max):
-            target = replace(target, spectrum=spectrum, slow_from=slow_from)
+            # Beside a hidden merger the sums can err by any amount. Elsewhere they do so by far less than this.
+            slow_above = exact - NEGLIGIBLE if np.isinf(profile.coverage.hidden_until) else -np.inf
+            target = replace(target, spectrum=spectrum, slow_from=slow_from, slow_above=slow_above)
         return cls(
             spectrum,
             best,

@@ -47,6 +47,8 @@ class MarginalLikelihood:
     #: If given, the slow form of ln L in these data corrects the weight of each draw that is heard after `slow_from`.
     spectrum: Spectrum | None = None
     slow_from: float = np.inf
+    #: A draw whose ln L is lower has no weight, and is not worth that.
+    slow_above: float = -np.inf
 
     @property
     def outputs(self) -> np.dtype:
@@ -98,7 +100,8 @@ class MarginalLikelihood:
     def _correct(self, value_j: Real, waveform: Waveform, ecliptic_d: Real, spectrum: Spectrum) -> None:
         """Add the error of one draw's ln L to that and to ln L_marg, in place."""
         [value] = with_position(value_j[None], ecliptic_d[None], self.epoch)
-        if np.isfinite(value_j).all() and value["lisa_time"] + heard_after_merger(waveform.f_max) > self.slow_from:
+        is_heard = value["lisa_time"] + heard_after_merger(waveform.f_max) > self.slow_from
+        if np.isfinite(value_j).all() and is_heard and value["log_likelihood"] > self.slow_above:
             signal = spectrum.signal(waveform, self.templates.model.modes, drawn_source(value, spectrum))
             value_j[_LIKELIHOODS] += spectrum.ln_likelihood(signal(spectrum.f)) - value["log_likelihood"]
 

@@ -192,7 +192,9 @@ class ProfileLikelihood:
         modes, f, scale_f = self.templates.model.modes, self.sum.bins.f, self.sum.scale(ratio, value)
         angle_vd = np.array([value["iota"], value["phase"], value["psi"]]) + _TINY * np.eye(4, 3, -1)
         is_polarised, (iota, *turned_iotas) = len(ratio.strain_jmf) > 1, angle_vd[:, 0].tolist()
-        weight_mpq, *turned_vmpq = (polarisation_matrix(modes, *row, is_polarised) for row in angle_vd.tolist())
+        weight_mpq, *turned_vmpq = (
+            polarisation_matrix(modes, iota, phase, psi, is_polarised) for iota, phase, psi in angle_vd.tolist()
+        )
         positions = self.sky.ecliptic(sky_d + _TINY * np.eye(3 if self.sky.is_free else 1, sky_d.size, -1))[:, :2]
         response_mcpf, *moved_vmcpf = (
             mode_responses(self.sum.nodes.track, longitude, latitude, is_polarised)
@@ -210,8 +212,10 @@ class ProfileLikelihood:
             (response_mcpf, weight_mpq, strain_mqf),
         ]
         change_vmcf = np.empty((len(terms), len(modes), 3, f.size), complex)
-        for term, change_mcf in zip(terms, change_vmcf, strict=True):
-            receive(*map(np.ascontiguousarray, term), scale_f, change_mcf)
+        for (transfer_mcpf, matrix_mpq, wave_mqf), change_mcf in zip(terms, change_vmcf, strict=True):
+            receive(
+                transfer_mcpf, np.ascontiguousarray(matrix_mpq), np.ascontiguousarray(wave_mqf), scale_f, change_mcf
+            )
         differenced_vmcf = change_vmcf[-2 - len(turned_vmpq) - len(moved_vmcpf) : -2].view(float)
         differenced_vmcf -= change_vmcf[-1].view(float)
         differenced_vmcf *= 1 / _TINY

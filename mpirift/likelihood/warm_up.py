@@ -40,7 +40,7 @@ def warm_up() -> None:
 
     track = Track.of(instrument, f, waveform.times(f), 0.0)
     signal_mcf = np.empty((1, 3, f.size), complex)
-    receive(mode_responses(track, 0.0, 0.0), np.ones((1, 2, 1), complex), strain_jmf, f + 0j, signal_mcf)
+    receive(mode_responses(track, 0.0, 0.0), np.ones((1, 2, 1), complex), strain_jmf, f.astype(complex), signal_mcf)
     channel_spectra(track, waveform.spectra(f)[:, None], np.ones((1, 2), complex), 0.0, 0.0)
 
     series = TimeSeries(grid, np.zeros((3, grid.size)))

@@ -124,7 +124,7 @@ class RadialHarmonics:
         kept, step_p = slice(margin, -margin, _PER_ORBIT), np.gradient(self.time_p)
         rate_mp = np.array([m for _, m in self.modes])[:, None] / _PER_ORBIT
         rate_mp = rate_mp + order_m[:, None] * _filtered(np.gradient(self.anomaly_p)).real[kept]
-        highest_p = abs(self.amplitude_mp[order_m.argmax(), kept] / self.amplitude_mp[0, kept])
+        highest_p = abs(self.amplitude_mp[order_m.argmax(), kept] / self.amplitude_mp[0, kept]).astype(float)
         return Tracks(self.time_p[kept] - peak_time, np.maximum.accumulate(rate_mp / step_p[kept], axis=1), highest_p)
 
 

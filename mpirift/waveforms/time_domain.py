@@ -87,8 +87,8 @@ class TimeDomainModel(Model):
         except WaveformError:  # The analysis will say why.
             return None
         assert tracks is not None
-        longest = -tracks.time_p[tracks.highest_p > _MAX_HIGHEST].max(initial=-np.inf) * binary.time_scale
-        if (longest := max(longest, _SHORT)) >= reach.duration:
+        latest = float(tracks.time_p[tracks.highest_p > _MAX_HIGHEST].max(initial=-np.inf))
+        if (longest := max(-latest * binary.time_scale, _SHORT)) >= reach.duration:
             return None
         return (
             f"until {longest / DAY:.3g} days before the merger the orbit is too eccentric for the harmonics that are "
