@@ -46,6 +46,8 @@ logger = logging.getLogger("mpirift")
 _FIRST_CALLS, _LATER_CALLS = 6, 3
 #: That takes at most this many batches. It ends once the surrogate predicts a batch to this SNR, or its peak stays.
 _MAX_LOCATING, _LOCATED = 8, 1.0
+#: A prediction that errs by this SNR shows that the surrogate has led too far from its calls.
+_ASTRAY = 30.0
 #: Calls are made about the peaks within this of the best in ln L: out to this many of their standard deviations, and at
 #: first to this share of each coordinate's scale, since the model's peak may lie far from the guide's.
 _PEAK_DEPTH, _PEAK_WIDTHS, _LEAST_WIDTH = 14.0, 1.5, 0.03
@@ -96,19 +98,20 @@ class SurrogateTrainer:
         state, guides, trainer = self.state, seeds, replace(self, problem=_searched(self.problem, seeds))
         # No few calls could span a parameter that the guide lacks, so the model itself is climbed first.
         if is_located := not self.problem.guide.modelled_d.all():
-            if "model" not in progress.stages:
-                progress.stages["model"] = self._climbed_directly(seeds, progress)
-            guides = seeds = progress.stages["model"]
+            guides = seeds = self._climbed_directly(seeds, progress)
         for index in range(0 if state.fallback else _MAX_LOCATING):
             before, name = seeds[0].ln_likelihood, f"surrogate {index}"
             if index == len(state.batches):
-                trainer._plan_about(seeds, 0.0 if is_located else _LEAST_WIDTH)
+                trainer._plan_about(seeds, is_located)
             if index == state.n_fitted:
                 trainer._caller(seeds[0].snr).complete(state.batches[index], self.pool, self.save)
                 trainer._fit()
-            error_n = state.batches[index].error_ne[:, 0]
-            if state.fallback or is_located or np.median(np.nan_to_num(error_n, nan=np.inf)) < _LOCATED:
+            error = np.median(np.nan_to_num(state.batches[index].error_ne[:, 0], nan=np.inf))
+            if state.fallback or is_located or error < _LOCATED:
                 break
+            if is_located := 0 < index < _MAX_LOCATING - 1 and error > _ASTRAY:
+                guides = seeds = self._climbed_directly(guides, progress)
+                continue
             if name not in progress.stages:
                 progress.stages[name] = trainer._climbed(seeds, progress)
             seeds = progress.stages[name]
@@ -116,15 +119,16 @@ class SurrogateTrainer:
                 break
         return guides if state.fallback else seeds
 
-    def _plan_about(self, seeds: Sequence[Seed], least_width: float) -> None:
-        """Add a batch that covers the peaks, beginning with the best. The first has at least this width."""
+    def _plan_about(self, seeds: Sequence[Seed], is_located: bool) -> None:
+        """Add a batch that covers the peaks, beginning with the best. If `is_located`, they are the model's own."""
         state, space, rng = self.state, self.problem.prior.space, self._rng()
         n_dimensions = max(len(space), 1)
         if state.encoding is not None:
             cloud_nd, kriging = _cloud(seeds, space, np.zeros(len(space)), rng), self._surrogate().kriging
-            chosen = kriging.most_needed(cloud_nd, np.ones(len(cloud_nd)), _LATER_CALLS * n_dimensions, n_certain=1)
+            n_calls = (_FIRST_CALLS if is_located else _LATER_CALLS) * n_dimensions
+            chosen = kriging.most_needed(cloud_nd, np.ones(len(cloud_nd)), n_calls, n_certain=1)
             return state.batches.append(planned(state.encoding, cloud_nd[chosen]))
-        cloud_nd = _cloud(seeds, space, least_width * space.scale_d, rng)
+        cloud_nd = _cloud(seeds, space, _LEAST_WIDTH * (not is_located) * space.scale_d, rng)
         fold = spin_fold(self.problem.prior, cloud_nd[0])
         kriging = Kriging.guessed(cloud_nd[:1], space.period_d, np.zeros((len(space),) * 2), cloud_nd, fold)
         chosen = kriging.most_needed(cloud_nd, np.ones(len(cloud_nd)), _FIRST_CALLS * n_dimensions, n_certain=1)
@@ -154,11 +158,13 @@ class SurrogateTrainer:
         state.encoding, state.reach, state.batches = encoding, reach, [batch]
 
     def _climbed_directly(self, seeds: list[Seed], progress: SearchProgress) -> list[Seed]:
-        locator = Locator(self.problem, WatchedPool(self.pool, partial(self.save, False)), seeds, self._rng())
-        seeds = locator.model_seeds()
-        self.state.n_climbing_calls += locator.n_costly_waveforms
-        progress.n_waveforms += locator.n_guide_waveforms
-        return seeds
+        """Return the peaks of the model itself, near the guide's."""
+        if "model" not in progress.stages:
+            locator = Locator(self.problem, WatchedPool(self.pool, partial(self.save, False)), seeds, self._rng())
+            progress.stages["model"] = locator.model_seeds()
+            self.state.n_climbing_calls += locator.n_costly_waveforms
+            progress.n_waveforms += locator.n_guide_waveforms
+        return progress.stages["model"]
 
     def _climbed(self, seeds: list[Seed], progress: SearchProgress) -> list[Seed]:
         search = GlobalSearch(self.state.applied(self.problem), self.pool)
