@@ -10,7 +10,7 @@ from waveform_cases import binary_of, needs_pyseobnr
 
 from mpirift.constants import DAY
 from mpirift.data.simulate import simulation_reach
-from mpirift.waveforms.harmonics import distinct, polarisations, radial_orders
+from mpirift.waveforms.harmonics import distinct_modes, polarisations, radial_orders
 from mpirift.waveforms.interface import FixedModel, Reach
 from mpirift.waveforms.registry import load_model
 
@@ -28,7 +28,7 @@ def residual_snr(model, source, duration):
     """The response in time takes each whole mode, and knows nothing of its harmonics."""
     t, reach = sample_times(source, duration), simulation_reach(1e-4, duration)
     wave = Polarisations(4 * duration, duration / 2, np.zeros((2, int(2 * duration / (t[1] - t[0]))), complex))
-    whole = replace(model, modes=distinct(model.modes))
+    whole = replace(model, modes=distinct_modes(model.modes))
     strain_mf = whole.generate(model.binary(source), reach, exact=True).spectra(wave.f[1:])
     wave.strain_pf[:, 1:] = polarisations(whole.modes, strain_mf[None], source["iota"], source["phase"], 0).sum(axis=0)
     # The same reach gives the same series, so that a model's jitter does not count.

@@ -173,15 +173,23 @@ def test_a_merger_late_enough_to_be_heard_after_its_gap_has_the_likelihood_of_th
     point_nd = target.point(truth) - np.outer([0, 0.06, 0.08], target.space.mask("ln_chirp_mass"))
 
     def errors_of(target):
-        value_n = target.evaluate(point_nd[:, None], np.arange(3)[:, None])[:, 0]
-        columns = source_columns(problem.prior, point_nd, value_n)
+        # The circle's ln L differs from the dense one by about 3e-5 of itself, which varies with the angles drawn.
+        # So each point's error is the mean of four draws.
+        drawn_nd = np.tile(point_nd, (4, 1))
+        value_n = target.evaluate(drawn_nd[:, None], np.arange(12)[:, None])[:, 0]
+        columns = source_columns(problem.prior, drawn_nd, value_n)
         signals = (whole.time_series(dict(zip(columns, row)))[1] for row in zip(*columns.values()))
         exact_n = np.array(list(map(ln_likelihood, signals)))
-        error_n = value_n["log_likelihood"] - exact_n
+        exact_n, error_n = (x_n.reshape(4, 3).mean(axis=0) for x_n in (exact_n, value_n["log_likelihood"] - exact_n))
         # The last point's ln L is -4e5, of which the two sides share six digits.
         return max(abs(error_n - error_n[0]) / (0.1 + 1e-6 * abs(exact_n)))
 
     assert errors_of(target) < 1 < 10 < errors_of(replace(target, spectrum=None))
+    mixed_n, slow_n = (
+        item.evaluate(point_nd[:, None], np.arange(3)[:, None])[:, 0]["log_likelihood"]
+        for item in (target, replace(target, slow_from=-np.inf))
+    )
+    assert mixed_n == pytest.approx(slow_n, abs=0.01)
 
 
 def signal_at_truth(config):

@@ -22,6 +22,7 @@ from waveform_cases import (
 
 from mpirift.errors import InputError, WaveformError
 from mpirift.waveforms.chirp import Chirp
+from mpirift.waveforms.harmonics import distinct_modes
 from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
@@ -173,6 +174,7 @@ def test_signal_too_long_for_the_model_is_refused_before_lal_fills_the_memory():
 def test_eccentric_model_is_circular_at_zero_and_departs_in_proportion():
     """The model's own jitter is a mismatch of a few 1e-6."""
     model, reach = load_model("SEOBNRv5EHM"), Reach(1e-4, 3e6)
+    model = replace(model, modes=distinct_modes(model.modes))  # Whole modes, as the circular model has.
     circular, slight, double, turned = (
         model.generate(binary_of(2e7, 0.5, 0.3, 0.1, eccentricity=e, anomaly=anomaly), reach)
         for e, anomaly in ((0, 1), (0.01, 1), (0.02, 1), (0.02, 1 + 2 * np.pi))

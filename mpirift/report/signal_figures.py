@@ -12,7 +12,7 @@ from mpirift.lisa.response import CHANNELS, Track
 from mpirift.lisa.strain_sensitivity import sensitivity_towards, strain_sensitivity
 from mpirift.numerics.arrays import Boolean, Real
 from mpirift.report.style import COLOURS, GREY, PAGE_WIDTH, add_legend
-from mpirift.waveforms.harmonics import distinct, polarisations
+from mpirift.waveforms.harmonics import distinct_modes, polarisations
 from mpirift.waveforms.interface import basis_spectra
 
 #: The best fit's zero crossings that are shown before its loudest moment.
@@ -87,7 +87,7 @@ class Strains(NamedTuple):
 
 def strain_figure(fit: BestFit, label: str) -> Figure:
     """Draw the characteristic strain of the best fit, its modes and the residual against LISA's sensitivity."""
-    strains, modes = Strains.of(fit), distinct(fit.problem.model.modes)
+    strains, modes = Strains.of(fit), distinct_modes(fit.problem.model.modes)
     figure = Figure(figsize=(PAGE_WIDTH, 4.4), layout="constrained")
     axes = figure.subplots()
     axes.plot(strains.f, strains.noise_f, color="black", label=r"LISA, $\sqrt{f S_n}$", zorder=3)

@@ -7,7 +7,7 @@ from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import angle_of, phasor
 from mpirift.numerics.jit import helper, kernel
 from mpirift.parameters.binary import Binary
-from mpirift.waveforms.harmonics import Mode, distinct
+from mpirift.waveforms.harmonics import Mode, distinct_modes
 from mpirift.waveforms.interface import Model
 
 #: The frequencies, times the total mass, at which the (2,2) mode is probed for its peak.
@@ -119,8 +119,8 @@ _STRONG_ODD_MODES = ((2, 1), (3, 3))
 def generated_modes(model: Model) -> tuple[Mode, ...]:
     """Return the model's chosen modes, followed by any others that are needed to tell their signs."""
     if all(m % 2 == 0 for _, m in model.modes):
-        return distinct(model.modes)
-    return (*distinct(model.modes), *(mode for mode in model.unused_modes if mode in _STRONG_ODD_MODES))
+        return distinct_modes(model.modes)
+    return (*distinct_modes(model.modes), *(mode for mode in model.unused_modes if mode in _STRONG_ODD_MODES))
 
 
 def inspiral_amplitudes(modes: tuple[Mode, ...], binary: Binary, velocity: float) -> Complex:

@@ -43,7 +43,7 @@ def half_orders(modes: Sequence[Mode]) -> Real:
     return np.array([(m + j) / 2 for (_, m), j in zip(modes, radial_orders(modes), strict=True)])
 
 
-def distinct(modes: Sequence[Mode]) -> tuple[Mode, ...]:
+def distinct_modes(modes: Sequence[Mode]) -> tuple[Mode, ...]:
     """Return each mode once."""
     return tuple(dict.fromkeys(modes))
 

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Protocol
 from mpirift.numerics.arrays import Complex, Range, Real
 from mpirift.parameters.binary import Binary
 from mpirift.parameters.parameter import VIEW_SPINS, Parameter, Source, intrinsic_parameters, own_names
-from mpirift.waveforms.harmonics import Mode, distinct
+from mpirift.waveforms.harmonics import Mode, distinct_modes
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Model(ABC):
     @property
     def identity(self) -> str:
         """Text that differs between models whose waveforms differ, wherever their files lie."""
-        return " ".join((self.name, *(f"{ell}{m}" for ell, m in distinct(self.modes)), self.digest)).strip()
+        return " ".join((self.name, *(f"{ell}{m}" for ell, m in distinct_modes(self.modes)), self.digest)).strip()
 
     @property
     def extra_names(self) -> tuple[str, ...]:
@@ -118,7 +118,7 @@ class Model(ABC):
 
     def with_modes(self, modes: Iterable[Mode] = ()) -> Model:
         """Return the same model with its (2,2) mode and some of its others."""
-        chosen, known = distinct(((2, 2), *modes)), distinct(self.modes + self.unused_modes)
+        chosen, known = distinct_modes(((2, 2), *modes)), distinct_modes(self.modes + self.unused_modes)
         return replace(self, modes=chosen, unused_modes=tuple(mode for mode in known if mode not in chosen))
 
     def binary(self, source: Source) -> Binary:

@@ -17,7 +17,7 @@ import numpy as np
 from mpirift.numerics.arrays import Complex, Real
 from mpirift.numerics.fastmath import phasors
 from mpirift.waveforms.chirp import Chirp
-from mpirift.waveforms.harmonics import Mode, distinct, radial_orders
+from mpirift.waveforms.harmonics import Mode, distinct_modes, radial_orders
 from mpirift.waveforms.mode_series import ModeSeries
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class RadialHarmonics:
         for strain_t, (_, m), j in zip(strain_mt, self.modes, radial_orders(self.modes), strict=True):
             strain_t *= phasors(m * phase_t + j * anomaly_t)
         kept_t = _rising(phase_t - self.first_phase, -_FROM_ENDS[1], -_FROM_ENDS[0])
-        for row, mode in enumerate(distinct(self.modes)):
+        for row, mode in enumerate(distinct_modes(self.modes)):
             parts_t = strain_mt[[other == mode for other in self.modes]].sum(axis=0)
             strain_mt[row] += kept_t * (whole_mt[self.series.modes.index(mode)] - parts_t)
         return t, strain_mt

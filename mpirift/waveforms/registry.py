@@ -13,7 +13,7 @@ from mpirift.parameters.parameter import GROUPS, PRECESSION, Parameter, intrinsi
 from mpirift.spelling import lookup, suggestion
 from mpirift.waveforms import lal_models, seobnr
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel, RawModes
-from mpirift.waveforms.harmonics import Mode, distinct
+from mpirift.waveforms.harmonics import Mode, distinct_modes
 from mpirift.waveforms.interface import Model, split_file, write_modes
 from mpirift.waveforms.lal_models import TimeDomainModes, require_data_file
 from mpirift.waveforms.phenom_tphm import PhenomTPHM
@@ -196,7 +196,9 @@ def aligned_guide(model: Model) -> Model:
 
 
 def _stand_in(name: str, model: Model) -> Model:
-    return replace(MODELS[name], modes=tuple(mode for mode in distinct(model.modes) if mode in MODELS[name].modes))
+    return replace(
+        MODELS[name], modes=tuple(mode for mode in distinct_modes(model.modes) if mode in MODELS[name].modes)
+    )
 
 
 def _find(name: str, folder: Path) -> tuple[Model, Sequence[Mode]]:

@@ -15,7 +15,7 @@ from mpirift.waveforms import nufft
 from mpirift.waveforms.chirp import Chirp, Timing, excess_phase
 from mpirift.waveforms.conventions import PROBE, checked_origin, generated_modes, inspiral_amplitudes, quarter_turns
 from mpirift.waveforms.frequency_domain import FrequencyDomainModel
-from mpirift.waveforms.harmonics import Mode, distinct, half_orders, with_radial_harmonics
+from mpirift.waveforms.harmonics import Mode, distinct_modes, half_orders, with_radial_harmonics
 from mpirift.waveforms.interface import Model, Origin, PrecessingWaveform, Reach
 from mpirift.waveforms.lal_models import phenom_xhm
 from mpirift.waveforms.mode_series import ModeSeries, SampledModes, align
@@ -147,7 +147,7 @@ class TimeDomainModel(Model):
         """Return how long before the merger the signal is needed, and a taper whose effect has died out by then."""
         chirp = Chirp.of(binary)
         needs = []
-        for _, m in distinct(self.modes):
+        for _, m in distinct_modes(self.modes):
             f_needed = 2 * reach.f_min * binary.time_scale / (m + 3 * self.eccentric)
             tau = min(1.05 * reach.duration / binary.time_scale, chirp.longest_time_to_merger(f_needed))
             tau = max(tau, _MIN_INSPIRAL)

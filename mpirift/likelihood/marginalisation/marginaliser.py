@@ -29,7 +29,7 @@ from mpirift.likelihood.marginalisation.f_statistic import (
 from mpirift.likelihood.marginalisation.lattice import PRECISE, integrate_cell
 from mpirift.likelihood.marginalisation.local_gaussian import LocalGaussian, ln_area, maximise_in_cell, split_polar_cap
 from mpirift.likelihood.marginalisation.projection import ExtrinsicPoint, Workspace, maximise_at_orientation
-from mpirift.likelihood.marginalisation.survey import CEILING, IOTA, PHASE, TIME, plain_starts, surveyed_starts
+from mpirift.likelihood.marginalisation.survey import CEILING, IOTA, PHASE, SHIFT, plain_starts, surveyed_starts
 from mpirift.likelihood.overlaps import Overlaps
 from mpirift.numerics.arrays import Complex, Integer, Range, Real
 from mpirift.numerics.fastmath import angle_of
@@ -347,7 +347,7 @@ def _maximise_cells(
         is_ruled_out = cells.max_ln_likelihood_n[n] + _NEGLIGIBLE < ln_mass_n[best] < f_statistic + 3
         if n_done and (is_ruled_out or start_nd[n, CEILING] < floor):
             continue
-        iota, phase, workspace.time_b[0] = start_nd[n, IOTA], start_nd[n, PHASE], start_nd[n, TIME]
+        iota, phase, workspace.time_b[0] = start_nd[n, IOTA], start_nd[n, PHASE], start_nd[n, SHIFT]
         value, gaussian = maximise_in_cell(workspace, cell_at(cells, n), iota, phase, width, sampling, floor)
         ln_mass_n[n] = value + ln_area(gaussian) if sampling else value
         for d in range(5):

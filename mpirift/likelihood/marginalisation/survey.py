@@ -16,7 +16,7 @@ from mpirift.numerics.fastmath import dot, phasor, scaled
 from mpirift.numerics.jit import helper
 
 #: The columns of a table of starts. The last is a bound on ln L in the cell.
-IOTA, PHASE, TIME, CEILING = range(4)
+IOTA, PHASE, SHIFT, CEILING = range(4)
 
 _N_IOTAS, _N_PHASES, _MAX_TIMES = 12, 48, 32
 #: The step in time, in radians of the signal's phase.
@@ -31,7 +31,7 @@ def plain_starts(cells: Cells) -> Real:
     start_nd = np.empty((len(cells.start_nd), 4))
     for n in range(len(start_nd)):
         start_nd[n, IOTA], start_nd[n, PHASE] = cells.start_nd[n, 0], cells.start_nd[n, 1]
-        start_nd[n, TIME], start_nd[n, CEILING] = 0.0, np.inf
+        start_nd[n, SHIFT], start_nd[n, CEILING] = 0.0, np.inf
     return start_nd
 
 
@@ -71,7 +71,7 @@ def surveyed_starts(workspace: Workspace, cells: Cells) -> Real:
             n = i * n_sectors // _N_PHASES * cells.n_bands + row * cells.n_bands // _N_IOTAS
             if best_i[i] / _LEAST_MATCH > start_nd[n, CEILING]:
                 start_nd[n, IOTA], start_nd[n, PHASE] = iota, first_phase + 2 * np.pi * i / _N_PHASES
-                start_nd[n, TIME], start_nd[n, CEILING] = time_i[i], best_i[i] / _LEAST_MATCH
+                start_nd[n, SHIFT], start_nd[n, CEILING] = time_i[i], best_i[i] / _LEAST_MATCH
     return start_nd
 
 

@@ -50,7 +50,9 @@ class Slivers:
         angle_iemb = np.pi * spacing * np.subtract.outer(spectrum.observation.series.edge_ib, time_mb)
         # The cotangent is rounded off within a cycle of an edge.
         cotangent_iemb = np.sin(2 * angle_iemb) / 2 / (np.sin(angle_iemb) ** 2 + (np.pi * spacing / end_b) ** 2)
-        return cls(end_b, spacing, np.diff(cotangent_iemb, axis=1).sum(axis=(0, 1)) / (4 * np.pi))
+        lost_mb = np.diff(cotangent_iemb, axis=1).sum(axis=(0, 1)) / (4 * np.pi)
+        # Nuisances can take all of (h|h), exactly. A loss that is a little too large would then make it negative.
+        return cls(end_b, spacing, np.minimum(lost_mb, 0.0) if spectrum.nuisance_rcf.size else lost_mb)
 
     def corrected(self, f: Real, share_mf: Real | float) -> Real | float:
         """Return the share of each mode that is observed at some Fourier bins, with the slivers allowed for."""
