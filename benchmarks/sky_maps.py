@@ -71,6 +71,8 @@ def searched(folders: list[Path]) -> None:
 
 def reweight(folders: list[Path]) -> None:
     """Print the differences of a reweighted run from a fresh one, for each prior."""
+    from astropy.cosmology import Planck15
+
     import mpirift
     from mpirift.sampling.weights import jensen_shannon
 
@@ -81,6 +83,9 @@ def reweight(folders: list[Path]) -> None:
         settings = configparser.ConfigParser(inline_comment_prefixes=";")
         settings.read(Path(__file__).parents[1] / "configs/tutorial.ini")
         settings.read_dict({"run": {"output": folder / name, "effective_samples": n_samples}, "prior": prior})
+        # The distance is stated, so that another cosmology leaves the data as they are.
+        injection = settings["injection"]
+        injection["luminosity_distance"] = str(Planck15.luminosity_distance(float(injection["redshift"])).value)
         with (path := folder / f"{name}.ini").open("w") as file:
             settings.write(file)
         return mpirift.analyse(path, quiet=True)

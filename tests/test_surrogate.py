@@ -23,6 +23,8 @@ from mpirift.waveforms.interface import Reach
 from mpirift.waveforms.registry import load_model
 
 PLUGIN = """
+from dataclasses import replace
+
 import numpy as np
 
 from mpirift.waveforms.interface import Reach
@@ -32,12 +34,13 @@ from mpirift.waveforms.registry import load_model
 BASE = load_model("IMRPhenomD")
 
 
-def rippled(turn, costly):
+def rippled(turn, costly, shift=0.0):
     def function(binary, f):
         if costly:
             with open(__file__ + ".calls", "a") as file:
                 print(binary, file=file)
         ripple = turn(binary) * np.sin(6 * np.log(f / 1e-3))
+        binary = replace(binary, spin_1z=binary.spin_1z - shift * (1 - binary.spin_1z**2))
         return {(2, 2): BASE.generate(binary, Reach(f[0], np.inf)).spectra(f)[0] * np.exp(1j * ripple)}
 
     return frequency_domain(costly=costly)(function)
@@ -52,6 +55,7 @@ def with_hole(binary):
 smooth, cheap_smooth = (rippled(lambda binary: 0.02 * binary.spin_1z**2, costly) for costly in (True, False))
 step, cheap_step = (rippled(lambda binary: 0.006 * (binary.spin_1z > 0.51), costly) for costly in (True, False))
 jittery = rippled(lambda binary: 0.02 * binary.spin_1z**2 + 0.001 * np.sin(1e9 * binary.spin_1z), True)
+far, cheap_far = (rippled(lambda binary: 0.0, costly, 0.45) for costly in (True, False))
 holed = rippled(with_hole, True)
 """
 
@@ -126,6 +130,16 @@ def test_a_smooth_model_takes_few_calls_and_gives_the_posterior_of_calls_at_ever
     assert analysis.state.surrogate.audit.residual_snr < 0.05
     assert 0.5 < surrogate_trainer.expected_calls(analysis.problem) / n_calls < 2
     assert_agree(analysis, reference)
+
+
+def test_a_model_whose_surrogate_leads_astray_is_climbed_itself(tmp_path, monkeypatch):
+    """The model's peak lies far from its guide's, and any error of a prediction counts as too large."""
+    for limit in ("_ASTRAY", "_LOCATED"):
+        monkeypatch.setattr(f"mpirift.inference.surrogate_trainer.{limit}", 0.0)
+    analysis, direct = (analysed(problem_with(tmp_path, model, "far")) for model in ("far", "cheap_far"))
+    state = analysis.state
+    assert state.surrogate.is_used and state.surrogate.n_climbing_calls and state.n_model_calls < 300
+    assert_agree(analysis, direct)
 
 
 def test_jitter_is_measured_and_averaged_away(tmp_path, reference):

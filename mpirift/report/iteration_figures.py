@@ -17,6 +17,7 @@ _STAGES = {
     "data": "Reading the data",
     "locate": "Finding the peaks",
     "surroundings": "Noise, glitches and neighbours",
+    "surrogate": "Training the surrogate",
     "grids": "Marginal likelihoods",
     "fit": "Proposals and new grids",
     "audit": "Audits",
