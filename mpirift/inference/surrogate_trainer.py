@@ -106,7 +106,7 @@ class SurrogateTrainer:
             if index == state.n_fitted:
                 trainer._caller(seeds[0].snr).complete(state.batches[index], self.pool, self.save)
                 trainer._fit()
-            error = np.median(np.nan_to_num(state.batches[index].error_ne[:, 0], nan=np.inf))
+            error = float(np.median(np.nan_to_num(state.batches[index].error_ne[:, 0], nan=np.inf)))
             if state.fallback or is_located or error < _LOCATED:
                 break
             if is_located := 0 < index < _MAX_LOCATING - 1 and error > _ASTRAY:
